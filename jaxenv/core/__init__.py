@@ -1,0 +1,1 @@
+"""The two interfaces, and what turns one into the other. Imports nothing else from jaxenv."""

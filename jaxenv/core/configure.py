@@ -1,0 +1,65 @@
+"""Process-wide settings, applied only when asked for."""
+
+import math
+import os
+from pathlib import Path
+
+import jax
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.backend import XLA_CPU_FLAGS
+
+
+def configure(*, cpu_devices: int | None = None, cache_dir: str | os.PathLike[str] | bool = True) -> None:
+    """Set JAX up for speed. Optional; call it before any other JAX work. Calling it again is harmless.
+
+    Settings that you have made yourself, through JAX's options or `XLA_FLAGS`, are kept.
+
+    Args:
+        cpu_devices: How many CPU devices JAX gets. One device keeps about one core busy, so the default is one
+            for each core that the process may use.
+        cache_dir: Where compiled programs are kept between runs. True means `jaxenv` in the user's cache folder,
+            and False leaves JAX's cache as it is.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    chosen_already = jax.config.values["jax_num_cpu_devices"] > 0 or "host_platform_device_count" in flags
+    if cpu_devices is not None:
+        _set_cpu_devices(checked_count("cpu_devices", cpu_devices))
+    elif not chosen_already:
+        _set_cpu_devices(usable_cores())
+    missing = [flag for flag in XLA_CPU_FLAGS if flag.partition("=")[0] not in flags]
+    os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
+    if cache_dir is not False:
+        _enable_cache(None if cache_dir is True else Path(cache_dir))
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # No such file, or the quota is "max".
+        return cores
+
+
+def _set_cpu_devices(count: int) -> None:
+    try:
+        jax.config.update("jax_num_cpu_devices", count)
+    except RuntimeError:
+        if jax.local_device_count("cpu") != count:
+            raise RuntimeError(
+                f"jaxenv.configure() cannot make {count} CPU devices, because JAX has already started with "
+                f"{jax.local_device_count('cpu')}. Call it before any other JAX work; in a notebook, restart the "
+                "kernel first."
+            ) from None
+
+
+def _enable_cache(folder: Path | None) -> None:
+    if folder is None and jax.config.values["jax_compilation_cache_dir"]:
+        return
+    if folder is None:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxenv"
+    jax.config.update("jax_compilation_cache_dir", str(folder.expanduser()))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)  # JAX's one second misses most rollouts.

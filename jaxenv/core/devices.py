@@ -1,0 +1,42 @@
+"""Splitting instances over devices."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxenv.core.trees import PyTree
+
+Devices: TypeAlias = Any  # A device, a sequence of devices or a mesh.
+
+
+def make_mesh(devices: Devices, num_envs: int) -> Mesh | None:
+    """A mesh whose axes together split the instances, or None for the default device."""
+    if devices is None:
+        return None
+    if isinstance(devices, Mesh):
+        mesh = Mesh(devices.devices, devices.axis_names)  # Automatic axes: arrays need no sharding annotations.
+    else:
+        listed = list(devices) if isinstance(devices, Sequence | np.ndarray) else [devices]
+        if not listed or not all(isinstance(device, jax.Device) for device in listed):
+            raise TypeError(f"devices must be JAX devices, as in jax.devices()[:2], or a mesh, but got {devices!r}.")
+        mesh = Mesh(np.array(listed), ("envs",))
+    if num_envs % mesh.size:
+        raise ValueError(
+            f"num_envs={num_envs} does not divide over {mesh.size} devices. "
+            f"Use a multiple of {mesh.size}, such as {num_envs + -num_envs % mesh.size}, or fewer devices."
+        )
+    return mesh
+
+
+def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], shared: Any, batch: Any) -> PyTree:
+    """Call `function(shared, batch)` on each device with its part of the batch, and join the results."""
+    if mesh is None:
+        return function(shared, batch)
+    split = jax.P(mesh.axis_names)
+    # With check_vma, an author's own scan or cond would have to declare which values differ between devices.
+    return jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)(
+        shared, batch
+    )

@@ -1,0 +1,57 @@
+"""A number that tells whether a stored result of a function is still good."""
+
+import re
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.trees import is_key
+
+_GOLDEN_RATIO = np.uint32(0x9E3779B1)
+
+
+def fingerprint(function: Callable[..., Any], *example_args: Any) -> tuple[jax.Array, jax.Array]:
+    """Hash the function's program and the values that it closes over, traced ones too, into a uint32.
+
+    Also says whether any of those values is being differentiated: a stored result would carry no gradient.
+    """
+    program = jax.make_jaxpr(function)(*example_args)
+    text = re.sub(r"0x[0-9a-f]+", "", str(program.jaxpr))  # Addresses would differ from process to process.
+    digest = jnp.uint32(zlib.crc32(text.encode()))
+    for value in program.consts:
+        words = _words(value)
+        positions = jnp.arange(words.size, dtype=jnp.uint32) * _GOLDEN_RATIO
+        digest = _mix(digest) + _mix(_mix(words) + positions).sum(dtype=jnp.uint32)
+    floats = [value for value in program.consts if jnp.issubdtype(value.dtype, jnp.floating)]
+    return digest, _is_differentiated(floats) > 0
+
+
+def _words(value: Any) -> jax.Array:
+    """The value's bits as a flat uint32 array."""
+    array = jax.random.key_data(value) if is_key(value) else jax.lax.stop_gradient(jnp.asarray(value))
+    if jnp.iscomplexobj(array):
+        array = jnp.stack([array.real, array.imag])
+    if array.dtype.itemsize < 4:
+        array = array.astype(jnp.float32)
+    return jax.lax.bitcast_convert_type(array, jnp.uint32).ravel()
+
+
+def _mix(x: jax.Array) -> jax.Array:
+    """MurmurHash3's finaliser: each bit of the input flips about half of the output."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+@jax.custom_jvp
+def _is_differentiated(values: list[jax.Array]) -> jax.Array:
+    return jnp.float32(0)
+
+
+@_is_differentiated.defjvp
+def _is_differentiated_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    return jnp.float32(1), jnp.float32(0)  # JAX calls this rule only if a value has a tangent.

@@ -1,0 +1,223 @@
+"""The frozen dataclass and pytree that envs and vector envs are built on."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+from jaxenv.core.suggest import suggestion
+
+_SCALAR_TYPES: dict[Any, type] = {name: kind for kind in (float, int, bool, str) for name in (kind, kind.__name__)}
+_ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
+
+
+def field(*, static: bool | None = None, **options: Any) -> Any:
+    """Like `dataclasses.field`, and says whether the field is static.
+
+    A static field is part of the compiled program, so it may decide shapes and Python branches. Any other
+    field is a leaf: a new value compiles nothing, and `grad`, `per_env` and `randomize` reach it.
+
+        class Maze(jaxenv.Env):
+            wall_height: float = jaxenv.field(default=2.0, static=True)
+            num_coins: int = jaxenv.field(default=3, static=False)
+    """
+    return dataclasses.field(metadata={**options.pop("metadata", {}), "static": static}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field, dataclasses.field))
+class Struct:
+    """Makes each subclass a frozen dataclass, and a pytree of the fields that are not static."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls, *, plain: bool = False, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if plain:
+            return
+        _redeclare_inherited_fields(cls)
+        _allow_unhashable_defaults(cls)
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        _check_after_init(cls)
+        jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some fields."""
+        return dataclasses.replace(self, **changes)
+
+    def _check_fields(self) -> None:
+        """Refuse bad values. Runs at construction, once the fields' types are checked."""
+
+    def _fields_forced_static(self) -> Iterable[str]:
+        """Fields that are static whatever their type, unless they are declared otherwise."""
+        return ()
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _by_value(_values(self)) == _by_value(_values(other))
+
+    def __hash__(self) -> int:
+        return hash((type(self), _by_value(_values(self))))
+
+
+def static_names(struct: Struct) -> frozenset[str]:
+    names: frozenset[str] = vars(struct)["_static_names"]
+    return names
+
+
+def declared_static(spec: dataclasses.Field[Any]) -> bool | None:
+    return spec.metadata.get("static")
+
+
+def with_fields(struct: Any, values: Mapping[str, Any]) -> Any:
+    """Like `replace`, for values that are known to be good: nothing is checked, and what is static stays so."""
+    changed = copy.copy(struct)
+    vars(changed).update(values)
+    return changed
+
+
+def check_field_names(cls: type[Struct], names: Iterable[str]) -> None:
+    known = [spec.name for spec in dataclasses.fields(cls)]
+    for name in names:
+        if name not in known:
+            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggestion(name, known)}")
+
+
+def _redeclare_inherited_fields(cls: type[Struct]) -> None:
+    """Let `name = value` in a subclass set an inherited field's default and keep the rest of its declaration."""
+    annotations = inspect.get_annotations(cls)
+    for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
+        if name not in vars(cls) or isinstance(vars(cls)[name], dataclasses.Field):
+            continue
+        if isinstance(vars(cls)[name], property | functools.cached_property):
+            raise TypeError(f"{cls.__name__}.{name} is a field, so it cannot be a property. Give it a value.")
+        if inherited in dataclasses.fields(cls):
+            annotations.setdefault(name, inherited.type)
+            override = copy.copy(inherited)
+            override.default, override.default_factory = vars(cls)[name], dataclasses.MISSING
+            setattr(cls, name, override)
+    cls.__annotations__ = annotations
+
+
+def _allow_unhashable_defaults(cls: type[Struct]) -> None:
+    """Dataclasses refuse an array as a default, lest instances change a shared one. These are frozen."""
+    for name, annotation in inspect.get_annotations(cls).items():
+        declared = vars(cls).get(name)
+        spec = declared if isinstance(declared, dataclasses.Field) else dataclasses.field(default=declared)
+        if not isinstance(spec.default, Hashable) and "ClassVar" not in str(annotation):
+            spec.default_factory, spec.default = functools.partial(copy.copy, spec.default), dataclasses.MISSING
+            setattr(cls, name, spec)
+
+
+def _check_after_init(cls: type[Struct]) -> None:
+    """Wrap `__init__`, which leaves `__post_init__` to the subclass."""
+    init = cls.__init__
+
+    @functools.wraps(init)
+    def checked_init(self: Struct, *args: Any, **kwargs: Any) -> None:
+        check_field_names(cls, kwargs)
+        init(self, *args, **kwargs)
+        _settle_fields(self)
+
+    cls.__init__ = checked_init  # type: ignore[method-assign]
+
+
+def _settle_fields(struct: Struct) -> None:
+    """Check the fields' values and decide, once, which are static."""
+    specs = dataclasses.fields(struct)
+    extra = vars(struct).keys() - {spec.name for spec in specs}
+    if extra:
+        raise TypeError(
+            f"{type(struct).__name__} stores {min(extra)!r} beside its fields, where it would go stale when a field "
+            "changes. Compute it from the fields in a property."
+        )
+    vars(struct).update({spec.name: _checked_value(struct, spec) for spec in specs})
+    struct._check_fields()
+    forced = set(struct._fields_forced_static())
+    names = frozenset(spec.name for spec in specs if _is_static(spec, getattr(struct, spec.name), spec.name in forced))
+    for name in names:
+        if is_traced(getattr(struct, name)):
+            raise traced_static_error(struct, name)
+    vars(struct)["_static_names"] = names
+
+
+def is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def traced_static_error(struct: Struct, name: str) -> TypeError:
+    return TypeError(
+        f"{type(struct).__name__}.{name} is static (an int, bool or str, read by a space, or declared so), but got a "
+        "traced value. Pass a concrete one, or declare the field with jaxenv.field(static=False)."
+    )
+
+
+def _checked_value(struct: Struct, spec: dataclasses.Field[Any]) -> Any:
+    """The field's value, as the plain Python type that it is annotated with if it has one."""
+    value = getattr(struct, spec.name)
+    kind = _SCALAR_TYPES.get(spec.type)
+    if isinstance(value, np.generic) and kind is not None:
+        value = value.item()
+    if kind is None or type(value) is kind or (value is None and spec.default is None):
+        return value
+    if kind is float and isinstance(value, _ARRAY_TYPES):
+        return value if jax.numpy.issubdtype(value.dtype, np.floating) else value.astype(np.float32)
+    if (kind is float and type(value) is int) or (kind is bool and type(value) is int and value in (0, 1)):
+        return kind(value)
+    if isinstance(value, _ARRAY_TYPES) or (isinstance(value, kind) and not isinstance(value, bool)):
+        return value
+    raise TypeError(f"{type(struct).__name__}.{spec.name} must be of type {kind.__name__}, but got {value!r}.")
+
+
+def _is_static(spec: dataclasses.Field[Any], value: Any, forced: bool) -> bool:
+    declared = declared_static(spec)
+    if declared is not None:
+        return declared
+    if isinstance(value, Struct):
+        return False  # It sorts out its own fields.
+    if forced or _SCALAR_TYPES.get(spec.type) in (int, bool, str):
+        return True
+    leaves = jax.tree.leaves(value)
+    numeric = all(isinstance(leaf, (int, float, *_ARRAY_TYPES)) for leaf in leaves)
+    return not numeric or all(isinstance(leaf, int | np.integer | np.bool_) for leaf in leaves)
+
+
+def _values(struct: Any) -> dict[str, Any]:
+    return {spec.name: getattr(struct, spec.name) for spec in dataclasses.fields(struct)}
+
+
+def _by_value(value: Any) -> Hashable:
+    """A hashable stand-in that is equal for equal values, arrays and lists included."""
+    if isinstance(value, _ARRAY_TYPES) and not is_traced(value):
+        array = np.asarray(value)
+        return array.dtype, array.shape, array.tobytes()
+    if isinstance(value, Mapping):
+        return tuple((key, _by_value(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_by_value, value))
+    return value if isinstance(value, Hashable) and not isinstance(value, jax.Array) else id(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class _StaticFields:
+    values: dict[str, Any] = dataclasses.field(compare=False)
+    identity: Hashable = dataclasses.field(repr=False)
+
+
+def _flatten(struct: Struct) -> tuple[list[tuple[Any, Any]], _StaticFields]:
+    values, names = _values(struct), static_names(struct)
+    static = {name: value for name, value in values.items() if name in names}
+    children = [(jax.tree_util.GetAttrKey(name), value) for name, value in values.items() if name not in names]
+    return children, _StaticFields(static, _by_value(static))
+
+
+def _unflatten(cls: type[Struct], static: _StaticFields, children: Iterable[Any]) -> Struct:
+    # JAX fills pytrees with placeholders, so this must not run the constructor's checks.
+    struct = object.__new__(cls)
+    leaf_names = [spec.name for spec in dataclasses.fields(cls) if spec.name not in static.values]
+    vars(struct).update(zip(leaf_names, children, strict=True), _static_names=frozenset(static.values))
+    vars(struct).update(static.values)
+    return struct

@@ -1,0 +1,122 @@
+"""The interface that loops, wrappers and learners use: many instances that reset themselves."""
+
+import abc
+from typing import TYPE_CHECKING, Self
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxenv.core.env import Env
+from jaxenv.core.spaces import Space
+from jaxenv.core.struct import Struct
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree
+
+
+class VectorEnv(Struct, abc.ABC):
+    """Many instances of a task, with their random streams, time limit and auto-reset.
+
+    Make one with `vectorize` or `make_vec`. Its state is an opaque pytree of plain arrays.
+
+    Attributes:
+        num_envs: The number of instances.
+        num_agents: None, or the length of the agent axis that leads the spaces and follows the reward's first axis.
+        observation_space: The observations of one instance.
+        action_space: The actions of one instance.
+        max_episode_steps: The time limit in base steps, or None.
+        mesh: The devices that the instances are split over, or None for the default device.
+    """
+
+    if TYPE_CHECKING:  # Each may be a field or a property in a subclass.
+
+        @property
+        def num_envs(self) -> int: ...
+        @property
+        def num_agents(self) -> int | None: ...
+        @property
+        def observation_space(self) -> Space: ...
+        @property
+        def action_space(self) -> Space: ...
+        @property
+        def max_episode_steps(self) -> int | None: ...
+        @property
+        def mesh(self) -> jax.sharding.Mesh | None: ...
+
+    @abc.abstractmethod
+    def reset(self, key: jax.Array) -> tuple[PyTree, PyTree]:
+        """Start every instance anew, and clear the wrappers' statistics. Returns the state and the observations."""
+
+    @abc.abstractmethod
+    def step(self, state: PyTree, actions: PyTree, mask: ArrayLike | None = None) -> tuple[PyTree, VectorTimeStep]:
+        """Advance every instance, or those in `mask`, and reset the ones whose episode ends.
+
+        An instance left out keeps its state and its random stream. It reports `active` false, its current
+        observation and totals, reward 0, both flags false and zero `info`.
+        """
+
+    @abc.abstractmethod
+    def reset_where(self, state: PyTree, mask: ArrayLike, key: jax.Array | None = None) -> tuple[PyTree, PyTree]:
+        """Start the instances in `mask` anew. Returns the state and the observations of all instances.
+
+        With a key their random streams restart as in `reset(key)`; without one they go on to their next episode.
+        """
+
+    @abc.abstractmethod
+    def observe(self, state: PyTree) -> PyTree:
+        """The current observations."""
+
+    @abc.abstractmethod
+    def instance(self, state: PyTree, i: ArrayLike) -> tuple[Env, PyTree]:
+        """Instance `i` as a bare `Env` with its current episode's parameters, and its state."""
+
+    def render(self, state: PyTree, i: ArrayLike = 0) -> jax.Array:
+        """Draw instance `i` as a uint8 array of shape [height, width, 3]."""
+        env, env_state = self.instance(state, i)
+        return env.render(env_state)
+
+    def frozen(self, state: PyTree, onto: "VectorEnv | None" = None) -> "VectorEnv":
+        """The same wrappers with the statistics in `state` fixed, around this base or around `onto`."""
+        if onto is None:
+            return self
+        check_vector_env(onto, "onto")
+        if (onto.observation_space, onto.action_space) != (self.observation_space, self.action_space):
+            raise ValueError(
+                f"onto must have the spaces of the unwrapped env, {self.observation_space} and {self.action_space}, "
+                f"but has {onto.observation_space} and {onto.action_space}. Pass it without wrappers."
+            )
+        return onto
+
+    def close(self) -> None:
+        """Release what the envs hold outside JAX. Native envs hold nothing."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abc.abstractmethod
+    def _keeping_final_states(self) -> "VectorEnv":
+        """The same envs, whose state also remembers where each instance's last step led before any reset."""
+
+    @abc.abstractmethod
+    def _frames(self, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
+        """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
+
+
+def check_vector_env(envs: object, name: str = "envs") -> None:
+    if not isinstance(envs, VectorEnv):
+        raise TypeError(
+            f"{name} must be a VectorEnv, but got {type(envs).__name__}. "
+            "Make one with jaxenv.make_vec(id, num_envs) or jaxenv.vectorize(env, num_envs)."
+        )
+
+
+def zero_rewards(envs: VectorEnv) -> jax.Array:
+    return jnp.zeros(envs.num_envs if envs.num_agents is None else (envs.num_envs, envs.num_agents))
+
+
+def check_single_agent(envs: VectorEnv, user: str) -> None:
+    if envs.num_agents is not None:
+        raise TypeError(f"{user} is for envs with one agent, but these have num_agents={envs.num_agents}.")

@@ -1,0 +1,15 @@
+"""The built-in envs. Importing this registers their ids; each module loads when its env is first made."""
+
+from jaxenv.core.registry import register
+
+register("Acrobot-v1", "jaxenv.envs.classic_control.acrobot:Acrobot")
+register("CartPole-v1", "jaxenv.envs.classic_control.cartpole:CartPole")
+register("MountainCar-v0", "jaxenv.envs.classic_control.mountain_car:MountainCar")
+register("MountainCarContinuous-v0", "jaxenv.envs.classic_control.mountain_car:MountainCarContinuous")
+register("Pendulum-v1", "jaxenv.envs.classic_control.pendulum:Pendulum")
+
+register("Blackjack-v1", "jaxenv.envs.toy_text.blackjack:Blackjack")
+register("CliffWalking-v1", "jaxenv.envs.toy_text.cliff_walking:CliffWalking")
+register("FrozenLake-v1", "jaxenv.envs.toy_text.frozen_lake:FrozenLake")
+register("FrozenLake8x8-v1", "jaxenv.envs.toy_text.frozen_lake:FrozenLake", map_name="8x8", max_episode_steps=200)
+register("Taxi-v4", "jaxenv.envs.toy_text.taxi:Taxi")

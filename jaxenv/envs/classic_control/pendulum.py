@@ -1,0 +1,90 @@
+"""Pendulum, as Gymnasium defines it."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core import random
+from jaxenv.core.backend import sin_cos, stack_float32
+from jaxenv.core.env import Env
+from jaxenv.core.spaces import Box
+from jaxenv.core.spaces.base import conform
+from jaxenv.core.struct import field
+from jaxenv.core.timestep import TimeStep
+from jaxenv.envs.classic_control.angles import wrap_angle
+from jaxenv.render import Canvas, palette
+
+
+class PendulumState(NamedTuple):
+    theta: jax.Array  # From upright, anticlockwise, between -pi and pi.
+    theta_dot: jax.Array
+    torque: jax.Array  # The last one applied; only drawn.
+
+
+class Pendulum(Env):
+    """Swing a pendulum up with a weak motor, and hold it there."""
+
+    g: float = 10.0
+    m: float = 1.0
+    l: float = 1.0  # noqa: E741 (Gymnasium's name)
+    dt: float = 0.05
+    max_speed: float = 8.0
+    max_torque: float = 2.0
+    render_size: tuple[int, int] = field(default=(400, 400), static=True, kw_only=True)
+
+    max_episode_steps = 200
+
+    @property
+    def observation_space(self) -> Box:
+        high = np.array([1, 1, self.max_speed])
+        return Box(-high, high)
+
+    @property
+    def action_space(self) -> Box:
+        return self._torques()
+
+    def _torques(self) -> Box:
+        return Box(-self.max_torque, self.max_torque, (1,))
+
+    def reset(self, key: jax.Array) -> tuple[PendulumState, jax.Array]:
+        turn, theta_dot = random.uniform(key, (2,), -1, 1)
+        state = PendulumState(math.pi * turn, theta_dot, jnp.zeros(()))
+        return state, _observe(state)
+
+    def step(self, key: jax.Array, state: PendulumState, action: jax.Array) -> tuple[PendulumState, TimeStep]:
+        torque = conform(self._torques(), action, "action")[0].astype(float)
+        torque = jnp.clip(torque, -self.max_torque, self.max_torque)
+        cost = wrap_angle(state.theta) ** 2 + 0.1 * state.theta_dot**2 + 0.001 * torque**2
+        sin, _ = sin_cos(state.theta)
+        theta_acc = 3 * self.g / (2 * self.l) * sin + 3 / (self.m * self.l**2) * torque
+        theta_dot = jnp.clip(state.theta_dot + theta_acc * self.dt, -self.max_speed, self.max_speed)
+        # Wrapped, so that float32 keeps its precision however often the pendulum goes round.
+        state = PendulumState(wrap_angle(state.theta + theta_dot * self.dt), theta_dot, torque)
+        return state, TimeStep(obs=_observe(state), reward=-cost, terminated=False)
+
+    def render(self, state: PendulumState) -> jax.Array:
+        canvas = Canvas(self.render_size, x=(-1.4, 1.4), y=(-1.4, 1.4))
+        canvas.fill(jnp.abs(jnp.hypot(canvas.x, canvas.y) - 1) - 0.008, palette.LIGHT_GREY)
+        canvas.polygon([(0, 1.16), (-0.06, 1.27), (0.06, 1.27)], palette.GREEN)
+        sin, cos = sin_cos(state.theta)
+        canvas.line((0, 0), (-sin, cos), 0.17, palette.ORANGE)
+        _draw_torque(canvas, state.torque / self.max_torque)
+        canvas.circle((0, 0), 0.05, palette.INK)
+        return canvas.image()
+
+
+def _draw_torque(canvas: Canvas, share: jax.Array) -> None:
+    """An arrow round the pivot, the stronger the more opaque, anticlockwise for a positive torque."""
+    radius, opacity = 0.3, jnp.abs(share)
+    ring = jnp.abs(jnp.hypot(canvas.x, canvas.y) - radius) - 0.02
+    canvas.fill(jnp.maximum(ring, -canvas.y), palette.BLUE, opacity)
+    head = jnp.where(share > 0, -radius, radius)
+    canvas.polygon([(head - 0.075, 0), (head + 0.075, 0), (head, -0.13)], palette.BLUE, opacity)
+
+
+def _observe(state: PendulumState) -> jax.Array:
+    sin, cos = sin_cos(state.theta)
+    return stack_float32([cos, sin, state.theta_dot])

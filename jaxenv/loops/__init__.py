@@ -1,0 +1,1 @@
+"""Loops that run a policy over a VectorEnv."""

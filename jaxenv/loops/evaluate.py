@@ -1,0 +1,109 @@
+"""Scoring a policy over whole episodes."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.random import Purpose, key_at, stream
+from jaxenv.core.timestep import Record
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv, check_vector_env, zero_rewards
+from jaxenv.loops.policy import Policy, start_actor
+
+# Ctrl-C cannot interrupt a compiled loop, so one that nothing bounds gives up on an episode of this length.
+_ENDLESS = 100_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Evaluation(Record):
+    """The raw return and the length in base steps of each episode."""
+
+    returns: jax.Array
+    lengths: jax.Array
+
+
+class _Loop(NamedTuple):
+    state: PyTree
+    obs: PyTree
+    carry: PyTree
+    t: jax.Array
+    finished: jax.Array  # Episodes, for each instance.
+    results: Evaluation  # Shaped [num_envs, the largest quota].
+    gave_up: jax.Array
+
+
+def evaluate(
+    envs: VectorEnv,
+    policy: Policy,
+    key: jax.Array,
+    num_episodes: int,
+    *,
+    max_steps: int | None = None,
+    carry: PyTree = None,
+    initial_carry: PyTree = None,
+) -> Evaluation:
+    """Reset the envs and run a policy for `num_episodes` episodes.
+
+    Each instance runs a share that is fixed in advance: taking the first episodes to finish would favour short
+    ones. The reset clears a wrapper's statistics, so after training evaluate on `envs.frozen(state)`.
+
+    Args:
+        envs: The envs to run.
+        policy: As for `rollout`, with the same `carry` and `initial_carry`.
+        key: The source of the episodes and of the policy's keys.
+        num_episodes: The number of episodes in all.
+        max_steps: Cuts each episode at this length and counts it as it stands. With neither this nor a time limit,
+            an episode of 100,000 steps is an error; under `jit`, the episodes left then get NaN returns.
+    """
+    check_vector_env(envs)
+    num_episodes = checked_count("num_episodes", num_episodes)
+    max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
+    unbounded = max_steps is None and envs.max_episode_steps is None
+    actor, carry = start_actor(policy, carry, initial_carry, envs.num_envs)
+    keys = stream(key, Purpose.POLICY)
+    quota = num_episodes // envs.num_envs + (jnp.arange(envs.num_envs) < num_episodes % envs.num_envs)
+
+    def step(loop: _Loop) -> _Loop:
+        carry, actions, _ = actor.act(key_at(keys, loop.t), loop.carry, loop.obs)
+        state, ts = envs.step(loop.state, actions, mask=loop.finished < quota)
+        obs, ended = ts.obs, ts.done
+        if max_steps is not None:
+            cut = ts.active & ~ts.done & (ts.episode_length >= max_steps)
+            (state, obs), ended = envs.reset_where(state, cut), ended | cut
+        totals = Evaluation(returns=ts.episode_return, lengths=ts.episode_length)
+        results = jax.vmap(_record)(loop.results, loop.finished, ended, totals)
+        gave_up = jnp.any(~ended & (ts.episode_length >= _ENDLESS)) if unbounded else loop.gave_up
+        return _Loop(state, obs, actor.forget(ended, carry), loop.t + 1, loop.finished + ended, results, gave_up)
+
+    start = _Loop(
+        *envs.reset(key),
+        carry=carry,
+        t=jnp.uint32(0),
+        finished=jnp.zeros(envs.num_envs, jnp.int32),
+        results=_no_results(envs, math.ceil(num_episodes / envs.num_envs)),
+        gave_up=jnp.asarray(False),
+    )
+    end = jax.lax.while_loop(lambda loop: jnp.any(loop.finished < quota) & ~loop.gave_up, step, start)
+    if not isinstance(end.gave_up, jax.core.Tracer) and end.gave_up:
+        raise RuntimeError(
+            f"An episode had not ended after {_ENDLESS:,} steps, and the env has no time limit. "
+            "Pass max_steps= to say where episodes are cut."
+        )
+    result: Evaluation = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:])[:num_episodes], end.results)
+    return result
+
+
+def _no_results(envs: VectorEnv, rounds: int) -> Evaluation:
+    returns = jnp.full((envs.num_envs, rounds, *zero_rewards(envs).shape[1:]), jnp.nan, float)
+    return Evaluation(returns=returns, lengths=jnp.zeros((envs.num_envs, rounds), jnp.int32))
+
+
+def _record(results: Evaluation, slot: jax.Array, ended: jax.Array, totals: Evaluation) -> Evaluation:
+    """Write one instance's totals into its next slot, if its episode has ended."""
+    slot = jnp.where(ended, slot, len(results.lengths))
+    updated: Evaluation = jax.tree.map(lambda row, value: row.at[slot].set(value, mode="drop"), results, totals)
+    return updated

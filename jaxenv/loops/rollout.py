@@ -1,0 +1,103 @@
+"""Collecting a fixed number of steps."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.memory import check_fits
+from jaxenv.core.random import Purpose, key_at, stream
+from jaxenv.core.timestep import Record
+from jaxenv.core.trees import PyTree, num_bytes
+from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.loops.policy import Policy, start_actor
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Trajectory(Record):
+    """Transitions, shaped [num_steps, num_envs, ...]. Every row is real, and `next_obs` is safe to bootstrap from.
+
+    `extras` and `final_carry` are None unless the policy has a carry. `final_carry` has no time axis.
+    """
+
+    obs: PyTree
+    action: PyTree
+    reward: jax.Array
+    next_obs: PyTree
+    terminated: jax.Array
+    truncated: jax.Array
+    info: Mapping[str, PyTree]
+    episode_return: jax.Array
+    episode_length: jax.Array
+    extras: PyTree = None
+    final_carry: PyTree = None
+
+    @property
+    def done(self) -> jax.Array:
+        return self.terminated | self.truncated
+
+
+def rollout(
+    envs: VectorEnv,
+    state: PyTree,
+    policy: Policy,
+    key: jax.Array,
+    num_steps: int,
+    *,
+    carry: PyTree = None,
+    initial_carry: PyTree = None,
+) -> tuple[PyTree, Trajectory]:
+    """Run a policy for `num_steps` steps in one `lax.scan`. Returns the new state and the transitions.
+
+    Each call from plain Python compiles the scan, so call it inside a jitted function to run it often.
+
+    Args:
+        envs: The envs to step.
+        state: Their state, from `reset` or an earlier rollout.
+        policy: `policy(key, obs) -> actions`, on the whole batch. With a carry it is
+            `policy(key, carry, obs) -> (carry, actions, extras)`.
+        key: The source of the policy's keys.
+        num_steps: The number of steps that each instance takes.
+        carry: The policy's memory, with one row an instance. `()` gives extras without a memory.
+        initial_carry: What an instance's carry returns to when its episode ends. The default is `carry`, so
+            pass it when you go on from an earlier `final_carry`.
+    """
+    check_vector_env(envs)
+    num_steps = checked_count("num_steps", num_steps, minimum=0)
+    actor, carry = start_actor(policy, carry, initial_carry, envs.num_envs)
+    keys = stream(key, Purpose.POLICY)
+
+    def step(loop: tuple[PyTree, ...], _: None) -> tuple[tuple[PyTree, ...], Trajectory]:
+        state, obs, carry, t = loop
+        carry, actions, extras = actor.act(key_at(keys, t), carry, obs)
+        state, ts = envs.step(state, actions)
+        row = Trajectory(
+            obs=obs,
+            action=actions,
+            reward=ts.reward,
+            next_obs=ts.final_obs,
+            terminated=ts.terminated,
+            truncated=ts.truncated,
+            info=ts.info,
+            episode_return=ts.episode_return,
+            episode_length=ts.episode_length,
+            extras=extras,
+        )
+        _check_size(envs, row, num_steps)
+        return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
+
+    (state, _, carry, _), rows = jax.lax.scan(
+        step, (state, envs.observe(state), carry, jnp.uint32(0)), length=num_steps
+    )
+    return state, dataclasses.replace(rows, final_carry=carry)
+
+
+def _check_size(envs: VectorEnv, row: Trajectory, num_steps: int) -> None:
+    check_fits(
+        num_steps * num_bytes(row),
+        envs.mesh,
+        f"A rollout of {num_steps:,} steps of {envs.num_envs:,} instances",
+        "Collect it in shorter pieces, or write a lax.scan over envs.step that keeps only what you need.",
+    )

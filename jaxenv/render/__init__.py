@@ -1,0 +1,6 @@
+"""Drawing in JAX, and saving what was drawn."""
+
+from jaxenv.render.canvas import Canvas
+from jaxenv.render.video import save_gif
+
+__all__ = ["Canvas", "save_gif"]

@@ -1,0 +1,13 @@
+"""The colours that the built-in envs share. The accents differ in lightness too, so grey frames stay readable."""
+
+PAPER = "#ffffff"
+INK = "#22303f"
+GREY = "#8795a5"
+LIGHT_GREY = "#e4e9ef"
+BLUE = "#2f6db5"
+LIGHT_BLUE = "#dcecf8"
+ORANGE = "#ee8a2e"
+GREEN = "#2f9469"
+LIGHT_GREEN = "#dcefdd"
+RED = "#cf4647"
+YELLOW = "#f5c431"

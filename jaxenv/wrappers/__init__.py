@@ -1,0 +1,31 @@
+"""Wrappers. Each takes a VectorEnv and is one, so they stack in any order."""
+
+from jaxenv.wrappers.action_repeat import ActionRepeat
+from jaxenv.wrappers.check_actions import CheckActions
+from jaxenv.wrappers.clip_action import ClipAction
+from jaxenv.wrappers.flatten_observation import FlattenObservation
+from jaxenv.wrappers.frame_stack import FrameStack
+from jaxenv.wrappers.non_finite_guard import NonFiniteGuard
+from jaxenv.wrappers.normalize_observation import NormalizeObservation
+from jaxenv.wrappers.normalize_reward import NormalizeReward
+from jaxenv.wrappers.pixel_observation import PixelObservation
+from jaxenv.wrappers.rescale_action import RescaleAction
+from jaxenv.wrappers.sticky_action import StickyAction
+from jaxenv.wrappers.transform_observation import TransformObservation
+from jaxenv.wrappers.transform_reward import TransformReward
+
+__all__ = [
+    "ActionRepeat",
+    "CheckActions",
+    "ClipAction",
+    "FlattenObservation",
+    "FrameStack",
+    "NonFiniteGuard",
+    "NormalizeObservation",
+    "NormalizeReward",
+    "PixelObservation",
+    "RescaleAction",
+    "StickyAction",
+    "TransformObservation",
+    "TransformReward",
+]

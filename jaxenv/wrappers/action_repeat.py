@@ -1,0 +1,63 @@
+"""One action for several steps."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.struct import field
+from jaxenv.core.suggest import suggestion
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree, select
+from jaxenv.wrappers.base import Wrapper, WrapperState
+
+
+class ActionRepeat(Wrapper):
+    """Take each action `repeats` times, or until the episode ends. Sums the rewards and reports the last step taken.
+
+    Args:
+        envs: The envs to wrap.
+        repeats: The number of inner steps in one step.
+        sum_info: The `info` entries that are summed like the reward. The default is "cost", if the env reports it.
+    """
+
+    repeats: int
+    sum_info: Sequence[str] | None = field(default=None, static=True, kw_only=True)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        checked_count("repeats", self.repeats)
+        if isinstance(self.sum_info, str):
+            raise TypeError(f"sum_info must be a list of names, such as [{self.sum_info!r}].")
+
+    @jax.jit  # So that calls from plain Python compile the scan once.
+    def _step(
+        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    ) -> tuple[WrapperState, VectorTimeStep]:
+        def repeat(loop: tuple[PyTree, jax.Array, VectorTimeStep], _: None) -> tuple[PyTree, None]:
+            inner, running, so_far = loop
+            inner, ts = self.envs.step(inner, actions, running)
+            return (inner, running & ~ts.done, self._merge(so_far, ts)), None
+
+        running = jnp.ones(self.num_envs, bool) if mask is None else mask
+        # What a step that moves no instance reports, without compiling the inner step a second time.
+        _, blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.envs.step, state.inner, actions, running))
+        (inner, _, ts), _ = jax.lax.scan(repeat, (state.inner, running, blank), length=self.repeats)
+        return WrapperState(inner, state.own), ts
+
+    def _merge(self, so_far: VectorTimeStep, ts: VectorTimeStep) -> VectorTimeStep:
+        merged = select(so_far.done, so_far, ts)
+        sums = {name: jax.tree.map(jnp.add, so_far.info[name], ts.info[name]) for name in self._summed(ts)}
+        # An inner normaliser goes on changing the observations of instances that have stopped.
+        return merged.replace(obs=ts.obs, reward=so_far.reward + ts.reward, info={**merged.info, **sums})
+
+    def _summed(self, ts: VectorTimeStep) -> Sequence[str]:
+        if self.sum_info is None:
+            return ["cost"] if "cost" in ts.info else []
+        for name in self.sum_info:
+            if name not in ts.info:
+                raise ValueError(
+                    f"sum_info names {name!r}, which is not in the env's info. {suggestion(name, ts.info)}"
+                )
+        return self.sum_info

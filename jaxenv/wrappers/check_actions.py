@@ -1,0 +1,50 @@
+"""Finding actions that lie outside their space."""
+
+import functools
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.spaces import Space
+from jaxenv.core.struct import field
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree
+from jaxenv.wrappers.base import Wrapper, WrapperState
+
+
+class CheckActions(Wrapper):
+    """For debugging: report actions outside the space, which an env would clip or misread without a word.
+
+    The actions go through unchanged, and `info["invalid_action"]` marks them.
+
+    Args:
+        envs: The envs to wrap.
+        warn: Whether to issue a RuntimeWarning as well, with the instance and the action. It uses a host callback.
+    """
+
+    warn: bool = field(default=True, kw_only=True)
+
+    def _step(
+        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    ) -> tuple[WrapperState, VectorTimeStep]:
+        state, ts = super()._step(state, actions, mask)
+        invalid = ts.active & ~jax.vmap(self.action_space.contains)(actions)
+        if self.warn:
+            _report(self.action_space, invalid, actions)
+        return state, ts.replace(info={**ts.info, "invalid_action": invalid})
+
+
+@jax.jit(static_argnums=0)
+def _report(space: Space, invalid: jax.Array, actions: PyTree) -> None:
+    first = jnp.argmax(invalid)
+    culprit = (invalid.sum(), first, jax.tree.map(lambda part: part[first], actions))
+    jax.lax.cond(invalid.any(), lambda: jax.debug.callback(functools.partial(_warn, space), *culprit), lambda: None)
+
+
+def _warn(space: Space, count: np.ndarray, instance: np.ndarray, action: PyTree) -> None:
+    if int(count):  # Under vmap, both branches of the cond run.
+        shown = jax.tree.map(lambda part: np.asarray(part).tolist(), action)
+        message = f"Instance {instance} got the action {shown}, which is outside {space} ({count} in this step)."
+        warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -1,0 +1,48 @@
+"""Keeping NaN and infinity away from the learner."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree, all_finite, select, zero_unless
+from jaxenv.core.vector import zero_rewards
+from jaxenv.wrappers.base import Wrapper, WrapperState
+
+
+class NonFiniteGuard(Wrapper):
+    """End the episode of an instance whose observation or reward is NaN or infinite, and start a new one.
+
+    That step is reported as truncated, with reward 0, the observation before it as `final_obs`, and
+    `info["non_finite"]` true. Its other `info` entries are zero.
+    """
+
+    # The wrapper's own state is each episode's return before the step.
+
+    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> jax.Array:
+        return zero_rewards(self)
+
+    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> jax.Array:
+        return zero_unless(~mask, state.own)
+
+    def _step(
+        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    ) -> tuple[WrapperState, VectorTimeStep]:
+        obs_before = self.envs.observe(state.inner)
+        inner, ts = self.envs.step(state.inner, actions, mask)
+        bad = ts.active & ~all_finite((ts.final_obs, ts.reward, ts.episode_return), self.num_envs)
+        inner, obs = self.envs.reset_where(inner, bad & ~ts.done)
+        ts = ts.replace(
+            obs=obs,
+            final_obs=select(bad, jax.tree.map(_finite_or_zero, obs_before), select(ts.done, ts.final_obs, obs)),
+            reward=zero_unless(~bad, ts.reward),
+            terminated=ts.terminated & ~bad,
+            truncated=ts.truncated | bad,
+            episode_return=select(bad, state.own, ts.episode_return),
+            info={**zero_unless(~bad, dict(ts.info)), "non_finite": bad},
+        )
+        return WrapperState(inner, zero_unless(~ts.done, ts.episode_return)), ts
+
+
+def _finite_or_zero(obs: jax.Array) -> jax.Array:
+    """An episode may have been bad from its very start."""
+    return jnp.where(jnp.isfinite(obs), obs, jnp.zeros_like(obs))

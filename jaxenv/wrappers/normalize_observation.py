@@ -1,0 +1,83 @@
+"""Observations with zero mean and unit variance."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.arguments import check_positive
+from jaxenv.core.spaces import Box, Space
+from jaxenv.core.spaces.containers import as_tree, map_space
+from jaxenv.core.struct import field
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv
+from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers.statistics import RunningStatistics
+
+
+class NormalizeObservation(Wrapper):
+    """Standardise each Box in the observation by running statistics that all instances share.
+
+    The statistics count each observation that a policy acts on, and skip those that are not finite.
+
+    Args:
+        envs: The envs to wrap.
+        clip: The largest size of a result, or None for no limit.
+        epsilon: Added to the variance.
+    """
+
+    clip: float | None = field(default=10.0, static=True, kw_only=True)
+    epsilon: float = field(default=1e-8, static=True, kw_only=True)
+    _fixed: PyTree = field(default=None, static=False, kw_only=True, repr=False)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_positive("clip", math.inf if self.clip is None else self.clip)
+        if not any(isinstance(part, Box) for part in jax.tree.leaves(as_tree(self.envs.observation_space))):
+            raise TypeError(
+                f"NormalizeObservation needs a Box, and {self.envs.observation_space} has none. "
+                "Put FlattenObservation inside it."
+            )
+
+    @property
+    def observation_space(self) -> Space:
+        bound = math.inf if self.clip is None else self.clip
+        return map_space(
+            lambda part: Box(-bound, bound, part.shape) if isinstance(part, Box) else part, self.envs.observation_space
+        )
+
+    def frozen(self, state: WrapperState, onto: VectorEnv | None = None) -> VectorEnv:
+        return super().frozen(state, onto).replace(_fixed=self._statistics(state))
+
+    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> PyTree:
+        empty = jax.tree.map(
+            lambda part: RunningStatistics.empty(part.shape) if isinstance(part, Box) else None,
+            as_tree(self.envs.observation_space),
+        )
+        return self._updated(empty, obs, True)
+
+    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> PyTree:
+        return self._updated(state.own, obs, mask)
+
+    def _observe(self, state: WrapperState) -> PyTree:
+        return self._standardize(self._statistics(state), self.envs.observe(state.inner))
+
+    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[PyTree, VectorTimeStep]:
+        statistics = self._updated(state.own, ts.obs, ts.active)
+        obs, final_obs = (self._standardize(statistics, each) for each in (ts.obs, ts.final_obs))
+        return statistics, ts.replace(obs=obs, final_obs=final_obs)
+
+    def _statistics(self, state: WrapperState) -> PyTree:
+        return state.own if self._fixed is None else self._fixed
+
+    def _updated(self, statistics: PyTree, obs: PyTree, mask: jax.Array | bool) -> PyTree:
+        if self._fixed is not None:
+            return self._fixed
+        return jax.tree.map(lambda part, own: None if own is None else own.update(part, mask), obs, statistics)
+
+    def _standardize(self, statistics: PyTree, obs: PyTree) -> PyTree:
+        def standardize(part: jax.Array, own: RunningStatistics | None) -> jax.Array:
+            return part if own is None else own.standardize(part, self.epsilon, self.clip).astype(jnp.float32)
+
+        return jax.tree.map(standardize, obs, statistics)

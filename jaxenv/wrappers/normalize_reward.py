@@ -1,0 +1,58 @@
+"""Rewards scaled so that discounted returns have unit variance."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.arguments import check_positive, check_probability
+from jaxenv.core.struct import field
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree, select, zero_unless
+from jaxenv.core.vector import VectorEnv, zero_rewards
+from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers.statistics import RunningStatistics
+
+
+class RewardState(NamedTuple):
+    statistics: RunningStatistics
+    discounted_return: jax.Array
+
+
+class NormalizeReward(Wrapper):
+    """Divide rewards by the running standard deviation of the discounted return. `episode_return` stays raw.
+
+    Args:
+        envs: The envs to wrap.
+        gamma: The discount.
+        clip: The largest size of a result, or None for no limit.
+        epsilon: Added to the variance.
+    """
+
+    gamma: float = 0.99
+    clip: float | None = field(default=10.0, static=True, kw_only=True)
+    epsilon: float = field(default=1e-8, static=True, kw_only=True)
+    _fixed: RunningStatistics | None = field(default=None, static=False, kw_only=True, repr=False)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_probability("gamma", self.gamma)
+        check_positive("clip", math.inf if self.clip is None else self.clip)
+
+    def frozen(self, state: WrapperState, onto: VectorEnv | None = None) -> VectorEnv:
+        return super().frozen(state, onto).replace(_fixed=self._fixed or state.own.statistics)
+
+    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> RewardState:
+        zeros = zero_rewards(self)
+        return RewardState(self._fixed or RunningStatistics.empty(zeros.shape[1:]), zeros)
+
+    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> RewardState:
+        return RewardState(state.own.statistics, zero_unless(~mask, state.own.discounted_return))
+
+    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[RewardState, VectorTimeStep]:
+        statistics, before = state.own
+        returns = select(ts.active, self.gamma * before + ts.reward, before)
+        statistics = self._fixed or statistics.update(returns, ts.active)
+        returns = zero_unless(~ts.done, jnp.where(jnp.isfinite(returns), returns, 0))
+        return RewardState(statistics, returns), ts.replace(reward=statistics.scale(ts.reward, self.epsilon, self.clip))

@@ -1,0 +1,72 @@
+"""Pictures as observations."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.arguments import checked_image_size
+from jaxenv.core.backend import any_in_batch
+from jaxenv.core.spaces import Box
+from jaxenv.core.struct import field
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree, select
+from jaxenv.core.vector import check_single_agent
+from jaxenv.wrappers.base import Wrapper, WrapperState
+
+_LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
+
+
+class PixelObservation(Wrapper):
+    """Observe the env's rendering, as uint8 of shape [height, width, 3], or [height, width] in grey.
+
+    Args:
+        envs: The envs to wrap.
+        size: The (height, width) to draw at. Left out, it is the env's own.
+        grayscale: Whether to drop the colour.
+    """
+
+    size: tuple[int, int] | None = field(default=None, static=True)
+    grayscale: bool = field(default=False, kw_only=True)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_single_agent(self.envs, "PixelObservation")
+        if self.size is not None:
+            object.__setattr__(self, "size", checked_image_size("size", self.size))
+        # The last picture of an episode shows a state that auto-reset would throw away.
+        object.__setattr__(self, "envs", self.envs._keeping_final_states())
+        self.observation_space  # noqa: B018 (an env that cannot be drawn fails now, not at the first reset)
+
+    @property
+    def observation_space(self) -> Box:
+        frames = jax.eval_shape(lambda: self._draw(self.envs.reset(jax.random.key(0))[0], final=False))
+        return Box(0, 255, frames.shape[1:], np.uint8)
+
+    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> jax.Array:
+        return self._draw(inner, final=False)
+
+    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> jax.Array:
+        return self._redraw(state.inner, mask, state.own, final=False)
+
+    def _observe(self, state: WrapperState) -> jax.Array:
+        return state.own
+
+    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[jax.Array, VectorTimeStep]:
+        obs = self._draw(state.inner, final=False)
+        return obs, ts.replace(obs=obs, final_obs=self._redraw(state.inner, ts.done, obs, final=True))
+
+    @jax.jit(static_argnames="final")
+    def _redraw(self, inner: PyTree, mask: jax.Array, frames: jax.Array, final: bool) -> jax.Array:
+        """Replace the frames in the mask. Costs nothing if there are none."""
+        redrawn: jax.Array = jax.lax.cond(
+            any_in_batch(mask), lambda: select(mask, self._draw(inner, final), frames), lambda: frames
+        )
+        return redrawn
+
+    @jax.jit(static_argnames="final")
+    def _draw(self, inner: PyTree, final: bool) -> jax.Array:
+        frames = self.envs._frames(inner, self.size, final)
+        if not self.grayscale:
+            return frames
+        luma = sum(weight * frames[..., i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
+        return jnp.round(luma).astype(jnp.uint8)

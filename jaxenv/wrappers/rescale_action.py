@@ -1,0 +1,42 @@
+"""Actions in another range."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.spaces import Box
+from jaxenv.core.struct import field
+from jaxenv.wrappers.base import Wrapper
+from jaxenv.wrappers.clip_action import float_actions
+
+
+class RescaleAction(Wrapper):
+    """Take actions from `min_action` to `max_action`, and map them linearly onto the inner Box. Does not clip."""
+
+    min_action: Any = field(default=-1.0, static=True)
+    max_action: Any = field(default=1.0, static=True)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        inner, outer = float_actions(self.envs, "RescaleAction"), self.action_space
+        if not np.isfinite([inner.low, inner.high, outer.low, outer.high]).all() or np.any(outer.low == outer.high):
+            raise ValueError(
+                f"RescaleAction cannot map {outer} onto {inner}. All bounds must be finite, with min_action below "
+                "max_action; if ClipAction removed them, put it outside this wrapper."
+            )
+
+    @property
+    def action_space(self) -> Box:
+        inner = float_actions(self.envs, "RescaleAction")
+        return Box(self.min_action, self.max_action, inner.shape, inner.dtype)
+
+    def _inner_actions(self, actions: jax.Array) -> jax.Array:
+        inner, outer = float_actions(self.envs, "RescaleAction"), self.action_space
+        share = (actions - outer.low[None]) / (outer.high - outer.low)[None]
+        mapped = (1 - share) * inner.low[None] + share * inner.high[None]
+        # Rounding must not carry a valid action out of the inner space.
+        overshoot = mapped - jnp.clip(mapped, inner.low[None], inner.high[None])
+        valid = (actions >= outer.low[None]) & (actions <= outer.high[None])
+        return mapped - jax.lax.stop_gradient(jnp.where(valid, overshoot, 0))

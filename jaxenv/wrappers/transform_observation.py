@@ -1,0 +1,48 @@
+"""Observations passed through a function."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from jaxenv.core.spaces import Box, Space
+from jaxenv.core.spaces.base import conform
+from jaxenv.core.spaces.containers import from_tree, zeros
+from jaxenv.core.struct import field
+from jaxenv.core.trees import PyTree
+from jaxenv.wrappers.base import ObservationWrapper
+
+
+class TransformObservation(ObservationWrapper):
+    """Apply a function to each instance's observation.
+
+    Args:
+        envs: The envs to wrap.
+        function: From one instance's observation to its new one.
+        space: The new observations' space. Left out, it has their shapes and dtypes, and no bounds.
+    """
+
+    function: Callable[[PyTree], PyTree] = field(static=True)
+    space: Space | None = field(default=None, static=True)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        if not callable(self.function):
+            raise TypeError(f"TransformObservation needs a function of one observation, but got {self.function!r}.")
+        if self.space is not None:
+            from_tree(self.space)
+
+    @property
+    def observation_space(self) -> Space:
+        if self.space is not None:
+            return self.space
+        result = jax.eval_shape(lambda: self.function(zeros(self.envs.observation_space)))
+        return from_tree(jax.tree.map(_unbounded_box, result))
+
+    def _convert(self, obs: PyTree) -> PyTree:
+        return jax.vmap(lambda one: conform(self.observation_space, self.function(one), "The new observation"))(obs)
+
+
+def _unbounded_box(array: jax.ShapeDtypeStruct) -> Box:
+    low, high = (0, 1) if array.dtype == np.bool_ else (-np.inf, np.inf)
+    return Box(low, high, array.shape, array.dtype)
