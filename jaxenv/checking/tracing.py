@@ -14,7 +14,7 @@ from jaxenv.core.env import Env, can_render
 from jaxenv.core.instance import checked_reset, checked_step
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.timestep import TimeStep
-from jaxenv.core.trees import PyTree, find_drift, named_leaves
+from jaxenv.core.trees import PyTree, find_drift, named_leaves, same_structure
 
 _NEEDS_A_VALUE = (
     jax.errors.ConcretizationTypeError,
@@ -81,7 +81,7 @@ def check_render(env: Env) -> None:
     with explained("render"):
         frame = jax.eval_shape(lambda env, key: env.render(env.reset(key)[0]), env, jax.random.key(0))
     shape, dtype = getattr(frame, "shape", ()), getattr(frame, "dtype", None)
-    if dtype != jnp.uint8 or len(shape) != 3 or shape[2] != 3:
+    if dtype != jnp.uint8 or shape[2:] != (3,):
         raise EnvCheckError(
             f"render must return uint8 of shape [height, width, 3], but gives {dtype} of shape {shape}."
         )
@@ -94,7 +94,7 @@ def _random_step(env: Env, key: jax.Array, state: PyTree) -> tuple[PyTree, TimeS
 
 def _check_obs_types(env: Env, obs: PyTree) -> None:
     parts = as_tree(env.observation_space)
-    if jax.tree.structure(parts) != jax.tree.structure(obs):
+    if not same_structure(parts, obs):
         raise EnvCheckError(
             f"obs has the tree {jax.tree.structure(obs)}, but its space {env.observation_space} needs "
             f"{jax.tree.structure(parts)}."

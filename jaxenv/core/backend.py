@@ -63,7 +63,7 @@ def sin_cos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 @sin_cos.defjvp
-def _sin_cos_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[tuple[jax.Array, ...], ...]:
+def _sin_cos_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[Any, Any]:
     sin, cos = sin_cos(*primals)
     return (sin, cos), (cos * tangents[0], -sin * tangents[0])
 

@@ -40,3 +40,8 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
     return jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)(
         shared, batch
     )
+
+
+def largest_divisor(number: int, at_most: int) -> int:
+    """The most devices, up to a limit, over which `number` things divide evenly."""
+    return max(count for count in range(1, max(at_most, 1) + 1) if number % count == 0)

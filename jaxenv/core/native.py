@@ -125,6 +125,9 @@ class NativeVectorEnv(VectorEnv):
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(keeps_final_states=True)
 
+    def _render_final(self, state: NativeState, i: ArrayLike) -> jax.Array:
+        return self.render(state._replace(episode=state.final or state.episode), i)
+
     def _frames(self, state: NativeState, size: tuple[int, int] | None, final: bool) -> jax.Array:
         def draw(template: Instance, batch: tuple[Parameters, Episode]) -> jax.Array:
             env, env_state = template.with_parameters(batch[0]).unpack(batch[1])

@@ -43,7 +43,8 @@ def make(id: str, /, **parameters: Any) -> Env:
     >>> make("Pendulum-v1", g=9.81).g
     9.81
     """
-    entry = _find(id)
+    check_id(id)
+    entry = _REGISTRY.get(id, _Entry(id, {}))
     build = _load(entry.entry_point) if isinstance(entry.entry_point, str) else entry.entry_point
     if "render_mode" in parameters and "render_mode" not in getattr(build, "__dataclass_fields__", ["render_mode"]):
         raise TypeError(f"{id} takes no render_mode. Leave it out: env.render(state) returns a frame at any time.")
@@ -55,14 +56,11 @@ def make(id: str, /, **parameters: Any) -> Env:
     return env
 
 
-def _find(id: str) -> _Entry:
+def check_id(id: str) -> None:
     if not isinstance(id, str):
         raise TypeError(f"Expected an env id, such as 'CartPole-v1', but got {id!r}.")
-    if ":" in id:
-        return _Entry(id, {})
-    if id not in _REGISTRY:
+    if ":" not in id and id not in _REGISTRY:
         raise ValueError(f"No env has the id {id!r}. {suggestion(id, env_ids())}")
-    return _REGISTRY[id]
 
 
 def _load(entry_point: str) -> Callable[..., Env]:

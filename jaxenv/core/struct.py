@@ -106,7 +106,7 @@ def _allow_unhashable_defaults(cls: type[Struct]) -> None:
     """Dataclasses refuse an array as a default, lest instances change a shared one. These are frozen."""
     for name, annotation in inspect.get_annotations(cls).items():
         declared = vars(cls).get(name)
-        spec = declared if isinstance(declared, dataclasses.Field) else dataclasses.field(default=declared)
+        spec: Any = declared if isinstance(declared, dataclasses.Field) else dataclasses.field(default=declared)
         if not isinstance(spec.default, Hashable) and "ClassVar" not in str(annotation):
             spec.default_factory, spec.default = functools.partial(copy.copy, spec.default), dataclasses.MISSING
             setattr(cls, name, spec)
@@ -122,7 +122,7 @@ def _check_after_init(cls: type[Struct]) -> None:
         init(self, *args, **kwargs)
         _settle_fields(self)
 
-    cls.__init__ = checked_init  # type: ignore[method-assign]
+    cls.__init__ = checked_init  # type: ignore[assignment, method-assign]
 
 
 def _settle_fields(struct: Struct) -> None:

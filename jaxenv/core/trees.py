@@ -50,10 +50,15 @@ def named_leaves(tree: PyTree, name: str) -> dict[str, Any]:
     return {name + jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
+def same_structure(a: PyTree, b: PyTree) -> bool:
+    structure: object = jax.tree.structure(a)
+    return structure == jax.tree.structure(b)
+
+
 def find_drift(name: str, from_reset: PyTree, from_step: PyTree, *, weak_types: bool = False) -> str | None:
     """Describe the first way in which a step's tree has another type than the reset's, if there is one."""
     before, after = named_leaves(from_reset, name), named_leaves(from_step, name)
-    if jax.tree.structure(from_reset) != jax.tree.structure(from_step):
+    if not same_structure(from_reset, from_step):
         changed = ", ".join(sorted(before.keys() ^ after.keys())) or name
         return (
             f"the tree changes at {changed}: reset gives {jax.tree.structure(from_reset)} and step gives "

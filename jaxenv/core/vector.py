@@ -101,6 +101,10 @@ class VectorEnv(Struct, abc.ABC):
         """The same envs, whose state also remembers where each instance's last step led before any reset."""
 
     @abc.abstractmethod
+    def _render_final(self, state: PyTree, i: ArrayLike) -> jax.Array:
+        """Draw instance `i` as its last step left it."""
+
+    @abc.abstractmethod
     def _frames(self, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
         """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
 

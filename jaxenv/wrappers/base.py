@@ -92,6 +92,9 @@ class Wrapper(VectorEnv):
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(envs=self.envs._keeping_final_states())
 
+    def _render_final(self, state: WrapperState, i: ArrayLike) -> jax.Array:
+        return self.envs._render_final(state.inner, i)
+
     def _frames(self, state: WrapperState, size: tuple[int, int] | None, final: bool) -> jax.Array:
         return self.envs._frames(state.inner, size, final)
 

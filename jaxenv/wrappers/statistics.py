@@ -20,7 +20,7 @@ class RunningStatistics(NamedTuple):
         return RunningStatistics(jnp.zeros(shape), jnp.ones(shape), jnp.uint32(0), jnp.uint32(0))
 
     @property
-    def count(self) -> jax.Array:
+    def num_samples(self) -> jax.Array:
         return self.count_high.astype(float) * 2.0**32 + self.count_low.astype(float)
 
     def update(self, batch: jax.Array, mask: jax.Array | bool = True) -> "RunningStatistics":
@@ -33,13 +33,13 @@ class RunningStatistics(NamedTuple):
         batch_mean = (row_weights * batch).sum(axis=0)
         batch_variance = (row_weights * (batch - batch_mean[None]) ** 2).sum(axis=0)
 
-        share = added / jnp.maximum(self.count + added, 1)
+        share = added / jnp.maximum(self.num_samples + added, 1)
         shift = batch_mean - self.mean
         variance = self.variance + share * (batch_variance - self.variance) + share * (1 - share) * shift**2
         count_low = self.count_low + added
         return RunningStatistics(
             mean=self.mean + share * shift,
-            variance=jnp.where(self.count == 0, jnp.where(added > 0, batch_variance, self.variance), variance),
+            variance=jnp.where(self.num_samples == 0, jnp.where(added > 0, batch_variance, self.variance), variance),
             count_low=count_low,
             count_high=self.count_high + (count_low < added),
         )

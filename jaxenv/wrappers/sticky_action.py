@@ -22,7 +22,7 @@ class StickyState(NamedTuple):
 
 
 class StickyAction(Wrapper):
-    """With some probability, carry out the last action again in place of the new one. Never on an episode's first step."""
+    """Sometimes carry out the last action again in place of the new one, but never on an episode's first step."""
 
     repeat_action_probability: float = 0.25
 

@@ -11,8 +11,8 @@ from jaxenv.core.trees import PyTree
 
 
 def flat_space(space: Space) -> Box:
-    bounds = [_flat_bounds(part) for part in jax.tree.leaves(as_tree(space))]
-    return Box(*map(np.concatenate, zip(*bounds, strict=True)))
+    lows, highs = zip(*map(_flat_bounds, jax.tree.leaves(as_tree(space))), strict=True)
+    return Box(np.concatenate(lows), np.concatenate(highs))
 
 
 def flatten(space: Space, x: PyTree) -> jax.Array:

@@ -1,0 +1,1 @@
+"""The `jaxenv` command: a file for each subcommand."""

@@ -1,0 +1,50 @@
+"""Chooses the subcommand, and turns any error into one line."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from jaxenv.cli import bench, check, evaluate, list_envs, train
+from jaxenv.cli.options import Parser
+from jaxenv.core.configure import configure
+
+COMMANDS = {"list": list_envs, "train": train, "eval": evaluate, "bench": bench, "check": check}
+_ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, MemoryError, FloatingPointError)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    sys.path.append(os.getcwd())  # So that module:Class finds a file in the current folder.
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
+    try:
+        configure()
+        COMMANDS[arguments.command].run(arguments)
+    except KeyboardInterrupt as interrupt:
+        print(f"jaxenv: stopped. {interrupt}".strip(), file=sys.stderr)
+        return 130
+    except Exception as error:
+        if arguments.traceback:
+            raise
+        print(f"jaxenv: error: {_one_line(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="jaxenv", description="Gymnasium's reinforcement-learning tasks as pure JAX functions.")
+    parser.add_argument("--version", action="version", version=f"jaxenv {metadata.version('jaxenv')}")
+    subparsers = parser.add_subparsers(dest="command", required=True, parser_class=Parser)
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.add_argument("--traceback", action="store_true", help="show the full traceback of an error")
+    return parser
+
+
+def _one_line(error: Exception) -> str:
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    if isinstance(error, _ERRORS_WITH_ADVICE) and first_line == str(error):
+        return first_line
+    return f"{type(error).__name__}: {first_line} (--traceback shows where)"

@@ -1,0 +1,81 @@
+"""Train PPO on an env, and write a run folder."""
+
+import argparse
+import dataclasses
+import itertools
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from jaxenv.cli.options import add_env_parameters, count, print_scores
+from jaxenv.training import PPOConfig, train, tuned_config
+from jaxenv.training.run_folder import RunFolder
+
+_FORMS: dict[type, dict[str, Any]] = {
+    int: {"type": count, "metavar": "N"},
+    float: {"type": float, "metavar": "X"},
+    bool: {"action": argparse.BooleanOptionalAction},
+    tuple: {"type": count, "nargs": "*", "metavar": "N"},
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", nargs="?", help="an env id, or module:Class")
+    add_env_parameters(parser)
+    parser.add_argument("--seed", type=count, help="the first seed (default: 0)")
+    parser.add_argument("--num-seeds", type=count, metavar="N", help="seeds to train at once (default: 1)")
+    parser.add_argument("--num-envs", type=count, metavar="N", help="instances for each seed (default: tuned)")
+    folder = parser.add_mutually_exclusive_group()
+    folder.add_argument("--run-dir", help="a new or empty folder (default: runs/ENV-1, runs/ENV-2 and so on)")
+    folder.add_argument("--resume", metavar="RUN_DIR", help="go on with the run in this folder")
+    parser.add_argument(
+        "--checkpoint-seconds", type=float, default=30.0, metavar="X", help="time between checkpoints (default: 30)"
+    )
+    settings = parser.add_argument_group("PPO's settings (default: tuned for the env)")
+    for spec in dataclasses.fields(PPOConfig):
+        flag = "--" + spec.name.replace("_", "-")
+        settings.add_argument(flag, help=spec.metadata["help"], **_FORMS[type(spec.default)])
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.resume is not None:
+        earlier = RunFolder(arguments.resume).read_spec()
+        if earlier.env_id is None:
+            raise ValueError("This run was trained on envs built in Python. Resume it with train(..., resume=True).")
+        env_id, config, seed, num_seeds = (
+            arguments.env or earlier.env_id,
+            earlier.config,
+            earlier.seed,
+            earlier.num_seeds,
+        )
+    elif arguments.env is not None:
+        env_id, config, seed, num_seeds = arguments.env, tuned_config(arguments.env), 0, 1
+    else:
+        raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    run_dir = Path(arguments.resume or arguments.run_dir or _free_folder(env_id))
+    try:
+        trained = train(
+            env_id,
+            config.replace(**{name: given[name] for name in given.keys() & config.__dataclass_fields__}),
+            seed=given.get("seed", seed),
+            num_seeds=given.get("num_seeds", num_seeds),
+            num_envs=arguments.num_envs,
+            parameters=dict(arguments.parameters) or None,
+            run_dir=run_dir,
+            resume=arguments.resume is not None,
+            checkpoint_seconds=arguments.checkpoint_seconds,
+        )
+    except KeyboardInterrupt:
+        if not RunFolder(run_dir).config.exists():
+            raise
+        raise KeyboardInterrupt(f"Go on with: jaxenv train --resume {shlex.quote(str(run_dir))}") from None
+    print(f"Saved to {run_dir}")
+    print_scores(trained.seeds, trained.evaluate(), "Evaluated return")
+
+
+def _free_folder(env_id: str) -> Path:
+    name = re.sub(r"[^\w.-]", "-", env_id)
+    return next(path for n in itertools.count(1) if not (path := Path("runs", f"{name}-{n}")).exists())

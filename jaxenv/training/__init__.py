@@ -1,0 +1,13 @@
+"""PPO over any VectorEnv, and the run folders that it writes.
+
+run = train("CartPole-v1")
+actions = run.policy(key, obs)
+"""
+
+from jaxenv.training.config import PPOConfig
+from jaxenv.training.policy import TrainedPolicy
+from jaxenv.training.run import Run, load
+from jaxenv.training.trainer import train
+from jaxenv.training.tuned import tuned_config
+
+__all__ = ["PPOConfig", "Run", "TrainedPolicy", "load", "train", "tuned_config"]

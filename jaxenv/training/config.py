@@ -1,0 +1,51 @@
+"""PPO's settings."""
+
+import dataclasses
+import math
+from typing import Any
+
+from jaxenv.core.arguments import check_positive, check_probability, checked_count
+from jaxenv.core.struct import Struct, field
+
+
+def _setting(default: Any, description: str) -> Any:
+    return field(default=default, static=True, kw_only=True, metadata={"help": description})
+
+
+class PPOConfig(Struct):
+    """PPO's settings. `config.replace(...)` gives a changed copy."""
+
+    total_steps: int = _setting(1_000_000, "env steps for each seed, rounded up to whole iterations")
+    num_steps: int = _setting(64, "steps that each instance takes in an iteration")
+    num_epochs: int = _setting(4, "passes over an iteration's transitions")
+    num_minibatches: int = _setting(8, "gradient steps in a pass")
+    learning_rate: float = _setting(2e-3, "Adam's step size at the start")
+    anneal_learning_rate: bool = _setting(True, "lower the step size linearly to zero")
+    gamma: float = _setting(0.99, "the discount")
+    gae_lambda: float = _setting(0.95, "the advantage estimate's lambda")
+    clip_range: float = _setting(0.2, "how far an action's probability ratio may leave 1")
+    entropy_coef: float = _setting(0.0, "the weight of the entropy bonus")
+    value_coef: float = _setting(0.5, "the weight of the value loss")
+    max_grad_norm: float = _setting(0.5, "gradients are scaled down to this norm")
+    hidden_sizes: tuple[int, ...] = _setting((64, 64), "the tanh layers of the actor, and of the critic")
+    initial_std: float = _setting(1.0, "the noise on continuous actions at the start, in half-widths of the Box")
+    normalize_observations: bool = _setting(True, "standardise the network's inputs by running statistics")
+    normalize_rewards: bool = _setting(True, "scale rewards by the running deviation of the discounted return")
+
+    def _check_fields(self) -> None:
+        for name in ("total_steps", "num_steps", "num_epochs", "num_minibatches"):
+            checked_count(name, getattr(self, name))
+        for name in ("learning_rate", "clip_range", "value_coef", "max_grad_norm", "initial_std"):
+            check_positive(name, getattr(self, name))
+        for name in ("gamma", "gae_lambda"):
+            check_probability(name, getattr(self, name))
+        if not 0 <= self.entropy_coef < math.inf:
+            raise ValueError(f"entropy_coef must be zero or a positive number, but got {self.entropy_coef}.")
+        if not isinstance(self.hidden_sizes, tuple | list):
+            raise TypeError(f"hidden_sizes must be a tuple of ints, such as (64, 64), but got {self.hidden_sizes!r}.")
+        sizes = tuple(checked_count("Each of hidden_sizes", size) for size in self.hidden_sizes)
+        object.__setattr__(self, "hidden_sizes", sizes)
+
+
+def as_dict(config: PPOConfig) -> dict[str, Any]:
+    return {spec.name: getattr(config, spec.name) for spec in dataclasses.fields(config)}

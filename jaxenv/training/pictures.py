@@ -1,0 +1,46 @@
+"""The pictures in a run folder."""
+
+import itertools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from jaxenv.core.env import can_render
+from jaxenv.core.vector import VectorEnv
+from jaxenv.render.plots import save_learning_curve
+from jaxenv.render.video import save_gif
+from jaxenv.training.policy import TrainedPolicy
+from jaxenv.training.run import Run, envs_for
+from jaxenv.training.run_folder import RunFolder
+
+_FEWEST_SECONDS = 5  # Short episodes are shown one after another.
+_MOST_FRAMES = 300
+
+
+def save_pictures(folder: RunFolder, run: Run, title: str) -> None:
+    curves = {f"seed {seed}": run.metrics["mean_return"][:, index] for index, seed in enumerate(run.seeds)}
+    save_learning_curve(folder.learning_curve, title, run.metrics["env_steps"][:, 0], curves)
+
+    envs = envs_for(run, 0, num_envs=1)._keeping_final_states()
+    env, _ = jax.eval_shape(lambda: envs.instance(envs.reset(jax.random.key(0))[0], 0))
+    if can_render(env):
+        save_gif(folder.animation, _play(envs, run.policy, _FEWEST_SECONDS * env.render_fps), env.render_fps)
+
+
+def _play(envs: VectorEnv, policy: TrainedPolicy, fewest_frames: int) -> Iterator[jax.Array]:
+    """Frames of the first instance's episodes, from their first state to their last."""
+    key = jax.random.key(0)
+    draw = jax.jit(lambda state: envs._render_final(state, 0))
+    advance = jax.jit(lambda state: envs.step(state, policy(key, envs.observe(state))))
+    count = 0
+    for episode in itertools.count():
+        state, _ = envs.reset(jax.random.key(episode))
+        yield draw(state)
+        done = False
+        while not done and count < _MOST_FRAMES:
+            state, ts = advance(state)
+            done, count = np.asarray(ts.done)[0], count + 1
+            yield draw(state)
+        if count >= min(fewest_frames, _MOST_FRAMES):
+            return

@@ -1,0 +1,100 @@
+"""From `train`'s arguments to the envs and the description of a run."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.devices import largest_divisor
+from jaxenv.core.registry import make
+from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
+from jaxenv.core.vectorize import vectorize
+from jaxenv.training.config import PPOConfig
+from jaxenv.training.distributions import checked_action_space
+from jaxenv.training.spec import RunSpec
+from jaxenv.training.tuned import recipe_for
+
+_FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
+
+
+def prepare(
+    envs: str | VectorEnv,
+    config: PPOConfig | None,
+    *,
+    num_envs: int | None,
+    parameters: Mapping[str, Any] | None,
+    seed: int,
+    num_seeds: int,
+    earlier: RunSpec | None,
+) -> tuple[VectorEnv, RunSpec]:
+    """`earlier` is the run to resume, which supplies what the arguments leave out."""
+    if config is not None and not isinstance(config, PPOConfig):
+        raise TypeError(f"config must be a PPOConfig, such as PPOConfig(total_steps=100_000), but got {config!r}.")
+    env_id = envs if isinstance(envs, str) else None
+    if earlier is not None:
+        config = config or earlier.config
+    if isinstance(envs, str):
+        config = config or recipe_for(envs).config
+        parameters = _parameters(envs, parameters, earlier)
+        envs = _build_envs(envs, parameters, num_envs, config, earlier)
+    else:
+        check_vector_env(envs, "train's first argument, if not an env id,")
+        if num_envs is not None or parameters is not None:
+            raise ValueError("num_envs and parameters go with an env id. For a VectorEnv, set them where you build it.")
+    check_single_agent(envs, "PPO")
+    spec = RunSpec(
+        env_id=env_id,
+        parameters=dict(parameters or {}),
+        num_envs=envs.num_envs,
+        num_devices=1 if envs.mesh is None else envs.mesh.size,
+        seed=seed,
+        num_seeds=num_seeds,
+        config=config or PPOConfig(),
+        observation_space=envs.observation_space,
+        action_space=checked_action_space(envs.action_space),
+    )
+    _check_minibatches(spec)
+    return envs, spec
+
+
+def _parameters(env_id: str, given: Mapping[str, Any] | None, earlier: RunSpec | None) -> dict[str, Any]:
+    if earlier is not None and given is None:
+        return earlier.parameters
+    limit = recipe_for(env_id).max_episode_steps
+    return {**({} if limit is None else {"max_episode_steps": limit}), **(given or {})}
+
+
+def _build_envs(
+    env_id: str, parameters: Mapping[str, Any], num_envs: int | None, config: PPOConfig, earlier: RunSpec | None
+) -> VectorEnv:
+    env = make(env_id, **parameters)
+    if env != make(env_id, **parameters):
+        raise ValueError(
+            f"{env_id} comes out differently each time it is made, so the policy could not be scored on the task "
+            "that it learned. Fix what is random through its parameters, or pass a VectorEnv."
+        )
+    devices = jax.local_devices()
+    if earlier is not None:
+        num_envs, devices = num_envs or earlier.num_envs, devices[: earlier.num_devices]
+    if num_envs is None:
+        num_envs = recipe_for(env_id).num_envs
+        num_envs += -num_envs % min(len(devices), num_envs // _FEWEST_ENVS_A_DEVICE)
+    count = _device_count(checked_count("num_envs", num_envs), config, len(devices))
+    return vectorize(env, num_envs, devices=devices[:count] if count > 1 else None)
+
+
+def _device_count(num_envs: int, config: PPOConfig, available: int) -> int:
+    """The most devices over which both the instances and the minibatches divide."""
+    divides_both = math.gcd(num_envs, num_envs * config.num_steps // config.num_minibatches)
+    return largest_divisor(divides_both, min(available, num_envs // _FEWEST_ENVS_A_DEVICE))
+
+
+def _check_minibatches(spec: RunSpec) -> None:
+    rows = spec.steps_per_iteration // spec.num_devices
+    if rows % spec.config.num_minibatches:
+        raise ValueError(
+            f"Each device collects {rows} transitions an iteration, which do not divide into "
+            f"num_minibatches={spec.config.num_minibatches}. Make num_steps a multiple of num_minibatches."
+        )

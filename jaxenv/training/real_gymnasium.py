@@ -1,0 +1,59 @@
+"""Scoring a run's policies in Gymnasium itself."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.loops.evaluate import Evaluation
+from jaxenv.training.policy import TrainedPolicy
+from jaxenv.training.run import UNLIMITED_EPISODE_STEPS, Run
+from jaxenv.training.spec import RunSpec
+
+_MOST_ENVS_AT_ONCE = 100
+
+
+def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
+    """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters."""
+    seeds = np.random.SeedSequence(checked_count("seed", seed, minimum=0)).generate_state(
+        checked_count("num_episodes", num_episodes)
+    )
+    envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
+    groups = np.split(seeds, range(len(envs), num_episodes, len(envs)))
+    totals = np.stack([np.hstack([_play(envs, policy, group) for group in groups]) for policy in run.policies], axis=1)
+    for env in envs:
+        env.close()
+    return Evaluation(returns=totals[0], lengths=totals[1].astype(np.int32))
+
+
+def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
+    if spec.env_id not in gymnasium.registry:
+        name = spec.env_id or "an env built in Python"
+        raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
+    parameters = {name: value for name, value in spec.parameters.items() if name != "render_size"}
+    own_limit = parameters.pop("max_episode_steps", gymnasium.spec(spec.env_id).max_episode_steps)
+    limits = [own_limit, None if max_steps is None else checked_count("max_steps", max_steps)]
+    limit = min(filter(None, limits), default=UNLIMITED_EPISODE_STEPS)
+    try:
+        return gymnasium.make(spec.env_id, max_episode_steps=limit, **parameters)
+    except TypeError as error:
+        raise ValueError(
+            f"Gymnasium's {spec.env_id} does not take the run's parameters {parameters}, so it has no such task. "
+            "Score the run in jaxenv instead."
+        ) from error
+
+
+def _play(envs: list[gymnasium.Env[Any, Any]], policy: TrainedPolicy, seeds: np.ndarray) -> np.ndarray:
+    """One episode for each seed, side by side so that the policy sees a batch. Returns [returns, lengths]."""
+    observations = [env.reset(seed=int(seed))[0] for env, seed in zip(envs, seeds, strict=False)]
+    totals, running, key = np.zeros((2, len(seeds))), set(range(len(seeds))), jax.random.key(0)
+    while running:
+        actions = np.array(policy(key, jax.tree.map(lambda *rows: np.stack(rows), *observations)))
+        for i in sorted(running):
+            observations[i], reward, terminated, truncated, _ = envs[i].step(actions[i])
+            totals[:, i] += (float(reward), 1)
+            if terminated or truncated:
+                running.remove(i)
+    return totals

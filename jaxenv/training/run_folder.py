@@ -1,0 +1,110 @@
+"""The files of a run. docs/formats.md describes them."""
+
+import contextlib
+import csv
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from jaxenv.training import checkpoint
+from jaxenv.training.history import CSV_COLUMNS, History
+from jaxenv.training.spec import FORMAT_VERSION, RunSpec, differences, from_json, to_json
+
+_CHECKPOINTS_KEPT = 2  # The older one is there to fall back on.
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.json"
+        self.metrics = self.path / "metrics.csv"
+        self.checkpoints = self.path / "checkpoints"
+        self.learning_curve = self.path / "learning_curve.png"
+        self.animation = self.path / "policy.gif"
+        self._lock = self.path / ".lock"
+        self._draft = self.path / ".config.json.draft"
+
+    @contextlib.contextmanager
+    def writing(self, spec: RunSpec, resume: bool) -> Iterator[None]:
+        """Claim the folder for a new run, or for the rest of the same one."""
+        text = json.dumps(to_json(spec), indent=2) + "\n"
+        self._check_usable(spec, resume)  # Before the lock file is made in what may be someone else's folder.
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self._lock).acquire(blocking=False)
+        except filelock.Timeout:
+            raise FileExistsError(f"Another process is training in {self.path}. Let it finish, or stop it.") from None
+        with lock:
+            self._check_usable(spec, resume)
+            if not self.config.exists():
+                self._draft.write_text(text, encoding="utf-8")
+                self._draft.replace(self.config)
+            yield
+
+    def _check_usable(self, spec: RunSpec, resume: bool) -> None:
+        if self.path.is_file():
+            raise FileExistsError(f"{self.path} is a file. Choose another place for the run folder.")
+        if resume and self.config.exists():
+            if changed := list(differences(self.read_spec(), spec)):
+                raise ValueError(
+                    f"The run in {self.path} has {'; '.join(changed)}. Resume it with its own settings, "
+                    "or start a new run in another folder."
+                )
+        elif self.path.exists() and set(self.path.iterdir()) - {self._lock, self._draft}:
+            remedy = "Choose another folder" + (", or resume the run." if self.config.exists() else ".")
+            raise FileExistsError(f"{self.path} is not empty, and nothing in it will be overwritten. {remedy}")
+
+    def read_spec(self) -> RunSpec:
+        if not self.config.is_file():
+            raise FileNotFoundError(
+                f"{self.path} is not a run folder: it has no config.json. Give the one train wrote."
+            )
+        try:
+            stored = json.loads(self.config.read_bytes())
+            version = stored["format_version"]
+            if version == FORMAT_VERSION:
+                return from_json(stored)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise ValueError(f"{self.config} is damaged: {cause}. Mend it, or restore it from a copy.") from error
+        raise ValueError(
+            f"{self.path} has format version {version!r}, and this jaxenv reads version {FORMAT_VERSION}. "
+            "Upgrade jaxenv."
+        )
+
+    def write_metrics(self, history: History, first: int = 0) -> None:
+        """Write metrics.csv anew, or add the iterations from index `first` on."""
+        with self.metrics.open("a" if first else "w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerows(history.csv_rows(first) if first else [CSV_COLUMNS, *history.csv_rows()])
+
+    def save_checkpoint(self, iteration: int, arrays: checkpoint.Arrays) -> None:
+        if iteration in self._saved_iterations():
+            return
+        for unfinished in self.checkpoints.glob("*.orbax-checkpoint-tmp*"):
+            shutil.rmtree(unfinished)
+        checkpoint.write(self.checkpoints / str(iteration), arrays)
+        for old in self._saved_iterations()[:-_CHECKPOINTS_KEPT]:
+            # Renamed first, so that a kill cannot leave half of one under a checkpoint's name.
+            shutil.rmtree((self.checkpoints / str(old)).rename(self.checkpoints / f"{old}.orbax-checkpoint-tmp"))
+
+    def read_checkpoint(self) -> checkpoint.Arrays | None:
+        """The newest checkpoint, if there is one."""
+        saved = self._saved_iterations()
+        if not saved:
+            return None
+        newest = self.checkpoints / str(saved[-1])
+        try:
+            return checkpoint.read(newest)
+        except checkpoint.DamagedCheckpoint as error:
+            fallback = f"fall back on iteration {saved[-2]}" if len(saved) > 1 else "resume from the start"
+            raise ValueError(
+                f"The checkpoint {newest} is damaged: {error}. Restore it from a copy, or move it away to {fallback}."
+            ) from error
+
+    def _saved_iterations(self) -> list[int]:
+        return sorted(int(path.name) for path in self.checkpoints.glob("*") if path.name.isdecimal())

@@ -1,0 +1,144 @@
+"""All that defines a run, and its form in config.json."""
+
+import dataclasses
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from jaxenv.training.config import PPOConfig, as_dict
+
+FORMAT_VERSION = 1
+_MAX_SEED = 2**32 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSpec:
+    env_id: str | None  # None if the caller built the envs.
+    parameters: dict[str, Any]
+    num_envs: int
+    num_devices: int
+    seed: int
+    num_seeds: int
+    config: PPOConfig
+    observation_space: Space
+    action_space: Space
+
+    def __post_init__(self) -> None:
+        for name, minimum in (("num_envs", 1), ("num_devices", 1), ("seed", 0), ("num_seeds", 1)):
+            object.__setattr__(self, name, checked_count(name, getattr(self, name), minimum))
+        if self.seeds[-1] > _MAX_SEED:
+            raise ValueError(f"Seeds must be at most {_MAX_SEED}, but got {self.seeds[-1]}.")
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.num_seeds)
+
+    @property
+    def steps_per_iteration(self) -> int:
+        return self.num_envs * self.config.num_steps
+
+
+def to_json(spec: RunSpec) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "written_by": {"jaxenv": _version("jaxenv"), "jax": _version("jax")},
+        "env_id": spec.env_id,
+        "parameters": {name: _plain(name, value) for name, value in spec.parameters.items()},
+        "num_envs": spec.num_envs,
+        "num_devices": spec.num_devices,
+        "seed": spec.seed,
+        "num_seeds": spec.num_seeds,
+        "ppo": {name: _plain(name, value) for name, value in as_dict(spec.config).items()},
+        "observation_space": _space_to_json(spec.observation_space),
+        "action_space": _space_to_json(spec.action_space),
+    }
+
+
+def from_json(stored: dict[str, Any]) -> RunSpec:
+    return RunSpec(
+        env_id=stored["env_id"],
+        parameters=dict(stored["parameters"]),
+        num_envs=stored["num_envs"],
+        num_devices=stored["num_devices"],
+        seed=stored["seed"],
+        num_seeds=stored["num_seeds"],
+        config=PPOConfig(**stored["ppo"]),
+        observation_space=_space_from_json(stored["observation_space"]),
+        action_space=_space_from_json(stored["action_space"]),
+    )
+
+
+def differences(stored: RunSpec, wanted: RunSpec) -> Iterator[str]:
+    """The ways in which `wanted` is another run. It may use other devices."""
+    old, new = ({**each, **each["ppo"]} for each in (to_json(stored), to_json(wanted)))
+    for name in old:
+        if name not in ("ppo", "num_devices") and old[name] != new[name]:
+            yield f"{name}={old[name]!r}, not {new[name]!r}"
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # Run from a checkout.
+        return None
+
+
+def _plain(name: str, value: Any) -> Any:
+    """The value as JSON would give it back."""
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if hasattr(value, "dtype") and np.ndim(value) == 0:
+        return _plain(name, value.item())
+    if not isinstance(value, str | int | float | None):
+        raise TypeError(
+            f"A run folder cannot store {name}, which is a {type(value).__name__}. Use numbers, strings and lists, "
+            "or build the envs yourself and pass them in place of the id."
+        )
+    return value
+
+
+def _space_to_json(space: Space) -> dict[str, Any]:
+    match space:
+        case Box():
+            low, high = _bound_to_json(space.low), _bound_to_json(space.high)
+            return {"type": "Box", "low": low, "high": high, "shape": list(space.shape), "dtype": space.dtype.name}
+        case Discrete():
+            return {"type": "Discrete", "n": space.n, "start": space.start}
+        case MultiDiscrete():
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+        case MultiBinary():
+            return {"type": "MultiBinary", "shape": list(space.shape)}
+        case Dict():
+            return {"type": "Dict", "spaces": {name: _space_to_json(part) for name, part in space.items()}}
+        case Tuple():
+            return {"type": "Tuple", "spaces": [_space_to_json(part) for part in space]}
+    raise TypeError(f"A run folder cannot store the space {space!r}.")
+
+
+def _space_from_json(stored: dict[str, Any]) -> Space:
+    match stored["type"]:
+        case "Box":
+            low, high = np.array(stored["low"], float), np.array(stored["high"], float)
+            return Box(low, high, stored["shape"], np.dtype(stored["dtype"]))
+        case "Discrete":
+            return Discrete(stored["n"], stored["start"])
+        case "MultiDiscrete":
+            return MultiDiscrete(stored["nvec"], stored["start"])
+        case "MultiBinary":
+            return MultiBinary(stored["shape"])
+        case "Dict":
+            return Dict({name: _space_from_json(part) for name, part in stored["spaces"].items()})
+        case "Tuple":
+            return Tuple(map(_space_from_json, stored["spaces"]))
+    raise ValueError(f"No space has the type {stored['type']!r}.")
+
+
+def _bound_to_json(bound: np.ndarray) -> Any:
+    """One number if all are equal. JSON has no infinity, so that is a string."""
+    values = bound.astype(float)
+    values = values.flat[0] if np.all(values == values.flat[0]) else values
+    return np.where(np.isinf(values), np.asarray(values).astype(str), np.asarray(values).astype(object)).tolist()

@@ -1,0 +1,137 @@
+"""The loop around PPO's jitted iteration: seeds, progress and checkpoints."""
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv
+from jaxenv.training import ppo
+from jaxenv.training.checkpoint import Arrays, from_arrays, to_arrays
+from jaxenv.training.config import PPOConfig
+from jaxenv.training.history import METRICS, History
+from jaxenv.training.pictures import save_pictures
+from jaxenv.training.preparation import prepare
+from jaxenv.training.progress import showing_progress
+from jaxenv.training.run import Run, stored_history
+from jaxenv.training.run_folder import RunFolder
+from jaxenv.training.spec import RunSpec
+
+
+def train(
+    envs: str | VectorEnv,
+    config: PPOConfig | None = None,
+    *,
+    seed: int = 0,
+    num_seeds: int = 1,
+    num_envs: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    run_dir: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    checkpoint_seconds: float = 30.0,
+    progress: bool = True,
+) -> Run:
+    """Train a policy with PPO.
+
+    Args:
+        envs: An env id, which is vectorised over this process's devices, or a VectorEnv.
+        config: PPO's settings. The default is `tuned_config` for an id, and `PPOConfig()` for a VectorEnv.
+        seed: The first seed.
+        num_seeds: How many seeds, counting up from `seed`, are trained at once.
+        num_envs: With an id, the number of instances for each seed.
+        parameters: With an id, the keywords for `make`.
+        run_dir: A new or empty folder for the config, metrics, checkpoints and pictures. None writes nothing.
+        resume: Go on with the run in `run_dir`, if there is one. It ends as an unbroken run would have.
+        checkpoint_seconds: The time between checkpoints. One is also written at the end and on Ctrl-C.
+        progress: Whether to show progress on standard error.
+    """
+    if resume and run_dir is None:
+        raise ValueError("resume=True needs the run_dir to resume from.")
+    if not checkpoint_seconds >= 0:
+        raise ValueError(f"checkpoint_seconds must be zero or more, but got {checkpoint_seconds}.")
+    folder = None if run_dir is None else RunFolder(run_dir)
+    earlier = folder.read_spec() if folder and resume and folder.config.exists() else None
+    envs, spec = prepare(
+        envs, config, num_envs=num_envs, parameters=parameters, seed=seed, num_seeds=num_seeds, earlier=earlier
+    )
+    trainer = _Trainer(envs, spec, folder)  # Traces everything, so a faulty env leaves no folder behind.
+    with folder.writing(spec, resume) if folder else contextlib.nullcontext():
+        run = Run(spec, trainer.finish(checkpoint_seconds, progress), envs)
+        if folder:
+            save_pictures(folder, run, spec.env_id or "PPO")
+    return run
+
+
+class _Trainer:
+    """Holds the state of all seeds, stacked on a first axis."""
+
+    def __init__(self, envs: VectorEnv, spec: RunSpec, folder: RunFolder | None) -> None:
+        self.spec, self.folder = spec, folder
+        self.total = ppo.num_iterations(spec.config, spec.num_envs)
+        start = _over_seeds(spec, lambda seed: ppo.start(envs, spec.config, jax.random.key(seed)))
+        self.state = jax.jit(start)(np.array(spec.seeds, np.uint32))
+        self.lowered = jax.jit(_over_seeds(spec, functools.partial(ppo.iterate, envs, spec.config))).lower(self.state)
+        self.history = History(spec)
+
+    def finish(self, checkpoint_seconds: float, progress: bool) -> Arrays:
+        """Train to the end, from the newest checkpoint if there is one."""
+        if self.folder and (arrays := self.folder.read_checkpoint()):
+            self.state, self.history = from_arrays(arrays, self.state), stored_history(self.spec, arrays)
+        try:
+            with showing_progress(self.history, self.total, progress) as show:
+                self._loop(show, checkpoint_seconds)
+        except KeyboardInterrupt:
+            self._save()
+            raise
+        self._save()
+        return self._arrays()
+
+    def _loop(self, show: Callable[[], None], checkpoint_seconds: float) -> None:
+        if self.folder:
+            self.folder.write_metrics(self.history)
+        iterate = self.lowered.compile()
+        (placement,), _ = iterate.input_shardings
+        last_saved = time.monotonic()
+        origin = last_saved - self.history.seconds
+        while len(self.history) < self.total:
+            state, metrics = iterate(jax.device_put(self.state, placement))
+            metrics = jax.device_get(metrics)
+            _check_finite(metrics, len(self.history) + 1)
+            self.history.append({**metrics, "seconds": time.monotonic() - origin})
+            self.state = state
+            show()
+            if self.folder:
+                self.folder.write_metrics(self.history, first=len(self.history) - 1)
+            if time.monotonic() - last_saved >= checkpoint_seconds:
+                self._save()
+                last_saved = time.monotonic()
+
+    def _save(self) -> None:
+        if self.folder and (iteration := int(self.state.iteration[0])):
+            self.folder.save_checkpoint(iteration, self._arrays())
+
+    def _arrays(self) -> Arrays:
+        # Ctrl-C may have come after the history grew and before the state followed.
+        columns, count = self.history.columns(), int(self.state.iteration[0])
+        return to_arrays({**self.state._asdict(), "metrics": {name: columns[name][:count] for name in METRICS}})
+
+
+def _over_seeds(spec: RunSpec, function: Callable[[PyTree], PyTree]) -> Callable[[PyTree], PyTree]:
+    """`vmap`, except that one seed runs without it: that is faster, and an env need not support it."""
+    if spec.num_seeds > 1:
+        return jax.vmap(function)
+    return lambda stacked: jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], stacked)))
+
+
+def _check_finite(metrics: Mapping[str, Any], iteration: int) -> None:
+    if not np.isfinite([metrics["policy_loss"], metrics["value_loss"]]).all():
+        raise FloatingPointError(
+            f"The loss is not finite in iteration {iteration}. Look for NaN in the env with check_env, wrap it in "
+            "NonFiniteGuard, or lower the learning rate."
+        )
