@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import traceback
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv import core
 from jaxenv.checking.fault import EnvCheckError
 from jaxenv.core.env import Env, can_render
 from jaxenv.core.instance import checked_reset, checked_step
@@ -37,8 +39,8 @@ def explained(method: str) -> Iterator[None]:
         ) from error
     except jax.errors.KeyReuseError as error:
         raise EnvCheckError(
-            f"{method} has key reuse: it uses one key twice, so the draws are not independent. "
-            "Give each draw its own key from jax.random.split, and keep no used key in the state."
+            f"{method} has key reuse: it uses a key again {_place(error.__cause__ or error)}, so the draws are not "
+            "independent. Give each draw its own key from jax.random.split, and keep no used key in the state."
         ) from error
     except (dataclasses.FrozenInstanceError, jax.errors.UnexpectedTracerError) as error:
         raise EnvCheckError(
@@ -110,8 +112,8 @@ def _check_obs_types(env: Env, obs: PyTree) -> None:
 def _place(error: BaseException) -> str:
     """The innermost line of the traceback that is the author's."""
     frames = traceback.extract_tb(error.__traceback__)
-    libraries = (*jax.__path__, *np.__path__, "<string>")
-    frame = [frame for frame in frames if not frame.filename.startswith(libraries)][-1]
+    libraries = (*jax.__path__, *np.__path__, os.path.dirname(core.__file__), "<string>")
+    frame = ([frame for frame in frames if not frame.filename.startswith(libraries)] or frames)[-1]
     return f"at {frame.filename}:{frame.lineno}" + (f" (`{frame.line}`)" if frame.line else "")
 
 

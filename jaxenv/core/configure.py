@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from pathlib import Path
 
 import jax
@@ -24,9 +25,10 @@ def configure(*, cpu_devices: int | None = None, cache_dir: str | os.PathLike[st
     flags = os.environ.get("XLA_FLAGS", "")
     chosen_already = jax.config.values["jax_num_cpu_devices"] > 0 or "host_platform_device_count" in flags
     if cpu_devices is not None:
-        _set_cpu_devices(checked_count("cpu_devices", cpu_devices))
-    elif not chosen_already:
-        _set_cpu_devices(usable_cores())
+        if not _set_cpu_devices(checked_count("cpu_devices", cpu_devices)):
+            raise RuntimeError(_too_late(cpu_devices))
+    elif not chosen_already and not _set_cpu_devices(usable_cores()):
+        warnings.warn(_too_late(usable_cores()), RuntimeWarning, stacklevel=2)  # Only speed is lost.
     missing = [flag for flag in XLA_CPU_FLAGS if flag.partition("=")[0] not in flags]
     os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
     if cache_dir is not False:
@@ -43,16 +45,20 @@ def usable_cores() -> int:
         return cores
 
 
-def _set_cpu_devices(count: int) -> None:
+def _set_cpu_devices(count: int) -> bool:
+    """Whether JAX will have this many."""
     try:
         jax.config.update("jax_num_cpu_devices", count)
-    except RuntimeError:
-        if jax.local_device_count("cpu") != count:
-            raise RuntimeError(
-                f"jaxenv.configure() cannot make {count} CPU devices, because JAX has already started with "
-                f"{jax.local_device_count('cpu')}. Call it before any other JAX work; in a notebook, restart the "
-                "kernel first."
-            ) from None
+    except RuntimeError:  # It has started.
+        return jax.local_device_count("cpu") == count
+    return True
+
+
+def _too_late(count: int) -> str:
+    return (
+        f"jaxenv.configure() cannot make {count} CPU devices, because JAX has already started with "
+        f"{jax.local_device_count('cpu')}. Call it before any other JAX work; in a notebook, restart the kernel first."
+    )
 
 
 def _enable_cache(folder: Path | None) -> None:

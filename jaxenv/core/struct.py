@@ -50,7 +50,7 @@ class Struct:
         return dataclasses.replace(self, **changes)
 
     def _check_fields(self) -> None:
-        """Refuse bad values. Runs at construction, once the fields' types are checked."""
+        """Refuse bad values. Runs last in construction."""
 
     def _fields_forced_static(self) -> Iterable[str]:
         """Fields that are static whatever their type, unless they are declared otherwise."""
@@ -135,13 +135,13 @@ def _settle_fields(struct: Struct) -> None:
             "changes. Compute it from the fields in a property."
         )
     vars(struct).update({spec.name: _checked_value(struct, spec) for spec in specs})
-    struct._check_fields()
     forced = set(struct._fields_forced_static())
     names = frozenset(spec.name for spec in specs if _is_static(spec, getattr(struct, spec.name), spec.name in forced))
     for name in names:
         if is_traced(getattr(struct, name)):
             raise traced_static_error(struct, name)
     vars(struct)["_static_names"] = names
+    struct._check_fields()
 
 
 def is_traced(value: Any) -> bool:

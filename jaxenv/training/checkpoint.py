@@ -1,17 +1,24 @@
-"""Orbax checkpoints of named arrays, with a checksum."""
+"""Orbax checkpoints of named arrays, with checksums."""
 
 import hashlib
+import json
+import warnings
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from jaxenv.core.trees import PyTree
 
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)  # Orbax's annotations name a class that JAX 0.12 deprecates.
+    import orbax.checkpoint as ocp
+
 Arrays = dict[str, np.ndarray]
-_CHECKSUM = "sha256"
+DRAFT_SUFFIX = ".draft"
+_CHECKSUMS = "checksums.json"
+_ORBAX_RECEIPT = "commit_success.txt"  # Holds no data.
 
 
 class DamagedCheckpoint(ValueError):
@@ -42,29 +49,38 @@ def from_arrays(arrays: Arrays, template: PyTree) -> PyTree:
 
 
 def write(folder: Path, arrays: Arrays) -> None:
-    """Orbax writes beside `folder` and renames at the end, so a checkpoint is whole or absent."""
+    """Write beside `folder` and rename at the end, so that a checkpoint is whole or absent."""
+    draft = folder.resolve().with_suffix(DRAFT_SUFFIX)
     with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-        checkpointer.save(folder.resolve(), {**arrays, _CHECKSUM: _checksum(arrays)})
+        checkpointer.save(draft, arrays)
+    files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != _ORBAX_RECEIPT)
+    checksums = {path.relative_to(draft).as_posix(): _sha256(path) for path in files}
+    (draft / _CHECKSUMS).write_text(json.dumps(checksums, indent=2), encoding="utf-8")
+    draft.rename(folder)
 
 
 def read(folder: Path) -> Arrays:
+    _verify(folder)  # Orbax would miss some damage, and meets the rest with pages of tracebacks.
+    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+        return {name: np.asarray(value) for name, value in checkpointer.restore(folder.resolve()).items()}
+
+
+def _verify(folder: Path) -> None:
     try:
-        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
-            arrays = {name: np.asarray(value) for name, value in checkpointer.restore(folder.resolve()).items()}
-    except Exception as error:  # Orbax and TensorStore raise all kinds.
-        raise DamagedCheckpoint(f"Orbax cannot read it ({type(error).__name__})") from error
-    stored = arrays.pop(_CHECKSUM, np.zeros(0))
-    if not np.array_equal(stored, _checksum(arrays)):
-        raise DamagedCheckpoint("its contents do not match their checksum")
-    return arrays
+        checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        raise DamagedCheckpoint(f"{_CHECKSUMS} is missing or unreadable") from None
+    for name, checksum in checksums.items():
+        if not (folder / name).is_file():
+            raise DamagedCheckpoint(f"{name} is missing")
+        if _sha256(folder / name) != checksum:
+            raise DamagedCheckpoint(f"{name} has changed")
 
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
-def _checksum(arrays: Arrays) -> np.ndarray:
-    digest = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype.name} {array.shape}".encode() + array.tobytes())
-    return np.frombuffer(digest.digest(), np.uint8)
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -30,22 +30,22 @@ class RunFolder:
 
     @contextlib.contextmanager
     def writing(self, spec: RunSpec, resume: bool) -> Iterator[None]:
-        """Claim the folder for a new run, or for the rest of the same one."""
+        """Claim a folder that has passed `check_usable`."""
         text = json.dumps(to_json(spec), indent=2) + "\n"
-        self._check_usable(spec, resume)  # Before the lock file is made in what may be someone else's folder.
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self._lock).acquire(blocking=False)
         except filelock.Timeout:
             raise FileExistsError(f"Another process is training in {self.path}. Let it finish, or stop it.") from None
         with lock:
-            self._check_usable(spec, resume)
+            self.check_usable(spec, resume)  # Another process may have been quicker.
             if not self.config.exists():
                 self._draft.write_text(text, encoding="utf-8")
                 self._draft.replace(self.config)
             yield
 
-    def _check_usable(self, spec: RunSpec, resume: bool) -> None:
+    def check_usable(self, spec: RunSpec, resume: bool) -> None:
+        """Refuse a folder that holds anything but the same run, to be resumed."""
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file. Choose another place for the run folder.")
         if resume and self.config.exists():
@@ -85,12 +85,12 @@ class RunFolder:
     def save_checkpoint(self, iteration: int, arrays: checkpoint.Arrays) -> None:
         if iteration in self._saved_iterations():
             return
-        for unfinished in self.checkpoints.glob("*.orbax-checkpoint-tmp*"):
+        for unfinished in self.checkpoints.glob(f"*{checkpoint.DRAFT_SUFFIX}*"):
             shutil.rmtree(unfinished)
         checkpoint.write(self.checkpoints / str(iteration), arrays)
         for old in self._saved_iterations()[:-_CHECKPOINTS_KEPT]:
             # Renamed first, so that a kill cannot leave half of one under a checkpoint's name.
-            shutil.rmtree((self.checkpoints / str(old)).rename(self.checkpoints / f"{old}.orbax-checkpoint-tmp"))
+            shutil.rmtree((self.checkpoints / str(old)).rename(self.checkpoints / f"{old}{checkpoint.DRAFT_SUFFIX}"))
 
     def read_checkpoint(self) -> checkpoint.Arrays | None:
         """The newest checkpoint, if there is one."""

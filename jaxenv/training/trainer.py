@@ -60,6 +60,8 @@ def train(
     envs, spec = prepare(
         envs, config, num_envs=num_envs, parameters=parameters, seed=seed, num_seeds=num_seeds, earlier=earlier
     )
+    if folder:
+        folder.check_usable(spec, resume)
     trainer = _Trainer(envs, spec, folder)  # Traces everything, so a faulty env leaves no folder behind.
     with folder.writing(spec, resume) if folder else contextlib.nullcontext():
         run = Run(spec, trainer.finish(checkpoint_seconds, progress), envs)

@@ -14,18 +14,19 @@ class Recipe:
 
 
 _ONE_HOT = PPOConfig(normalize_observations=False, entropy_coef=0.01)
+_TABLE = _ONE_HOT.replace(hidden_sizes=(), learning_rate=0.05)  # On one-hot inputs, a linear layer is a table.
 
 _RECIPES = {
     "Acrobot-v1": Recipe(),
     "Blackjack-v1": Recipe(_ONE_HOT.replace(gamma=1.0), num_envs=256),
-    "CartPole-v1": Recipe(PPOConfig(total_steps=500_000)),
-    "CliffWalking-v1": Recipe(_ONE_HOT, max_episode_steps=200),
-    "FrozenLake-v1": Recipe(_ONE_HOT),
-    "FrozenLake8x8-v1": Recipe(_ONE_HOT),
-    "MountainCar-v0": Recipe(),
+    "CartPole-v1": Recipe(PPOConfig(total_steps=300_000)),
+    "CliffWalking-v1": Recipe(_ONE_HOT.replace(entropy_coef=0.05), max_episode_steps=200),
+    "FrozenLake-v1": Recipe(_TABLE.replace(total_steps=2_000_000), num_envs=256),
+    "FrozenLake8x8-v1": Recipe(_TABLE.replace(total_steps=2_000_000, gamma=0.995), num_envs=256),
+    "MountainCar-v0": Recipe(PPOConfig(total_steps=2_000_000, entropy_coef=0.01)),
     "MountainCarContinuous-v0": Recipe(),
     "Pendulum-v1": Recipe(),
-    "Taxi-v4": Recipe(_ONE_HOT),
+    "Taxi-v4": Recipe(_TABLE.replace(total_steps=1_500_000, gae_lambda=0.98)),
 }
 
 

@@ -1,0 +1,48 @@
+"""Steps a second beside gymnax, on one device each. Needs gymnax, which needs jax<0.12.
+
+Both sides run in the same loop, draw their random actions with the same function, and reset with fresh draws.
+With --plain, jaxenv.configure() is not called, so XLA has its default options.
+"""
+
+import statistics
+import sys
+
+import gymnax
+import jax
+from common import CLASSIC_CONTROL, NUM_ENVS, millions, print_heading, print_row, race
+
+import jaxenv
+from jaxenv.loops.throughput import Stopwatch, random_play
+
+
+def gymnax_play(env_id: str, action_space: jaxenv.spaces.Space) -> Stopwatch:
+    env, parameters = gymnax.make(env_id)
+
+    def step(key: jax.Array, state: object) -> tuple[object, object]:
+        action_key, step_key = jax.random.split(key)
+        keys, actions = jax.random.split(step_key, NUM_ENVS), action_space.sample(action_key, NUM_ENVS)
+        obs, state, reward, terminated, truncated, _ = jax.vmap(env.step, (0, 0, 0, None))(
+            keys, state, actions, parameters
+        )
+        return state, (obs, reward, terminated | truncated)
+
+    _, state = jax.vmap(env.reset, (0, None))(jax.random.split(jax.random.key(0), NUM_ENVS), parameters)
+    state, _ = step(jax.random.key(1), state)  # Its first step changes the state's weak types.
+    return Stopwatch(step, state, NUM_ENVS)
+
+
+def main() -> None:
+    if "--plain" not in sys.argv:
+        jaxenv.configure(cache_dir=False)
+    print_heading(["Env", "jaxenv", "gymnax", "Ratio"], ["gymnax"])
+    ratios = []
+    for env_id in CLASSIC_CONTROL:
+        envs = jaxenv.make_vec(env_id, NUM_ENVS)
+        rates = race({"ours": random_play(envs).rate, "theirs": gymnax_play(env_id, envs.action_space).rate})
+        ratios.append(rates["ours"] / rates["theirs"])
+        print_row(env_id, millions(rates["ours"]), millions(rates["theirs"]), f"{ratios[-1]:.1f}")
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f} times gymnax")
+
+
+if __name__ == "__main__":
+    main()

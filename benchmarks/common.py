@@ -1,0 +1,45 @@
+"""What the benchmarks share."""
+
+import os
+import platform
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+NUM_ENVS = 4096
+CLASSIC_CONTROL = ("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "Acrobot-v1")
+
+
+def print_heading(columns: Sequence[str], packages: Sequence[str] = ()) -> None:
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", *packages))
+    print(f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, {versions}\n")
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def millions(rate: float) -> str:
+    return f"{rate / 1e6:.3g}M"
+
+
+def race(contestants: Mapping[str, Callable[[float], float]], rounds: int = 15) -> dict[str, float]:
+    """Median rates over short turns, so that a noisy spell hits all alike. Each is called with a time to run for."""
+    turns = [{name: measure(0.2) for name, measure in contestants.items()} for _ in range(rounds)]
+    return {name: statistics.median(turn[name] for turn in turns) for name in contestants}
+
+
+def run_process(command: Sequence[str], **options: Any) -> tuple[str, float, float]:
+    """A whole process's last line of output, its wall seconds and its peak memory in MB (on Linux)."""
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{' '.join(command)} failed.")
+    return output.splitlines()[-1], time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6

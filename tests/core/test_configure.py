@@ -1,0 +1,67 @@
+from tests.helpers import python
+
+IMPORT = """
+import os, sys, jax
+settings, environment = dict(jax.config.values), dict(os.environ)
+import jaxenv
+assert not {"flax", "matplotlib", "optax", "orbax"} & set(sys.modules)
+assert {name: jax.config.values[name] for name in settings} == settings and os.environ == environment
+for env_id in jaxenv.env_ids():
+    jaxenv.make(env_id)
+jaxenv.training.train
+jaxenv.configure(cpu_devices=3)  # Fails if a back end has started.
+assert jax.device_count() == 3
+"""
+
+CONFIGURE = """
+import os, jax, jaxenv, pytest
+from jaxenv.core.configure import usable_cores
+os.environ["XLA_FLAGS"] = "--xla_cpu_prefer_vector_width=128"
+jaxenv.configure()
+assert jax.device_count() == usable_cores()
+flags = os.environ["XLA_FLAGS"]
+assert "width=128" in flags and "width=512" not in flags
+jaxenv.configure()
+assert os.environ["XLA_FLAGS"] == flags
+with pytest.raises(RuntimeError, match="before any other JAX work"):
+    jaxenv.configure(cpu_devices=usable_cores() + 1)
+"""
+
+TOO_LATE = """
+import jax, jaxenv, pytest, sys
+sys.modules["jaxenv.core.configure"].usable_cores = lambda: 8
+jax.devices()
+with pytest.warns(RuntimeWarning, match="restart the kernel"):
+    jaxenv.configure()
+"""
+
+ROLLOUT = """
+import jax, jaxenv
+jaxenv.configure()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+envs = jaxenv.make_vec("CartPole-v1", 8, randomize=lambda key: {"length": jax.random.uniform(key) + 0.1})
+events = []
+jax.monitoring.register_event_listener(lambda name, **_: events.append(name.rpartition("/")[2]))
+jax.jit(lambda key: jaxenv.rollout(envs, envs.reset(key)[0], lambda k, _: envs.action_space.sample(k, 8), key, 5))(
+    jax.random.key(0)
+)
+print(events.count("cache_hits"), events.count("cache_misses"))
+"""
+
+
+def test_importing_changes_nothing(tmp_path):
+    assert python(tmp_path, "-W", "error::DeprecationWarning", "-c", IMPORT).stderr == ""
+
+
+def test_configure_gives_a_device_a_core_and_keeps_the_users_flags(tmp_path):
+    assert python(tmp_path, "-c", CONFIGURE).returncode == 0
+
+
+def test_a_late_call_without_a_count_only_warns(tmp_path):
+    assert python(tmp_path, "-c", TOO_LATE).returncode == 0
+
+
+def test_a_second_process_finds_the_rollout_in_the_disk_cache(tmp_path):
+    first, second = (python(tmp_path, "-c", ROLLOUT).stdout.split() for _ in range(2))
+    assert first[0] == second[1] == "0"
+    assert first[1] == second[0] != "0"

@@ -1,0 +1,45 @@
+import pytest
+
+import jaxenv
+from jaxenv.core import registry
+from tests.helpers import Counter, Noisy
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+
+
+@pytest.mark.parametrize("entry_point", [Counter, "tests.helpers:Counter", lambda **options: Counter(**options)])
+def test_users_can_register(entry_point):
+    jaxenv.register("Counter-v0", entry_point, goal=2.0, max_episode_steps=9)
+    assert "Counter-v0" in jaxenv.env_ids()
+    assert jaxenv.make("Counter-v0") == Counter(2.0, max_episode_steps=9)
+    assert jaxenv.make("Counter-v0", goal=5.0).goal == 5.0
+    assert jaxenv.make_vec("Counter-v0", 2).max_episode_steps == 9
+
+
+def test_an_id_can_be_registered_again_only_by_its_owner():
+    jaxenv.register("Counter-v0", Counter)
+    jaxenv.register("Counter-v0", Counter, goal=2.0)
+    assert jaxenv.make("Counter-v0").goal == 2.0
+    with pytest.raises(ValueError, match="already means"):
+        jaxenv.register("CartPole-v1", Noisy)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "parameters", "message"),
+    [
+        ("cartpole", {}, "Did you mean 'CartPole-v1'"),
+        ("Taxi-v3", {}, "Did you mean 'Taxi-v4'"),
+        ("zzz", {}, "Choose from: Acrobot-v1"),
+        ("FrozenLake-v1", {"slippery": False}, "Did you mean 'is_slippery'"),
+        ("CartPole-v1", {"render_mode": "human"}, r"env.render\(state\)"),
+        ("tests.helpers:Countr", {}, "Did you mean 'Counter'"),
+        ("my_env.py:Maze", {}, "'my_env:Maze'"),
+        ("pathlib:Path", {}, "subclass of jaxenv.Env"),
+    ],
+)
+def test_mistakes_get_a_suggestion(env_id, parameters, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        jaxenv.make(env_id, **parameters)

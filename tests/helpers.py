@@ -1,0 +1,121 @@
+"""Small envs and functions that many tests use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxenv
+from jaxenv import spaces
+
+ROOT = Path(__file__).parent.parent
+BUILT_IN_IDS = jaxenv.env_ids()
+
+
+def key(seed=0):
+    return jax.random.key(seed)
+
+
+class Counter(jaxenv.Env):
+    """Observes its steps since reset, pays 1 a step, and terminates at `goal`."""
+
+    goal: float = 1000.0
+    max_episode_steps = 3
+
+    observation_space = spaces.Box(0, 1e6, shape=(1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, key):
+        return jnp.zeros(1, jnp.float32), jnp.zeros(1, jnp.float32)
+
+    def step(self, key, state, action):
+        count = state + 1
+        info = {"count": count[0], "cost": (count[0] == 1).astype(jnp.float32), "action": action}
+        return count, jaxenv.TimeStep(obs=count, reward=1.0, terminated=count[0] >= self.goal, info=info)
+
+
+class Noisy(jaxenv.Env):
+    """Starts and moves at random, and ends at random. Observes its position and `scale`."""
+
+    scale: float = 1.0
+    end_rate: float = 0.3
+
+    observation_space = spaces.Box(-np.inf, np.inf, shape=(2,))
+    action_space = spaces.Box(-1, 1, shape=(1,))
+
+    def reset(self, key):
+        position = self.scale * jax.random.uniform(key, minval=1, maxval=2)
+        return position, self.observe(position)
+
+    def step(self, key, state, action):
+        noise, end = jax.random.uniform(key, (2,))
+        position = state + action[0] + noise
+        return position, jaxenv.TimeStep(obs=self.observe(position), reward=position, terminated=end < self.end_rate)
+
+    def observe(self, position):
+        return jnp.stack([position, self.scale], dtype=jnp.float32)
+
+
+def counters(goals, **options):
+    """A Counter for each goal, with no time limit unless one is given."""
+    options = {"max_episode_steps": None, **options}
+    return jaxenv.vectorize(Counter(), len(goals), per_env={"goal": jnp.array(goals)}, **options)
+
+
+def idle(envs):
+    """All-zero actions."""
+    return jnp.zeros((envs.num_envs, *envs.action_space.shape), envs.action_space.dtype)
+
+
+def idle_policy(envs):
+    return lambda key, obs: idle(envs)
+
+
+def random_policy(envs):
+    return lambda key, obs: envs.action_space.sample(key, envs.num_envs)
+
+
+def scan(envs, state, num_steps, actions=None, mask=None):
+    """The state after these steps, and their TimeSteps stacked. `actions` is the same at every step."""
+    actions = idle(envs) if actions is None else actions
+    return jax.lax.scan(lambda state, _: envs.step(state, actions, mask), state, length=num_steps)
+
+
+def play(envs, num_steps, seed=0, actions=None):
+    return scan(envs, envs.reset(key(seed))[0], num_steps, actions)[1]
+
+
+def equal(actual, expected):
+    np.testing.assert_array_equal(actual, expected)
+
+
+def close(actual, expected, tolerance=1e-5):
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def types_of(tree):
+    return jax.tree.map(lambda x: (x.shape, x.dtype, jax.typeof(x).weak_type), tree)
+
+
+def child_environment(folder):
+    """For a process that runs the checkout's jaxenv as a user would, with its cache in `folder`."""
+    inherited = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+    return {**inherited, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(folder / "cache")}
+
+
+def python(folder, *arguments, check=True):
+    """Run Python in `folder`."""
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=folder,
+        env=child_environment(folder),
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result

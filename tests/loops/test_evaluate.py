@@ -1,0 +1,51 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxenv
+from tests.helpers import Counter, Noisy, close, counters, equal, idle_policy, key
+
+
+def score(envs, num_episodes, **options):
+    return jaxenv.evaluate(envs, idle_policy(envs), key(), num_episodes, **options)
+
+
+def test_short_episodes_are_not_favoured():
+    result = score(counters([2.0, 100.0]), 10)
+    assert result.lengths.mean() == result.returns.mean() == 51
+
+
+@pytest.mark.parametrize(("num_episodes", "lengths"), [(2, [1, 2]), (7, [1, 2, 3, 1, 2, 3, 1])])
+def test_exactly_the_episodes_asked_for(num_episodes, lengths):
+    equal(score(counters([1.0, 2.0, 3.0]), num_episodes).lengths, lengths)
+
+
+def test_max_steps_cuts_each_episode():
+    equal(score(counters([2.0, 5.0, np.inf]), 6, max_steps=5).returns, [2, 5, 5, 2, 5, 5])
+
+
+def test_an_endless_episode_is_an_error_and_no_hang():
+    envs = counters([2.0, np.inf])
+    with pytest.raises(RuntimeError, match="max_steps="):
+        score(envs, 2)
+    equal(jax.jit(lambda: score(envs, 2))().returns, [2, np.nan])
+
+
+def test_a_policy_with_memory_starts_each_episode_afresh():
+    class PaysAction(Counter):
+        def step(self, key, state, action):
+            state, ts = super().step(key, state, action)
+            return state, ts.replace(reward=action)
+
+    def only_first_step(key, carry, obs):
+        return jnp.zeros_like(carry), carry, None
+
+    for options in ({}, {"max_steps": 2}):
+        envs = jaxenv.vectorize(PaysAction(), 2)
+        equal(jaxenv.evaluate(envs, only_first_step, key(), 6, carry=jnp.ones(2, int), **options).returns, [1] * 6)
+
+
+def test_the_same_on_several_devices():
+    one, four = (score(jaxenv.vectorize(Noisy(), 8, devices=devices), 21) for devices in (None, jax.devices()))
+    close(one.returns, four.returns)

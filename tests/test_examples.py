@@ -1,0 +1,46 @@
+"""The examples, the notebooks and the manual's snippets run as they are written."""
+
+import json
+import re
+
+import pytest
+
+from tests.helpers import ROOT, python
+
+STRICT = ("-W", "error::DeprecationWarning")
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+
+
+def numbers_in_last_line(tmp_path, example):
+    last_line = python(tmp_path, ROOT / "examples" / example).stdout.splitlines()[-1]
+    return [float(number) for number in re.findall(r"-?\d+\.\d+", last_line)]
+
+
+def test_custom_env(tmp_path):
+    trained, random = numbers_in_last_line(tmp_path, "custom_env.py")
+    assert trained > 0 > random
+    assert (tmp_path / "reach.gif").exists()
+
+
+def test_dqn(tmp_path):
+    assert numbers_in_last_line(tmp_path, "dqn.py")[0] > 300
+
+
+def test_domain_randomization(tmp_path):
+    randomized, nominal = numbers_in_last_line(tmp_path, "domain_randomization.py")
+    assert randomized > nominal
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_snippets_run_in_order(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+    assert "Warning" not in python(tmp_path, *STRICT, "page.py").stderr
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+def test_a_notebooks_cells_run_in_order(notebook, tmp_path):
+    cells = [
+        "".join(cell["source"]) for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"
+    ]
+    (tmp_path / "cells.py").write_text("\n".join(cell for cell in cells if "%pip" not in cell))
+    assert "Warning" not in python(tmp_path, "cells.py").stderr

@@ -1,0 +1,31 @@
+import ast
+
+import pytest
+
+from tests.helpers import ROOT
+
+MAY_IMPORT = {
+    "core": set(),
+    "render": {"core"},
+    "envs": {"core", "render"},
+    "wrappers": {"core"},
+    "loops": {"core"},
+    "checking": {"core"},
+    "training": {"core", "loops", "render", "wrappers"},
+    "cli": {"checking", "core", "loops", "training"},
+}
+
+
+def imported_names(package):
+    for path in (ROOT / "jaxenv" / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((prefix + alias.name).split(".") for alias in node.names)
+
+
+@pytest.mark.parametrize("package", [path.parent.name for path in sorted(ROOT.glob("jaxenv/*/__init__.py"))])
+def test_imports_point_one_way(package):
+    names = list(imported_names(package))
+    assert {name[1] for name in names if name[0] == "jaxenv"} <= MAY_IMPORT[package] | {package}
+    assert package == "training" or not {"flax", "optax", "orbax"} & {name[0] for name in names}

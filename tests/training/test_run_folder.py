@@ -1,0 +1,153 @@
+import csv
+import json
+import shutil
+
+import chex
+import filelock
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxenv
+from jaxenv import spaces
+from jaxenv.training import PPOConfig, load, spec, train
+from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
+from tests.helpers import ROOT, Noisy, close, equal, key, play
+
+SHORT = PPOConfig(total_steps=3 * 16 * 8, num_steps=8, num_minibatches=2, hidden_sizes=(8,))
+OPTIONS = {"num_envs": 16, "num_seeds": 2, "parameters": {"max_episode_steps": 10}, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "a run"
+    return folder, train("Pendulum-v1", SHORT, run_dir=folder, checkpoint_seconds=0, **OPTIONS)
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "copy")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def metrics_without_time(folder):
+    with open(folder / "metrics.csv", newline="") as file:
+        return [{**row, "seconds": None} for row in csv.DictReader(file)]
+
+
+def test_what_a_run_folder_holds(finished):
+    folder, run = finished
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 1
+    rows = metrics_without_time(folder)
+    assert [(row["env_steps"], row["seed"]) for row in rows] == [(n, s) for n in ("128", "256", "384") for s in "01"]
+    assert rows[0]["mean_return"] == ""
+    close(float(rows[-1]["mean_return"]), run.metrics["mean_return"][-1, 1])
+    assert sorted(path.name for path in (folder / "checkpoints").iterdir()) == ["2", "3"]
+    with Image.open(folder / "policy.gif") as gif, Image.open(folder / "learning_curve.png") as curve:
+        assert gif.n_frames > 100
+        assert curve.format == "PNG"
+
+
+def test_a_loaded_policy_has_its_normaliser_and_acts_on_one_observation(finished):
+    folder, run = finished
+    loaded, obs = load(folder), jaxenv.make_vec("Pendulum-v1", 64).reset(key())[1]
+    chex.assert_trees_all_equal(loaded.policies, run.policies)
+    assert loaded.policy.normalizer.num_samples == 384
+    assert loaded.config == SHORT
+    close(loaded.policy(key(), obs[5]), run.policy(key(), obs)[5])
+    equal(loaded.evaluate(3).lengths, np.full((2, 3), 10))
+    equal(evaluate_in_gymnasium(loaded, 103, 0, None).lengths, np.full((2, 103), 10))
+
+
+def test_an_existing_run_is_never_overwritten(folder):
+    before = contents(folder)
+    with pytest.raises(FileExistsError, match="resume the run"):
+        train("Pendulum-v1", SHORT, run_dir=folder, **OPTIONS)
+    with pytest.raises(ValueError, match=r"gamma=0\.99, not 0\.9"):
+        train("Pendulum-v1", SHORT.replace(gamma=0.9), run_dir=folder, resume=True, **OPTIONS)
+    with pytest.raises(FileExistsError, match="not empty"):
+        train("Pendulum-v1", SHORT, run_dir=folder / "checkpoints", resume=True, **OPTIONS)
+    with filelock.FileLock(folder / ".lock"), pytest.raises(FileExistsError, match="Another process"):
+        train("Pendulum-v1", SHORT, run_dir=folder, resume=True, **OPTIONS)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("lost", ["3", "*"], ids=["from a checkpoint", "before the first checkpoint"])
+def test_resuming_gives_the_unbroken_result(finished, folder, lost):
+    for path in list(folder.glob(f"checkpoints/{lost}")):
+        path.rename(path.with_suffix(".draft"))  # As a kill in mid-write leaves it.
+    (folder / "metrics.csv").write_text("half a li")
+    resumed = train("Pendulum-v1", run_dir=folder, resume=True, num_seeds=2, progress=False)
+    chex.assert_trees_all_equal(resumed.policies, finished[1].policies)
+    assert metrics_without_time(folder) == metrics_without_time(finished[0])
+    assert not list(folder.glob("checkpoints/*draft*"))
+
+
+def test_damage_to_any_file_of_a_checkpoint_is_a_clear_error(folder):
+    for path, original in contents(folder / "checkpoints" / "3").items():
+        if path.name == "commit_success.txt":  # Holds no data.
+            path.unlink()
+            continue
+        middle = len(original) // 2
+        for damaged in (None, original[:middle], original[:middle] + b"\xff\x00" + original[middle + 2 :]):
+            path.unlink() if damaged is None else path.write_bytes(damaged)
+            with pytest.raises(ValueError, match=f"is damaged: .*{path.name}.*fall back on iteration 2"):
+                load(folder)
+        path.write_bytes(original)
+    assert len(load(folder).metrics["entropy"]) == 3
+    (folder / "checkpoints" / "3").rename(folder / "moved away")
+    assert len(load(folder).metrics["entropy"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[:40], "config.json is damaged"),
+        (lambda text: "[]", "config.json is damaged"),
+        (lambda text: text.replace('"seed"', '"sed"'), "'seed' is missing"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade jaxenv"),
+        (lambda text: text.replace('"num_seeds": 2', '"num_seeds": 3'), "does not fit"),
+    ],
+)
+def test_a_bad_config_is_a_clear_error(folder, edit, message):
+    (folder / "config.json").write_text(edit((folder / "config.json").read_text()))
+    with pytest.raises(ValueError, match=message):
+        load(folder)
+
+
+def test_a_config_saved_again_on_windows_opens(folder):
+    text = (folder / "config.json").read_text()
+    (folder / "config.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load(folder).config == SHORT
+
+
+def test_every_space_survives_strict_json():
+    parts = [spaces.Box([-np.inf, 0.1], np.inf), spaces.Box(0, 255, (2, 2), np.uint8), spaces.Box(0, 1, (), bool)]
+    parts += [spaces.Discrete(3, 1), spaces.MultiDiscrete([2, 3], 1), spaces.MultiBinary(2)]
+    space = spaces.Dict(all=spaces.Tuple(parts))
+    assert spec._space_from_json(json.loads(json.dumps(spec._space_to_json(space), allow_nan=False))) == space
+
+
+def test_a_run_on_the_users_own_envs_keeps_their_wrappers_statistics(tmp_path):
+    envs = jaxenv.wrappers.NormalizeObservation(jaxenv.vectorize(Noisy(), 64))
+    run = train(envs, SHORT, run_dir=tmp_path, progress=False)
+    single = load(tmp_path, envs).frozen_envs(onto=jaxenv.vectorize(Noisy(), 1))
+    close(play(single, 5).obs[:, 0], play(run.frozen_envs(), 5).obs[:, 0])
+    assert not (tmp_path / "policy.gif").exists()  # Noisy has no render.
+    with pytest.raises(ValueError, match=r"load\(run_dir, envs\)"):
+        load(tmp_path).evaluate()
+
+
+def test_a_stored_format_1_run_opens_and_resumes(tmp_path):
+    """The folder holds CartPole, stopped by Ctrl-C. It must never be written anew."""
+    folder = shutil.copytree(ROOT / "tests/training/format_1", tmp_path / "run")
+    stopped = load(folder)
+    assert stopped.evaluate(20).returns.mean() > 200
+    resumed = train("CartPole-v1", run_dir=folder, resume=True, progress=False)
+    count = len(stopped.metrics["entropy"])
+    assert len(resumed.metrics["entropy"]) > count
+    equal(resumed.metrics["entropy"][:count], stopped.metrics["entropy"])
+    assert resumed.evaluate(20).returns.mean() > 400

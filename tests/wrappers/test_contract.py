@@ -1,0 +1,108 @@
+"""What must hold for every wrapper."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv import wrappers
+from tests.helpers import close, equal, key, random_policy, types_of
+
+WRAPPERS = {
+    "ActionRepeat": lambda envs: wrappers.ActionRepeat(envs, 2),
+    "CheckActions": wrappers.CheckActions,
+    "ClipAction": wrappers.ClipAction,
+    "FlattenObservation": wrappers.FlattenObservation,
+    "FrameStack": lambda envs: wrappers.FrameStack(envs, 2),
+    "NonFiniteGuard": wrappers.NonFiniteGuard,
+    "NormalizeObservation": wrappers.NormalizeObservation,
+    "NormalizeReward": wrappers.NormalizeReward,
+    "PixelObservation": lambda envs: wrappers.PixelObservation(envs, (12, 16)),
+    "RescaleAction": lambda envs: wrappers.RescaleAction(envs, 0, 1),
+    "StickyAction": wrappers.StickyAction,
+    "TransformObservation": lambda envs: wrappers.TransformObservation(envs, lambda obs: {"twice": 2 * obs}),
+    "TransformReward": lambda envs: wrappers.TransformReward(envs, lambda reward: reward + 1),
+}
+MASK = np.array([True, False, True, False])
+
+
+def pendulums(num_envs=4, **options):
+    return jaxenv.make_vec("Pendulum-v1", num_envs, max_episode_steps=5, **options)
+
+
+def in_every_wrapper(envs):
+    order = ["CheckActions", "RescaleAction", "ClipAction", "StickyAction", "NonFiniteGuard", "NormalizeReward"]
+    order += ["ActionRepeat", "TransformReward", "PixelObservation", "FrameStack", "NormalizeObservation"]
+    for name in [*order, "TransformObservation", "FlattenObservation"]:
+        envs = WRAPPERS[name](envs)
+    return envs
+
+
+def rows(tree, mask):
+    return jax.tree.map(lambda x: np.asarray(x)[mask], tree)
+
+
+each_wrapper = pytest.mark.parametrize("wrap", [*WRAPPERS.values(), in_every_wrapper], ids=[*WRAPPERS, "all"])
+
+
+def test_none_is_missing():
+    assert list(WRAPPERS) == wrappers.__all__
+
+
+@each_wrapper
+def test_types_hold_and_match_the_space(wrap, x64):
+    envs = wrap(pendulums())
+    state, obs = jax.eval_shape(envs.reset, key())
+    stepped, ts = jax.eval_shape(envs.step, state, envs.action_space.sample(key(), 4))
+    restarted, new_obs = jax.eval_shape(envs.reset_where, state, MASK, key())
+    assert types_of(state) == types_of(stepped) == types_of(restarted)
+    expected = types_of(jax.eval_shape(lambda: envs.observation_space.sample(key(), 4)))
+    assert types_of(obs) == types_of(ts.obs) == types_of(ts.final_obs) == types_of(new_obs) == expected
+    assert ts.reward.dtype == ts.episode_return.dtype == jnp.zeros(()).dtype
+
+
+@each_wrapper
+def test_masks_resets_and_observations(wrap):
+    envs = wrap(pendulums())
+    step, actions = jax.jit(type(envs).step), envs.action_space.sample(key(), 4)
+    state, _ = jax.jit(envs.reset)(key())
+    paused = envs.instance(state, 1)[1]
+    for _ in range(6):
+        state, ts = step(envs, state, actions, MASK)
+        chex.assert_trees_all_close(ts.obs, jax.jit(type(envs).observe)(envs, state), atol=1e-4)
+        chex.assert_trees_all_equal(rows(ts.final_obs, ~ts.done), rows(ts.obs, ~ts.done))
+        assert jax.vmap(envs.observation_space.contains)(ts.final_obs).all()
+        equal(ts.active, MASK)
+        left_out = rows((ts.reward, ts.done, ts.info, ts.episode_return, ts.episode_length), ~MASK)
+        assert not any(part.any() for part in jax.tree.leaves(left_out))
+    chex.assert_trees_all_equal(envs.instance(state, 1)[1], paused)
+
+    state, _ = jax.jit(envs.reset_where)(state, MASK, key(1))
+    fresh = pendulums().instance(pendulums().reset(key(1))[0], 0)[1]
+    chex.assert_trees_all_close(envs.instance(state, 0)[1], fresh, atol=1e-6)
+    chex.assert_trees_all_equal(envs.instance(state, 1)[1], paused)
+
+
+@each_wrapper
+def test_refuses_bad_input_and_forwards_no_unknown_attributes(wrap):
+    envs = wrap(pendulums())
+    state, _ = jax.eval_shape(envs.reset, key())
+    assert not hasattr(envs, "per_env")
+    with pytest.raises(ValueError, match=r"shape \(4, 1\)"):
+        envs.step(state, jnp.zeros(4))
+    with pytest.raises(TypeError, match="its own reset"):
+        envs.step(pendulums().reset(key())[0], jnp.zeros((4, 1)))
+    with pytest.raises(TypeError, match="must be a VectorEnv"):
+        wrap(jaxenv.make("Pendulum-v1"))
+
+
+def test_all_together_on_several_devices_and_under_vmap():
+    def collect(seed, devices=None):
+        envs = in_every_wrapper(pendulums(devices=devices))
+        return jaxenv.rollout(envs, envs.reset(key(seed))[0], random_policy(envs), key(), 6)[1].reward
+
+    expected = jax.jit(collect)(1)
+    close(jax.jit(lambda: collect(1, jax.devices()[:2]))(), expected, 1e-4)
+    close(jax.jit(jax.vmap(collect))(jnp.arange(2))[1], expected, 1e-4)

@@ -1,0 +1,26 @@
+import chex
+import jax
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv.wrappers import NonFiniteGuard
+from tests.helpers import equal, idle, key, scan
+
+
+@pytest.mark.parametrize("limit", [3, 9], ids=["on the last step", "mid-episode"])
+def test_a_bad_instance_is_flagged_and_reset_once(limit):
+    bare = jaxenv.make_vec("Pendulum-v1", 1024, max_episode_steps=limit)
+    envs, step = NonFiniteGuard(bare), jax.jit(NonFiniteGuard.step)
+    state, before = scan(envs, envs.reset(key())[0], 2)
+    _, clean = step(envs, state, idle(envs))
+    after, ts = step(envs, state, idle(envs).at[7].set(np.nan))
+
+    chex.assert_tree_all_finite(ts)
+    equal(np.flatnonzero(ts.info["non_finite"]), [7])
+    assert (ts.truncated[7], ts.terminated[7], ts.reward[7]) == (True, False, 0)
+    equal(ts.final_obs[7], before.obs[-1, 7])
+    equal(ts.episode_return[7], before.episode_return[-1, 7])
+    equal(ts.obs[7], bare.reset_where(bare.reset(key())[0], np.ones(1024, bool))[1][7])  # Its second episode.
+    chex.assert_trees_all_equal(*jax.tree.map(lambda x: np.delete(x, 7, axis=0), (ts, clean)))
+    assert step(envs, after, idle(envs))[1].episode_length[7] == 1

@@ -1,0 +1,83 @@
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv import spaces
+from jaxenv.wrappers import ActionRepeat, FlattenObservation, FrameStack, PixelObservation, TransformObservation
+from tests.helpers import Counter, counters, equal, key, play, scan
+
+
+class Fading(Counter):
+    def render(self, state):
+        return jnp.full((8, 8, 3), 10 * state[0], jnp.uint8)
+
+
+def test_a_stack_holds_nothing_from_the_old_episode():
+    ts = play(FrameStack(counters([3.0, 9.0]), 4), 4)
+    equal(ts.final_obs[2, :, :, 0], [[0, 1, 2, 3], [0, 1, 2, 3]])
+    equal(ts.obs[2, :, :, 0], [[0, 0, 0, 0], [0, 1, 2, 3]])
+    equal(ts.obs[3, :, :, 0], [[0, 0, 0, 1], [1, 2, 3, 4]])
+
+
+def test_reset_where_clears_only_those_stacks():
+    envs = FrameStack(counters([9.0, 9.0]), 2)
+    state, _ = scan(envs, envs.reset(key())[0], 2)
+    equal(envs.reset_where(state, np.array([True, False]))[1][..., 0], [[0, 0], [1, 2]])
+
+
+def test_stacked_discrete_observations_stay_discrete():
+    envs = FrameStack(jaxenv.make_vec("Blackjack-v1", 2), 3)
+    assert envs.observation_space == spaces.Tuple(spaces.MultiDiscrete([n] * 3) for n in (32, 11, 2))
+    assert jax.vmap(envs.observation_space.contains)(envs.reset(key())[1]).all()
+
+
+def test_flattening_agrees_with_gymnasium():
+    parts = [spaces.Discrete(3, start=1), spaces.MultiDiscrete([[2, 3]]), spaces.MultiBinary(2)]
+    space = spaces.Dict(b=spaces.Box(-1, 1, (2, 2)), a=spaces.Tuple(parts))
+    member = space.sample(key())
+    envs = FlattenObservation(TransformObservation(counters([9.0]), lambda _: member, space))
+    theirs = spaces.to_gymnasium(space)
+    equal(envs.reset(key())[1][0], gymnasium.spaces.flatten(theirs, jax.device_get(member)))
+    assert envs.observation_space == spaces.from_gymnasium(gymnasium.spaces.flatten_space(theirs))
+
+
+def test_a_transform_sees_one_observation_and_the_final_one_too():
+    envs = TransformObservation(counters([2.0]), lambda obs: 10 * obs[0])
+    assert envs.observation_space == spaces.Box(-np.inf, np.inf, ())
+    ts = play(envs, 2)
+    equal(ts.obs[:, 0], [10, 0])
+    equal(ts.final_obs[:, 0], [10, 20])
+
+
+def test_a_transform_must_fit_the_space_it_is_given():
+    with pytest.raises(ValueError, match=r"new observation must have shape \(2,\)"):
+        TransformObservation(counters([2.0]), lambda obs: obs, spaces.Box(0, 1, (2,))).reset(key())
+
+
+def test_the_final_picture_shows_the_last_state():
+    envs = PixelObservation(jaxenv.vectorize(Fading(), 2, per_env={"goal": [2.0, 9.0]}), (4, 6), grayscale=True)
+    assert envs.observation_space == spaces.Box(0, 255, (4, 6), np.uint8)
+    ts = play(envs, 3)
+    equal(ts.obs[:, :, 0, 0].T, [[10, 0, 10], [10, 20, 0]])
+    equal(ts.final_obs[:, :, 0, 0].T, [[10, 20, 10], [10, 20, 30]])
+
+
+def test_pixels_outside_action_repeat_show_the_last_step_taken():
+    ts = play(PixelObservation(ActionRepeat(jaxenv.vectorize(Fading(), 1), 5)), 1)
+    equal(ts.final_obs, np.full((1, 1, 8, 8, 3), 30))
+    assert not ts.obs.any()
+
+
+def test_pixels_of_a_built_in_env_are_its_rendering():
+    envs = PixelObservation(jaxenv.make_vec("Pendulum-v1", 2), (24, 32))
+    state, obs = envs.reset(key())
+    env, env_state = envs.instance(state, 1)
+    assert np.abs(jax.jit(env.replace(render_size=(24, 32)).render)(env_state) - obs[1].astype(int)).max() <= 1
+
+
+def test_pixels_need_a_renderer():
+    with pytest.raises(NotImplementedError, match="render"):
+        PixelObservation(counters([2.0]))
