@@ -7,7 +7,6 @@ With --plain, jaxenv.configure() is not called, so XLA has its default options.
 import statistics
 import sys
 
-import gymnax
 import jax
 from common import CLASSIC_CONTROL, NUM_ENVS, millions, print_heading, print_row, race
 
@@ -16,6 +15,8 @@ from jaxenv.loops.throughput import Stopwatch, random_play
 
 
 def gymnax_play(env_id: str, action_space: jaxenv.spaces.Space) -> Stopwatch:
+    import gymnax  # Starts JAX, so it must follow configure().
+
     env, parameters = gymnax.make(env_id)
 
     def step(key: jax.Array, state: object) -> tuple[object, object]:

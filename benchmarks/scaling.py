@@ -15,7 +15,7 @@ from jaxenv.loops.throughput import random_play
 def measure(num_envs: int) -> None:
     jaxenv.configure(cache_dir=False)
     stopwatch = random_play(jaxenv.make_vec("CartPole-v1", num_envs))
-    rate = statistics.median(stopwatch.rate(0.5) for _ in range(3))
+    rate = statistics.median(stopwatch.rate(max(0.5, num_envs / 1e6)) for _ in range(3))  # Dozens of steps at least.
     sizes = stopwatch.program.memory_analysis()
     program_bytes = sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
     print(1e9 / rate, program_bytes / num_envs, stopwatch.compile_seconds)
@@ -23,7 +23,7 @@ def measure(num_envs: int) -> None:
 
 def main() -> None:
     print_heading(["Instances", "ns an instance step", "Buffer bytes an instance", "Process peak, MB", "Compile, s"])
-    for num_envs in (4096, 16_384, 65_536, 262_144, 1_048_576):
+    for num_envs in (4096, 16_384, 65_536, 262_144, 1_048_576, 4_194_304):
         runs = [run_process([sys.executable, __file__, str(num_envs)]) for _ in range(3)]
         columns = zip(*([*map(float, line.split()), peak] for line, _, peak in runs), strict=True)
         nanoseconds, size, compile_seconds, peak = map(statistics.median, columns)

@@ -7,17 +7,28 @@ import math
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax.typing import DTypeLike
 
+from jaxenv.core import random
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
 from jaxenv.training.distributions import Categorical, Gaussian, categorical, is_continuous, num_outputs
+
+
+def _random_kernel(gain: float, key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
+    """Entries as large as those of an orthogonal matrix times `gain`.
+
+    A true one needs LAPACK, whose batched calls can deadlock when every CPU device makes one at once.
+    """
+    bound = gain * math.sqrt(3 / max(shape))
+    return random.uniform(key, shape, -bound, bound).astype(dtype)
 
 
 class MLP(nnx.Module):
     def __init__(self, sizes: tuple[int, ...], output_gain: float, rngs: nnx.Rngs) -> None:
         gains = [math.sqrt(2)] * (len(sizes) - 2) + [output_gain]
         self.layers = nnx.List(
-            nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.orthogonal(gain), rngs=rngs)
+            nnx.Linear(inputs, outputs, kernel_init=functools.partial(_random_kernel, gain), rngs=rngs)
             for (inputs, outputs), gain in zip(itertools.pairwise(sizes), gains, strict=True)
         )
 
