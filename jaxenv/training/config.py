@@ -24,7 +24,7 @@ class PPOConfig(Struct):
     gamma: float = _setting(0.99, "the discount")
     gae_lambda: float = _setting(0.95, "the advantage estimate's lambda")
     clip_range: float = _setting(0.2, "how far an action's probability ratio may leave 1")
-    entropy_coef: float = _setting(0.0, "the weight of the entropy bonus")
+    entropy_coef: float = _setting(0.01, "the weight of the entropy bonus")
     value_coef: float = _setting(0.5, "the weight of the value loss")
     max_grad_norm: float = _setting(0.5, "gradients are scaled down to this norm")
     hidden_sizes: tuple[int, ...] = _setting((64, 64), "the tanh layers of the actor, and of the critic")

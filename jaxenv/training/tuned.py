@@ -13,20 +13,20 @@ class Recipe:
     max_episode_steps: int | None = None  # For a task with no limit, in which a poor policy would never finish.
 
 
-_ONE_HOT = PPOConfig(normalize_observations=False, entropy_coef=0.01)
+_ONE_HOT = PPOConfig(normalize_observations=False)
 _TABLE = _ONE_HOT.replace(hidden_sizes=(), learning_rate=0.05)  # On one-hot inputs, a linear layer is a table.
 
 _RECIPES = {
     "Acrobot-v1": Recipe(),
     "Blackjack-v1": Recipe(_ONE_HOT.replace(gamma=1.0), num_envs=256),
-    "CartPole-v1": Recipe(PPOConfig(total_steps=300_000)),
+    "CartPole-v1": Recipe(PPOConfig(total_steps=500_000, num_steps=128, gamma=0.995, gae_lambda=0.98)),
     "CliffWalking-v1": Recipe(_ONE_HOT.replace(entropy_coef=0.05), max_episode_steps=200),
     "FrozenLake-v1": Recipe(_TABLE.replace(total_steps=2_000_000), num_envs=256),
     "FrozenLake8x8-v1": Recipe(_TABLE.replace(total_steps=2_000_000, gamma=0.995), num_envs=256),
-    "MountainCar-v0": Recipe(PPOConfig(total_steps=2_000_000, entropy_coef=0.01)),
+    "MountainCar-v0": Recipe(PPOConfig(total_steps=2_000_000)),
     "MountainCarContinuous-v0": Recipe(),
-    "Pendulum-v1": Recipe(),
-    "Taxi-v4": Recipe(_TABLE.replace(total_steps=1_500_000, gae_lambda=0.98)),
+    "Pendulum-v1": Recipe(PPOConfig(total_steps=1_500_000, gamma=0.98), num_envs=128),
+    "Taxi-v4": Recipe(_TABLE.replace(total_steps=2_000_000, entropy_coef=0.03, learning_rate=0.1), num_envs=256),
 }
 
 
