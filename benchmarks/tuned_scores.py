@@ -14,9 +14,9 @@ NUM_SEEDS = 5
 
 
 def summary(result: jaxenv.Evaluation) -> str:
-    """The mean and its standard error. All seeds play the same episodes, so those are the independent samples."""
-    by_episode = np.asarray(result.returns, float).mean(axis=0)
-    return f"{by_episode.mean():.4g} ± {by_episode.std(ddof=1) / np.sqrt(by_episode.size):.2g}"
+    """The mean over all seeds' episodes, and its standard error."""
+    returns = np.asarray(result.returns, float)
+    return f"{returns.mean():.4g} ± {returns.std(ddof=1) / np.sqrt(returns.size):.2g}"
 
 
 def main() -> None:

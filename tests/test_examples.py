@@ -42,5 +42,7 @@ def test_a_notebooks_cells_run_in_order(notebook, tmp_path):
     cells = [
         "".join(cell["source"]) for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"
     ]
-    (tmp_path / "cells.py").write_text("\n".join(cell for cell in cells if "%pip" not in cell and "IPython" not in cell))
+    (tmp_path / "cells.py").write_text(
+        "\n".join(cell for cell in cells if "%pip" not in cell and "IPython" not in cell)
+    )
     assert "Warning" not in python(tmp_path, "cells.py").stderr

@@ -55,6 +55,7 @@ def random_bits(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 
 @jax.custom_jvp
+@jax.jit
 def sin_cos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The sine and cosine of an angle of at most 100,000 radians in size."""
     if jnp.result_type(angle) != jnp.float32:
@@ -104,6 +105,7 @@ def _any_in_batch_vmap(axis_size: int, in_batched: list[bool], flags: jax.Array)
     return any_in_batch(flags), False
 
 
+@jax.jit  # Or each call from plain Python would compile the branches.
 def materialize(tree: T) -> T:
     """Compute these arrays once and store them. On a CPU, XLA would compute them again for each of their users."""
     result: T = jax.lax.platform_dependent(tree, cpu=_fusion_barrier, default=lambda tree: tree)

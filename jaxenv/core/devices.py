@@ -35,6 +35,11 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
     """Call `function(shared, batch)` on each device with its part of the batch, and join the results."""
     if mesh is None:
         return function(shared, batch)
+    if jax.sharding.get_abstract_mesh().explicit_axes:
+        raise ValueError(
+            "Envs with devices= cannot run under jax.set_mesh with explicit axes. Call them outside it, or make the "
+            "mesh with axis_types of jax.sharding.AxisType.Auto."
+        )
     split = jax.P(mesh.axis_names)
     # With check_vma, an author's own scan or cond would have to declare which values differ between devices.
     return jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)(

@@ -17,15 +17,17 @@ _MOST_ENVS_AT_ONCE = 100
 
 def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
     """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters."""
-    seeds = np.random.SeedSequence(checked_count("seed", seed, minimum=0)).generate_state(
-        checked_count("num_episodes", num_episodes)
-    )
+    num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
     envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
-    groups = np.split(seeds, range(len(envs), num_episodes, len(envs)))
-    totals = np.stack([np.hstack([_play(envs, policy, group) for group in groups]) for policy in run.policies], axis=1)
+
+    def score(policy: TrainedPolicy, training_seed: int) -> np.ndarray:
+        seeds = np.random.SeedSequence([seed, training_seed]).generate_state(num_episodes)
+        return np.hstack([_play(envs, policy, seeds[i : i + len(envs)]) for i in range(0, num_episodes, len(envs))])
+
+    returns, lengths = np.stack(list(map(score, run.policies, run.seeds)), axis=1)
     for env in envs:
         env.close()
-    return Evaluation(returns=totals[0], lengths=totals[1].astype(np.int32))
+    return Evaluation(returns=returns, lengths=lengths.astype(np.int32))
 
 
 def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:

@@ -49,15 +49,18 @@ class Run:
     def evaluate(self, num_episodes: int = 100, *, seed: int = 0, max_steps: int | None = None) -> Evaluation:
         """Score each seed's policy, with its most likely actions. The results have shape [seeds, episodes].
 
-        `seed` decides the episodes. An env with no time limit is cut at `max_steps`, or else at 10,000 steps.
+        `seed` decides the episodes, and each policy plays its own. An env with no time limit is cut at `max_steps`,
+        or else at 10,000 steps.
         """
         num_episodes = checked_count("num_episodes", num_episodes)
         key = jax.random.key(checked_count("seed", seed, minimum=0))
         all_envs = [envs_for(self, index, min(num_episodes, _MOST_EVALUATION_ENVS)) for index in range(len(self.seeds))]
         if max_steps is None and all_envs[0].max_episode_steps is None:
             max_steps = UNLIMITED_EPISODE_STEPS
-        score = jax.jit(lambda envs, policy: evaluate(envs, policy, key, num_episodes, max_steps=max_steps))
-        results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, all_envs, self.policies))
+        score = jax.jit(lambda envs, policy, key: evaluate(envs, policy, key, num_episodes, max_steps=max_steps))
+        # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
+        keys = [jax.random.fold_in(key, np.uint32(own)) for own in self.seeds]
+        results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, all_envs, self.policies, keys))
         return results
 
     def frozen_envs(self, index: int = 0, *, onto: VectorEnv | None = None) -> VectorEnv:

@@ -35,3 +35,13 @@ def test_a_branch_on_any_in_batch_survives_vmap():
     flags = jnp.array([[True, False], [False, False]])
     assert "cond[" in str(jax.make_jaxpr(jax.vmap(branch))(flags))
     assert jax.vmap(branch)(flags).all()
+
+
+def test_calls_from_plain_python_compile_once(caplog):
+    def call():
+        return backend.stack_float32(backend.sin_cos(jnp.float32(1.0)))
+
+    call()
+    with jax.log_compiles():
+        call()
+    assert not caplog.records

@@ -213,6 +213,16 @@ def test_trajectories_do_not_depend_on_the_devices(devices):
     chex.assert_trees_all_close(jax.device_get(split), jax.device_get(run(None)[1]), rtol=1e-5, atol=1e-5)
 
 
+def test_a_global_mesh_must_have_automatic_axes():
+    def run(axis_type):
+        with jax.set_mesh(mesh := jax.make_mesh((2,), ("x",), (axis_type,))):
+            return play(jaxenv.vectorize(Counter(), 2, devices=mesh), 3).done.sum()
+
+    assert run(jax.sharding.AxisType.Auto) == 2
+    with pytest.raises(ValueError, match=r"AxisType\.Auto"):
+        run(jax.sharding.AxisType.Explicit)
+
+
 def test_devices_do_not_talk_to_each_other_in_a_rollout():
     envs = jaxenv.make_vec("CartPole-v1", 8, devices=jax.devices())
     collect = jax.jit(lambda state: jaxenv.rollout(envs, state, random_policy(envs), key(), 5))

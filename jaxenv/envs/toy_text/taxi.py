@@ -94,12 +94,10 @@ class Taxi(Env):
     def render(self, state: TaxiState) -> jax.Array:
         canvas = GridCanvas(self.render_size, SHAPE, palette.LIGHT_GREY)
         _draw_town(canvas)
-        stands = jnp.array(STANDS)
-        x, y = canvas.center(stands[state.destination])
+        x, y = canvas.center(jnp.array(STANDS)[state.destination])
         canvas.fill(jnp.abs(jnp.hypot(canvas.x - x, canvas.y - y) - 0.39) - 0.025, palette.INK)
         _draw_taxi(canvas, state.cell)
-        riding = state.passenger == IN_TAXI
-        _draw_passenger(canvas, jnp.where(riding, state.cell, stands[state.passenger % 4]), riding)
+        _draw_passenger(canvas, state)
         return canvas.image()
 
     def _drive(self, key: jax.Array, cell: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array | float]:
@@ -156,7 +154,12 @@ def _draw_taxi(canvas: GridCanvas, cell: jax.Array) -> None:
         canvas.circle((x + 0.2 * side, y + 0.2), 0.085, palette.INK)
 
 
-def _draw_passenger(canvas: GridCanvas, cell: jax.Array, riding: jax.Array) -> None:
-    x, y = canvas.center(cell)
-    canvas.circle((x, y - jnp.where(riding, 0.09, 0.17)), jnp.where(riding, 0.07, 0.09), palette.INK)
-    canvas.line((x, y + 0.04), (x, y + 0.16), 0.2, palette.INK, ~riding)
+def _draw_passenger(canvas: GridCanvas, state: TaxiState) -> None:
+    riding, stand = state.passenger == IN_TAXI, jnp.array(STANDS)[state.passenger % 4]
+    x, y = canvas.center(state.cell)
+    canvas.circle((x, y - 0.09), 0.07, palette.INK, riding)
+    x, y = canvas.center(stand)
+    aside = jnp.where(stand == state.cell, 1, 0)  # Out of the taxi's way.
+    x, y, size = x + 0.35 * aside, y - 0.24 * aside, 1 - 0.3 * aside
+    canvas.circle((x, y - 0.17 * size), 0.09 * size, palette.INK, ~riding)
+    canvas.line((x, y + 0.04 * size), (x, y + 0.16 * size), 0.2 * size, palette.INK, ~riding)
