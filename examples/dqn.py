@@ -17,7 +17,8 @@ import jaxenv
 NUM_ENVS = 16
 NUM_ROUNDS, STEPS_A_ROUND = 10, 3000
 EXPLORATION_STEPS = 5000
-GAMMA, TARGET_RATE = 0.99, 0.01
+BUFFER_SIZE, BATCH_SIZE = 20_000, 128
+GAMMA, TARGET_RATE = 0.995, 0.05
 
 
 class Transition(NamedTuple):
@@ -42,7 +43,7 @@ rngs = nnx.Rngs(0)
 layers = [nnx.Linear(4, 64, rngs=rngs), nnx.relu, nnx.Linear(64, 64, rngs=rngs), nnx.relu]
 structure, first_weights = nnx.split(nnx.Sequential(*layers, nnx.Linear(64, envs.action_space.n, rngs=rngs)))
 optimizer = optax.adam(optax.linear_schedule(1e-3, 0, NUM_ROUNDS * STEPS_A_ROUND))
-buffer = flashbax.make_item_buffer(NUM_ENVS * NUM_ROUNDS * STEPS_A_ROUND, NUM_ENVS, 128, add_batches=True)
+buffer = flashbax.make_item_buffer(BUFFER_SIZE, NUM_ENVS, BATCH_SIZE, add_batches=True)
 
 
 def q_values(weights, obs):

@@ -23,7 +23,7 @@ def test_custom_env(tmp_path):
 
 
 def test_dqn(tmp_path):
-    assert numbers_in_last_line(tmp_path, "dqn.py")[0] > 300
+    assert numbers_in_last_line(tmp_path, "dqn.py")[0] > 400
 
 
 def test_domain_randomization(tmp_path):

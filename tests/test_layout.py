@@ -11,7 +11,7 @@ MAY_IMPORT = {
     "wrappers": {"core"},
     "loops": {"core"},
     "checking": {"core"},
-    "training": {"core", "loops", "render", "wrappers"},
+    "training": {"checking", "core", "loops", "render", "wrappers"},
     "cli": {"checking", "core", "loops", "training"},
 }
 

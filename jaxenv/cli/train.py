@@ -1,8 +1,9 @@
 """Train PPO on an env, and write a run folder."""
 
 import argparse
+import contextlib
 import dataclasses
-import itertools
+import os
 import re
 import shlex
 from pathlib import Path
@@ -55,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
 
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    run_dir = Path(arguments.resume or arguments.run_dir or _free_folder(env_id))
+    run_dir = Path(arguments.resume or arguments.run_dir or _claim_folder(env_id))
     try:
         trained = train(
             env_id,
@@ -72,10 +73,20 @@ def run(arguments: argparse.Namespace) -> None:
         if not RunFolder(run_dir).config.exists():
             raise
         raise KeyboardInterrupt(f"Go on with: jaxenv train --resume {shlex.quote(str(run_dir))}") from None
+    finally:
+        if arguments.resume is None and arguments.run_dir is None:
+            with contextlib.suppress(OSError):
+                os.removedirs(run_dir)  # Only if it is still empty.
     print(f"Saved to {run_dir}")
     print_scores(trained.seeds, trained.evaluate(), "Evaluated return")
 
 
-def _free_folder(env_id: str) -> Path:
-    name = re.sub(r"[^\w.-]", "-", env_id)
-    return next(path for n in itertools.count(1) if not (path := Path("runs", f"{name}-{n}")).exists())
+def _claim_folder(env_id: str) -> Path:
+    """Make the folder at once, so that commands started together get one each."""
+    name, number = re.sub(r"[^\w.-]", "-", env_id), 1
+    while True:
+        Path("runs").mkdir(exist_ok=True)
+        with contextlib.suppress(FileExistsError, FileNotFoundError):
+            (path := Path("runs", f"{name}-{number}")).mkdir()
+            return path
+        number += 1

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -22,12 +22,22 @@ def fingerprint(function: Callable[..., Any], *example_args: Any) -> tuple[jax.A
     program = jax.make_jaxpr(function)(*example_args)
     text = re.sub(r"0x[0-9a-f]+", "", str(program.jaxpr))  # Addresses would differ from process to process.
     digest = jnp.uint32(zlib.crc32(text.encode()))
-    for value in program.consts:
+    for value in _closed_over(program):
         words = _words(value)
         positions = jnp.arange(words.size, dtype=jnp.uint32) * _GOLDEN_RATIO
         digest = _mix(digest) + _mix(_mix(words) + positions).sum(dtype=jnp.uint32)
     floats = [value for value in program.consts if jnp.issubdtype(value.dtype, jnp.floating)]
     return digest, _is_differentiated(floats) > 0
+
+
+def _closed_over(program: Any) -> Iterator[Any]:
+    """The arrays that a jaxpr's text leaves out: its constants, and those of the programs inside it."""
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        yield from (operand.val for operand in equation.invars if np.ndim(getattr(operand, "val", 0)))
+        for parameter in jax.tree.leaves(equation.params):
+            if hasattr(parameter, "eqns"):
+                yield from _closed_over(parameter)
 
 
 def _words(value: Any) -> jax.Array:

@@ -57,10 +57,10 @@ class Struct:
         return ()
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and _by_value(_values(self)) == _by_value(_values(other))
+        return type(other) is type(self) and _by_value(field_values(self)) == _by_value(field_values(other))
 
     def __hash__(self) -> int:
-        return hash((type(self), _by_value(_values(self))))
+        return hash((type(self), _by_value(field_values(self))))
 
 
 def static_names(struct: Struct) -> frozenset[str]:
@@ -74,8 +74,8 @@ def declared_static(spec: dataclasses.Field[Any]) -> bool | None:
 
 def with_fields(struct: Any, values: Mapping[str, Any]) -> Any:
     """Like `replace`, for values that are known to be good: nothing is checked, and what is static stays so."""
-    changed = copy.copy(struct)
-    vars(changed).update(values)
+    changed = object.__new__(type(struct))  # Not a copy, which would bring cached properties along.
+    vars(changed).update({**field_values(struct), **values}, _static_names=static_names(struct))
     return changed
 
 
@@ -185,7 +185,7 @@ def _is_static(spec: dataclasses.Field[Any], value: Any, forced: bool) -> bool:
     return not numeric or all(isinstance(leaf, int | np.integer | np.bool_) for leaf in leaves)
 
 
-def _values(struct: Any) -> dict[str, Any]:
+def field_values(struct: Any) -> dict[str, Any]:
     return {spec.name: getattr(struct, spec.name) for spec in dataclasses.fields(struct)}
 
 
@@ -208,7 +208,7 @@ class _StaticFields:
 
 
 def _flatten(struct: Struct) -> tuple[list[tuple[Any, Any]], _StaticFields]:
-    values, names = _values(struct), static_names(struct)
+    values, names = field_values(struct), static_names(struct)
     static = {name: value for name, value in values.items() if name in names}
     children = [(jax.tree_util.GetAttrKey(name), value) for name, value in values.items() if name not in names]
     return children, _StaticFields(static, _by_value(static))

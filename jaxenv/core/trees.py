@@ -1,6 +1,7 @@
 """Helpers for pytrees of arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -45,9 +46,9 @@ def num_bytes(tree: PyTree) -> int:
     return sum(math.prod(kind.shape) * kind.dtype.itemsize for kind in map(jax.typeof, jax.tree.leaves(tree)))
 
 
-def named_leaves(tree: PyTree, name: str) -> dict[str, Any]:
+def named_leaves(tree: PyTree, name: str, is_leaf: Callable[[Any], bool] | None = None) -> dict[str, Any]:
     """The leaves under names as a user would type them, such as `state.position` or `obs['map']`."""
-    return {name + jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {name + jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree, is_leaf)}
 
 
 def same_structure(a: PyTree, b: PyTree) -> bool:

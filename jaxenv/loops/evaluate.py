@@ -53,7 +53,7 @@ def evaluate(
 
     Args:
         envs: The envs to run.
-        policy: As for `rollout`, with the same `carry` and `initial_carry`.
+        policy: As for `rollout`. Every episode starts from `initial_carry`, which defaults to `carry`.
         key: The source of the episodes and of the policy's keys.
         num_episodes: The number of episodes in all.
         max_steps: Cuts each episode at this length and counts it as it stands. With neither this nor a time limit,
@@ -63,7 +63,7 @@ def evaluate(
     num_episodes = checked_count("num_episodes", num_episodes)
     max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
     unbounded = max_steps is None and envs.max_episode_steps is None
-    actor, carry = start_actor(policy, carry, initial_carry, envs.num_envs)
+    actor, _ = start_actor(policy, carry, initial_carry, envs.num_envs)
     keys = stream(key, Purpose.POLICY)
     quota = num_episodes // envs.num_envs + (jnp.arange(envs.num_envs) < num_episodes % envs.num_envs)
 
@@ -81,7 +81,7 @@ def evaluate(
 
     start = _Loop(
         *envs.reset(key),
-        carry=carry,
+        carry=actor.initial_carry,
         t=jnp.uint32(0),
         finished=jnp.zeros(envs.num_envs, jnp.int32),
         results=_no_results(envs, math.ceil(num_episodes / envs.num_envs)),

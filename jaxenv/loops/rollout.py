@@ -85,7 +85,7 @@ def rollout(
             episode_length=ts.episode_length,
             extras=extras,
         )
-        _check_size(envs, row, num_steps)
+        _check_size(envs, num_steps, num_steps * num_bytes(row), jax.lax.stop_gradient((row.obs, row.reward)))
         return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
 
     (state, _, carry, _), rows = jax.lax.scan(
@@ -94,10 +94,19 @@ def rollout(
     return state, dataclasses.replace(rows, final_carry=carry)
 
 
-def _check_size(envs: VectorEnv, row: Trajectory, num_steps: int) -> None:
+def _check_size(envs: VectorEnv, num_steps: int, size: int, sample: PyTree, copies: int = 1) -> None:
+    """Refuse a rollout of `size` bytes that cannot fit, here and again in each outer `vmap` that maps `sample`."""
     check_fits(
-        num_steps * num_bytes(row),
+        copies * size,
         envs.mesh,
-        f"A rollout of {num_steps:,} steps of {envs.num_envs:,} instances",
+        f"A rollout of {num_steps:,} steps of {copies * envs.num_envs:,} instances",
         "Collect it in shorter pieces, or write a lax.scan over envs.step that keeps only what you need.",
     )
+
+    def under_vmap(axis_size: int, in_batched: PyTree, sample: PyTree) -> tuple[None, None]:
+        _check_size(envs, num_steps, size, sample, copies * axis_size)
+        return None, None
+
+    watcher = jax.custom_batching.custom_vmap(lambda sample: None)
+    watcher.def_vmap(under_vmap)
+    watcher(sample)

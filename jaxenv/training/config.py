@@ -1,6 +1,5 @@
 """PPO's settings."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -45,7 +44,3 @@ class PPOConfig(Struct):
             raise TypeError(f"hidden_sizes must be a tuple of ints, such as (64, 64), but got {self.hidden_sizes!r}.")
         sizes = tuple(checked_count("Each of hidden_sizes", size) for size in self.hidden_sizes)
         object.__setattr__(self, "hidden_sizes", sizes)
-
-
-def as_dict(config: PPOConfig) -> dict[str, Any]:
-    return {spec.name: getattr(config, spec.name) for spec in dataclasses.fields(config)}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
+from jaxenv.checking.tracing import check_render
 from jaxenv.core.env import can_render
 from jaxenv.core.vector import VectorEnv
 from jaxenv.render.plots import save_learning_curve
@@ -23,9 +24,15 @@ def save_pictures(folder: RunFolder, run: Run, title: str) -> None:
     save_learning_curve(folder.learning_curve, title, run.metrics["env_steps"][:, 0], curves)
 
     envs = envs_for(run, 0, num_envs=1)._keeping_final_states()
+    if fps := frame_rate(envs):
+        save_gif(folder.animation, _play(envs, run.policy, _FEWEST_SECONDS * fps), fps)
+
+
+def frame_rate(envs: VectorEnv) -> int | None:
+    """The env's frames a second, or None if it has no `render`. A faulty one raises."""
     env, _ = jax.eval_shape(lambda: envs.instance(envs.reset(jax.random.key(0))[0], 0))
-    if can_render(env):
-        save_gif(folder.animation, _play(envs, run.policy, _FEWEST_SECONDS * env.render_fps), env.render_fps)
+    check_render(env)
+    return env.render_fps if can_render(env) else None
 
 
 def _play(envs: VectorEnv, policy: TrainedPolicy, fewest_frames: int) -> Iterator[jax.Array]:

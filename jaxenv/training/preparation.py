@@ -13,7 +13,7 @@ from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.core.vectorize import vectorize
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.distributions import checked_action_space
-from jaxenv.training.spec import RunSpec
+from jaxenv.training.spec import RunSpec, describe
 from jaxenv.training.tuned import recipe_for
 
 _FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
@@ -47,6 +47,7 @@ def prepare(
     spec = RunSpec(
         env_id=env_id,
         parameters=dict(parameters or {}),
+        env_fields=describe(envs, "envs") if env_id is None else {},
         num_envs=envs.num_envs,
         num_devices=1 if envs.mesh is None else envs.mesh.size,
         seed=seed,

@@ -1,6 +1,7 @@
 """All that defines a run, and its form in config.json."""
 
 import dataclasses
+import zlib
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
-from jaxenv.training.config import PPOConfig, as_dict
+from jaxenv.core.struct import Struct, field_values
+from jaxenv.core.trees import is_key, named_leaves
+from jaxenv.training.config import PPOConfig
 
 FORMAT_VERSION = 1
 _MAX_SEED = 2**32 - 1
@@ -19,6 +22,7 @@ _MAX_SEED = 2**32 - 1
 class RunSpec:
     env_id: str | None  # None if the caller built the envs.
     parameters: dict[str, Any]
+    env_fields: dict[str, Any]  # For envs that the caller built: what `describe` says of them.
     num_envs: int
     num_devices: int
     seed: int
@@ -48,11 +52,12 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         "written_by": {"jaxenv": _version("jaxenv"), "jax": _version("jax")},
         "env_id": spec.env_id,
         "parameters": {name: _plain(name, value) for name, value in spec.parameters.items()},
+        "env_fields": spec.env_fields,
         "num_envs": spec.num_envs,
         "num_devices": spec.num_devices,
         "seed": spec.seed,
         "num_seeds": spec.num_seeds,
-        "ppo": {name: _plain(name, value) for name, value in as_dict(spec.config).items()},
+        "ppo": {**field_values(spec.config), "hidden_sizes": list(spec.config.hidden_sizes)},
         "observation_space": _space_to_json(spec.observation_space),
         "action_space": _space_to_json(spec.action_space),
     }
@@ -61,7 +66,8 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
 def from_json(stored: dict[str, Any]) -> RunSpec:
     return RunSpec(
         env_id=stored["env_id"],
-        parameters=dict(stored["parameters"]),
+        parameters={name: _restored(value) for name, value in stored["parameters"].items()},
+        env_fields=dict(stored["env_fields"]),
         num_envs=stored["num_envs"],
         num_devices=stored["num_devices"],
         seed=stored["seed"],
@@ -74,10 +80,24 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
 
 def differences(stored: RunSpec, wanted: RunSpec) -> Iterator[str]:
     """The ways in which `wanted` is another run. It may use other devices."""
-    old, new = ({**each, **each["ppo"]} for each in (to_json(stored), to_json(wanted)))
-    for name in old:
-        if name not in ("ppo", "num_devices") and old[name] != new[name]:
+    old, new = ({**each, **each["ppo"], **each["env_fields"]} for each in (to_json(stored), to_json(wanted)))
+    for name in old:  # An env field on one side only may be one that a later release added or renamed.
+        if name not in ("ppo", "env_fields", "num_devices") and old[name] != new.get(name, old[name]):
             yield f"{name}={old[name]!r}, not {new[name]!r}"
+
+
+def describe(value: Any, name: str) -> dict[str, Any]:
+    """Each number and string inside the envs, and a checksum of each array. Functions are left out."""
+    described: dict[str, str] = {}
+    for path, leaf in named_leaves(value, name, is_leaf=lambda node: node is None or isinstance(node, Struct)).items():
+        if isinstance(leaf, Struct):
+            for field_name, field_value in field_values(leaf).items():
+                described |= describe(field_value, f"{path}.{field_name}")
+        elif isinstance(leaf, str | int | float | None):
+            described[path] = repr(leaf)
+        elif hasattr(leaf, "dtype") and not is_key(leaf):
+            described[path] = f"array {zlib.crc32(np.asarray(leaf).tobytes()):08x}"
+    return {path: text for path, text in described.items() if not path.endswith(".mesh")}
 
 
 def _version(package: str) -> str | None:
@@ -88,9 +108,10 @@ def _version(package: str) -> str | None:
 
 
 def _plain(name: str, value: Any) -> Any:
-    """The value as JSON would give it back."""
+    """A parameter in JSON's types, which have no tuple."""
     if isinstance(value, list | tuple):
-        return [_plain(name, item) for item in value]
+        items = [_plain(name, item) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
     if hasattr(value, "dtype") and np.ndim(value) == 0:
         return _plain(name, value.item())
     if not isinstance(value, str | int | float | None):
@@ -99,6 +120,12 @@ def _plain(name: str, value: Any) -> Any:
             "or build the envs yourself and pass them in place of the id."
         )
     return value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        return tuple(map(_restored, value["tuple"]))
+    return list(map(_restored, value)) if isinstance(value, list) else value
 
 
 def _space_to_json(space: Space) -> dict[str, Any]:

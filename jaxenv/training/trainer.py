@@ -16,7 +16,7 @@ from jaxenv.training import ppo
 from jaxenv.training.checkpoint import Arrays, from_arrays, to_arrays
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.history import METRICS, History
-from jaxenv.training.pictures import save_pictures
+from jaxenv.training.pictures import frame_rate, save_pictures
 from jaxenv.training.preparation import prepare
 from jaxenv.training.progress import showing_progress
 from jaxenv.training.run import Run, stored_history
@@ -62,6 +62,7 @@ def train(
     )
     if folder:
         folder.check_usable(spec, resume)
+        frame_rate(envs)  # A faulty render fails now, not after training.
     trainer = _Trainer(envs, spec, folder)  # Traces everything, so a faulty env leaves no folder behind.
     with folder.writing(spec, resume) if folder else contextlib.nullcontext():
         run = Run(spec, trainer.finish(checkpoint_seconds, progress), envs)

@@ -6,8 +6,10 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
@@ -26,10 +28,12 @@ class CheckActions(Wrapper):
 
     warn: bool = field(default=True, kw_only=True)
 
-    def _step(
-        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    def step(
+        self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
-        state, ts = super()._step(state, actions, mask)
+        state, ts = super().step(state, actions, mask)
+        # The actions as they were given: converted to a narrow dtype, a bad one could wrap round into the space.
+        actions = jax.tree.map(lambda _, part: jnp.asarray(part), as_tree(self.action_space), actions)
         invalid = ts.active & ~jax.vmap(self.action_space.contains)(actions)
         if self.warn:
             _report(self.action_space, invalid, actions)

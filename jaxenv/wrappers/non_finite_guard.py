@@ -13,7 +13,8 @@ class NonFiniteGuard(Wrapper):
     """End the episode of an instance whose observation or reward is NaN or infinite, and start a new one.
 
     That step is reported as truncated, with reward 0, the observation before it as `final_obs`, and
-    `info["non_finite"]` true. Its other `info` entries are zero.
+    `info["non_finite"]` true. Its other `info` entries are zero. An episode that is bad from its start shows zeros
+    for the bad values, and ends at its first step.
     """
 
     # The wrapper's own state is each episode's return before the step.
@@ -24,13 +25,17 @@ class NonFiniteGuard(Wrapper):
     def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> jax.Array:
         return zero_unless(~mask, state.own)
 
+    def _observe(self, state: WrapperState) -> PyTree:
+        return jax.tree.map(_finite_or_zero, self.envs.observe(state.inner))
+
     def _step(
         self, state: WrapperState, actions: PyTree, mask: jax.Array | None
     ) -> tuple[WrapperState, VectorTimeStep]:
         obs_before = self.envs.observe(state.inner)
         inner, ts = self.envs.step(state.inner, actions, mask)
-        bad = ts.active & ~all_finite((ts.final_obs, ts.reward, ts.episode_return), self.num_envs)
+        bad = ts.active & ~all_finite((obs_before, ts.final_obs, ts.reward, ts.episode_return), self.num_envs)
         inner, obs = self.envs.reset_where(inner, bad & ~ts.done)
+        obs = jax.tree.map(_finite_or_zero, obs)
         ts = ts.replace(
             obs=obs,
             final_obs=select(bad, jax.tree.map(_finite_or_zero, obs_before), select(ts.done, ts.final_obs, obs)),
@@ -44,5 +49,4 @@ class NonFiniteGuard(Wrapper):
 
 
 def _finite_or_zero(obs: jax.Array) -> jax.Array:
-    """An episode may have been bad from its very start."""
     return jnp.where(jnp.isfinite(obs), obs, jnp.zeros_like(obs))

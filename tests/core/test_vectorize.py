@@ -1,3 +1,5 @@
+import functools
+
 import chex
 import flax.serialization
 import jax
@@ -154,6 +156,31 @@ def test_a_start_drawn_ahead_is_not_used_once_the_parameters_change(build, wrap)
     state, _ = restart(1.0, build(1.0).reset(key())[0], jnp.array([True, False]))  # Instance 1 now has a spare.
     _, obs = restart(100.0, state, jnp.array([False, True]))
     assert obs[1, 0] >= 100
+
+
+def test_a_start_drawn_ahead_follows_a_table_inside_a_nested_jit():
+    class Levels(Counter):
+        table: np.ndarray = jaxenv.field(default=np.zeros(2, np.float32), static=True)
+
+        def reset(self, key):
+            start = jax.jit(lambda key: jax.random.choice(key, self.table, (1,)))(key)
+            return start, start
+
+    before, after = (jaxenv.vectorize(Levels(table=np.full(2, n, np.float32)), 2) for n in (10, 50))
+    state, _ = before.reset_where(before.reset(key())[0], jnp.array([True, False]))
+    equal(after.reset_where(state, jnp.array([False, True]))[1], [[10], [50]])
+
+
+def test_an_instance_does_not_inherit_a_cached_property():
+    class Cached(Counter):
+        @functools.cached_property
+        def double(self):
+            return 2 * self.goal
+
+    env = Cached(goal=1.0)
+    assert env.double == 2
+    envs = jaxenv.vectorize(env, 1, per_env={"goal": [3.0]})
+    assert envs.instance(envs.reset(key())[0], 0)[0].double == 6
 
 
 def test_grad_reaches_a_start_that_was_drawn_ahead():

@@ -41,9 +41,10 @@ def test_a_policy_with_memory_starts_each_episode_afresh():
     def only_first_step(key, carry, obs):
         return jnp.zeros_like(carry), carry, None
 
-    for options in ({}, {"max_steps": 2}):
+    ones = jnp.ones(2, int)
+    for options in ({"carry": ones}, {"carry": ones, "max_steps": 2}, {"carry": 0 * ones, "initial_carry": ones}):
         envs = jaxenv.vectorize(PaysAction(), 2)
-        equal(jaxenv.evaluate(envs, only_first_step, key(), 6, carry=jnp.ones(2, int), **options).returns, [1] * 6)
+        equal(jaxenv.evaluate(envs, only_first_step, key(), 6, **options).returns, [1] * 6)
 
 
 def test_the_same_on_several_devices():

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import json
 import shutil
 
@@ -139,6 +140,24 @@ def test_a_run_on_the_users_own_envs_keeps_their_wrappers_statistics(tmp_path):
     assert not (tmp_path / "policy.gif").exists()  # Noisy has no render.
     with pytest.raises(ValueError, match=r"load\(run_dir, envs\)"):
         load(tmp_path).evaluate()
+    with pytest.raises(ValueError, match=r"scale='1.0', not '2.0'"):
+        train(envs.replace(envs=jaxenv.vectorize(Noisy(2.0), 64)), run_dir=tmp_path, resume=True)
+
+
+def test_a_faulty_render_is_found_before_training(tmp_path):
+    class Blurry(Noisy):
+        def render(self, state):
+            return state
+
+    with pytest.raises(ValueError, match="render must return uint8"):
+        train(jaxenv.vectorize(Blurry(), 64), SHORT, run_dir=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_parameters_come_back_with_their_types(finished):
+    parameters = {"size": (3, [4.0, (5,)]), "rows": ["SF"], "name": None, "wet": True}
+    stored = json.dumps(spec.to_json(dataclasses.replace(finished[1]._spec, parameters=parameters)))
+    assert spec.from_json(json.loads(stored)).parameters == parameters
 
 
 def test_a_stored_format_1_run_opens_and_resumes(tmp_path):

@@ -102,3 +102,11 @@ def test_actions_outside_the_space_are_reported():
     equal(ts.info["invalid_action"][0], [False, True, True])
     equal(ts.info["action"][0], [1, 5, -1])
     assert not play(envs, 3).info["invalid_action"].any()  # And no warning, which would be an error here.
+
+
+def test_an_action_that_would_wrap_round_into_the_space_is_reported():
+    class Narrow(Counter):
+        action_space = spaces.Box(0, 100, (), np.uint8)
+
+    ts = play(CheckActions(jaxenv.vectorize(Narrow(), 3), warn=False), 1, actions=jnp.array([300, -200, 5]))
+    equal(ts.info["invalid_action"][0], [True, True, False])

@@ -5,7 +5,7 @@ import pytest
 
 import jaxenv
 from jaxenv.wrappers import NonFiniteGuard
-from tests.helpers import equal, idle, key, scan
+from tests.helpers import Noisy, equal, idle, idle_policy, key, scan
 
 
 @pytest.mark.parametrize("limit", [3, 9], ids=["on the last step", "mid-episode"])
@@ -24,3 +24,10 @@ def test_a_bad_instance_is_flagged_and_reset_once(limit):
     equal(ts.obs[7], bare.reset_where(bare.reset(key())[0], np.ones(1024, bool))[1][7])  # Its second episode.
     chex.assert_trees_all_equal(*jax.tree.map(lambda x: np.delete(x, 7, axis=0), (ts, clean)))
     assert step(envs, after, idle(envs))[1].episode_length[7] == 1
+
+
+def test_a_bad_start_never_reaches_the_policy():
+    envs = NonFiniteGuard(jaxenv.vectorize(Noisy(), 2, per_env={"scale": [1, np.nan]}))
+    _, traj = jaxenv.rollout(envs, envs.reset(key())[0], idle_policy(envs), key(), 5)
+    chex.assert_tree_all_finite(traj)
+    equal(traj.info["non_finite"], [[False, True]] * 5)
