@@ -28,9 +28,11 @@ def millions(rate: float) -> str:
     return f"{rate / 1e6:.3g}M"
 
 
-def race(contestants: Mapping[str, Callable[[float], float]], rounds: int = 15) -> dict[str, float]:
+def race(
+    contestants: Mapping[str, Callable[[float], float]], rounds: int = 15, seconds: float = 0.2
+) -> dict[str, float]:
     """Median rates over short turns, so that a noisy spell hits all alike. Each is called with a time to run for."""
-    turns = [{name: measure(0.2) for name, measure in contestants.items()} for _ in range(rounds)]
+    turns = [{name: measure(seconds) for name, measure in contestants.items()} for _ in range(rounds)]
     return {name: statistics.median(turn[name] for turn in turns) for name in contestants}
 
 

@@ -11,8 +11,9 @@ MAY_IMPORT = {
     "wrappers": {"core"},
     "loops": {"core"},
     "checking": {"core"},
-    "training": {"checking", "core", "loops", "render", "wrappers"},
-    "cli": {"checking", "core", "loops", "training"},
+    "bridges": {"core"},
+    "training": {"bridges", "checking", "core", "loops", "render", "wrappers"},
+    "cli": {"bridges", "checking", "core", "loops", "training"},
 }
 
 

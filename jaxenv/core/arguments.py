@@ -21,6 +21,15 @@ def checked_count(name: str, value: Any, minimum: int = 1) -> int:
     return operator.index(value)
 
 
+def checked_index(i: Any, num_envs: int) -> int:
+    """An instance's number. A negative one counts from the end."""
+    if isinstance(i, bool | np.bool_) or not hasattr(i, "__index__"):
+        raise TypeError(f"An instance is named by an int, but got {i!r}.")
+    if not -num_envs <= i < num_envs:
+        raise IndexError(f"There is no instance {i}. Choose one from 0 to {num_envs - 1}.")
+    return operator.index(i) % num_envs
+
+
 def checked_mask(mask: Any, num_envs: int) -> jax.Array:
     mask = jnp.asarray(mask)
     if mask.shape != (num_envs,) or mask.dtype != bool:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from jaxenv.core.arguments import checked_key, checked_mask
+from jaxenv.core.arguments import checked_index, checked_key, checked_mask
 from jaxenv.core.backend import any_in_batch, materialize
 from jaxenv.core.devices import on_each_device
 from jaxenv.core.env import Env
@@ -25,7 +25,7 @@ from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field, with_fields
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes, select, zero_unless
-from jaxenv.core.vector import VectorEnv
+from jaxenv.core.vector import VectorEnv, resized
 
 
 class NativeState(NamedTuple):
@@ -87,8 +87,8 @@ class NativeVectorEnv(VectorEnv):
         return self._checked(state).episode.obs
 
     def instance(self, state: NativeState, i: ArrayLike) -> tuple[Env, PyTree]:
-        if not isinstance(i, jax.core.Tracer) and not -self.num_envs <= int(i) < self.num_envs:  # type: ignore[arg-type]
-            raise IndexError(f"There is no instance {i}. Choose one from 0 to {self.num_envs - 1}.")
+        if not isinstance(i, jax.core.Tracer):
+            checked_index(i, self.num_envs)
         parameters, episode = jax.tree.map(lambda x: jnp.asarray(x)[i], (self.per_env, self._checked(state).episode))
         return self.template.with_parameters(parameters).unpack(episode)
 
@@ -140,12 +140,9 @@ class NativeVectorEnv(VectorEnv):
 
 
 def _render_at(env: Env, env_state: PyTree, size: tuple[int, int] | None) -> jax.Array:
-    if size is None:
-        return env.render(env_state)
-    if "render_size" in env.__dataclass_fields__:  # Far cheaper than shrinking a large frame.
+    if size is not None and "render_size" in env.__dataclass_fields__:  # Far cheaper than shrinking a large frame.
         return with_fields(env, {"render_size": size}).render(env_state)
-    frame = jax.image.resize(env.render(env_state).astype(jnp.float32), (*size, 3), "linear")
-    return jnp.round(frame).astype(jnp.uint8)
+    return resized(env.render(env_state), size)
 
 
 def _draw(template: Instance, per_env: Parameters, streams: jax.Array, numbers: jax.Array) -> Episode:

@@ -1,12 +1,16 @@
-"""Envs by id."""
+"""Envs by id. `import jaxenv` loads this, so it leaves JAX alone until an env is made."""
+
+from __future__ import annotations
 
 import dataclasses
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jaxenv.core.env import Env
 from jaxenv.core.suggest import suggestion
+
+if TYPE_CHECKING:
+    from jaxenv.core.env import Env
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +47,8 @@ def make(id: str, /, **parameters: Any) -> Env:
     >>> make("Pendulum-v1", g=9.81).g
     9.81
     """
+    from jaxenv.core.env import Env
+
     check_id(id)
     entry = _REGISTRY.get(id, _Entry(id, {}))
     build = _load(entry.entry_point) if isinstance(entry.entry_point, str) else entry.entry_point
@@ -64,6 +70,8 @@ def check_id(id: str) -> None:
 
 
 def _load(entry_point: str) -> Callable[..., Env]:
+    from jaxenv.core.env import Env
+
     module_name, _, name = entry_point.rpartition(":")
     if module_name.endswith(".py") or "/" in module_name or not module_name:
         raise ValueError(f"{entry_point!r} must be 'module:Class', as in 'my_env:Maze' for the file my_env.py.")

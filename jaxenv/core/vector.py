@@ -1,7 +1,8 @@
 """The interface that loops, wrappers and learners use: many instances that reset themselves."""
 
 import abc
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +14,13 @@ from jaxenv.core.struct import Struct
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 
+T = TypeVar("T")
+
 
 class VectorEnv(Struct, abc.ABC):
     """Many instances of a task, with their random streams, time limit and auto-reset.
 
-    Make one with `vectorize` or `make_vec`. Its state is an opaque pytree of plain arrays.
+    Make one with `vectorize`, `make_vec` or `from_gym`. Its state is an opaque pytree of plain arrays.
 
     Attributes:
         num_envs: The number of instances.
@@ -75,6 +78,19 @@ class VectorEnv(Struct, abc.ABC):
         env, env_state = self.instance(state, i)
         return env.render(env_state)
 
+    def send(
+        self, state: PyTree, actions: PyTree, ids: ArrayLike | None = None, *, mask: ArrayLike | None = None
+    ) -> PyTree:
+        """Start a step of the instances `ids`, or of all, and return the new state without waiting.
+
+        `actions` has a row for each id, and so has `mask`, which leaves rows out. Only for bare envs from `from_gym`.
+        """
+        raise _not_asynchronous(self)
+
+    def recv(self, state: PyTree, batch_size: int) -> tuple[PyTree, jax.Array, VectorTimeStep]:
+        """Wait for the first `batch_size` instances to finish what `send` started. Returns `state, ids, ts`."""
+        raise _not_asynchronous(self)
+
     def frozen(self, state: PyTree, onto: "VectorEnv | None" = None) -> "VectorEnv":
         """The same wrappers with the statistics in `state` fixed, around this base or around `onto`."""
         if onto is None:
@@ -96,6 +112,10 @@ class VectorEnv(Struct, abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _run(self, compute: Callable[[], T]) -> T:
+        """Run a program that steps these envs. If a host callback fails, raise its error instead of XLA's."""
+        return compute()
+
     @abc.abstractmethod
     def _keeping_final_states(self) -> "VectorEnv":
         """The same envs, whose state also remembers where each instance's last step led before any reset."""
@@ -115,6 +135,19 @@ def check_vector_env(envs: object, name: str = "envs") -> None:
             f"{name} must be a VectorEnv, but got {type(envs).__name__}. "
             "Make one with jaxenv.make_vec(id, num_envs) or jaxenv.vectorize(env, num_envs)."
         )
+
+
+def _not_asynchronous(envs: VectorEnv) -> TypeError:
+    return TypeError(
+        f"send and recv are for envs straight from from_gym, not for a {type(envs).__name__}. A wrapper needs every "
+        "instance at each step, and native envs have no stragglers. Use step, or leave the wrappers off."
+    )
+
+
+def resized(frame: jax.Array, size: tuple[int, int] | None) -> jax.Array:
+    if size is None:
+        return frame
+    return jnp.round(jax.image.resize(frame.astype(jnp.float32), (*size, 3), "linear")).astype(jnp.uint8)
 
 
 def zero_rewards(envs: VectorEnv) -> jax.Array:

@@ -79,6 +79,9 @@ def evaluate(
         gave_up = jnp.any(~ended & (ts.episode_length >= _ENDLESS)) if unbounded else loop.gave_up
         return _Loop(state, obs, actor.forget(ended, carry), loop.t + 1, loop.finished + ended, results, gave_up)
 
+    def unfinished(loop: _Loop) -> jax.Array:
+        return jnp.any(loop.finished < quota) & ~loop.gave_up
+
     start = _Loop(
         *envs.reset(key),
         carry=actor.initial_carry,
@@ -87,7 +90,7 @@ def evaluate(
         results=_no_results(envs, math.ceil(num_episodes / envs.num_envs)),
         gave_up=jnp.asarray(False),
     )
-    end = jax.lax.while_loop(lambda loop: jnp.any(loop.finished < quota) & ~loop.gave_up, step, start)
+    end = envs._run(lambda: jax.lax.while_loop(unfinished, step, start))
     if not isinstance(end.gave_up, jax.core.Tracer) and end.gave_up:
         raise RuntimeError(
             f"An episode had not ended after {_ENDLESS:,} steps, and the env has no time limit. "

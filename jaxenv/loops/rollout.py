@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.memory import check_fits
 from jaxenv.core.random import Purpose, key_at, stream
-from jaxenv.core.timestep import Record
+from jaxenv.core.timestep import Record, VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
@@ -73,25 +73,33 @@ def rollout(
         state, obs, carry, t = loop
         carry, actions, extras = actor.act(key_at(keys, t), carry, obs)
         state, ts = envs.step(state, actions)
-        row = Trajectory(
-            obs=obs,
-            action=actions,
-            reward=ts.reward,
-            next_obs=ts.final_obs,
-            terminated=ts.terminated,
-            truncated=ts.truncated,
-            info=ts.info,
-            episode_return=ts.episode_return,
-            episode_length=ts.episode_length,
-            extras=extras,
-        )
-        _check_size(envs, num_steps, num_steps * num_bytes(row), jax.lax.stop_gradient((row.obs, row.reward)))
+        row = transition(ts, obs, actions, extras)
+        check_size(envs, num_steps, row)
         return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
 
-    (state, _, carry, _), rows = jax.lax.scan(
-        step, (state, envs.observe(state), carry, jnp.uint32(0)), length=num_steps
-    )
+    start = (state, envs.observe(state), carry, jnp.uint32(0))
+    (state, _, carry, _), rows = envs._run(lambda: jax.lax.scan(step, start, length=num_steps))
     return state, dataclasses.replace(rows, final_carry=carry)
+
+
+def transition(ts: VectorTimeStep, obs: PyTree, actions: PyTree, extras: PyTree) -> Trajectory:
+    """One row, for the step that `actions` took from `obs`."""
+    return Trajectory(
+        obs=obs,
+        action=actions,
+        reward=ts.reward,
+        next_obs=ts.final_obs,
+        terminated=ts.terminated,
+        truncated=ts.truncated,
+        info=ts.info,
+        episode_return=ts.episode_return,
+        episode_length=ts.episode_length,
+        extras=extras,
+    )
+
+
+def check_size(envs: VectorEnv, num_steps: int, row: Trajectory) -> None:
+    _check_size(envs, num_steps, num_steps * num_bytes(row), jax.lax.stop_gradient((row.obs, row.reward)))
 
 
 def _check_size(envs: VectorEnv, num_steps: int, size: int, sample: PyTree, copies: int = 1) -> None:

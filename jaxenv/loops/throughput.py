@@ -34,17 +34,20 @@ class Stopwatch:
         self.compile_seconds = time.perf_counter() - began
         self._state, self._num_envs, self._steps_taken, self._steps_a_call = state, num_envs, 0, 1
 
+    def run(self, num_steps: int) -> float:
+        """Take this many steps, and return the seconds that they took."""
+        last = self._steps_taken + num_steps
+        state = jax.device_put(self._state, self.program.input_shardings[0][0])
+        began = time.perf_counter()
+        self._state, _ = jax.block_until_ready(self.program(state, self._steps_taken, last))
+        self._steps_taken = last
+        return time.perf_counter() - began
+
     def rate(self, seconds: float) -> float:
         """Env steps a second, over one call that lasts about this long."""
-        while True:
-            last = self._steps_taken + self._steps_a_call
-            state = jax.device_put(self._state, self.program.input_shardings[0][0])
-            began = time.perf_counter()
-            self._state, _ = jax.block_until_ready(self.program(state, self._steps_taken, last))
-            elapsed, self._steps_taken = time.perf_counter() - began, last
-            if elapsed >= seconds / 2:
-                return self._steps_a_call * self._num_envs / elapsed
+        while (elapsed := self.run(self._steps_a_call)) < seconds / 2:
             self._steps_a_call = round(self._steps_a_call * min(seconds / elapsed, 100))
+        return self._steps_a_call * self._num_envs / elapsed
 
 
 def random_play(envs: VectorEnv) -> Stopwatch:
@@ -60,4 +63,4 @@ def random_play(envs: VectorEnv) -> Stopwatch:
 def measure_throughput(envs: VectorEnv) -> tuple[float, float]:
     """The median env steps a second under random actions, and the seconds that compiling took."""
     stopwatch = random_play(envs)
-    return statistics.median(stopwatch.rate(0.3) for _ in range(7)), stopwatch.compile_seconds
+    return envs._run(lambda: statistics.median(stopwatch.rate(0.3) for _ in range(7))), stopwatch.compile_seconds

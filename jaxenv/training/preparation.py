@@ -1,11 +1,15 @@
 """From `train`'s arguments to the envs and the description of a run."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 
+from jaxenv.bridges.bridged import bridge_under
+from jaxenv.bridges.from_gym import from_gym
+from jaxenv.bridges.sources import needs_bridge
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.devices import largest_divisor
 from jaxenv.core.registry import make
@@ -28,17 +32,25 @@ def prepare(
     seed: int,
     num_seeds: int,
     earlier: RunSpec | None,
+    cleanup: contextlib.ExitStack,
 ) -> tuple[VectorEnv, RunSpec]:
-    """`earlier` is the run to resume, which supplies what the arguments leave out."""
+    """`earlier` is the run to resume, which supplies what the arguments leave out. `cleanup` closes what is built."""
     if config is not None and not isinstance(config, PPOConfig):
         raise TypeError(f"config must be a PPOConfig, such as PPOConfig(total_steps=100_000), but got {config!r}.")
     env_id = envs if isinstance(envs, str) else None
+    bridged = env_id is not None and (earlier.bridged if earlier and earlier.env_id == env_id else needs_bridge(env_id))
+    if num_seeds != 1 and (bridged or bridge_under(envs)):
+        raise ValueError("A bridged env trains one seed at a time, since it cannot be vmapped. Start a run for each.")
     if earlier is not None:
         config = config or earlier.config
     if isinstance(envs, str):
         config = config or recipe_for(envs).config
         parameters = _parameters(envs, parameters, earlier)
-        envs = _build_envs(envs, parameters, num_envs, config, earlier)
+        if bridged:
+            default = (earlier or recipe_for(envs)).num_envs
+            envs = cleanup.enter_context(from_gym(envs, default if num_envs is None else num_envs, **parameters))
+        else:
+            envs = _build_envs(envs, parameters, num_envs, config, earlier)
     else:
         check_vector_env(envs, "train's first argument, if not an env id,")
         if num_envs is not None or parameters is not None:
@@ -47,6 +59,7 @@ def prepare(
     spec = RunSpec(
         env_id=env_id,
         parameters=dict(parameters or {}),
+        bridged=bridged,
         env_fields=describe(envs, "envs") if env_id is None else {},
         num_envs=envs.num_envs,
         num_devices=1 if envs.mesh is None else envs.mesh.size,

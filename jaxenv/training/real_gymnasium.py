@@ -17,6 +17,8 @@ _MOST_ENVS_AT_ONCE = 100
 
 def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
     """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters."""
+    if run._spec.bridged:  # It is on Gymnasium already.
+        return run.evaluate(num_episodes, seed=seed, max_steps=max_steps)
     num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
     envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
 

@@ -1,5 +1,6 @@
 """What training leaves behind, in memory or read from a run folder."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.bridges.from_gym import from_gym
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
@@ -54,13 +56,22 @@ class Run:
         """
         num_episodes = checked_count("num_episodes", num_episodes)
         key = jax.random.key(checked_count("seed", seed, minimum=0))
-        all_envs = [envs_for(self, index, min(num_episodes, _MOST_EVALUATION_ENVS)) for index in range(len(self.seeds))]
-        if max_steps is None and all_envs[0].max_episode_steps is None:
-            max_steps = UNLIMITED_EPISODE_STEPS
-        score = jax.jit(lambda envs, policy, key: evaluate(envs, policy, key, num_episodes, max_steps=max_steps))
-        # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
-        keys = [jax.random.fold_in(key, np.uint32(own)) for own in self.seeds]
-        results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, all_envs, self.policies, keys))
+        num_envs = min(num_episodes, self._spec.num_envs if self._spec.bridged else _MOST_EVALUATION_ENVS)
+
+        @jax.jit
+        def play(envs: VectorEnv, policy: TrainedPolicy, key: jax.Array) -> Evaluation:
+            endless = max_steps is None and envs.max_episode_steps is None
+            return evaluate(
+                envs, policy, key, num_episodes, max_steps=UNLIMITED_EPISODE_STEPS if endless else max_steps
+            )
+
+        def score(index: int) -> Evaluation:
+            # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
+            own_key = jax.random.fold_in(key, np.uint32(self.seeds[index]))
+            with envs_for(self, index, num_envs) as envs:
+                return envs._run(lambda: play(envs, self.policies[index], own_key))
+
+        results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, range(len(self.seeds))))
         return results
 
     def frozen_envs(self, index: int = 0, *, onto: VectorEnv | None = None) -> VectorEnv:
@@ -69,7 +80,7 @@ class Run:
         `onto` is as for `VectorEnv.frozen`.
         """
         if self._spec.env_id is not None:
-            return make_vec(self._spec.env_id, self._spec.num_envs, **self._spec.parameters).frozen(None, onto)
+            return _build(self._spec, self._spec.num_envs).frozen(None, onto)
         if self._envs is None:
             raise ValueError(
                 "This run was trained on envs built in Python, which a run folder does not hold. "
@@ -109,7 +120,13 @@ def stored_history(spec: RunSpec, arrays: Arrays) -> History:
     return History(spec, {name: arrays[f"metrics.{name}"] for name in METRICS})
 
 
-def envs_for(run: Run, index: int, num_envs: int) -> VectorEnv:
-    """Envs to try a policy on: `num_envs` new ones if the run can build them, and otherwise its own."""
-    spec = run._spec
-    return run.frozen_envs(index) if spec.env_id is None else make_vec(spec.env_id, num_envs, **spec.parameters)
+def envs_for(run: Run, index: int, num_envs: int) -> contextlib.AbstractContextManager[VectorEnv]:
+    """Envs to try a policy on: `num_envs` new ones if the run can build them, and otherwise its own, left open."""
+    return contextlib.nullcontext(run.frozen_envs(index)) if run._spec.env_id is None else _build(run._spec, num_envs)
+
+
+def _build(spec: RunSpec, num_envs: int) -> VectorEnv:
+    assert spec.env_id is not None
+    if not spec.bridged:
+        return make_vec(spec.env_id, num_envs, **spec.parameters)
+    return from_gym(spec.env_id, num_envs, **spec.parameters)

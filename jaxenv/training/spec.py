@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxenv.core.arguments import checked_count
@@ -22,6 +23,7 @@ _MAX_SEED = 2**32 - 1
 class RunSpec:
     env_id: str | None  # None if the caller built the envs.
     parameters: dict[str, Any]
+    bridged: bool  # Whether the id is Gym's. It stays so if a later release has a native env of that name.
     env_fields: dict[str, Any]  # For envs that the caller built: what `describe` says of them.
     num_envs: int
     num_devices: int
@@ -52,6 +54,7 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         "written_by": {"jaxenv": _version("jaxenv"), "jax": _version("jax")},
         "env_id": spec.env_id,
         "parameters": {name: _plain(name, value) for name, value in spec.parameters.items()},
+        "bridged": spec.bridged,
         "env_fields": spec.env_fields,
         "num_envs": spec.num_envs,
         "num_devices": spec.num_devices,
@@ -67,6 +70,7 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
     return RunSpec(
         env_id=stored["env_id"],
         parameters={name: _restored(value) for name, value in stored["parameters"].items()},
+        bridged=stored["bridged"],
         env_fields=dict(stored["env_fields"]),
         num_envs=stored["num_envs"],
         num_devices=stored["num_devices"],
@@ -95,9 +99,9 @@ def describe(value: Any, name: str) -> dict[str, Any]:
                 described |= describe(field_value, f"{path}.{field_name}")
         elif isinstance(leaf, str | int | float | None):
             described[path] = repr(leaf)
-        elif hasattr(leaf, "dtype") and not is_key(leaf):
+        elif isinstance(leaf, jax.Array | np.ndarray | np.generic) and not is_key(leaf):
             described[path] = f"array {zlib.crc32(np.asarray(leaf).tobytes()):08x}"
-    return {path: text for path, text in described.items() if not path.endswith(".mesh")}
+    return {path: text for path, text in described.items() if not path.endswith((".mesh", ".num_workers"))}
 
 
 def _version(package: str) -> str | None:

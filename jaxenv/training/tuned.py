@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jaxenv.core.registry import check_id
+from jaxenv.bridges.sources import needs_bridge
 from jaxenv.training.config import PPOConfig
 
 
@@ -31,8 +31,7 @@ _RECIPES = {
 
 
 def recipe_for(env_id: str) -> Recipe:
-    check_id(env_id)
-    return _RECIPES.get(env_id, Recipe())
+    return Recipe() if needs_bridge(env_id) else _RECIPES.get(env_id, Recipe())
 
 
 def tuned_config(env_id: str) -> PPOConfig:

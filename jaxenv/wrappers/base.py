@@ -1,7 +1,8 @@
 """What the wrappers share."""
 
 import abc
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 from jax.sharding import Mesh
@@ -14,6 +15,8 @@ from jaxenv.core.spaces.base import conform
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
+
+T = TypeVar("T")
 
 
 class WrapperState(NamedTuple):
@@ -88,6 +91,9 @@ class Wrapper(VectorEnv):
 
     def close(self) -> None:
         self.envs.close()
+
+    def _run(self, compute: Callable[[], T]) -> T:
+        return self.envs._run(compute)
 
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(envs=self.envs._keeping_final_states())

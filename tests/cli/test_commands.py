@@ -112,7 +112,7 @@ def test_check(command):
         ("", "required: command"),
         ("trian", "invalid choice"),
         ("train", "Name an env"),
-        ("train Cartpole-v0", "Did you mean 'CartPole-v1'"),
+        ("train Cartpole-v1", "Did you mean 'CartPole-v1'"),
         ("train Pendulum-v1 --set dtt=0.1", "Did you mean 'dt'"),
         ("train Pendulum-v1 --set g=9,81", "g must be of type float"),
         ("train Pendulum-v1 --set g", "not NAME=VALUE"),

@@ -29,7 +29,7 @@ with pytest.raises(RuntimeError, match="before any other JAX work"):
 
 TOO_LATE = """
 import jax, jaxenv, pytest, sys
-sys.modules["jaxenv.core.configure"].usable_cores = lambda: 8
+sys.modules[jaxenv.configure.__module__].usable_cores = lambda: 8
 jax.devices()
 with pytest.warns(RuntimeWarning, match="restart the kernel"):
     jaxenv.configure()

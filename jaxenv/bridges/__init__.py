@@ -1,0 +1,1 @@
+"""Other people's envs behind the VectorEnv interface, through host callbacks."""

@@ -1,0 +1,81 @@
+"""One env as the vector layer sees it: with a time limit, auto-reset and a row of the table."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxenv.bridges.host.global_random import GlobalRandom
+from jaxenv.bridges.host.legacy import LegacyEnv
+from jaxenv.bridges.host.table import Table
+
+
+class Blueprint(NamedTuple):
+    """How to build an instance. The callables are parcels."""
+
+    factory: Callable[[], Callable[[], Any]]
+    reset_options: Callable[[], Any]
+    max_episode_steps: int | None
+    seed: int  # For what the constructor draws from the global generators.
+    restart_seed: int | None = None  # If it replaces an instance that was lost: the seed of its first episode.
+
+    def build(self) -> LegacyEnv:
+        with GlobalRandom(self.seed).swapped_in():
+            return LegacyEnv(self.factory()())
+
+
+class Instance:
+    def __init__(self, blueprint: Blueprint, row: int) -> None:
+        self.env, self._row = blueprint.build(), row
+        self._reset_options, self._limit = blueprint.reset_options(), blueprint.max_episode_steps
+        self._restart_seed = blueprint.restart_seed
+        self._random = GlobalRandom(blueprint.seed)
+        self._length: int | None = None  # None before the first reset.
+        self._final_frame: np.ndarray | None = None
+
+    def reset(self, table: Table, seed: int | None) -> None:
+        seed = self._restart_seed if seed is None else seed
+        if seed is not None:
+            self._random = GlobalRandom(seed)
+        with self._random.swapped_in():
+            self._start_episode(table, seed)
+        self._restart_seed = self._final_frame = None
+
+    def step(self, table: Table, action: Any, keep_final_frame: bool) -> None:
+        if self._restart_seed is not None:
+            self.reset(table, None)
+            table.write_outcome(self._row, 0.0, terminated=False, truncated=True, info={})
+            table.restarted.array[self._row] = True
+        elif self._random.needed:
+            with self._random.swapped_in():
+                self._advance(table, action, keep_final_frame)
+        else:
+            self._advance(table, action, keep_final_frame)
+
+    def render(self) -> np.ndarray:
+        with GlobalRandom(0).swapped_in():  # Looking must not change what happens next.
+            if self._length is None:
+                self.env.reset(0, self._reset_options)
+                self._length = 0
+            return self.env.render()
+
+    def frames(self) -> tuple[np.ndarray, np.ndarray]:
+        """As it is, and as its last step left it."""
+        frame = self.render()
+        return frame, frame if self._final_frame is None else self._final_frame
+
+    def _advance(self, table: Table, action: Any, keep_final_frame: bool) -> None:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._length = (self._length or 0) + 1
+        terminated, truncated = bool(terminated), bool(truncated) or self._length == self._limit
+        done = terminated or truncated
+        # Written at once: the env may use the same arrays for its reset, and so may the next env.
+        table.write_obs(self._row, obs, info, final=done)
+        table.write_outcome(self._row, reward, terminated, truncated, info)
+        self._final_frame = self.render() if done and keep_final_frame else None
+        if done:
+            self._start_episode(table, None)
+
+    def _start_episode(self, table: Table, seed: int | None) -> None:
+        table.write_obs(self._row, *self.env.reset(seed, self._reset_options))
+        self._length = 0

@@ -1,0 +1,178 @@
+"""The two places where a shard can run: a worker process, or this one."""
+
+import collections
+import contextlib
+import multiprocessing
+import multiprocessing.connection
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jaxenv.bridges.host import handles
+from jaxenv.bridges.host.errors import BridgeError
+from jaxenv.bridges.host.shard import STARTING, Job, Reply, Shard
+from jaxenv.bridges.host.worker import progress_view
+
+_POLL_SECONDS = 0.05
+_MOST_JOBS_IN_A_PIPE = 32  # More could fill both pipes, and each side would wait for the other.
+_SECONDS_TO_FINISH_A_JOB = 1.0  # When closing.
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from jaxenv.bridges.host.worker import main; main(*{})"
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_NO_GPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+
+
+class WorkerOptions(NamedTuple):
+    timeout: float  # May be infinite, like the next.
+    start_timeout: float
+    environ: Mapping[str, str]
+
+
+class WorkerLost(BridgeError):
+    """A worker died or hung."""
+
+
+class Errand(NamedTuple):
+    job: Job
+    round: int | None  # The pool's call that wants the result, if any does.
+
+
+class InProcess:
+    def __init__(self, ids: range, memory: Callable[[int], Any]) -> None:
+        self.ids, self._shard = ids, Shard(memory, [0])
+        self.errands: collections.deque[Errand] = collections.deque()
+
+    def submit(self, errand: Errand) -> None:
+        self.errands.append(errand)
+
+    def receive(self) -> tuple[Errand, Reply]:
+        errand = self.errands.popleft()
+        return errand, self._shard.run(errand.job)
+
+    def ask_to_stop(self) -> None:
+        self._shard.close()
+
+    def stop(self) -> None:
+        pass
+
+
+class Worker:
+    """A new Python process, not a fork and not a copy of the main script."""
+
+    def __init__(self, number: int, ids: range, memory: handles.SharedMemory, options: WorkerOptions) -> None:
+        self.number, self.ids, self._options = number, ids, options
+        self.errands: collections.deque[Errand] = collections.deque()  # Oldest first; the first few have been sent.
+        self._num_sent, self._mid_message = 0, False
+        with contextlib.closing(handles.SharedMemory()) as progress:
+            self._progress = progress_view(progress)
+            their_jobs, self._jobs = multiprocessing.Pipe(duplex=False)
+            self.replies, their_replies = multiprocessing.Pipe(duplex=False)
+            with their_jobs, their_replies:
+                inherited = [their_jobs.fileno(), their_replies.fileno(), memory.handle, progress.handle]
+                self._progress[0] = -1
+                self._process = handles.launch(
+                    [sys.executable, "-u", "-c", _BOOTSTRAP.format(inherited), *map(os.path.abspath, sys.path)],
+                    inherited,
+                    {**_ONE_THREAD, **os.environ, **_NO_GPU, **options.environ},
+                )
+        self._note_life()
+        _WORKERS.add(self)
+
+    def submit(self, errand: Errand) -> None:
+        if not self.errands:
+            self._note_life()
+        self.errands.append(errand)
+        self._send_waiting_jobs()
+
+    def receive(self) -> tuple[Errand, Reply]:
+        """The oldest errand's reply. Call it when `wait` has named this worker."""
+        if self._mid_message:
+            raise self._lost("was interrupted in the middle of a message")
+        self._mid_message = True
+        try:
+            message = self.replies.recv_bytes()
+        except (EOFError, OSError):
+            raise self._died() from None
+        errand = self.errands.popleft()
+        self._num_sent, self._mid_message = self._num_sent - 1, False
+        self._note_life()
+        self._send_waiting_jobs()
+        return errand, pickle.loads(message)
+
+    def check_alive(self) -> None:
+        """For a worker that owes a reply. The timeout applies to each call of an env, not to a job."""
+        if self._progress[0] != self._last_instance:
+            self._note_life()
+        elif (silence := time.monotonic() - self._last_sign) > _POLL_SECONDS:
+            if self._process.poll() is not None:  # A process that an env forked may keep the pipe open.
+                raise self._died()
+            option = "start_timeout" if self.errands[0].job.name in STARTING else "timeout"
+            if silence > (limit := getattr(self._options, option)):
+                raise self._lost(f"timed out after {limit:g} s", f" If the env needs longer, raise {option}.")
+
+    def ask_to_stop(self) -> None:
+        self._note_life()
+        if not self._mid_message:
+            with contextlib.suppress(OSError):
+                self._jobs.send_bytes(b"")
+
+    def stop(self, *, now: bool = False) -> None:
+        """After `ask_to_stop`, give the envs time to close."""
+        patience = 0 if now else _SECONDS_TO_FINISH_A_JOB if self.errands else min(self._options.timeout, 60)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(0, self._last_sign + patience - time.monotonic()))
+        handles.kill(self._process)
+        self.let_go()
+
+    def let_go(self) -> None:
+        for pipe in (self._jobs, self.replies, self._process.stdin):
+            if pipe is not None:
+                pipe.close()
+
+    def _send_waiting_jobs(self) -> None:
+        while self._num_sent < min(len(self.errands), _MOST_JOBS_IN_A_PIPE) and not self._mid_message:
+            message = pickle.dumps(self.errands[self._num_sent].job, pickle.HIGHEST_PROTOCOL)
+            self._mid_message = True
+            with contextlib.suppress(OSError):  # It has died, as `receive` will find.
+                self._jobs.send_bytes(message)
+            self._num_sent, self._mid_message = self._num_sent + 1, False
+
+    def _note_life(self) -> None:
+        self._last_sign, self._last_instance = time.monotonic(), self._progress[0]
+
+    def _died(self) -> WorkerLost:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)
+        if (code := self._process.returncode) is None:
+            return self._lost("closed its pipe")
+        return self._lost(f"died with exit code {code}" + (f" ({signal.strsignal(-code)})" if code < 0 else ""))
+
+    def _lost(self, fate: str, mend: str = "") -> WorkerLost:
+        instance = self._progress[0]
+        where = "before any env was built" if instance < 0 else f"at instance {instance}"
+        return WorkerLost(
+            f"Worker {self.number} (instances {self.ids[0]} to {self.ids[-1]}) {fate} "
+            f"in {self.errands[0].job.activity}, {where}.{mend}"
+        )
+
+
+def wait(workers: Sequence[Worker]) -> list[Worker]:
+    """Those that have something to receive, after a short wait if none has."""
+    ready = multiprocessing.connection.wait([worker.replies for worker in workers], _POLL_SECONDS)
+    return [worker for worker in workers if worker.replies in ready]
+
+
+def _let_go_of_all() -> None:
+    """A fork of the parent must not keep the lifelines open."""
+    for worker in _WORKERS:
+        worker.let_go()
+
+
+_WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go_of_all)

@@ -1,0 +1,117 @@
+"""The instances that share one process, and the jobs that they carry out."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxenv.bridges.host.errors import Fault
+from jaxenv.bridges.host.gym_spaces import GymSpace, members
+from jaxenv.bridges.host.instance import Blueprint, Instance
+from jaxenv.bridges.host.parcel import Parcel
+from jaxenv.bridges.host.table import Layout, Table
+from jaxenv.bridges.host.trial import find_info_spaces
+
+STARTING = ("try_out", "build", "attach")
+
+
+class Job(NamedTuple):
+    """Call the shard's method `name` for each instance in turn, with that instance's argument."""
+
+    name: str
+    ids: Sequence[int]
+    arguments: Sequence[Any] = ()  # A step finds its actions in the table.
+    keep_final_frames: bool = False
+
+    @property
+    def activity(self) -> str:
+        return "start-up" if self.name in STARTING else self.name
+
+    def after(self, count: int) -> "Job":
+        """What is left when `count` instances are done."""
+        return self._replace(ids=self.ids[count:], arguments=self.arguments[count:])
+
+
+class Reply(NamedTuple):
+    values: list[Any]  # One for each instance before the fault.
+    fault: Fault | None = None
+
+
+class Description(NamedTuple):
+    observation_space: GymSpace
+    action_space: GymSpace
+    time_limit: int | None
+
+
+class Shard:
+    """`memory(size)` gives the table's memory. `progress[0]` is set to each instance before it is called."""
+
+    def __init__(self, memory: Callable[[int], Any], progress: MutableSequence[int]) -> None:
+        self._memory, self._progress = memory, progress
+        self._instances: dict[int, Instance] = {}
+        self._table: Table
+
+    def run(self, job: Job) -> Reply:
+        method: Callable[[int, Any], Any] = getattr(self, job.name)
+        arguments: Iterable[Any] = job.arguments
+        if job.name == "step":
+            method = functools.partial(self.step, job.keep_final_frames)  # type: ignore[assignment]
+            arguments = members(self._table.read_actions(job.ids))
+        values = []
+        for i, argument in zip(job.ids, arguments, strict=True):
+            self._progress[0] = i
+            try:
+                values.append(method(i, argument))
+            except (Exception, SystemExit) as error:
+                return Reply(values, Fault.of(error, i, job.activity))
+        return Reply(values)
+
+    def close(self) -> None:
+        for i in list(self._instances):
+            self._discard(i)
+
+    def _discard(self, i: int) -> None:
+        if i in self._instances:
+            with contextlib.suppress(Exception, SystemExit):  # The others must still be closed.
+                self._instances.pop(i).env.close()
+
+    # The jobs.
+
+    def try_out(self, i: int, request: tuple[Blueprint, Any, Any]) -> Any:
+        return find_info_spaces(*request)
+
+    def build(self, i: int, blueprint: Blueprint) -> Description:
+        self._discard(i)
+        instance = Instance(blueprint, i)
+        env = instance.env
+        if any(other.env.layers[-1] is env.layers[-1] for other in self._instances.values()):
+            raise ValueError("The factory gave the same env twice. It must build a new one each time it is called.")
+        self._instances[i] = instance
+        return Description(env.observation_space, env.action_space, env.time_limit)
+
+    def attach(self, i: int, layout: Layout) -> None:
+        self._table = Table(layout, self._memory(layout.num_bytes))
+
+    def reset(self, i: int, seed: int | None) -> None:
+        self._instances[i].reset(self._table, seed)
+
+    def step(self, keep_final_frame: bool, i: int, action: Any) -> None:
+        self._instances[i].step(self._table, action, keep_final_frame)
+
+    def render(self, i: int, _: None) -> np.ndarray:
+        return self._instances[i].render()
+
+    def frames(self, i: int, _: None) -> tuple[np.ndarray, np.ndarray]:
+        return self._instances[i].frames()
+
+    def get_attr(self, i: int, name: str) -> Parcel:
+        return Parcel(self._instances[i].env.get_attr(name))
+
+    def set_attr(self, i: int, assignment: tuple[str, Parcel]) -> None:
+        name, value = assignment
+        self._instances[i].env.set_attr(name, value())
+
+    def call(self, i: int, request: Parcel) -> Parcel:
+        return Parcel(self._instances[i].env.call(*request()))

@@ -1,0 +1,144 @@
+"""The arrays through which actions and outcomes pass, with one row an instance."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from jaxenv.bridges.host.gym_spaces import GymSpace, Path, as_batch, leaves
+from jaxenv.bridges.host.signature import Signature
+
+_ALIGNMENT = 64
+
+
+class Layout(NamedTuple):
+    """All that two processes need to see one block of memory as the same table."""
+
+    signature: Signature
+    num_envs: int
+    x64: bool
+
+    def dtype(self, space: GymSpace) -> np.dtype[Any]:
+        """The dtype that JAX holds the space's members in."""
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            return np.dtype(np.int32)
+        dtype = np.dtype(space.dtype)
+        return dtype if self.x64 else np.dtype(f"{dtype.kind}{min(dtype.itemsize, 4)}")
+
+    @property
+    def num_bytes(self) -> int:
+        return Table(self, None).num_bytes
+
+
+class Column:
+    """One leaf of a space. It refuses a value that NumPy would broadcast, round or wrap without a word."""
+
+    def __init__(self, array: np.ndarray, name: str, path: Path = ()) -> None:
+        self.array, self.path, self.name = array, path, name + "".join(f"[{key!r}]" for key in path)
+        self._shape = array.shape[1:]
+        holds_floats = array.dtype.kind == "f"
+        self._safe_dtypes = {array.dtype, np.dtype(float)} if holds_floats else {array.dtype}
+        self._safe_types = () if self._shape else (int, float, np.float32, np.float64) if holds_floats else (int,)
+
+    def write(self, row: int, whole: Any) -> None:
+        value = self._part(whole) if self.path else whole
+        if type(value) is np.ndarray:
+            safe = value.shape == self._shape and value.dtype in self._safe_dtypes
+        else:
+            safe = type(value) in self._safe_types  # NumPy itself refuses a Python int that is too large.
+        self.array[row] = value if safe else self._converted(value, self._shape)
+
+    def write_rows(self, rows: np.ndarray, whole: Any, taken: Any = slice(None)) -> None:
+        """Write a batch, or those of its rows that are `taken`."""
+        self.array[rows] = self._converted(np.asarray(self._part(whole))[taken], (len(rows), *self._shape))
+
+    def _part(self, whole: Any) -> Any:
+        try:
+            for key in self.path:
+                whole = whole[key]
+        except (LookupError, TypeError):
+            raise ValueError(f"{self.name} is in the space, but not in what the env returned.") from None
+        return whole
+
+    def _converted(self, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+        array, dtype = np.asarray(value), self.array.dtype
+        if array.dtype.kind not in "biuf":
+            array = self._as_numbers(array)
+        if array.shape != shape:
+            if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
+                raise ValueError(f"{self.name} has shape {array.shape}, but must have shape {shape}.")
+            array = array.reshape(shape)
+        if dtype.kind == "f" or array.dtype == dtype:
+            return array
+        with np.errstate(invalid="ignore"):
+            converted = array.astype(dtype)
+        if (changed := converted != array).any():
+            raise ValueError(
+                f"{self.name} holds {array[changed].flat[0]}, which {dtype} cannot. Declare it with a float dtype, "
+                "or for 64-bit integers, with a Box and jax_enable_x64."
+            )
+        return converted
+
+    def _as_numbers(self, array: np.ndarray) -> np.ndarray:
+        numbers = np.array(array.tolist())  # An array of objects may hold plain numbers.
+        if numbers.dtype.kind not in "biuf":
+            raise TypeError(f"{self.name} must hold numbers of at most 64 bits, but is {array.tolist()!r}.")
+        return numbers
+
+
+class Table:
+    """Laid out in `memory`, which may be shared. With None it only counts its bytes."""
+
+    def __init__(self, layout: Layout, memory: Any) -> None:
+        self.layout, self.signature, self._memory, self.num_bytes = layout, layout.signature, memory, 0
+        signature, flag = layout.signature, spaces.Box(0, 1, (), np.dtype(bool).type)
+        self.actions = self._columns(signature.action_space, "action")
+        self.obs = self._columns(signature.full_observation_space, "obs")
+        self.final_obs = self._columns(signature.full_observation_space, "obs")  # Only where an episode has ended.
+        self.info = {name: self._columns(signature.info[name], f"info[{name!r}]") for name in sorted(signature.info)}
+        (self.reward,) = self._columns(spaces.Box(-np.inf, np.inf, (), np.float64), "reward")
+        (self.terminated,) = self._columns(flag, "terminated")
+        (self.truncated,) = self._columns(flag, "truncated")
+        (self.restarted,) = self._columns(flag, "restarted")
+
+    def _columns(self, space: GymSpace, name: str) -> list[Column]:
+        return [Column(self._array(part), name, path) for path, part in leaves(space)]
+
+    def _array(self, space: GymSpace) -> np.ndarray:
+        shape, dtype, offset = (self.layout.num_envs, *(space.shape or ())), self.layout.dtype(space), self.num_bytes
+        self.num_bytes += math.ceil(math.prod(shape) * dtype.itemsize / _ALIGNMENT) * _ALIGNMENT
+        if self._memory is None:
+            return np.broadcast_to(np.zeros((), dtype), shape)
+        return np.frombuffer(self._memory, dtype, math.prod(shape), offset).reshape(shape)
+
+    def read_actions(self, rows: Any) -> Any:
+        """A copy, which an env may keep or change."""
+        return as_batch(self.signature.action_space, (column.array[rows] for column in self.actions))
+
+    def write_obs(self, row: int, obs: Any, info: Mapping[str, Any], *, final: bool = False) -> None:
+        if self.signature.info_in_obs:
+            obs = self.signature.full_observation(obs, info)
+        for column in self.final_obs if final else self.obs:
+            column.write(row, obs)
+
+    def write_outcome(self, row: int, reward: Any, terminated: bool, truncated: bool, info: Mapping[str, Any]) -> None:
+        self.reward.write(row, reward)
+        self.terminated.array[row] = terminated
+        self.truncated.array[row] = truncated
+        for name, columns in self.info.items():
+            for column in columns:
+                if info.get(name) is None:
+                    column.array[row] = 0
+                else:
+                    column.write(row, info[name])
+
+    def observations(self) -> list[np.ndarray]:
+        return [column.array for column in self.obs]
+
+    def outcomes(self) -> list[np.ndarray]:
+        """All that a step writes."""
+        info = [column for columns in self.info.values() for column in columns]
+        scalars = [self.reward, self.terminated, self.truncated, self.restarted]
+        return [column.array for column in (*self.obs, *self.final_obs, *info, *scalars)]

@@ -1,0 +1,43 @@
+"""The program that a worker process runs: one reply to each job."""
+
+import contextlib
+import pickle
+import signal
+import sys
+from typing import Any
+
+from jaxenv.bridges.host.errors import Fault
+from jaxenv.bridges.host.global_random import seed_globals
+from jaxenv.bridges.host.handles import SharedMemory, die_with_parent, inherited_pipe
+from jaxenv.bridges.host.shard import Job, Reply, Shard
+
+PROGRESS_BYTES = 8
+
+
+def main(jobs_handle: int, replies_handle: int, table_handle: int, progress_handle: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C does.
+    die_with_parent()
+    del sys.argv[1:]  # Some envs parse it.
+    jobs, replies = inherited_pipe(jobs_handle, readable=True), inherited_pipe(replies_handle, readable=False)
+    table_memory, progress_memory = SharedMemory(table_handle), SharedMemory(progress_handle)
+    shard = Shard(table_memory.map, progress_view(progress_memory))
+    with contextlib.suppress(EOFError, BrokenPipeError):  # The parent has gone.
+        while message := jobs.recv_bytes():
+            replies.send_bytes(_answer(shard, pickle.loads(message)))
+    shard.close()
+    table_memory.close()
+    progress_memory.close()
+
+
+def progress_view(memory: SharedMemory) -> Any:
+    return memoryview(memory.map(PROGRESS_BYTES)).cast("q")
+
+
+def _answer(shard: Shard, job: Job) -> bytes:
+    if job.name == "reset" and job.arguments[0] is not None:
+        seed_globals(job.arguments[0] ^ 2**31)  # Not a seed of any instance.
+    reply = shard.run(job)
+    try:
+        return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        return pickle.dumps(Reply([], Fault.of(error, None, job.activity)))

@@ -1,0 +1,63 @@
+import json
+import shutil
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+from jaxenv import wrappers
+from jaxenv.training import PPOConfig, load, train
+from tests.bridges.gym_envs import Counter
+from tests.helpers import python
+
+SHORT = PPOConfig(total_steps=96, num_steps=16, num_epochs=1, num_minibatches=1)
+
+
+def test_ppo_learns_gymnasiums_cartpole(bridge):
+    run = train(bridge("CartPole-v1", 16), PPOConfig(total_steps=40_000), progress=False)
+    assert run.evaluate(16).returns.mean() > 150
+
+
+def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_path):
+    def run(**options):
+        envs = wrappers.NormalizeObservation(bridge(Counter, 2, goal=20))
+        return envs, train(envs, SHORT, run_dir=tmp_path, checkpoint_seconds=0, progress=False, **options)
+
+    _, whole = run()
+    shutil.rmtree(tmp_path / "checkpoints/3")
+    envs, resumed = run(resume=True)
+    assert envs.envs.get_attr("steps_ever") == [16, 16]
+    np.testing.assert_array_equal(whole.metrics["episodes"][:, 0], [0, 2, 2])
+    np.testing.assert_array_equal(resumed.metrics["episodes"][:, 0], [0, 2, 0])
+    (count,) = (
+        value for name, value in resumed._arrays.items() if name.startswith("env_state") and "count_low" in name
+    )
+    assert count > 96
+    assert load(tmp_path, envs).evaluate(2).returns.tolist() == [[20, 20]]
+
+
+def test_an_id_that_only_gymnasium_has(tmp_path, capsys):
+    children = psutil.Process().children()
+    train("InvertedPendulum-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path / "run")
+    assert "no native InvertedPendulum-v5" in capsys.readouterr().err
+    assert json.loads((tmp_path / "run/config.json").read_text())["bridged"]
+    assert load(tmp_path / "run").evaluate(3).returns.min() > 0
+    assert psutil.Process().children() == children
+    with pytest.raises(ValueError, match="one seed at a time"):
+        train("InvertedPendulum-v5", num_seeds=2)
+
+
+def test_the_commands_fall_back_and_say_so(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('Mine-v0', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=9)"
+    )
+    program = "import sys; from jaxenv.cli.main import main\nfor line in sys.argv[1:]: assert main(line.split()) == 0"
+    commands = ["train mine:Mine-v0 --total-steps 1 --run-dir run", "eval run --gymnasium", "bench mine:Mine-v0"]
+    result = python(tmp_path, "-c", program, *commands)
+    assert result.stderr.count("through the bridge") == 2
+    assert "Evaluated return in Gymnasium" in result.stdout
+    assert result.stdout.endswith("steps/s\n")
+    with Image.open(tmp_path / "run/policy.gif") as gif:
+        assert gif.n_frames > 9
