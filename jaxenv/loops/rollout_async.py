@@ -69,7 +69,7 @@ def rollout_async(
         ids = t * batch_size + lanes
         return act(loop, key_at(keys, t, 1), jnp.minimum(ids, num_envs - 1), ids < num_envs), None
 
-    def step(loop: _Loop, t: jax.Array) -> tuple[_Loop, tuple[Trajectory, jax.Array]]:
+    def step(loop: _Loop, t: jax.Array) -> tuple[_Loop, PyTree]:
         state, ids, ts = envs.recv(loop.state, batch_size)
         row = transition(ts, *_take(loop.sent, ids))
         check_size(envs, num_steps, row)

@@ -51,8 +51,8 @@ def space_like(example: Any, name: str) -> GymSpace:
 def leaves(space: GymSpace, path: Path = ()) -> Iterator[tuple[Path, GymSpace]]:
     """The array spaces inside `space` with the keys that lead to them, in the order of a JAX pytree."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key in sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space)):
-            yield from leaves(space[key], (*path, key))
+        for key, part in sorted(space.spaces.items()) if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, (*path, key))
     else:
         yield path, space
 

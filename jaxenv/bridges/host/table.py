@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from jaxenv.bridges.host.gym_spaces import GymSpace, Path, as_batch, leaves
+from jaxenv.bridges.host.gym_spaces import GymSpace, Path, as_batch, leaves, space_like
 from jaxenv.bridges.host.signature import Signature
 
 _ALIGNMENT = 64
@@ -93,7 +93,7 @@ class Table:
 
     def __init__(self, layout: Layout, memory: Any) -> None:
         self.layout, self.signature, self._memory, self.num_bytes = layout, layout.signature, memory, 0
-        signature, flag = layout.signature, spaces.Box(0, 1, (), np.dtype(bool).type)
+        signature, flag = layout.signature, space_like(False, "a flag")
         self.actions = self._columns(signature.action_space, "action")
         self.obs = self._columns(signature.full_observation_space, "obs")
         self.final_obs = self._columns(signature.full_observation_space, "obs")  # Only where an episode has ended.

@@ -163,7 +163,7 @@ class _GymnasiumEngine(_VectorEngine):
         if not (ended := np.flatnonzero(done)).size:
             return
         if self._resets_itself:
-            for i in ended:
+            for i in ended.tolist():
                 self.table.write_obs(i, info["final_obs"][i], {}, final=True)
             self._write_info(self._everyone, info.get("final_info", {}), done)
         else:
