@@ -12,7 +12,7 @@ import gymnasium
 from common import print_heading, print_row, race
 
 Rate = Callable[[float], float]
-ROUNDS, SECONDS = 15, 1.0
+ROUNDS, SECONDS = 15, 0.5
 
 
 def python_loop(stack: contextlib.ExitStack, envs: Any) -> Rate:
@@ -23,24 +23,31 @@ def python_loop(stack: contextlib.ExitStack, envs: Any) -> Rate:
 
 
 def jitted_loop(stack: contextlib.ExitStack, envs: Any) -> Rate:
-    from jaxenv.loops.throughput import random_play
-
-    return random_play(stack.enter_context(envs)).rate
-
-
-def first_ready(stack: contextlib.ExitStack, envs: Any) -> Rate:
-    """Half of the instances at a time, with send and recv."""
+    """The observations arrive in the state. Like the other loops, this does nothing more with them."""
     import jax
 
     from jaxenv.loops.throughput import Stopwatch
 
     def step(key: jax.Array, state: Any) -> tuple[Any, Any]:
-        state, ids, ts = envs.recv(state, envs.num_envs // 2)
-        return envs.send(state, envs.action_space.sample(key, len(ids)), ids), (ts.obs, ts.reward, ts.done)
+        state, ts = envs.step(state, envs.action_space.sample(key, envs.num_envs))
+        return state, (ts.reward, ts.done)
+
+    return Stopwatch(step, stack.enter_context(envs).reset(jax.random.key(0))[0], envs.num_envs).rate
+
+
+def first_ready(stack: contextlib.ExitStack, envs: Any) -> Rate:
+    """A quarter of the instances at a time, with send and recv."""
+    import jax
+
+    from jaxenv.loops.throughput import Stopwatch
+
+    def step(key: jax.Array, state: Any) -> tuple[Any, Any]:
+        state, ids, ts = envs.recv(state, envs.num_envs // 4)
+        return envs.send(state, envs.action_space.sample(key, len(ids)), ids), (ts.reward, ts.done)
 
     key = jax.random.key(0)
     state = stack.enter_context(envs).send(envs.reset(key)[0], envs.action_space.sample(key, envs.num_envs))
-    return Stopwatch(step, state, envs.num_envs // 2).rate
+    return Stopwatch(step, state, envs.num_envs // 4).rate
 
 
 def on_workers(stack: contextlib.ExitStack, factory: Any, num_envs: int) -> dict[str, Rate]:

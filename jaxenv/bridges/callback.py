@@ -4,9 +4,11 @@ The calls are unordered effects. The ticket that each takes and gives puts them 
 """
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -25,6 +27,7 @@ HostFunction = Callable[..., Sequence[np.ndarray]]
 Types = Sequence[jax.ShapeDtypeStruct]
 
 PUBLIC_PATH_VARIABLE = "JAXENV_PUBLIC_CALLBACK"
+_THIS_THREAD = threading.local()
 _PIECE_BYTES = 32_768  # On one core, jax 0.10 deadlocks when an io_callback reads a much larger operand.
 
 
@@ -99,6 +102,18 @@ def _direct_call(primitive: Primitive, function: HostFunction, result_types: Typ
     return primitive.bind(*operands, function=function, results=results)
 
 
+def _on_a_kept_thread(function: HostFunction) -> HostFunction:
+    """Python builds a state for each callback on one of XLA's threads, and frees it after. Holding one stops that."""
+
+    def call(*operands: np.ndarray) -> Sequence[np.ndarray]:
+        if not hasattr(_THIS_THREAD, "is_kept"):
+            _THIS_THREAD.is_kept = True
+            ctypes.pythonapi.PyGILState_Ensure()
+        return function(*operands)
+
+    return call
+
+
 @functools.cache
 def _direct_primitive() -> Primitive | None:
     """io_callback without those moves. It needs two private names, so it is None if this JAX has changed them."""
@@ -109,7 +124,9 @@ def _direct_primitive() -> Primitive | None:
             sharding = _callback_op_sharding(context.module_context.axis_context, None, context.avals_out)
             options: dict[str, Any] = {"has_side_effect": True, "returns_token": False, "sharding": sharding}
             types = (context.avals_in, context.avals_out)
-            return mlir.emit_python_callback(context, function, None, list(operands), *types, **options)[0]
+            return mlir.emit_python_callback(
+                context, _on_a_kept_thread(function), None, list(operands), *types, **options
+            )[0]
 
         primitive = Primitive("jaxenv_host_call")
         primitive.multiple_results = True

@@ -70,6 +70,7 @@ def from_gym(
         num_workers = _default_num_workers(source, len(builders))
     num_workers = min(checked_count("num_workers", num_workers, minimum=0), len(builders))
     blueprints = _blueprints(builders, reset_options, None if isinstance(source, str) else limit)
+    options = options._replace(has_own_core=num_workers <= usable_cores())
     pool = Pool(blueprints, options, checked_count("max_restarts", max_restarts, minimum=0))
     try:
         pool.start(num_workers, *wanted, x64=_x64())

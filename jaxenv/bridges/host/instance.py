@@ -70,7 +70,7 @@ class Instance:
         terminated, truncated = bool(terminated), bool(truncated) or self._length == self._limit
         done = terminated or truncated
         # Written at once: the env may use the same arrays for its reset, and so may the next env.
-        table.write_obs(self._row, obs, info, final=done)
+        table.write_obs(self._row, obs, info, done)
         table.write_outcome(self._row, reward, terminated, truncated, info)
         self._final_frame = self.render() if done and keep_final_frame else None
         if done:

@@ -8,7 +8,10 @@ import contextlib
 import signal
 import socket
 import threading
+import time
 from types import FrameType
+
+_SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class InterruptWatch:
@@ -16,6 +19,7 @@ class InterruptWatch:
 
     def __init__(self) -> None:
         self._sockets: tuple[socket.socket, socket.socket] | None = None
+        self._next_look = 0.0
 
     def start(self) -> None:
         if self._sockets or not _on_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
@@ -39,6 +43,9 @@ class InterruptWatch:
 
     def check(self) -> None:
         """Raise KeyboardInterrupt if the main thread has one waiting."""
+        if (now := time.monotonic()) < self._next_look:
+            return
+        self._next_look = now + _SECONDS_BETWEEN_LOOKS
         if not _on_main_thread() and signal.SIGINT in self._drain() and signal.getsignal(signal.SIGINT) == self._handle:
             raise KeyboardInterrupt
 

@@ -58,8 +58,8 @@ class Pool(Engine):
         self._run(Job("step", ids, keep_final_frames=keep_final_frames))
 
     def send(self, ids: Sequence[int]) -> None:
-        for i in ids:  # A job each, so that none waits for the one after it.
-            self._submit(Job("step", [i]))
+        for runner in self._runners:  # A job each, so that none waits for the one after it.
+            runner.submit(*(Errand(Job("step", [i]), self._round) for i in ids if i in runner.ids))
 
     def recv(self, count: int) -> list[int]:
         while len(self._finished) < count:

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import multiprocessing
-import multiprocessing.connection
 import os
 import pickle
 import signal
@@ -31,6 +30,7 @@ class WorkerOptions(NamedTuple):
     timeout: float  # May be infinite, like the next.
     start_timeout: float
     environ: Mapping[str, str]
+    has_own_core: bool = False
 
 
 class WorkerLost(BridgeError):
@@ -47,8 +47,8 @@ class InProcess:
         self.ids, self._shard = ids, Shard(memory, [0])
         self.errands: collections.deque[Errand] = collections.deque()
 
-    def submit(self, errand: Errand) -> None:
-        self.errands.append(errand)
+    def submit(self, *errands: Errand) -> None:
+        self.errands.extend(errands)
 
     def receive(self) -> tuple[Errand, Reply]:
         errand = self.errands.popleft()
@@ -74,19 +74,20 @@ class Worker:
             self.replies, their_replies = multiprocessing.Pipe(duplex=False)
             with their_jobs, their_replies:
                 inherited = [their_jobs.fileno(), their_replies.fileno(), memory.handle, progress.handle]
+                program = _BOOTSTRAP.format([*inherited, options.has_own_core])
                 self._progress[0] = -1
                 self._process = handles.launch(
-                    [sys.executable, "-u", "-c", _BOOTSTRAP.format(inherited), *map(os.path.abspath, sys.path)],
+                    [sys.executable, "-u", "-c", program, *map(os.path.abspath, sys.path)],
                     inherited,
                     {**_ONE_THREAD, **os.environ, **_NO_GPU, **options.environ},
                 )
         self._note_life()
         _WORKERS.add(self)
 
-    def submit(self, errand: Errand) -> None:
+    def submit(self, *errands: Errand) -> None:
         if not self.errands:
             self._note_life()
-        self.errands.append(errand)
+        self.errands.extend(errands)
         self._send_waiting_jobs()
 
     def receive(self) -> tuple[Errand, Reply]:
@@ -102,7 +103,7 @@ class Worker:
         self._num_sent, self._mid_message = self._num_sent - 1, False
         self._note_life()
         self._send_waiting_jobs()
-        return errand, pickle.loads(message)
+        return errand, pickle.loads(message) if message else Reply([None] * len(errand.job.ids))
 
     def check_alive(self) -> None:
         """For a worker that owes a reply. The timeout applies to each call of an env, not to a job."""
@@ -135,12 +136,14 @@ class Worker:
                 pipe.close()
 
     def _send_waiting_jobs(self) -> None:
-        while self._num_sent < min(len(self.errands), _MOST_JOBS_IN_A_PIPE) and not self._mid_message:
-            message = pickle.dumps(self.errands[self._num_sent].job, pickle.HIGHEST_PROTOCOL)
+        end = min(len(self.errands), _MOST_JOBS_IN_A_PIPE)
+        if self._num_sent < end and not self._mid_message:
+            jobs = [tuple(self.errands[i].job) for i in range(self._num_sent, end)]
+            message = pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL)
             self._mid_message = True
             with contextlib.suppress(OSError):  # It has died, as `receive` will find.
                 self._jobs.send_bytes(message)
-            self._num_sent, self._mid_message = self._num_sent + 1, False
+            self._num_sent, self._mid_message = end, False
 
     def _note_life(self) -> None:
         self._last_sign, self._last_instance = time.monotonic(), self._progress[0]
@@ -163,7 +166,7 @@ class Worker:
 
 def wait(workers: Sequence[Worker]) -> list[Worker]:
     """Those that have something to receive, after a short wait if none has."""
-    ready = multiprocessing.connection.wait([worker.replies for worker in workers], _POLL_SECONDS)
+    ready = handles.readable([worker.replies for worker in workers], _POLL_SECONDS)
     return [worker for worker in workers if worker.replies in ready]
 
 

@@ -1,8 +1,7 @@
 """The instances that share one process, and the jobs that they carry out."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ STARTING = ("try_out", "build", "attach")
 
 
 class Job(NamedTuple):
-    """Call the shard's method `name` for each instance in turn, with that instance's argument."""
+    """Step each instance in turn, or call the shard's method `name` with each one's argument."""
 
     name: str
     ids: Sequence[int]
@@ -54,16 +53,16 @@ class Shard:
         self._table: Table
 
     def run(self, job: Job) -> Reply:
-        method: Callable[[int, Any], Any] = getattr(self, job.name)
-        arguments: Iterable[Any] = job.arguments
-        if job.name == "step":
-            method = functools.partial(self.step, job.keep_final_frames)  # type: ignore[assignment]
-            arguments = members(self._table.read_actions(job.ids))
-        values = []
+        stepping, progress, instances = job.name == "step", self._progress, self._instances
+        arguments = members(self._table.read_actions(job.ids)) if stepping else job.arguments
+        values: list[Any] = []
         for i, argument in zip(job.ids, arguments, strict=True):
-            self._progress[0] = i
+            progress[0] = i
             try:
-                values.append(method(i, argument))
+                if stepping:
+                    values.append(instances[i].step(self._table, argument, job.keep_final_frames))
+                else:
+                    values.append(getattr(self, job.name)(i, argument))
             except (Exception, SystemExit) as error:
                 return Reply(values, Fault.of(error, i, job.activity))
         return Reply(values)
@@ -77,7 +76,7 @@ class Shard:
             with contextlib.suppress(Exception, SystemExit):  # The others must still be closed.
                 self._instances.pop(i).env.close()
 
-    # The jobs.
+    # The other jobs.
 
     def try_out(self, i: int, request: tuple[Blueprint, Any, Any]) -> Any:
         return find_info_spaces(*request)
@@ -96,9 +95,6 @@ class Shard:
 
     def reset(self, i: int, seed: int | None) -> None:
         self._instances[i].reset(self._table, seed)
-
-    def step(self, keep_final_frame: bool, i: int, action: Any) -> None:
-        self._instances[i].step(self._table, action, keep_final_frame)
 
     def render(self, i: int, _: None) -> np.ndarray:
         return self._instances[i].render()

@@ -102,6 +102,10 @@ class Table:
         (self.terminated,) = self._columns(flag, "terminated")
         (self.truncated,) = self._columns(flag, "truncated")
         (self.restarted,) = self._columns(flag, "restarted")
+        # Writing a scalar through NumPy takes several times as long.
+        self._outcome_views: list[Any] = [
+            column.array.data for column in (self.reward, self.terminated, self.truncated)
+        ]
 
     def _columns(self, space: GymSpace, name: str) -> list[Column]:
         return [Column(self._array(part), name, path) for path, part in leaves(space)]
@@ -117,16 +121,19 @@ class Table:
         """A copy, which an env may keep or change."""
         return as_batch(self.signature.action_space, (column.array[rows] for column in self.actions))
 
-    def write_obs(self, row: int, obs: Any, info: Mapping[str, Any], *, final: bool = False) -> None:
+    def write_obs(self, row: int, obs: Any, info: Mapping[str, Any], final: bool = False) -> None:
         if self.signature.info_in_obs:
             obs = self.signature.full_observation(obs, info)
         for column in self.final_obs if final else self.obs:
             column.write(row, obs)
 
     def write_outcome(self, row: int, reward: Any, terminated: bool, truncated: bool, info: Mapping[str, Any]) -> None:
-        self.reward.write(row, reward)
-        self.terminated.array[row] = terminated
-        self.truncated.array[row] = truncated
+        rewards, terminations, truncations = self._outcome_views
+        terminations[row], truncations[row] = terminated, truncated
+        if isinstance(reward, float):
+            rewards[row] = reward
+        else:
+            self.reward.write(row, reward)
         for name, columns in self.info.items():
             for column in columns:
                 if info.get(name) is None:

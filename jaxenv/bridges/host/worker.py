@@ -1,20 +1,23 @@
 """The program that a worker process runs: one reply to each job."""
 
 import contextlib
+import os
 import pickle
 import signal
 import sys
+import time
 from typing import Any
 
 from jaxenv.bridges.host.errors import Fault
 from jaxenv.bridges.host.global_random import seed_globals
-from jaxenv.bridges.host.handles import SharedMemory, die_with_parent, inherited_pipe
+from jaxenv.bridges.host.handles import SharedMemory, die_with_parent, inherited_pipe, readable
 from jaxenv.bridges.host.shard import Job, Reply, Shard
 
 PROGRESS_BYTES = 8
+_SECONDS_AWAKE = 0.002
 
 
-def main(jobs_handle: int, replies_handle: int, table_handle: int, progress_handle: int) -> None:
+def main(jobs_handle: int, replies_handle: int, table_handle: int, progress_handle: int, has_own_core: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C does.
     die_with_parent()
     del sys.argv[1:]  # Some envs parse it.
@@ -23,7 +26,10 @@ def main(jobs_handle: int, replies_handle: int, table_handle: int, progress_hand
     shard = Shard(table_memory.map, progress_view(progress_memory))
     with contextlib.suppress(EOFError, BrokenPipeError):  # The parent has gone.
         while message := jobs.recv_bytes():
-            replies.send_bytes(_answer(shard, pickle.loads(message)))
+            for job in pickle.loads(message):
+                replies.send_bytes(_answer(shard, Job(*job)))
+            if has_own_core:
+                _stay_awake(jobs)
     shard.close()
     table_memory.close()
     progress_memory.close()
@@ -33,10 +39,19 @@ def progress_view(memory: SharedMemory) -> Any:
     return memoryview(memory.map(PROGRESS_BYTES)).cast("q")
 
 
+def _stay_awake(jobs: Any) -> None:
+    """The next job often comes at once, and a core that has slept is slow to start. Any other process goes first."""
+    deadline = time.monotonic() + _SECONDS_AWAKE
+    while hasattr(os, "sched_yield") and not readable([jobs], 0) and time.monotonic() < deadline:
+        os.sched_yield()
+
+
 def _answer(shard: Shard, job: Job) -> bytes:
     if job.name == "reset" and job.arguments[0] is not None:
         seed_globals(job.arguments[0] ^ 2**31)  # Not a seed of any instance.
     reply = shard.run(job)
+    if job.name == "step" and reply.fault is None:
+        return b""  # All that there is to say is in the table.
     try:
         return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
     except Exception as error:
