@@ -8,6 +8,9 @@ register("MountainCar-v0", "jaxenv.envs.classic_control.mountain_car:MountainCar
 register("MountainCarContinuous-v0", "jaxenv.envs.classic_control.mountain_car:MountainCarContinuous")
 register("Pendulum-v1", "jaxenv.envs.classic_control.pendulum:Pendulum")
 
+register("LunarLander-v3", "jaxenv.envs.box2d.lunar_lander:LunarLander")
+register("LunarLanderContinuous-v3", "jaxenv.envs.box2d.lunar_lander:LunarLander", continuous=True)
+
 register("Blackjack-v1", "jaxenv.envs.toy_text.blackjack:Blackjack")
 register("CliffWalking-v1", "jaxenv.envs.toy_text.cliff_walking:CliffWalking")
 register("FrozenLake-v1", "jaxenv.envs.toy_text.frozen_lake:FrozenLake")

@@ -15,6 +15,7 @@ class Recipe:
 
 _ONE_HOT = PPOConfig(normalize_observations=False)
 _TABLE = _ONE_HOT.replace(hidden_sizes=(), learning_rate=0.05)  # On one-hot inputs, a linear layer is a table.
+_LANDER = Recipe(PPOConfig(total_steps=3_000_000, num_steps=128, gamma=0.999, gae_lambda=0.98), num_envs=128)
 
 _RECIPES = {
     "Acrobot-v1": Recipe(),
@@ -23,6 +24,8 @@ _RECIPES = {
     "CliffWalking-v1": Recipe(_ONE_HOT.replace(entropy_coef=0.05), max_episode_steps=200),
     "FrozenLake-v1": Recipe(_TABLE.replace(total_steps=2_000_000), num_envs=256),
     "FrozenLake8x8-v1": Recipe(_TABLE.replace(total_steps=2_000_000, gamma=0.995), num_envs=256),
+    "LunarLander-v3": _LANDER,
+    "LunarLanderContinuous-v3": _LANDER,
     "MountainCar-v0": Recipe(PPOConfig(total_steps=2_000_000)),
     "MountainCarContinuous-v0": Recipe(),
     "Pendulum-v1": Recipe(PPOConfig(total_steps=1_500_000, gamma=0.98), num_envs=128),

@@ -1,0 +1,1 @@
+"""Tasks that Gymnasium runs on Box2D."""

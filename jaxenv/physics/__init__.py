@@ -1,0 +1,1 @@
+"""The simulators that envs call. They know nothing of rewards."""
