@@ -1,3 +1,4 @@
+from . import planar as planar
 from . import render as render
 from . import spaces as spaces
 from . import training as training

@@ -1,0 +1,22 @@
+"""Hopper, as Gymnasium defines it."""
+
+import math
+
+import jax
+
+from jaxenv.envs.mujoco.base import PlanarState
+from jaxenv.envs.mujoco.locomotion import UprightLocomotion, within
+
+
+class Hopper(UprightLocomotion):
+    """Hop forward on one leg."""
+
+    healthy_state_range: tuple[float, float] = (-100.0, 100.0)
+
+    xml_file = "hopper.xml"
+    healthy_z_range = (0.7, math.inf)
+    healthy_angle_range = (-0.2, 0.2)
+
+    def _is_healthy(self, state: PlanarState) -> jax.Array:
+        in_range = within(state.qpos[2:], self.healthy_state_range) & within(state.qvel, self.healthy_state_range)
+        return super()._is_healthy(state) & in_range

@@ -1,0 +1,52 @@
+"""InvertedDoublePendulum, as Gymnasium defines it."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.backend import sin_cos
+from jaxenv.core.spaces import Box
+from jaxenv.core.timestep import TimeStep
+from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
+from jaxenv.envs.mujoco.picture import View
+
+
+class InvertedDoublePendulum(GymnasiumTask):
+    """Balance two poles, one on the other, on a cart."""
+
+    healthy_reward: float = 10.0
+    reset_noise_scale: float = 0.1
+
+    xml_file = "inverted_double_pendulum.xml"
+    frame_skip = 5
+
+    _view = View(height=2.0, center_y=0.5, follows_x=False)
+
+    @property
+    def observation_space(self) -> Box:
+        return unbounded(9)
+
+    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+        return self._reset_with_noise(key, self.reset_noise_scale, normal_speeds=True)
+
+    def observe(self, state: PlanarState) -> jax.Array:
+        # Euler's method evaluates the forces at the state itself.
+        at_state = self._simulate(state, jnp.zeros(self.action_space.shape), self._model._replace(runge_kutta=False))
+        return _observe(state, at_state.limit_forces)
+
+    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+        simulated = self._simulate(state, action)
+        state = PlanarState(simulated.qpos, simulated.qvel)
+        x, height = self.position_of("tip", simulated.lagging_qpos)
+        fallen = height <= 1
+        info = {
+            "reward_survive": jnp.where(fallen, 0, jnp.asarray(self.healthy_reward, float)),
+            "distance_penalty": -(0.01 * x**2 + (height - 2) ** 2),
+            "velocity_penalty": -(1e-3 * state.qvel[1] ** 2 + 5e-3 * state.qvel[2] ** 2),
+        }
+        obs = _observe(state, simulated.limit_forces)
+        return state, TimeStep(obs=obs, reward=sum(info.values()), terminated=fallen, info=info)
+
+
+def _observe(state: PlanarState, limit_forces: jax.Array) -> jax.Array:
+    clipped = jnp.clip(jnp.append(state.qvel, limit_forces[0]), -10, 10)
+    return jnp.concatenate([state.qpos[:1], *sin_cos(state.qpos[1:]), clipped])

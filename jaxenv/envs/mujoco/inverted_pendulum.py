@@ -1,0 +1,37 @@
+"""InvertedPendulum, as Gymnasium defines it."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.spaces import Box
+from jaxenv.core.timestep import TimeStep
+from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
+from jaxenv.envs.mujoco.picture import View
+
+
+class InvertedPendulum(GymnasiumTask):
+    """Balance a pole on a cart."""
+
+    reset_noise_scale: float = 0.01
+
+    xml_file = "inverted_pendulum.xml"
+    frame_skip = 2
+
+    _view = View(height=1.7, center_y=0.25, follows_x=False)
+
+    @property
+    def observation_space(self) -> Box:
+        return unbounded(4)
+
+    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+        return self._reset_with_noise(key, self.reset_noise_scale)
+
+    def observe(self, state: PlanarState) -> jax.Array:
+        return jnp.concatenate(state)
+
+    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+        state = self.simulate(state, action)
+        obs = self.observe(state)
+        upright = jnp.isfinite(obs).all() & (jnp.abs(state.qpos[1]) <= 0.2)
+        reward = upright.astype(float)
+        return state, TimeStep(obs=obs, reward=reward, terminated=~upright, info={"reward_survive": reward})

@@ -1,0 +1,75 @@
+"""What the tasks that reward moving forward share."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.spaces import Box
+from jaxenv.core.timestep import TimeStep
+from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
+
+
+class Locomotion(GymnasiumTask):
+    """The first joint is the position along the track."""
+
+    forward_reward_weight: float = 1.0
+    ctrl_cost_weight: float = 0.1
+    reset_noise_scale: float = 0.1
+    exclude_current_positions_from_observation: bool = True
+
+    _num_track_positions = 1
+
+    @property
+    def observation_space(self) -> Box:
+        return unbounded(2 * len(self.init_qpos) - self._num_hidden)
+
+    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+        return self._reset_with_noise(key, self.reset_noise_scale)
+
+    def observe(self, state: PlanarState) -> jax.Array:
+        return jnp.concatenate([state.qpos[self._num_hidden :], state.qvel])
+
+    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+        return self._move(state, action)[:2]
+
+    def _move(self, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep, jax.Array]:
+        """Also returns the joints' mean velocities over the step."""
+        simulated = self._simulate(state, action)
+        state, velocity = PlanarState(simulated.qpos, simulated.qvel), simulated.moved / self.dt
+        forward = self.forward_reward_weight * velocity[0]
+        cost = self.ctrl_cost_weight * jnp.sum(jnp.square(jnp.asarray(action, float)))
+        info = {"x_position": state.qpos[0], "x_velocity": velocity[0], "reward_forward": forward, "reward_ctrl": -cost}
+        return state, TimeStep(obs=self.observe(state), reward=forward - cost, terminated=False, info=info), velocity
+
+    @property
+    def _num_hidden(self) -> int:
+        return self._num_track_positions * self.exclude_current_positions_from_observation
+
+
+class UprightLocomotion(Locomotion):
+    """Also rewards not falling. The second joint is the torso's height, and the third its angle."""
+
+    healthy_reward: float = 1.0
+    terminate_when_unhealthy: bool = True
+    healthy_z_range: tuple[float, float] = (0.8, 2.0)
+    healthy_angle_range: tuple[float, float] = (-1.0, 1.0)
+
+    frame_skip = 4
+    ctrl_cost_weight = 1e-3
+    reset_noise_scale = 5e-3
+
+    def observe(self, state: PlanarState) -> jax.Array:
+        return super().observe(state._replace(qvel=jnp.clip(state.qvel, -10, 10)))
+
+    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+        state, ts = super().step(key, state, action)
+        healthy = self._is_healthy(state)
+        bonus = jnp.where(healthy, jnp.asarray(self.healthy_reward, float), 0)
+        info = {**ts.info, "z_distance_from_origin": state.qpos[1] - self.init_qpos[1].item(), "reward_survive": bonus}
+        return state, ts.replace(reward=ts.reward + bonus, terminated=~healthy & self.terminate_when_unhealthy, info=info)
+
+    def _is_healthy(self, state: PlanarState) -> jax.Array:
+        return within(state.qpos[1], self.healthy_z_range) & within(state.qpos[2], self.healthy_angle_range)
+
+
+def within(values: jax.Array, bounds: tuple[float, float]) -> jax.Array:
+    return jnp.all((bounds[0] < values) & (values < bounds[1]))

@@ -1,0 +1,58 @@
+"""Reacher, as Gymnasium defines it."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core import random
+from jaxenv.core.backend import sin_cos
+from jaxenv.core.spaces import Box
+from jaxenv.core.timestep import TimeStep
+from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
+from jaxenv.envs.mujoco.picture import View
+
+_TARGET_RADIUS = 0.2
+
+
+class Reacher(GymnasiumTask):
+    """Bring the tip of a two-jointed arm to a target, seen from above. The last two joints place the target."""
+
+    reward_dist_weight: float = 1.0
+    reward_control_weight: float = 1.0
+
+    xml_file = "reacher.xml"
+    frame_skip = 2
+    max_episode_steps = 50
+    render_size = (400, 400)
+
+    _view = View(height=0.68, center_y=0.0, follows_x=False)
+
+    @property
+    def observation_space(self) -> Box:
+        return unbounded(10)
+
+    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+        angles, speeds, (area, turn) = random.uniform(key, (3, 2), -1, 1)
+        target = _TARGET_RADIUS * jnp.sqrt((area + 1) / 2) * jnp.stack(sin_cos(math.pi * turn))  # Uniform in a disc.
+        return self.reset_to(jnp.append(self.init_qpos[:2] + 0.1 * angles, target), jnp.pad(0.005 * speeds, (0, 2)))
+
+    def observe(self, state: PlanarState) -> jax.Array:
+        return _observe(state, self._miss(state.qpos))
+
+    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+        simulated = self._simulate(state, action)
+        state, miss = PlanarState(simulated.qpos, simulated.qvel), self._miss(simulated.lagging_qpos)
+        info = {
+            "reward_dist": -self.reward_dist_weight * jnp.hypot(*miss),
+            "reward_ctrl": -self.reward_control_weight * jnp.sum(jnp.square(jnp.asarray(action, float))),
+        }
+        return state, TimeStep(obs=_observe(state, miss), reward=sum(info.values()), terminated=False, info=info)
+
+    def _miss(self, qpos: jax.Array) -> jax.Array:
+        return self.position_of("fingertip", qpos) - self.position_of("target", qpos)
+
+
+def _observe(state: PlanarState, miss: jax.Array) -> jax.Array:
+    sin, cos = sin_cos(state.qpos[:2])
+    return jnp.concatenate([cos, sin, state.qpos[2:], state.qvel[:2], miss])

@@ -1,0 +1,26 @@
+"""Swimmer, as Gymnasium defines it."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.timestep import TimeStep
+from jaxenv.envs.mujoco.base import PlanarState
+from jaxenv.envs.mujoco.locomotion import Locomotion
+from jaxenv.envs.mujoco.picture import View
+
+
+class Swimmer(Locomotion):
+    """Swim to the right through a thick fluid, seen from above."""
+
+    xml_file = "swimmer.xml"
+    frame_skip = 4
+    ctrl_cost_weight = 1e-4
+
+    _num_track_positions = 2
+    _view = View(height=4.0, center_y=0.0, follows_y=True, grid=1.0)
+
+    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+        state, ts, velocity = self._move(state, action)
+        distance = jnp.hypot(state.qpos[0], state.qpos[1])
+        info = {**ts.info, "y_position": state.qpos[1], "y_velocity": velocity[1], "distance_from_origin": distance}
+        return state, ts.replace(info=info)
