@@ -11,8 +11,8 @@ STRICT = ("-W", "error::DeprecationWarning")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
 
-def numbers_in_last_line(tmp_path, example):
-    last_line = python(tmp_path, ROOT / "examples" / example).stdout.splitlines()[-1]
+def numbers_in_last_line(tmp_path, example, *arguments):
+    last_line = python(tmp_path, ROOT / "examples" / example, *arguments).stdout.splitlines()[-1]
     return [float(number) for number in re.findall(r"-?\d+\.\d+", last_line)]
 
 
@@ -29,6 +29,12 @@ def test_dqn(tmp_path):
 def test_domain_randomization(tmp_path):
     randomized, nominal = numbers_in_last_line(tmp_path, "domain_randomization.py")
     assert randomized > nominal
+
+
+def test_policy_gradient_learns_on_both_sides(tmp_path):
+    options = ["--iterations", 25, "--batch-steps", 10_000, "--compare"]
+    ours, _, theirs, _ = numbers_in_last_line(tmp_path, "policy_gradient.py", *options)
+    assert min(ours, theirs) > 100
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

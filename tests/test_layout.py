@@ -7,7 +7,8 @@ from tests.helpers import ROOT
 MAY_IMPORT = {
     "core": set(),
     "render": {"core"},
-    "envs": {"core", "render"},
+    "physics": {"core"},
+    "envs": {"core", "physics", "render"},
     "wrappers": {"core"},
     "loops": {"core"},
     "checking": {"core"},

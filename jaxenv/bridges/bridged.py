@@ -17,6 +17,7 @@ from jaxenv.bridges.host.host import Host
 from jaxenv.bridges.host.parcel import Parcel
 from jaxenv.bridges.state import BridgeState, Outcomes, after_recv, after_reset, after_step, first_state, instance_seeds
 from jaxenv.core.arguments import checked_count, checked_index, checked_key, checked_mask
+from jaxenv.core.registry import older_version_hint
 from jaxenv.core.spaces import Dict, Space
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.containers import as_tree
@@ -239,4 +240,5 @@ def bridge_under(envs: object) -> BridgedVectorEnv | None:
 
 def fallback_notice(env_id: str | None, envs: Any) -> str:
     place = f"on {envs.num_workers} worker processes" if envs.num_workers else "in this process"
-    return f"jaxenv has no native {env_id}, so Gym's runs through the bridge, {place}. That is much slower."
+    notice = f"jaxenv has no native {env_id}, so Gym's runs through the bridge, {place}. That is much slower."
+    return f"{notice} {older_version_hint(str(env_id))}".strip()

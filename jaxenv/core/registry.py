@@ -20,6 +20,16 @@ class _Entry:
 
 
 _REGISTRY: dict[str, _Entry] = {}
+_NO_LAST_BONUS = "the step that ends an episode gets no reward for being healthy"
+_V4_DIFFERENCES = {
+    "HalfCheetah-v4": "only names in info differ",
+    "Hopper-v4": _NO_LAST_BONUS,
+    "InvertedDoublePendulum-v4": f"two constant observations are gone, and {_NO_LAST_BONUS}",
+    "InvertedPendulum-v4": _NO_LAST_BONUS,
+    "Reacher-v4": "a constant observation is gone, and the reward is computed after the step",
+    "Swimmer-v4": "only names in info differ",
+    "Walker2d-v4": f"both feet have the same friction, and {_NO_LAST_BONUS}",
+}
 
 
 def register(id: str, entry_point: str | Callable[..., Env], /, **defaults: Any) -> None:
@@ -65,8 +75,18 @@ def make(id: str, /, **parameters: Any) -> Env:
 def check_id(id: str) -> None:
     if not isinstance(id, str):
         raise TypeError(f"Expected an env id, such as 'CartPole-v1', but got {id!r}.")
+    if id in _V4_DIFFERENCES and id not in _REGISTRY:
+        raise ValueError(
+            f"jaxenv has no native {id}. {older_version_hint(id)} Or use jaxenv.from_gym({id!r}, num_envs)."
+        )
     if ":" not in id and id not in _REGISTRY:
         raise ValueError(f"No env has the id {id!r}. {suggestion(id, env_ids())}")
+
+
+def older_version_hint(id: str) -> str:
+    if id not in _V4_DIFFERENCES:
+        return ""
+    return f"It has {id.removesuffix('4')}5, in which {_V4_DIFFERENCES[id]}: use that if you can."
 
 
 def _load(entry_point: str) -> Callable[..., Env]:

@@ -1,7 +1,9 @@
 """A few antialiased shapes, drawn with array operations alone, so they work under `jit` and `vmap`."""
 
+import contextlib
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -112,6 +114,25 @@ class Canvas:
     def image(self) -> jax.Array:
         """The picture as a uint8 array of shape [height, width, 3]."""
         return jnp.stack(materialize([jnp.round(channel).astype(jnp.uint8) for channel in self._channels]), axis=-1)
+
+    @contextlib.contextmanager
+    def _around(self, center: Point, radius: float) -> Iterator["Canvas"]:
+        """A canvas on the pixels within `radius` of a point, on which small shapes cost far less. Not for text."""
+        steps, offsets = (self._pixel_height, self._pixel_width), (center[1] - self._top, center[0] - self._left)
+        size = [
+            min(whole, 2 * math.ceil(radius / abs(step)) + 2) for whole, step in zip(self._size, steps, strict=True)
+        ]
+        row, column = (
+            jnp.maximum(jnp.asarray(offset / step).astype(jnp.int32) - count // 2, 0)
+            for offset, step, count in zip(offsets, steps, size, strict=True)
+        )
+        part, channels = copy.copy(self), materialize(self._channels)
+        part.x = materialize(jax.lax.dynamic_slice_in_dim(self.x, column, size[1], axis=1))
+        part.y = materialize(jax.lax.dynamic_slice_in_dim(self.y, row, size[0]))
+        part._channels = materialize([jax.lax.dynamic_slice(each, (row, column), size) for each in channels])
+        yield part
+        patches = zip(channels, materialize(part._channels), strict=True)
+        self._channels = [jax.lax.dynamic_update_slice(whole, patch, (row, column)) for whole, patch in patches]
 
     def _blend(self, coverage: jax.Array, color: Color) -> None:
         coverage = coverage.astype(jnp.float32)

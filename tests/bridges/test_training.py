@@ -39,13 +39,13 @@ def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_
 
 def test_an_id_that_only_gymnasium_has(tmp_path, capsys):
     children = psutil.Process().children()
-    train("InvertedPendulum-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path / "run")
-    assert "no native InvertedPendulum-v5" in capsys.readouterr().err
+    train("Pusher-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path / "run")
+    assert "no native Pusher-v5" in capsys.readouterr().err
     assert json.loads((tmp_path / "run/config.json").read_text())["bridged"]
-    assert load(tmp_path / "run").evaluate(3).returns.min() > 0
+    assert load(tmp_path / "run").evaluate(3).lengths.min() == 100
     assert psutil.Process().children() == children
     with pytest.raises(ValueError, match="one seed at a time"):
-        train("InvertedPendulum-v5", num_seeds=2)
+        train("Pusher-v5", num_seeds=2)
 
 
 def test_the_commands_fall_back_and_say_so(tmp_path):

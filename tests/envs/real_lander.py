@@ -119,7 +119,13 @@ def one_step_errors(policy_name, num_episodes, **keywords):
 
 def _summary(returns, lengths, last_rewards, terminated):
     landed = terminated & (last_rewards == 100)
-    return {"return": returns, "length": lengths, "landed": landed, "crashed": terminated & ~landed, "timed out": ~terminated}
+    return {
+        "return": returns,
+        "length": lengths,
+        "landed": landed,
+        "crashed": terminated & ~landed,
+        "timed out": ~terminated,
+    }
 
 
 def real_episodes(policy_name, num_episodes, **keywords):
@@ -152,7 +158,10 @@ def our_episodes(policy_name, num_envs, each=4, **keywords):
 
 def paired_episodes(policy_name, num_episodes, **keywords):
     """The episodes of `real_episodes`, with the same terrain, push, noise and random actions, in closed loop."""
-    envs, theirs = jaxenv.make_vec("LunarLander-v3", num_episodes, **keywords), gymnasium.make("LunarLander-v3", **keywords)
+    envs, theirs = (
+        jaxenv.make_vec("LunarLander-v3", num_episodes, **keywords),
+        gymnasium.make("LunarLander-v3", **keywords),
+    )
     env, policy = jaxenv.make("LunarLander-v3", **keywords), our_policy(policy_name, envs)
     starts, noise = zip(*(draws(seed, env.enable_wind) for seed in range(num_episodes)), strict=True)
     scripted = None
@@ -168,6 +177,8 @@ def paired_episodes(policy_name, num_episodes, **keywords):
         return carry, (jnp.where(ended, 0, ts.reward), ~ended)
 
     first = (*jax.jit(jax.vmap(env._start))(*map(np.array, zip(*starts, strict=True))), np.zeros(num_episodes, bool))
-    (*_, terminated), (rewards, running) = jax.device_get(jax.lax.scan(step, first, (np.stack(noise, axis=1), scripted)))
+    (*_, terminated), (rewards, running) = jax.device_get(
+        jax.lax.scan(step, first, (np.stack(noise, axis=1), scripted))
+    )
     lengths = running.sum(axis=0)
     return _summary(rewards.sum(axis=0), lengths, rewards[lengths - 1, range(num_episodes)], terminated)

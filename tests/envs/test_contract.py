@@ -26,7 +26,8 @@ def test_has_gymnasiums_spaces_limit_and_keywords(env_id):
     assert ours.max_episode_steps == theirs.spec.max_episode_steps
     signature = inspect.signature(type(theirs.unwrapped))
     keywords = {name: each.default for name, each in signature.parameters.items()} | theirs.spec.kwargs
-    del keywords["render_mode"]
+    for name in ("render_mode", "kwargs", "default_camera_config"):  # These concern only Gymnasium's pictures.
+        keywords.pop(name, None)
     assert {name: getattr(ours, name) for name in keywords} == keywords
 
 
@@ -46,14 +47,17 @@ def test_types_hold_from_reset_to_step(env_id, x64):
 
 def test_a_million_steps_stay_in_the_space(env_id):
     envs = jaxenv.make_vec(env_id, 1024)
-    held = envs.action_space.sample(key(1), 1024)
+    held, space = envs.action_space.sample(key(1), 1024), envs.observation_space
+    if "Lander" in env_id:  # As in Gymnasium, it can climb, fall and spin beyond its bounds.
+        unbounded = np.isin(np.arange(8), [1, 3, 4, 5])
+        space = jaxenv.spaces.Box(np.where(unbounded, -np.inf, space.low), np.where(unbounded, np.inf, space.high))
     if jnp.issubdtype(held.dtype, jnp.floating):
         held = jnp.sign(held) * envs.action_space.high[None]
 
     def step(state, key):
         actions = jnp.concatenate([envs.action_space.sample(key, 512), held[512:]])
         state, ts = envs.step(state, actions)
-        inside = jax.vmap(envs.observation_space.contains)
+        inside = jax.vmap(space.contains)
         return state, inside(ts.obs).all() & inside(ts.final_obs).all() & jnp.isfinite(ts.reward).all()
 
     assert jax.lax.scan(step, envs.reset(key())[0], jax.random.split(key(2), 1000))[1].all()
@@ -66,11 +70,10 @@ def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
         reset_key, policy_key = jax.random.split(key)
         return jax.tree.leaves(jaxenv.rollout(envs, envs.reset(reset_key)[0], random_policy(envs), policy_key, 10))
 
-    for platform in ("cuda", "tpu"):
-        program = jax.export.export(jax.jit(collect), platforms=[platform])(key()).mlir_module()
-        assert "stablehlo.while" in program
-        # Nor a matmul, whose precision depends on the back end, nor tuning that is meant for a CPU.
-        assert not re.search(r"@\w*callback|stablehlo.(send|recv|infeed|outfeed|dot|optimization_barrier)", program)
+    program = jax.export.export(jax.jit(collect), platforms=["cuda", "tpu"])(key()).mlir_module()
+    assert "stablehlo.while" in program
+    # Nor a matmul, whose precision depends on the back end, nor tuning that is meant for a CPU.
+    assert not re.search(r"@\w*(callback|lanes)|stablehlo.(send|recv|infeed|outfeed|dot|optimization_barrier)", program)
     with jax.debug_key_reuse(True):
         jax.jit(lambda key: collect(key)).trace(key())
 

@@ -60,9 +60,8 @@ class Shard:
             progress[0] = i
             try:
                 if stepping:
-                    values.append(instances[i].step(self._table, argument, job.keep_final_frames))
-                else:
-                    values.append(getattr(self, job.name)(i, argument))
+                    instances[i].step(self._table, argument, job.keep_final_frames)
+                values.append(None if stepping else getattr(self, job.name)(i, argument))
             except (Exception, SystemExit) as error:
                 return Reply(values, Fault.of(error, i, job.activity))
         return Reply(values)

@@ -86,7 +86,9 @@ class _Handler:
         def flush() -> None:
             builder.call(block, [staged_inputs, staged_results, builder.load(filled)])
             with self._count_to(builder.load(filled)) as lane:
-                for entry, staged in self._pairs(results, builder.load(builder.gep(rows, [lane])), staged_results, lane):
+                for entry, staged in self._pairs(
+                    results, builder.load(builder.gep(rows, [lane])), staged_results, lane
+                ):
                     builder.store(self._load(staged), entry)
             builder.store(INDEX(0), filled)
 
@@ -127,7 +129,9 @@ class _Handler:
     def _matrices(self, offset: int, widths: Sequence[int]) -> list[_Matrix]:
         buffers = [self._field(self._field(self._frame, offset), 8 * i) for i in range(len(widths))]
         return [
-            _Matrix(self._field(each, _BUFFER_DATA), self._field(self._field(each, _BUFFER_DIMENSIONS), 0, INDEX), width)
+            _Matrix(
+                self._field(each, _BUFFER_DATA), self._field(self._field(each, _BUFFER_DIMENSIONS), 0, INDEX), width
+            )
             for each, width in zip(buffers, widths, strict=True)
         ]
 

@@ -38,7 +38,9 @@ def lanewise(
     program = _trace(function, static, structure, forms, jnp.result_type(float), masked=bool(otherwise))
     operands = [*inputs, *otherwise, pack(where)] if otherwise else inputs
     results = _lanewise.bind(*(each.values.ravel().astype(float) for each in operands), program=program)
-    return tuple(Packed(x.reshape(*shape, -1), layout) for x, (shape, layout) in zip(results, program.forms, strict=True))
+    return tuple(
+        Packed(x.reshape(*shape, -1), layout) for x, (shape, layout) in zip(results, program.forms, strict=True)
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

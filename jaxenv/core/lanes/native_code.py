@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import os
 import re
 import threading
 from collections.abc import Sequence
@@ -25,8 +24,10 @@ def register(jaxpr: Any, input_sizes: Sequence[int], result_sizes: Sequence[int]
     if (version := _api_version()) is None:
         return None
     # Two registers a value, so that the processor has other work while one waits for its operands.
-    lanes = int(os.environ.get("W",32)) if llvm.get_host_cpu_features().get("avx512f") else 16
-    source = str(module_for(jaxpr, Signature(input_sizes, result_sizes, masked, jaxpr.in_avals[0].dtype, lanes), version))
+    lanes = 32 if llvm.get_host_cpu_features().get("avx512f") else 16
+    source = str(
+        module_for(jaxpr, Signature(input_sizes, result_sizes, masked, jaxpr.in_avals[0].dtype, lanes), version)
+    )
     name = f"jaxenv_lanes_{_digest(repr((source, _processor(), llvm.llvm_version_info)).encode()).hex()[:32]}"
     with _LOCK:
         if name not in _ENGINES:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Var
 from llvmlite import ir
 
 _ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
@@ -40,7 +40,7 @@ class Widener:
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
 
         def read(atom: Any) -> Value:
-            return self.constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+            return values[atom] if isinstance(atom, Var) else self.constant(atom.val, atom.aval.dtype)
 
         for equation in jaxpr.eqns:
             results = self._equation(equation, [*map(read, equation.invars)], active)
@@ -152,7 +152,13 @@ class Widener:
         return self._loop(initial, lambda count: self._builder.icmp_signed("<", count, INDEX(length)), step)[1:]
 
     def _while(
-        self, operands: list[Value], active: Value, cond_jaxpr: Any, cond_nconsts: int, body_jaxpr: Any, body_nconsts: int
+        self,
+        operands: list[Value],
+        active: Value,
+        cond_jaxpr: Any,
+        cond_nconsts: int,
+        body_jaxpr: Any,
+        body_nconsts: int,
     ) -> list[Value]:
         split = cond_nconsts + body_nconsts
 
@@ -163,7 +169,9 @@ class Widener:
         def step(carries: list[Value]) -> list[Value]:
             going, *old = carries
             new = self.call(body_jaxpr, operands[cond_nconsts:split] + old, going)
-            return with_flag(going, [self._apply("select_n", a.dtype, [going, a, b]) for a, b in zip(old, new, strict=True)])
+            return with_flag(
+                going, [self._apply("select_n", a.dtype, [going, a, b]) for a, b in zip(old, new, strict=True)]
+            )
 
         def any_lane(flags: Any) -> Any:
             bits = ir.IntType(self._lanes)

@@ -113,7 +113,9 @@ class PlanarEnv(Env):
         return model_for(self.xml_file)
 
     def _scale_shapes(self) -> Scales:
-        bodies, joints, motors = ((len(parts),) for parts in (self._model.bodies, self._model.links, self._model.motors))
+        bodies, joints, motors = (
+            (len(parts),) for parts in (self._model.bodies, self._model.links, self._model.motors)
+        )
         return Scales(gravity=(), mass=bodies, friction=bodies, damping=joints, gear=motors)
 
     def _simulate(self, state: PlanarState, action: jax.Array, model: Model | None = None) -> Simulated:

@@ -65,7 +65,9 @@ class UprightLocomotion(Locomotion):
         healthy = self._is_healthy(state)
         bonus = jnp.where(healthy, jnp.asarray(self.healthy_reward, float), 0)
         info = {**ts.info, "z_distance_from_origin": state.qpos[1] - self.init_qpos[1].item(), "reward_survive": bonus}
-        return state, ts.replace(reward=ts.reward + bonus, terminated=~healthy & self.terminate_when_unhealthy, info=info)
+        return state, ts.replace(
+            reward=ts.reward + bonus, terminated=~healthy & self.terminate_when_unhealthy, info=info
+        )
 
     def _is_healthy(self, state: PlanarState) -> jax.Array:
         return within(state.qpos[1], self.healthy_z_range) & within(state.qpos[2], self.healthy_angle_range)

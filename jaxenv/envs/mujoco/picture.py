@@ -1,5 +1,6 @@
 """Drawing a planar model."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -34,8 +35,10 @@ def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> ja
     for capsule in model.capsules:
         ends = materialize([frames[capsule.link].to_world(end) - center for end in (capsule.start, capsule.end)])
         start, end = ((point.x, point.y) for point in ends)
-        canvas.line(start, end, 2 * capsule.radius + view.height / 200, palette.INK)
-        canvas.line(start, end, 2 * capsule.radius, _color(model, capsule.link))
+        middle, span, outline = (ends[0] + ends[1]) * 0.5, capsule.end - capsule.start, view.height / 400
+        with canvas._around((middle.x, middle.y), math.hypot(span.x, span.y) / 2 + capsule.radius + outline) as nearby:
+            nearby.line(start, end, 2 * (capsule.radius + outline), palette.INK)
+            nearby.line(start, end, 2 * capsule.radius, _color(model, capsule.link))
     return canvas.image()
 
 

@@ -114,7 +114,7 @@ def _against_floor(
     if contact.friction is None:
         yield row(0.0), gap, 1.0
         return
-    # The four edges of the friction pyramid. Two lean out of the plane, and act as one upright edge of twice the weight.
+    # The four edges of the friction pyramid. Two lean out of the plane, and act as an upright one of double weight.
     friction = jnp.maximum(contact.friction * friction_scale, 1e-5)
     factor = 2 * friction**2 * (1 + friction**2)
     yield from ((row(0.0), gap, factor / 2), (row(friction), gap, factor), (row(-friction), gap, factor))

@@ -140,7 +140,9 @@ class _Reader:
     def _motor(self, i: int) -> planar.Motor:
         m = self.m
         bounds = m.actuator_ctrlrange[i].tolist() if m.actuator_ctrllimited[i] else (-math.inf, math.inf)
-        return planar.Motor(int(m.actuator_trnid[i, 0]), float(m.actuator_gear[i, 0] * m.actuator_gainprm[i, 0]), *bounds)
+        return planar.Motor(
+            int(m.actuator_trnid[i, 0]), float(m.actuator_gear[i, 0] * m.actuator_gainprm[i, 0]), *bounds
+        )
 
     def _softness(self, solref: np.ndarray, solimp: np.ndarray, margin: float) -> planar.Softness:
         least, most, midpoint = np.clip(solimp[[0, 1, 3]], 1e-4, 0.9999).tolist()
@@ -155,7 +157,9 @@ class _Reader:
         m = self.m
         for a, b in itertools.combinations(range(m.ngeom), 2):
             welds = m.body_weldid[m.geom_bodyid[[a, b]]]
-            related = welds[0] == welds[1] or (welds.all() and (m.body_weldid[m.body_parentid[welds]] == welds[::-1]).any())
+            related = welds[0] == welds[1] or (
+                welds.all() and (m.body_weldid[m.body_parentid[welds]] == welds[::-1]).any()
+            )
             if not related and (m.geom_contype[a] & m.geom_conaffinity[b] or m.geom_contype[b] & m.geom_conaffinity[a]):
                 yield sorted([a, b], key=lambda geom: m.geom_type[geom])
 

@@ -28,7 +28,16 @@ _FEATURES = {
     "actuator armature or damping": ["actuator_armature", "actuator_damping", "actuator_dampingpoly"],
     "actuator delays": ["actuator_delay"],
 }
-_DEFAULT_OPTIONS = ("cone", "impratio", "fricmix", "solmix", "wind", "noslip_iterations", "disableactuator", "disableflags")
+_DEFAULT_OPTIONS = (
+    "cone",
+    "impratio",
+    "fricmix",
+    "solmix",
+    "wind",
+    "noslip_iterations",
+    "disableactuator",
+    "disableflags",
+)
 
 
 def unsupported_features(model: Any) -> Iterator[str]:

@@ -146,7 +146,7 @@ def _speed(velocity: Motion, direction: Vec, row: _Row) -> Scalar:
 
 def separate(shape: Shape, pose: Motion, manifolds: Sequence[Manifold], baumgarte: float) -> tuple[Motion, Scalar]:
     """One position iteration. Also returns the deepest overlap of skins that it met."""
-    deepest = 0.0
+    deepest: Scalar = 0.0
     for manifold in manifolds:
         for point in manifold.points:
             normal, arm, gap = manifold.measure(pose, point)

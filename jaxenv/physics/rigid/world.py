@@ -39,7 +39,9 @@ def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
     # Most instances are in the air, where the solve is several times cheaper, and few have an impact.
     run = functools.partial(lanewise, static=(mechanism,))
     *in_air, near_ground = run(_solve_in_air, world, kicks)
-    bodies, footings, island, may_hit = run(_solve_on_ground, world, kicks, where=near_ground.unpack(), otherwise=in_air)
+    bodies, footings, island, may_hit = run(
+        _solve_on_ground, world, kicks, where=near_ground.unpack(), otherwise=in_air
+    )
 
     def resolve(shape: Any, before: Any, after: Any, footing: Any, needed: jax.Array) -> Any:
         return run(_resolve, shape, world.heights, before, after, footing, where=needed, otherwise=(after, footing))

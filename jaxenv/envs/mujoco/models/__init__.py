@@ -9,7 +9,15 @@ from typing import Any
 
 from jaxenv.physics.planar.model import Model, from_json
 
-STORED = ("half_cheetah", "hopper", "inverted_double_pendulum", "inverted_pendulum", "reacher", "swimmer", "walker2d_v5")
+STORED = (
+    "half_cheetah",
+    "hopper",
+    "inverted_double_pendulum",
+    "inverted_pendulum",
+    "reacher",
+    "swimmer",
+    "walker2d_v5",
+)
 
 
 def load_model(source: Any) -> Model:
@@ -38,7 +46,7 @@ def model_for(xml_file: str | os.PathLike[str] | Model) -> Model:
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
         raise TypeError(f"xml_file must be a path, or what jaxenv.planar.load_model gives, but got {xml_file!r}.")
-    if xml_file in (f"{name}.xml" for name in STORED):
+    if xml_file in [f"{name}.xml" for name in STORED]:
         return _stored(Path(xml_file).stem)
     path = Path(xml_file).expanduser().absolute()
     return _from_file(path, path.stat().st_mtime_ns if path.exists() else None)

@@ -1,0 +1,34 @@
+"""Seconds from a fresh process's first reset to a compiled rollout of 2,048 instances, with and without the cache."""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+
+import jax
+from common import print_heading, print_row, run_process
+
+import jaxenv
+from jaxenv.loops.throughput import random_play
+
+
+def measure(env_id: str) -> None:
+    jaxenv.configure()
+    envs = jaxenv.make_vec(env_id, 2048, devices=jax.devices())
+    began = time.perf_counter()
+    random_play(envs)
+    print(time.perf_counter() - began)
+
+
+def main() -> None:
+    print_heading(["Env", "Cold, s", "With the cache, s"])
+    for env_id in sys.argv[1:] or ["LunarLander-v3", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"]:
+        with tempfile.TemporaryDirectory() as folder:
+            command, environ = [sys.executable, __file__, "--one", env_id], {"JAX_COMPILATION_CACHE_DIR": folder}
+            cold, *warm = (float(run_process(command, env=os.environ | environ)[0]) for _ in range(4))
+        print_row(env_id, f"{cold:.1f}", f"{statistics.median(warm):.1f}")
+
+
+if __name__ == "__main__":
+    measure(sys.argv[2]) if sys.argv[1:2] == ["--one"] else main()

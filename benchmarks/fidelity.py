@@ -1,0 +1,86 @@
+"""The tables of docs/fidelity.md: `python -m benchmarks.fidelity [RUN_DIR...]`, from the checkout's root.
+
+Each run folder adds its trained policy to the rows of its env.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+import jaxenv
+from benchmarks.common import print_heading, print_row
+from jaxenv.training import Run, load
+from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
+from tests.envs import real_lander, real_mujoco
+
+NUM_EPISODES, NUM_STATES = 2000, 3000
+POLICIES = [("heuristic", {}), ("heuristic", {"continuous": True}), ("random", {}), ("none", {})]
+
+
+def quantiles(errors: np.ndarray) -> str:
+    return " / ".join(f"{value:.0e}".replace("e-0", "e-") for value in np.quantile(errors, [0.5, 0.99, 1]))
+
+
+def mean(values: np.ndarray, scale: float = 1) -> str:
+    return f"{scale * np.mean(values):.1f} ± {scale * np.std(values) / np.sqrt(np.size(values)):.1f}"
+
+
+def lander_steps() -> None:
+    print_heading(["Policy", "Situation", "Steps", "Error", "Wrong flags"], ["gymnasium", "box2d"])
+    for policy, num_episodes in (("heuristic", 200), ("random", 400)):
+        errors = real_lander.one_step_errors(policy, num_episodes)
+        kinds = {"Flight": errors.in_flight, "Contact": ~errors.in_flight & ~errors.crash, "Crash": errors.crash}
+        for name, rows in kinds.items():
+            print_row(policy, name, f"{rows.sum():,}", quantiles(errors.obs[rows]), errors.wrong_flag[rows].sum())
+
+
+def lander_episodes() -> None:
+    print_heading(["Policy", "Simulator", "Return", "Length", "Landed, %", "Crashed, %", "Timed out, %"])
+    for policy, keywords in POLICIES:
+        theirs = real_lander.real_episodes(policy, NUM_EPISODES, **keywords)
+        paired = real_lander.paired_episodes(policy, NUM_EPISODES, **keywords)
+        rows = {
+            "Gymnasium": theirs,
+            "jaxenv": real_lander.our_episodes(policy, NUM_EPISODES, **keywords),
+            "Paired difference": {name: paired[name].astype(float) - theirs[name] for name in theirs},
+        }
+        for name, row in rows.items():
+            label = ", ".join([policy, *keywords]) if name == "Gymnasium" else ""
+            print_row(label, name, *map(mean, row.values(), (1, 1, 100, 100, 100)))
+
+
+def planar_steps(runs: dict[str, Run]) -> None:
+    print_heading(["Env", "Policy", "float64", "float32"], ["gymnasium", "mujoco"])
+    for env_id in real_mujoco.PLANAR_IDS:
+        env, steps = jaxenv.make(env_id), real_mujoco.varied_steps(env_id, NUM_STATES)
+        if env_id in runs:
+            steps["trained"] = real_mujoco.real_steps(gymnasium.make(env_id), as_actor(runs[env_id]), NUM_STATES)
+        for policy, real in steps.items():
+            with jax.enable_x64(True):
+                precise = real_mujoco.qvel_errors(env, real)
+            print_row(env_id, policy, quantiles(precise), quantiles(real_mujoco.qvel_errors(env, real)))
+
+
+def as_actor(run: Run) -> Callable[..., Any]:
+    key = jax.random.key(0)
+    return lambda env: lambda obs, t: np.array(run.policy(key, obs))
+
+
+def transfer(runs: dict[str, Run]) -> None:
+    print_heading(["Env", "Training steps", "In jaxenv", "In Gymnasium"])
+    for env_id, run in runs.items():
+        here, there = run.evaluate(4000), evaluate_in_gymnasium(run, 1000 if "Lander" in env_id else 100, 0, None)
+        print_row(env_id, f"{run.config.total_steps / 1e6:g}M", mean(here.returns), mean(there.returns))
+
+
+if __name__ == "__main__":
+    jaxenv.configure()
+    trained = {run._spec.env_id: run for run in map(load, sys.argv[1:])}
+    lander_steps()
+    lander_episodes()
+    planar_steps(trained)
+    transfer(trained)

@@ -1,0 +1,89 @@
+"""`lanewise` gives what `vmap` does."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxenv.core.backend import sin_cos
+from jaxenv.core.lanes import lanewise, native_code, pack
+from jaxenv.core.lanes.lanewise import PLAIN_XLA_VARIABLE
+from tests.helpers import close, equal, key
+
+
+def arithmetic(x, y):
+    flag = (x > y) | (x == 0.5) & ~(y <= -1)
+    rounded = jnp.floor(x) + jnp.rint(y) + ((3 * x).astype(int) & 3) - flag
+    smooth = sum(sin_cos(x)) + jnp.sqrt(x**2 + 0 * y) + jax.lax.rsqrt(jnp.abs(y) + 1) + jnp.abs(x) ** 1.5 / (y * y + 1)
+    return ({"flag": flag, "bounded": jnp.minimum(jnp.maximum(x, -1), y), "rounded": rounded}, [smooth, -smooth])
+
+
+def loops(x, y):
+    def halvings(x):
+        return jax.lax.while_loop(lambda pair: pair[0] > 0.1, lambda pair: (pair[0] / 2, pair[1] + 1), (x, 0))[1]
+
+    def outer(pair):
+        return pair[0] + 1, jax.lax.fori_loop(0, 3, lambda i, total: total + halvings(pair[0] * y + i), pair[1])
+
+    return (jax.lax.while_loop(lambda pair: pair[0] < 3, outer, (x, 0)),)
+
+
+def run(function, x, y):
+    return jax.tree.leaves([each.unpack() for each in lanewise(function, x, y)])
+
+
+@pytest.mark.parametrize("plain", "01")
+@pytest.mark.parametrize("function", [arithmetic, loops])
+def test_matches_jax(function, plain, x64, monkeypatch):
+    monkeypatch.setenv(PLAIN_XLA_VARIABLE, plain)
+    x, y = 3 * jax.random.normal(key(), (2, 77))
+    program = jax.jit(jax.vmap(lambda x, y: run(function, x, y))).lower(x, y)
+    assert ("jaxenv_lanes" in program.as_text()) == (plain == "0")
+    expected = [jnp.stack(each, axis=1) if isinstance(each, list) else each for each in jax.vmap(function)(x, y)]
+    for actual, wanted in zip(program.compile()(x, y), jax.tree.leaves(expected), strict=True):
+        close(actual, wanted, 1e-12 if x64 else 1e-5)
+
+
+def test_an_instance_does_not_depend_on_its_batch():
+    x, y = 3 * jax.random.normal(key(), (2, 70))
+    rows = jax.vmap(lambda x, y: run(loops, x, y), (0, None))
+    table = jax.vmap(rows, (None, 0))(x.at[5].set(jnp.nan), y[:3])
+    for i, j in [(0, 0), (2, 69), (1, 6)]:
+        chex.assert_trees_all_equal([each[i, j] for each in table], run(loops, x[j], y[i]))
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_instances_that_are_not_wanted_get_the_substitute(share):
+    x, wanted = jnp.arange(200.0), jax.random.uniform(key(), (200,)) < share
+
+    def double_if(x, wanted):
+        return lanewise(lambda x: (2 * x,), x, where=wanted, otherwise=[pack(-x)])[0].unpack()
+
+    equal(jax.vmap(double_if)(x, wanted), np.where(wanted, 2 * x, -x))
+
+
+def test_under_shard_map_and_with_sharded_inputs():
+    mesh, x = jax.sharding.Mesh(np.array(jax.devices()), "i"), jnp.linspace(-3, 3, 64)
+    rows = jax.vmap(lambda x: run(loops, x, 1.0)[1])
+    equal(jax.shard_map(rows, mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"))(x), rows(x))
+    equal(jax.jit(rows)(jax.device_put(x, jax.NamedSharding(mesh, jax.P("i")))), rows(x))
+
+
+def test_a_gradient_is_refused_unless_it_is_stopped():
+    with pytest.raises(TypeError, match=r"cannot be differentiated.*stop_gradient"):
+        jax.grad(lambda x: run(loops, x, 1.0)[0])(0.5)
+    assert jax.grad(lambda x: x * run(loops, jax.lax.stop_gradient(x), 1.0)[0])(0.5) == 3.5
+
+
+def test_a_damaged_file_in_the_cache_is_compiled_again(tmp_path):
+    source = "define i32 @one() { ret i32 1 }"
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    try:
+        code = native_code._cached_object("one", source)
+        stored = (tmp_path / "one").read_bytes()
+        (tmp_path / "one").write_bytes(stored[:-9])
+        assert native_code._cached_object("one", source) == code
+        assert native_code._cached_object("one", "not compiled, since it is in the cache") == code
+    finally:
+        jax.config.update("jax_compilation_cache_dir", None)

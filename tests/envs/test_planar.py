@@ -1,0 +1,235 @@
+"""Parity with Gymnasium on real MuJoCo."""
+
+import functools
+import re
+
+import chex
+import gymnasium
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxenv
+from jaxenv.envs.mujoco import models
+from jaxenv.envs.mujoco.models.extract import from_gymnasium
+from jaxenv.planar import PlanarEnv, load_model
+from tests.envs.real_mujoco import PLANAR_IDS, our_steps, qvel_errors, real_steps, saturated_actions, varied_steps
+from tests.helpers import close, equal, key, python
+
+
+@functools.cache
+def steps_of(env_id):
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *varied_steps(env_id, 1500).values())
+
+
+def assert_same_steps(env, real, tolerance):
+    state, ts = our_steps(env, real)
+
+    def error(ours, theirs):
+        return np.quantile(np.abs(ours - theirs).reshape(len(ours), -1).max(axis=1), 0.99)
+
+    assert error(state.qvel, real["next_qvel"]) <= tolerance
+    assert error(state.qpos, real["next_qpos"]) <= tolerance
+    assert error(ts.obs, real["obs"]) <= tolerance
+    assert ts.info.keys() == real["info"].keys()
+    for ours, theirs in [(ts.reward, real["reward"]), *((ts.info[name], real["info"][name]) for name in ts.info)]:
+        assert error(ours, theirs) <= max(tolerance, 1e-6)  # Gymnasium sums the control cost in float32.
+    equal(ts.terminated, real["terminated"])
+
+
+@pytest.mark.parametrize("env_id", PLANAR_IDS)
+def test_one_step_from_mujocos_state(env_id, x64):
+    assert_same_steps(jaxenv.make(env_id), steps_of(env_id), 1e-8 if x64 else 1e-3)
+
+
+def test_hoppers_self_contacts():
+    real = steps_of("Hopper-v5")
+    assert real["self_contact"].sum() > 50
+    assert qvel_errors(jaxenv.make("Hopper-v5"), real)[real["self_contact"]].max() < 1e-3
+
+
+def test_far_from_the_origin_float32_loses_nothing():
+    real = steps_of("Hopper-v5")
+    far = {**real, "qpos": real["qpos"] + 1e4 * np.eye(6)[0]}
+    close(our_steps(jaxenv.make("Hopper-v5"), far)[1].reward, real["reward"], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords"),
+    [
+        ("Hopper-v5", {"healthy_state_range": (-3, 3), "healthy_z_range": (1, 9), "healthy_reward": 2.0}),
+        ("Hopper-v5", {"terminate_when_unhealthy": False, "exclude_current_positions_from_observation": False}),
+        ("Swimmer-v5", {"frame_skip": 2, "forward_reward_weight": 3.0, "ctrl_cost_weight": 1.0}),
+        ("Reacher-v5", {"reward_dist_weight": 2.0, "reward_control_weight": 0.1}),
+    ],
+)
+def test_keywords_and_actions_out_of_bounds(env_id, keywords):
+    def too_large(env):
+        return lambda obs, t: 1.5 * env.action_space.sample()
+
+    assert_same_steps(
+        jaxenv.make(env_id, **keywords), real_steps(gymnasium.make(env_id, **keywords), too_large, 300), 1e-3
+    )
+
+
+@pytest.mark.parametrize("env_id", PLANAR_IDS)
+def test_starts(env_id):
+    ours, theirs = jaxenv.make(env_id), gymnasium.make(env_id).unwrapped
+    rows = [(theirs.reset(seed=i)[0], theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
+    obs, qpos, qvel = map(np.array, zip(*rows, strict=True))
+    close(jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)[1], obs)
+    state, _ = jax.jit(jax.vmap(ours.reset))(jax.random.split(key(), 4000))
+    assert stats.ks_2samp(np.hstack(state), np.hstack([qpos, qvel])).pvalue.min() > 1e-4
+
+
+def test_a_start_beyond_the_slides_limit_observes_its_force():
+    ours, theirs = jaxenv.make("InvertedDoublePendulum-v5"), gymnasium.make("InvertedDoublePendulum-v5").unwrapped
+    theirs.set_state(qpos := np.array([0.9902, 0, 0]), qvel := np.zeros(3))
+    assert -10 < theirs._get_obs()[-1] < -0.1
+    close(ours.reset_to(qpos, qvel)[1], theirs._get_obs(), 1e-2)
+
+
+def test_scales_are_edits_of_the_model():
+    scales = {"gravity": 0.7, "mass": np.array([1.5, 0.8, 1, 2]), "friction": 1.3, "damping": 2.0, "gear": [1, 0.5, 1]}
+    theirs = gymnasium.make("Hopper-v5").unwrapped
+    model = theirs.model
+    model.opt.gravity[:] *= scales["gravity"]
+    model.body_mass[1:] *= scales["mass"]
+    model.body_inertia[1:] *= scales["mass"][:, None]
+    model.geom_friction[:, 0] *= scales["friction"]
+    model.dof_damping[:] *= scales["damping"]
+    model.actuator_gear[:, 0] *= scales["gear"]
+    mujoco.mj_setConst(model, theirs.data)
+    ours = jaxenv.make("Hopper-v5", **{f"{name}_scale": np.array(value, float) for name, value in scales.items()})
+    assert_same_steps(ours, real_steps(theirs, saturated_actions, 600, stop_when_done=False), 1e-3)
+
+
+def test_scales_for_each_instance_compile_once():
+    env, traces = jaxenv.make("Hopper-v5", mass_scale=np.ones(4)), []
+
+    @jax.jit
+    def speeds(masses):
+        traces.append(1)
+        envs = jaxenv.vectorize(env, 2, per_env={"mass_scale": masses})
+        return envs.step(envs.reset(key())[0], jnp.ones((2, 3)))[1].obs
+
+    light, mixed = speeds(jnp.ones((2, 4))), speeds(jnp.ones((2, 4)).at[1].set(3))
+    equal(mixed[0], light[0])
+    assert np.abs(mixed[1] - light[1]).max() > 0.1
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize("name", models.STORED)
+def test_the_stored_model_is_the_installed_one(name):
+    stored, installed = models.model_for(f"{name}.xml"), from_gymnasium(name)
+    chex.assert_trees_all_equal_structs(stored, installed)
+    assert jax.tree.leaves(stored) == pytest.approx(jax.tree.leaves(installed), rel=1e-12, abs=1e-14)
+
+
+OWN = """
+<mujoco>
+  <option timestep="0.004" density="30" viscosity="0.2"/>
+  <default><geom conaffinity="0" solimp=".7 .95 .02 .3 3"/></default>
+  <worldbody>
+    <geom type="plane" size="9 9 1" pos="0 0 -.1" conaffinity="1" condim="1"/>
+    <body name="base" pos="0 0 .5" euler="0 20 0">
+      <joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/><joint axis="0 -1 0" pos=".1 0 0" ref="9"/>
+      <geom type="capsule" fromto="-.3 0 0 .3 0 0" size=".05"/>
+      <body pos="-.3 .2 .1"><geom size=".08" condim="1"/></body>
+      <body pos=".3 0 0">
+        <joint name="rod" type="slide" axis="1 0 -1" range="-.1 .2" stiffness="90" springref=".1" damping="2"/>
+        <geom size=".07"/>
+      </body>
+    </body>
+  </worldbody>
+  <actuator><motor joint="rod" gear="60" ctrlrange="-1 1"/></actuator>
+</mujoco>
+"""
+
+
+class Own(PlanarEnv):
+    observation_space = jaxenv.spaces.Box(-np.inf, np.inf, (4,))
+
+    def observe(self, state):
+        return state.qpos
+
+    def reset(self, key):
+        return self.reset_to(self.init_qpos, np.zeros(4))
+
+    def step(self, key, state, action):
+        state = self.simulate(state, action)
+        return state, jaxenv.TimeStep(obs=self.observe(state), reward=0.0, terminated=False)
+
+
+def test_a_model_of_ones_own(tmp_path):
+    (path := tmp_path / "own.xml").write_text(OWN)
+    model = mujoco.MjModel.from_xml_path(str(path))
+    data, states, actions = mujoco.MjData(model), [], np.random.default_rng(0).uniform(-1, 1, (400, 1))
+    for data.ctrl in actions:
+        states.append([data.qpos.copy(), data.qvel.copy()])
+        mujoco.mj_step(model, data, nstep=3)
+    qpos, qvel = np.array(states).swapaxes(0, 1)
+    assert data.ncon
+    assert load_model(path) == load_model(model)
+    with jax.enable_x64(True):
+        real = {"qpos": qpos[:-1], "qvel": qvel[:-1], "action": actions[:-1], "next_qvel": qvel[1:]}
+        assert np.quantile(qvel_errors(Own(xml_file=path, frame_skip=3), real), 0.95) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('axis="0 -1 0"', 'axis="1 1 0"', "leave the x-z plane"),
+        ('axis="0 -1 0" pos=".1 0 0" ref="9"', 'type="ball"', "free or ball joints"),
+        ('damping="2"', 'frictionloss="1"', "frictionloss"),
+        ('<geom size=".07"/>', '<geom type="box" size=".1 .1 .1"/>', "a box that can collide"),
+        ('size=".07"', 'size=".07" condim="4"', "torsional or rolling"),
+        ("<motor", "<position", "other than motors"),
+        ("<option", '<option cone="elliptic"', "the option cone"),
+        ("<option", '<option integrator="implicit"', "integrators other than"),
+        ("<actuator>", '<tendon><fixed><joint joint="rod" coef="1"/></fixed></tendon><actuator>', "tendons"),
+        ('pos="0 0 -.1"', 'euler="0 5 0"', "not a level floor"),
+    ],
+)
+def test_what_is_not_simulated_is_refused_by_name(old, new, message):
+    with pytest.raises(ValueError, match=message):
+        load_model(mujoco.MjModel.from_xml_string(OWN.replace(old, new)))
+
+
+def test_bad_input():
+    env = jaxenv.make("InvertedPendulum-v5")
+    state, _ = env.reset(key())
+    cases = {
+        "Walker2d-v5, in which both feet.*from_gym": lambda: jaxenv.make("Walker2d-v4"),
+        r"one number or have shape \(2,\)": lambda: env.replace(mass_scale=np.ones(3)),
+        "no model at": lambda: env.replace(xml_file="missing.xml"),
+        r"qpos must have shape \(2,\)": lambda: env.reset_to(np.zeros(3), np.zeros(2)),
+        "cannot be differentiated": lambda: jax.grad(lambda a: env.step(key(), state, a)[1].obs[0])(jnp.zeros(1)),
+    }
+    for message, case in cases.items():
+        with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
+            case()
+
+
+@pytest.mark.parametrize("env_id", ["HalfCheetah-v5", "LunarLander-v3"])
+def test_the_compiled_step_stays_small(env_id):
+    envs = jaxenv.make_vec(env_id, 256)
+    program = jax.jit(envs.step).lower(jax.eval_shape(envs.reset, key())[0], envs.action_space.sample(key(), 256))
+    text = program.compile().as_text()
+    assert "jaxenv_lanes" in text
+    assert len(re.findall(r" fusion\(", text)) < 150
+
+
+def test_neither_simulator_is_needed_at_run_time(tmp_path):
+    program = """
+import sys
+sys.modules["mujoco"] = sys.modules["Box2D"] = None
+import jax, jaxenv
+for env_id in ("InvertedPendulum-v5", "LunarLander-v3"):
+    env, key = jaxenv.make(env_id), jax.random.key(0)
+    jax.eval_shape(lambda: env.step(key, env.reset(key)[0], env.action_space.sample(key)))
+"""
+    assert python(tmp_path, "-c", program).stderr == ""
