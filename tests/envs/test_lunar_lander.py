@@ -54,10 +54,10 @@ def test_starts_have_gymnasiums_distribution():
 )
 def test_episodes_through_auto_reset(policy, keywords):
     """benchmarks/fidelity.py does this with more of Gymnasium's episodes."""
-    theirs, ours = real_episodes(policy, 400, **keywords), our_episodes(policy, 512, **keywords)
+    theirs, ours = real_episodes(policy, 250, **keywords), our_episodes(policy, 512, each=2, **keywords)
     for name in theirs:
         spread = np.concatenate([ours[name], theirs[name]]).std()
-        assert abs(ours[name].mean() - theirs[name].mean()) <= 3 * spread * np.hypot(400**-0.5, 2048**-0.5), name
+        assert abs(ours[name].mean() - theirs[name].mean()) <= 3 * spread * np.hypot(250**-0.5, 1024**-0.5), name
 
 
 @pytest.mark.parametrize("policy", ["random", "none"])

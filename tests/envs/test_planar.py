@@ -126,7 +126,8 @@ def test_scales_for_each_instance_compile_once():
 def test_the_stored_model_is_the_installed_one(name):
     stored, installed = models.model_for(f"{name}.xml"), from_gymnasium(name)
     chex.assert_trees_all_equal_structs(stored, installed)
-    assert jax.tree.leaves(stored) == pytest.approx(jax.tree.leaves(installed), rel=1e-12, abs=1e-14)
+    for ours, theirs in zip(jax.tree.leaves(stored), jax.tree.leaves(installed), strict=True):
+        assert ours == theirs or ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)
 
 
 OWN = """
