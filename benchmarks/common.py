@@ -11,6 +11,8 @@ from typing import Any
 
 NUM_ENVS = 4096
 CLASSIC_CONTROL = ("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "Acrobot-v1")
+_TOY_TEXT = ("Blackjack-v1", "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4")
+SIMPLE_IDS = sorted([*CLASSIC_CONTROL, "MountainCarContinuous-v0", *_TOY_TEXT])
 
 
 def print_heading(columns: Sequence[str], packages: Sequence[str] = ()) -> None:

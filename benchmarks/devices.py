@@ -1,11 +1,12 @@
 """Steps a second on one device and on all, beside the fastest vector env that Gymnasium itself has for the task."""
 
 import functools
+import sys
 import time
 
 import gymnasium
 import jax
-from common import NUM_ENVS, millions, print_heading, print_row, race
+from common import NUM_ENVS, SIMPLE_IDS, millions, print_heading, print_row, race
 
 import jaxenv
 from jaxenv.loops.throughput import random_play
@@ -26,7 +27,7 @@ def main() -> None:
     jaxenv.configure(cache_dir=False)
     devices = jax.devices()
     print_heading(["Env", "1 device", f"{len(devices)} devices", "Gain", "Gymnasium", "Ratio"], ["gymnasium"])
-    for env_id in jaxenv.env_ids():
+    for env_id in sys.argv[1:] or SIMPLE_IDS:
         theirs = gymnasium.make_vec(env_id, NUM_ENVS if gymnasium.spec(env_id).vector_entry_point else SYNC_NUM_ENVS)
         theirs.reset(seed=0)
         contestants = {

@@ -1,10 +1,10 @@
-"""What the tuned settings reach on each env, for five seeds, here and in Gymnasium."""
+"""What the tuned settings reach on classic control and toy text, for five seeds, here and in Gymnasium."""
 
 import sys
 
 import gymnasium
 import numpy as np
-from common import print_heading, print_row
+from common import SIMPLE_IDS, print_heading, print_row
 
 import jaxenv
 from jaxenv.training import train
@@ -22,7 +22,7 @@ def summary(result: jaxenv.Evaluation) -> str:
 def main() -> None:
     jaxenv.configure()
     print_heading(["Env", "Steps", "Return", "Worst seed", "In Gymnasium", "Gymnasium's threshold"], ["gymnasium"])
-    for env_id in sys.argv[1:] or jaxenv.env_ids():
+    for env_id in sys.argv[1:] or SIMPLE_IDS:
         run = train(env_id, num_seeds=NUM_SEEDS, progress=False)
         here, there = (
             run.evaluate(20_000),

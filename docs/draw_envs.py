@@ -8,17 +8,17 @@ from matplotlib.figure import Figure
 
 import jaxenv
 
-COLUMNS = 5
+COLUMNS = 6
 
 
 def frame_of(env_id: str) -> jax.Array:
     envs, key = jaxenv.make_vec(env_id, 1), jax.random.key(3)
-    state, _ = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, _: envs.action_space.sample(key, 1), key, 70)
+    state, _ = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, _: envs.action_space.sample(key, 1), key, 45)
     return jax.jit(envs.render)(state)
 
 
 def main() -> None:
-    env_ids = jaxenv.env_ids()
+    env_ids = [each for each in jaxenv.env_ids() if each != "LunarLanderContinuous-v3"]  # It looks like the other.
     rows = math.ceil(len(env_ids) / COLUMNS)
     figure = Figure(figsize=(2.6 * COLUMNS, 2.6 * rows), layout="constrained")
     for place, env_id in enumerate(env_ids, start=1):
