@@ -20,6 +20,12 @@ from .core.timestep import VectorTimeStep as VectorTimeStep
 from .core.vector import VectorEnv as VectorEnv
 from .core.vectorize import make_vec as make_vec
 from .core.vectorize import vectorize as vectorize
+from .exports.functions import to_dm_env as to_dm_env
+from .exports.functions import to_gym3 as to_gym3
+from .exports.functions import to_gymnasium as to_gymnasium
+from .exports.functions import to_gymnax as to_gymnax
+from .exports.functions import to_sb3 as to_sb3
+from .exports.functions import to_tianshou as to_tianshou
 from .loops.evaluate import Evaluation as Evaluation
 from .loops.evaluate import evaluate as evaluate
 from .loops.rollout import Trajectory as Trajectory

@@ -1,6 +1,7 @@
 """Small envs and functions that many tests use."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -119,3 +120,14 @@ def python(folder, *arguments, check=True):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def snippets(page, label=""):
+    """The Python of a page of the manual. A label marks code that needs that library."""
+    return "\n".join(re.findall(rf"```python ?{label}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+def run_export_snippet(label):
+    """Returns its variables."""
+    exec(snippets("docs/exports.md", label), variables := {})
+    return variables

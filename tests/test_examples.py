@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, python, snippets
 
 STRICT = ("-W", "error::DeprecationWarning")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
@@ -39,7 +39,7 @@ def test_policy_gradient_learns_on_both_sides(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_snippets_run_in_order(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+    (tmp_path / "page.py").write_text(snippets(page))
     assert "Warning" not in python(tmp_path, *STRICT, "page.py").stderr
 
 

@@ -13,6 +13,7 @@ MAY_IMPORT = {
     "loops": {"core"},
     "checking": {"core"},
     "bridges": {"core"},
+    "exports": {"bridges", "core"},
     "training": {"bridges", "checking", "core", "loops", "render", "wrappers"},
     "cli": {"bridges", "checking", "core", "loops", "training"},
 }

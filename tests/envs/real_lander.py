@@ -1,20 +1,17 @@
 """Gymnasium's LunarLander on Box2D, played and copied for comparison. `benchmarks/fidelity.py` uses this too."""
 
-import warnings
 from typing import NamedTuple
 
 import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import jaxenv
 from jaxenv.core.trees import select
 from jaxenv.envs.box2d.lander_model import LANDER
 from jaxenv.physics.rigid import settings
-
-with warnings.catch_warnings(action="ignore"):  # SWIG's types have no __module__.
-    from gymnasium.envs.box2d.lunar_lander import heuristic
 
 LIMIT = 1000
 

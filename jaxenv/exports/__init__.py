@@ -1,0 +1,1 @@
+"""Our envs behind other libraries' interfaces."""

@@ -1,0 +1,131 @@
+"""The stateful driver behind every vector export. It owns the jit, the keys and the state."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
+from jaxenv.bridges.host.errors import BridgeError
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.spaces.containers import as_tree
+from jaxenv.core.spaces.conversion import to_gymnasium
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
+from jaxenv.exports.shared import checked_render_mode, in_space, key_for, row
+
+Seeds = int | Sequence[int | None] | None
+
+
+class Step(NamedTuple):
+    """A step as NumPy arrays of the caller's own."""
+
+    final_obs: Any
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    info: dict[str, Any]
+
+    def infos(self, ids: Sequence[int]) -> list[dict[str, Any]]:
+        return [row(self.info, i) for i in ids]
+
+
+class Driver:
+    """The envs reset themselves. An instance is `waiting` from then until its new episode is asked for or stepped."""
+
+    def __init__(self, envs: VectorEnv, render_mode: str | None = None) -> None:
+        check_vector_env(envs)
+        check_single_agent(envs, "An export")
+        self.render_mode, self.num_envs, self.bridge = (
+            checked_render_mode(render_mode),
+            envs.num_envs,
+            bridge_under(envs),
+        )
+        self.observation_space, self.action_space = map(to_gymnasium, (envs.observation_space, envs.action_space))
+        self.envs = envs = envs._keeping_final_states() if render_mode and not self.bridge else envs
+        self.waiting = np.zeros(self.num_envs, bool)
+        self._state: PyTree = None
+        self._action_parts = as_tree(envs.action_space)
+        # A bridge steps sooner without jit, unless it has wrappers.
+        self._reset, self._reset_where, self._step, self._observe = (
+            method if isinstance(envs, BridgedVectorEnv) else jax.jit(method)
+            for method in (envs.reset, envs.reset_where, envs.step, envs.observe)
+        )
+        self._draw = envs._render_final if self.bridge else jax.jit(envs._render_final)
+        self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._state is not None
+
+    def reset(self, seeds: Seeds = None, mask: np.ndarray | None = None) -> PyTree:
+        """Begin an episode in each instance of the mask, and return all current observations, in JAX."""
+        groups = self._seed_groups(seeds, np.ones(self.num_envs, bool) if mask is None else mask)
+        if self._state is None:
+            seed = next(iter(groups), None)
+            self._state, _ = self._call(self._reset, key_for(seed))
+            self.waiting = ~groups.pop(seed, np.zeros(self.num_envs, bool))
+        for seed, members in groups.items():
+            # One that is waiting has begun an episode already, and a second reset would skip that.
+            if (anew := members & ~self.waiting if seed is None else members).any():
+                self._state, _ = self._call(
+                    self._reset_where, self._state, anew, None if seed is None else key_for(seed)
+                )
+            self.waiting &= ~members
+        return self._observe(self._state)
+
+    def step(self, actions: Any, mask: np.ndarray | None = None) -> VectorTimeStep:
+        """Step all instances, or those in the mask."""
+        if self._state is None:
+            raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
+        actions = jax.tree.map(lambda _, x: x if isinstance(x, jax.Array) else np.array(x), self._action_parts, actions)
+        self._state, ts = self._call(self._step, self._state, actions, mask)
+        done = np.asarray(ts.terminated) | np.asarray(ts.truncated)
+        self.waiting = done if mask is None else np.where(mask, done, self.waiting)
+        result: VectorTimeStep = ts
+        return result
+
+    def to_numpy(self, ts: VectorTimeStep) -> Step:
+        flags, info = (np.array(ts.terminated), np.array(ts.truncated)), jax.tree.map(np.array, dict(ts.info))
+        return Step(self.copied(ts.final_obs), np.array(ts.reward, float), *flags, info)
+
+    def copied(self, obs: PyTree) -> Any:
+        return in_space(self.observation_space, obs)
+
+    def frames(self, ended: np.ndarray | None = None) -> list[np.ndarray]:
+        """A native instance in `ended` is drawn as its last step left it."""
+        if self._state is None:
+            raise RuntimeError("There is nothing to draw yet. Call reset first.")
+        draws = [self._draw if ended is not None and ended[i] else self._draw_current for i in range(self.num_envs)]
+        return [np.array(draw(self._state, i)) for i, draw in enumerate(draws)]
+
+    def gym_envs(self, caller: str) -> BridgedVectorEnv:
+        """For calls that only Gym envs can honour."""
+        if self.bridge is None:
+            raise AttributeError(
+                f"{caller} needs envs from from_gym: a native env is a pure function, with no attributes to reach. "
+                "Set its parameters where you make it, or with per_env or randomize."
+            )
+        return self.bridge
+
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        try:
+            return self.envs._run(lambda: function(*arguments))
+        except (BridgeError, KeyboardInterrupt):
+            self._state = None if self.bridge else self._state  # A bridge's state is void after a failure.
+            raise
+
+    def _seed_groups(self, seeds: Seeds, mask: np.ndarray) -> dict[int | None, np.ndarray]:
+        """As in Gymnasium, an int means the list `seed + i`. Seeds that count up like that share one key."""
+        if seeds is None or np.ndim(seeds) == 0:
+            return {None if seeds is None else checked_count("seed", seeds, minimum=0): mask}
+        listed = list(seeds)  # type: ignore[arg-type]
+        if len(listed) != self.num_envs:
+            raise ValueError(f"A list of seeds must have one for each of {self.num_envs} envs, but has {len(listed)}.")
+        groups: dict[int | None, np.ndarray] = collections.defaultdict(lambda: np.zeros(self.num_envs, bool))
+        for i in np.flatnonzero(mask).tolist():
+            groups[None if listed[i] is None else (checked_count("seed", listed[i], minimum=0) - i) % 2**128][i] = True
+        return groups

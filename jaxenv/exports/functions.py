@@ -1,0 +1,59 @@
+"""The public functions. Each imports its consumer only when it is called."""
+
+import importlib
+from typing import Any
+
+from jaxenv.core.env import Env
+from jaxenv.core.vector import VectorEnv
+
+
+def to_gymnasium(
+    envs: Env | VectorEnv, *, autoreset_mode: Any = None, render_mode: str | None = None, jax_arrays: bool = False
+) -> Any:
+    """A `gymnasium.vector.VectorEnv` from a VectorEnv, or a `gymnasium.Env` from an Env.
+
+    Args:
+        envs: What to export. Closing the result closes it.
+        autoreset_mode: For a VectorEnv, an `AutoresetMode` or its value. The default is the next-step mode.
+        render_mode: None or "rgb_array".
+        jax_arrays: For a VectorEnv, return JAX arrays as they are, not NumPy copies.
+    """
+    if not isinstance(envs, Env):
+        return _module("gymnasium_vector").GymnasiumVector(envs, autoreset_mode, render_mode, jax_arrays)
+    if autoreset_mode is not None or jax_arrays:
+        raise ValueError("autoreset_mode and jax_arrays are for a VectorEnv. Vectorize the env, or leave them out.")
+    return _module("gymnasium_single").GymnasiumSingle(envs, render_mode)
+
+
+def to_sb3(envs: VectorEnv, *, render_mode: str | None = None) -> Any:
+    """A Stable-Baselines3 `VecEnv`. `render_mode` is None or "rgb_array"."""
+    return _module("sb3", "stable_baselines3").SB3Envs(envs, render_mode)
+
+
+def to_tianshou(envs: VectorEnv) -> Any:
+    """A Tianshou `BaseVectorEnv`."""
+    return _module("tianshou", "tianshou").TianshouEnvs(envs)
+
+
+def to_gym3(envs: VectorEnv, *, seed: int | None = None, render_mode: str | None = None) -> Any:
+    """A `gym3.Env`. With `render_mode="rgb_array"`, each info has a frame under "rgb"."""
+    return _module("gym3", "gym3", "pip install --no-deps gym3 cffi imageio").Gym3Envs(envs, seed, render_mode)
+
+
+def to_dm_env(env: Env, *, seed: int | None = None) -> Any:
+    """A `dm_env.Environment`."""
+    return _module("dm_env", "dm_env").DmEnv(env, seed)
+
+
+def to_gymnax(env: Env, *, five_values: bool = False) -> Any:
+    """A gymnax `Environment`. With `five_values`, `step` gives `done` in place of the two flags, as rejax expects."""
+    return _module("gymnax", "gymnax").GymnaxEnv(env, five_values)
+
+
+def _module(name: str, consumer: str = "gymnasium", install: str | None = None) -> Any:
+    try:
+        importlib.import_module(consumer)
+    except ImportError as error:
+        command = install or f'pip install "jaxenv[{name.replace("_", "-")}]"'
+        raise ImportError(f"to_{name} needs {consumer} ({error}). Install it with `{command}`.") from error
+    return importlib.import_module(f"jaxenv.exports.{name}")

@@ -1,0 +1,66 @@
+"""A VectorEnv as Stable-Baselines3's VecEnv."""
+
+import time
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from jaxenv.core.vector import VectorEnv
+from jaxenv.exports.driver import Driver
+from jaxenv.exports.shared import refuse_options, row
+
+
+class SB3Envs(VecEnv):
+    def __init__(self, envs: VectorEnv, render_mode: str | None) -> None:
+        self._driver, self._began = Driver(envs, render_mode), time.time()
+        self._actions: Any = None
+        super().__init__(envs.num_envs, self._driver.observation_space, self._driver.action_space)
+
+    def reset(self) -> Any:
+        for options in self._options:
+            refuse_options(options)
+        obs = self._driver.reset(self._seeds)
+        self._reset_seeds()
+        return self._driver.copied(obs)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = np.array(actions)
+
+    def step_wait(self) -> Any:
+        ts = self._driver.step(self._actions)
+        step = self._driver.to_numpy(ts)
+        done, self._driver.waiting = self._driver.waiting, np.zeros(self.num_envs, bool)
+        infos = step.infos(range(self.num_envs))
+        for info, timed_out in zip(infos, (step.truncated & ~step.terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = timed_out
+        if done.any():
+            returns, lengths, seconds = np.asarray(ts.episode_return), np.asarray(ts.episode_length), time.time()
+            for i in np.flatnonzero(done):
+                infos[i]["terminal_observation"] = row(step.final_obs, i)
+                infos[i]["episode"] = {"r": float(returns[i]), "l": int(lengths[i]), "t": seconds - self._began}
+        return self._driver.copied(ts.obs), step.reward.astype(np.float32), done, infos
+
+    def close(self) -> None:
+        self._driver.envs.close()
+
+    def get_images(self) -> Any:
+        return self._driver.frames()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        ids = list(self._get_indices(indices))
+        if attr_name in ("render_mode", "observation_space", "action_space"):
+            return [getattr(self._driver, attr_name)] * len(ids)
+        return self._driver.gym_envs(f"get_attr({attr_name!r})").get_attr(attr_name, ids)
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        ids = list(self._get_indices(indices))
+        self._driver.gym_envs("set_attr").set_attr(attr_name, [value] * len(ids), ids)
+
+    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
+        ids = list(self._get_indices(indices))
+        return self._driver.gym_envs("env_method").call(method_name, *method_args, ids=ids, **method_kwargs)
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        """No Gym wrapper is visible from here. `info["episode"]` is there as if there were a Monitor."""
+        return [False for _ in self._get_indices(indices)]

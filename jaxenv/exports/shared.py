@@ -1,0 +1,42 @@
+"""What the stateful exports share: seeds, copies for the caller, and refusals."""
+
+import secrets
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxenv.bridges.host.gym_spaces import GymSpace, as_batch
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.trees import PyTree
+
+
+def key_for(seed: int | None) -> jax.Array:
+    """A key from all the bits of a seed of any size, or from the system's entropy."""
+    seed = secrets.randbits(64) if seed is None else checked_count("seed", seed, minimum=0)
+    return jax.random.wrap_key_data(np.random.SeedSequence(seed).generate_state(2), impl="threefry2x32")
+
+
+def in_space(space: GymSpace, values: PyTree) -> Any:
+    """New NumPy arrays in the space's containers and dtypes."""
+    return as_batch(space, map(np.asarray, jax.tree.leaves(values)))
+
+
+def row(tree: PyTree, i: Any) -> Any:
+    if isinstance(tree, dict):  # Not tree.map, which is slower and would sort the keys.
+        return {name: row(part, i) for name, part in tree.items()}
+    return tuple(row(part, i) for part in tree) if isinstance(tree, tuple | list) else tree[i].copy()
+
+
+def checked_render_mode(render_mode: str | None) -> str | None:
+    if render_mode not in (None, "rgb_array"):
+        raise ValueError(f"render_mode must be None or 'rgb_array', but got {render_mode!r}. jaxenv opens no window.")
+    return render_mode
+
+
+def refuse_options(options: Any) -> None:
+    if options:
+        raise ValueError(
+            f"These envs' reset takes no options, but got {options!r}. Set parameters where you make the envs; "
+            "for a Gym env, pass reset_options to from_gym."
+        )

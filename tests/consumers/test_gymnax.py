@@ -1,0 +1,38 @@
+import jax
+import jax.numpy as jnp
+import pytest
+import rejax
+
+import jaxenv
+from tests.helpers import Counter, equal, key, run_export_snippet
+
+
+@pytest.mark.parametrize("five_values", [False, True])
+def test_endings_under_vmap_over_parameters(five_values):
+    env = jaxenv.to_gymnax(Counter(), five_values=five_values)
+
+    def play(goal):
+        params = env.default_params.replace(env=Counter(goal=goal))
+
+        def step(state, key):
+            obs, state, _, *flags, info = env.step(key, state, 0, params)
+            return state, (obs[0], info["final_observation"][0], flags)
+
+        return jax.lax.scan(step, env.reset(key(), params)[1], jax.random.split(key(), 3))[1]
+
+    obs, final, flags = jax.vmap(play)(jnp.array([2.0, 3.0, 9.0]))
+    equal(obs, [[1, 0, 1], [1, 2, 0], [1, 2, 0]])
+    equal(final, [[1, 2, 1], [1, 2, 3], [1, 2, 3]])
+    equal(flags, [obs == 0] if five_values else [[[0, 1, 0], [0, 0, 1], [0, 0, 0]], [[0, 0, 0], [0, 0, 1], [0, 0, 1]]])
+
+
+def test_rejax_ppo_learns_the_lander():
+    env = jaxenv.to_gymnax(jaxenv.make("LunarLander-v3"), five_values=True)
+    sizes = {"num_envs": 64, "num_steps": 64, "num_epochs": 4, "total_timesteps": 409_600, "eval_freq": 409_600}
+    ppo = rejax.PPO.create(env=env, learning_rate=2e-3, gamma=0.995, skip_initial_evaluation=True, **sizes)
+    _, (_, returns) = jax.jit(ppo.train)(jax.random.PRNGKey(0))
+    assert returns[-1].mean() > 0  # Random actions get -180.
+
+
+def test_the_manuals_snippet():
+    assert run_export_snippet("gymnax")["returns"].min() > 0

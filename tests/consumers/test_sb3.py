@@ -1,0 +1,68 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+
+import jaxenv
+from tests.exports.test_gymnasium import TWINS, make_source
+from tests.helpers import Noisy, equal, run_export_snippet
+
+torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize("kind", ["native", "wrapped", "bridged"])
+def test_equals_dummy_vec_env(kind):
+    ours, theirs = jaxenv.to_sb3(make_source(kind)), DummyVecEnv(TWINS)
+    equal(ours.reset(), theirs.reset())
+    for (*actual, infos), (*expected, their_infos) in [(ours.step(a), theirs.step(a)) for a in np.ones((7, 3), int)]:
+        for mine, wanted in zip(actual, expected, strict=True):
+            np.testing.assert_array_equal(mine, wanted, strict=True)
+            assert mine.flags.writeable
+        for info, done in zip(infos, actual[2], strict=True):
+            assert not done or info["episode"]["r"] == info.pop("episode")["l"] == info["count"]
+        assert infos == their_infos
+
+
+def test_seeds_attributes_and_refusals():
+    envs = jaxenv.to_sb3(jaxenv.vectorize(Noisy(), 2))
+    starts = [envs.seed(3) and envs.reset(), envs.seed(3) and envs.reset(), envs.reset()]
+    equal(starts[0], starts[1])
+    assert (starts[1] != starts[2]).any()
+    assert not envs.has_attr("action_masks")
+    with pytest.raises(AttributeError, match="from_gym"):
+        envs.set_attr("scale", 2)
+    envs.set_options({"low": 0})
+    with pytest.raises(ValueError, match="no options"):
+        envs.reset()
+
+    envs = jaxenv.to_sb3(jaxenv.from_gym(TWINS, num_workers=2))
+    envs.set_attr("goal", [1], indices=[1])
+    assert envs.get_attr("goal") == envs.env_method("evaluate", "self.goal") == [2, [1], 9]
+    envs.close()
+
+
+def test_ppo_learns():
+    envs = VecNormalize(VecMonitor(jaxenv.to_sb3(jaxenv.make_vec("CartPole-v1", 32))))
+    model = PPO("MlpPolicy", envs, n_steps=32, batch_size=256, learning_rate=2e-3, seed=0).learn(15_000)
+    assert evaluate_policy(model, envs, 32)[0] > 150
+
+
+class Aim(Noisy):
+    """The best action is the position, less 1.5."""
+
+    def step(self, key, state, action):
+        return state, jaxenv.TimeStep(obs=self.observe(state), reward=-abs(action[0] - state + 1.5), terminated=True)
+
+
+def test_sac_learns():
+    envs = VecMonitor(jaxenv.to_sb3(jaxenv.vectorize(Aim(), 8)))
+    model = SAC("MlpPolicy", envs, 1e-2, ent_coef=0.01, policy_kwargs={"net_arch": [32]}, seed=0).learn(4000)
+    assert evaluate_policy(model, envs, 64)[0] > -0.1
+    assert isinstance(envs.action_space, gymnasium.spaces.Box)
+
+
+def test_the_manuals_snippet():
+    assert run_export_snippet("sb3")["envs"].num_envs == 16
