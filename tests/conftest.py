@@ -1,4 +1,5 @@
 import os
+import signal
 
 import hypothesis
 import jax
@@ -8,6 +9,8 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 hypothesis.settings.load_profile("quick")
@@ -29,3 +32,22 @@ def x64(request):
 def _free_compiled_programs():
     yield
     jax.clear_caches()  # Thousands of them would exhaust the process's memory maps.
+
+
+EVERY_JAX = (
+    "core/test_backend.py",
+    "core/test_lanes.py",
+    "bridges/test_callbacks.py",
+    "on_one_core_without_close[script]",
+    "test_trajectories_do_not_depend_on_the_devices",
+    "test_one_step_from_mujocos_state[x32-Hopper-v5]",
+    "test_a_rollout_lowers_for_accelerators_without_callbacks[CartPole-v1]",
+    "test_a_stored_format_1_run_opens_and_resumes",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(part in item.nodeid for part in EVERY_JAX):
+            item.add_marker("every_jax")

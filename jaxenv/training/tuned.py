@@ -25,7 +25,7 @@ _RECIPES = {
     "CliffWalking-v1": Recipe(_ONE_HOT.replace(entropy_coef=0.05), max_episode_steps=200),
     "FrozenLake-v1": Recipe(_TABLE.replace(total_steps=2_000_000), num_envs=256),
     "FrozenLake8x8-v1": Recipe(_TABLE.replace(total_steps=2_000_000, gamma=0.995), num_envs=256),
-    "HalfCheetah-v5": Recipe(_MUJOCO.replace(total_steps=10_000_000, gamma=0.98, gae_lambda=0.9), num_envs=256),
+    "HalfCheetah-v5": Recipe(_MUJOCO.replace(total_steps=8_000_000, gamma=0.98, gae_lambda=0.9), num_envs=256),
     "Hopper-v5": Recipe(_MUJOCO.replace(gamma=0.985), num_envs=256),
     "InvertedDoublePendulum-v5": Recipe(_MUJOCO.replace(total_steps=1_500_000, num_steps=64, initial_std=0.3)),
     "InvertedPendulum-v5": Recipe(_MUJOCO.replace(total_steps=500_000, num_steps=64, initial_std=0.3)),
