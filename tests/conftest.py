@@ -6,6 +6,8 @@ import jax
 import pytest
 
 # Four devices, and the XLA options that users get. Child processes set themselves up.
+if not os.environ.get("JAXENV_TEST_OPTIMIZED"):  # Compiling takes most of the tests' time, and this saves a third.
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -101,7 +101,7 @@ def test_under_gymnasiums_vector_wrappers_and_recorder(tmp_path):
     envs = gymnasium.make_vec(
         "jaxenv/CartPole-v1", 2, max_episode_steps=3, render_mode="rgb_array", render_size=(32, 48)
     )
-    envs = their_wrappers.RecordVideo(envs, str(tmp_path), episode_trigger=lambda number: number == 0)
+    envs = their_wrappers.RecordVideo(envs, str(tmp_path / "videos"), episode_trigger=lambda number: number == 0)
     envs = their_wrappers.NormalizeReward(
         their_wrappers.NormalizeObservation(their_wrappers.RecordEpisodeStatistics(envs))
     )
@@ -110,7 +110,7 @@ def test_under_gymnasiums_vector_wrappers_and_recorder(tmp_path):
     infos = [envs.step(envs.action_space.sample())[-1][0] for _ in range(12)]
     envs.close()
     assert [(info["episode"]["r"], info["episode"]["l"]) for info in infos if info] == [(3, 3)] * 3
-    assert list(tmp_path.glob("*.mp4"))
+    assert list(tmp_path.glob("videos/*.mp4"))
 
 
 def test_jax_arrays_and_no_compiling_after_warm_up():
