@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxenv
@@ -65,6 +66,22 @@ def planar_steps(runs: dict[str, Run]) -> None:
             print_row(env_id, policy, quantiles(precise), quantiles(real_mujoco.qvel_errors(env, real)))
 
 
+def planar_stability() -> None:
+    """Half of the instances act at random, and half hold saturated actions. None stops at a fall."""
+    print_heading(["Env", "Steps", "Not finite"])
+    for env_id in real_mujoco.PLANAR_IDS:
+        options = {"terminate_when_unhealthy": False} if env_id in ("Hopper-v5", "Walker2d-v5") else {}
+        envs = jaxenv.make_vec(env_id, 1024, devices=jax.devices(), **options)
+
+        def step(state: Any, t: jax.Array, envs: jaxenv.VectorEnv = envs) -> tuple[Any, jax.Array]:
+            random, held = (envs.action_space.sample(jax.random.key(seed), 512) for seed in (t, -1 - t // 8))
+            state, ts = envs.step(state, jnp.concatenate([random, jnp.sign(held) * envs.action_space.high.max()]))
+            return state, (~jnp.isfinite(ts.final_obs).all(axis=1) | ~jnp.isfinite(ts.reward)).sum()
+
+        counts = jax.lax.scan(step, envs.reset(jax.random.key(0))[0], jnp.arange(10_000))[1]
+        print_row(env_id, "10.24M", counts.sum())
+
+
 def as_actor(run: Run) -> Callable[..., Any]:
     key = jax.random.key(0)
     return lambda env: lambda obs, t: np.array(run.policy(key, obs))
@@ -83,4 +100,5 @@ if __name__ == "__main__":
     lander_steps()
     lander_episodes()
     planar_steps(trained)
+    planar_stability()
     transfer(trained)

@@ -50,10 +50,9 @@ class Driver:
         self._state: PyTree = None
         self._action_parts = as_tree(envs.action_space)
         # A bridge steps sooner without jit, unless it has wrappers.
-        self._reset, self._reset_where, self._step, self._observe = (
-            method if isinstance(envs, BridgedVectorEnv) else jax.jit(method)
-            for method in (envs.reset, envs.reset_where, envs.step, envs.observe)
-        )
+        compiled: Any = (lambda method: method) if isinstance(envs, BridgedVectorEnv) else jax.jit
+        self._reset, self._reset_where = compiled(envs.reset), compiled(envs.reset_where)
+        self._step, self._observe = compiled(envs.step), compiled(envs.observe)
         self._draw = envs._render_final if self.bridge else jax.jit(envs._render_final)
         self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
 
@@ -118,11 +117,11 @@ class Driver:
             self._state = None if self.bridge else self._state  # A bridge's state is void after a failure.
             raise
 
-    def _seed_groups(self, seeds: Seeds, mask: np.ndarray) -> dict[int | None, np.ndarray]:
+    def _seed_groups(self, seeds: Any, mask: np.ndarray) -> dict[int | None, np.ndarray]:
         """As in Gymnasium, an int means the list `seed + i`. Seeds that count up like that share one key."""
         if seeds is None or np.ndim(seeds) == 0:
             return {None if seeds is None else checked_count("seed", seeds, minimum=0): mask}
-        listed = list(seeds)  # type: ignore[arg-type]
+        listed = list(seeds)
         if len(listed) != self.num_envs:
             raise ValueError(f"A list of seeds must have one for each of {self.num_envs} envs, but has {len(listed)}.")
         groups: dict[int | None, np.ndarray] = collections.defaultdict(lambda: np.zeros(self.num_envs, bool))

@@ -15,8 +15,8 @@ def register_all() -> None:
                 f"jaxenv/{env_id}",
                 entry_point=f"{__name__}:single",
                 vector_entry_point=f"{__name__}:vector",
-                max_episode_steps=theirs and theirs.max_episode_steps,
-                reward_threshold=theirs and theirs.reward_threshold,
+                max_episode_steps=getattr(theirs, "max_episode_steps", None),
+                reward_threshold=getattr(theirs, "reward_threshold", None),
                 kwargs={"env_id": env_id},
             )
 

@@ -14,7 +14,8 @@ from jaxenv.core.trees import PyTree
 def key_for(seed: int | None) -> jax.Array:
     """A key from all the bits of a seed of any size, or from the system's entropy."""
     seed = secrets.randbits(64) if seed is None else checked_count("seed", seed, minimum=0)
-    return jax.random.wrap_key_data(np.random.SeedSequence(seed).generate_state(2), impl="threefry2x32")
+    words: Any = np.random.SeedSequence(seed).generate_state(2)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def in_space(space: GymSpace, values: PyTree) -> Any:

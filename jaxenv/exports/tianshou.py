@@ -19,7 +19,8 @@ class TianshouEnvs(BaseVectorEnv):
             raise TypeError("Tianshou takes no Tuple observations. Wrap the envs in FlattenObservation.")
         self.env_num = self.wait_num = envs.num_envs
         self.is_async = self.is_closed = False
-        self.timeout, self.waiting_id, self.ready_id = None, [], list(range(envs.num_envs))
+        self.timeout, self.ready_id = None, list(range(envs.num_envs))
+        self.waiting_id: list[int] = []
         self._seeds: list[int | None] = [None] * envs.num_envs  # Each is used at its instance's next reset.
 
     def seed(self, seed: Any = None) -> list[Any]:

@@ -34,7 +34,7 @@ _RECIPES = {
     "MountainCar-v0": Recipe(PPOConfig(total_steps=2_000_000)),
     "MountainCarContinuous-v0": Recipe(),
     "Pendulum-v1": Recipe(PPOConfig(total_steps=1_500_000, gamma=0.98), num_envs=128),
-    "Reacher-v5": Recipe(_MUJOCO.replace(total_steps=3_000_000, gamma=0.95, initial_std=0.3), num_envs=256),
+    "Reacher-v5": Recipe(_MUJOCO.replace(total_steps=2_000_000, gamma=0.95, initial_std=0.3), num_envs=256),
     "Swimmer-v5": Recipe(_MUJOCO.replace(num_steps=1000, gamma=0.9999, gae_lambda=0.995), num_envs=32),
     "Taxi-v4": Recipe(_TABLE.replace(total_steps=2_000_000, entropy_coef=0.03, learning_rate=0.1), num_envs=256),
     "Walker2d-v5": Recipe(_MUJOCO, num_envs=256),

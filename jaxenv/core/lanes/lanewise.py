@@ -36,6 +36,8 @@ def lanewise(
     inputs = [leaf if isinstance(leaf, Packed) else pack(leaf) for leaf in leaves]
     forms = tuple((each.values.shape[:-1], each.layout) for each in inputs)
     program = _trace(function, static, structure, forms, jnp.result_type(float), masked=bool(otherwise))
+    if otherwise and [each.values.size for each in otherwise] != program.result_sizes:  # The kernel trusts them.
+        raise TypeError(f"otherwise must have the form of the results of {program}.")
     operands = [*inputs, *otherwise, pack(where)] if otherwise else inputs
     results = _lanewise.bind(*(each.values.ravel().astype(float) for each in operands), program=program)
     return tuple(
