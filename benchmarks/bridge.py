@@ -12,7 +12,7 @@ import gymnasium
 from common import print_heading, print_row, race
 
 Rate = Callable[[float], float]
-ROUNDS, SECONDS = 15, 0.5
+ROUNDS, SECONDS = 11, 0.5
 
 
 def python_loop(stack: contextlib.ExitStack, envs: Any) -> Rate:
