@@ -13,7 +13,8 @@ COLUMNS = 6
 
 def frame_of(env_id: str) -> jax.Array:
     envs, key = jaxenv.make_vec(env_id, 1), jax.random.key(3)
-    state, _ = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, _: envs.action_space.sample(key, 1), key, 45)
+    steps = 95 if "Lander" in env_id else 45  # It starts above the picture.
+    state, _ = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, _: envs.action_space.sample(key, 1), key, steps)
     return jax.jit(envs.render)(state)
 
 
