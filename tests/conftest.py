@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 
 import hypothesis
@@ -46,6 +47,18 @@ EVERY_JAX = (
     "test_a_rollout_lowers_for_accelerators_without_callbacks[CartPole-v1]",
     "test_a_stored_format_1_run_opens_and_resumes",
 )
+# What a plain `pytest` leaves out, to keep CI short. `pytest -m ""` runs it too.
+SLOW = (
+    r"test_examples.py::(?!test_a_pages_snippets)",
+    r"test_(renders_under_jit_and_vmap|a_million_steps_stay_in_the_space)\[(LunarLanderCont|(?!Hopper).*-v5)",
+    r"test_masks_resets_and_observations\[(?!all)",
+    r"test_episodes_through_auto_reset\[heuristic",
+    "test_a_run_that_is_interrupted_and_then_killed",
+    "test_the_commands_fall_back_and_say_so",
+    "test_the_tuned_settings_swing_the_pendulum_up",
+    "test_seeds_trained_together_are_those_trained_alone",
+    "test_learns_every_kind_of_action",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -53,3 +66,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(part in item.nodeid for part in EVERY_JAX):
             item.add_marker("every_jax")
+        if any(re.search(pattern, item.nodeid) for pattern in SLOW):
+            item.add_marker("slow")
