@@ -32,7 +32,7 @@ class Signature(NamedTuple):
 
 def module_for(jaxpr: Any, signature: Signature, api_version: tuple[int, int]) -> ir.Module:
     module = ir.Module()
-    _Handler(module, signature).define(_block_function(module, jaxpr, signature), api_version)
+    _Handler(module, signature, _block_function(module, jaxpr, signature)).define(api_version)
     return module
 
 
@@ -65,54 +65,60 @@ class _Matrix(NamedTuple):
 
 
 class _Handler:
-    def __init__(self, module: ir.Module, signature: Signature) -> None:
-        function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), ENTRY)
-        self._signature, self._frame = signature, function.args[0]
-        self._builder, self._scalar = ir.IRBuilder(function.append_basic_block()), scalar_type(signature.dtype)
+    """Each method appends its instructions to the one function."""
 
-    def define(self, block: ir.Function, api_version: tuple[int, int]) -> None:
+    def __init__(self, module: ir.Module, signature: Signature, block: ir.Function) -> None:
+        function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), ENTRY)
+        self._signature, self._block, self._frame = signature, block, function.args[0]
+        self._builder, self._scalar = ir.IRBuilder(function.append_basic_block()), scalar_type(signature.dtype)
+        self._vector = ir.VectorType(self._scalar, signature.lanes)
+        self._staged_inputs = self._builder.alloca(self._vector, sum(signature.input_sizes))
+        self._staged_results = self._builder.alloca(self._vector, sum(signature.result_sizes))
+        self._staged_inputs.type = self._staged_results.type = _POINTER  # Untyped: they are also read as scalars.
+        self._row_of_lane, self._filled = self._builder.alloca(INDEX, signature.lanes), self._builder.alloca(INDEX)
+
+    def define(self, api_version: tuple[int, int]) -> None:
         builder, (input_sizes, result_sizes, masked, _, lanes) = self._builder, self._signature
-        vector = ir.VectorType(self._scalar, lanes)
-        staged_inputs, staged_results = (builder.alloca(vector, sum(sizes)) for sizes in (input_sizes, result_sizes))
-        staged_inputs.type = staged_results.type = _POINTER  # Untyped, since they are also read as scalars.
-        rows, filled = builder.alloca(INDEX, lanes), builder.alloca(INDEX)
         self._answer_metadata_request(api_version)
         operands = self._matrices(_FRAME_OPERANDS, [*input_sizes, *([*result_sizes, 1] if masked else [])])
         inputs, substitutes = operands[: len(input_sizes)], operands[len(input_sizes) : -1]
         results = self._matrices(_FRAME_RESULTS, result_sizes)
-        with self._count_to(INDEX(sum(input_sizes))) as i:  # Idle lanes compute too, and must not be slow at it.
-            builder.store(vector(None), builder.gep(staged_inputs, [i], source_etype=vector))
-
-        def flush() -> None:
-            builder.call(block, [staged_inputs, staged_results, builder.load(filled)])
-            with self._count_to(builder.load(filled)) as lane:
-                for entry, staged in self._pairs(
-                    results, builder.load(builder.gep(rows, [lane])), staged_results, lane
-                ):
-                    builder.store(self._load(staged), entry)
-            builder.store(INDEX(0), filled)
-
-        def take(row: Any) -> None:
-            lane = builder.load(filled)
-            for entry, staged in self._pairs(inputs, row, staged_inputs, lane):
-                builder.store(self._load(entry), staged)
-            builder.store(row, builder.gep(rows, [lane]))
-            builder.store(builder.add(lane, INDEX(1)), filled)
-            with builder.if_then(builder.icmp_signed("==", builder.load(filled), INDEX(lanes))):
-                flush()
-
-        builder.store(INDEX(0), filled)
+        self._clear_lanes()
         with self._count_to(results[0].num_rows) as row:
             flag = self._load(self._row(operands[-1], row)) if masked else self._scalar(1)
             with builder.if_else(builder.fcmp_unordered("!=", flag, self._scalar(0))) as (wanted, unwanted):
                 with wanted:
-                    take(row)
+                    self._fill_lane(inputs, row)
+                    self._run_if_filled(lanes, results)
                 with unwanted:
                     for substitute, result in zip(substitutes, results, strict=masked):
                         self._copy_row(substitute, result, row)
-        with builder.if_then(builder.icmp_signed(">", builder.load(filled), INDEX(0))):
-            flush()
+        self._run_if_filled(1, results)
         builder.ret(_POINTER(None))
+
+    def _clear_lanes(self) -> None:
+        """Idle lanes compute too, and must not be slow at it."""
+        builder = self._builder
+        with self._count_to(INDEX(sum(self._signature.input_sizes))) as i:
+            builder.store(self._vector(None), builder.gep(self._staged_inputs, [i], source_etype=self._vector))
+        builder.store(INDEX(0), self._filled)
+
+    def _fill_lane(self, inputs: Sequence[_Matrix], row: Any) -> None:
+        builder, lane = self._builder, self._builder.load(self._filled)
+        for entry, staged in self._pairs(inputs, row, self._staged_inputs, lane):
+            builder.store(self._load(entry), staged)
+        builder.store(row, builder.gep(self._row_of_lane, [lane]))
+        builder.store(builder.add(lane, INDEX(1)), self._filled)
+
+    def _run_if_filled(self, fewest_lanes: int, results: Sequence[_Matrix]) -> None:
+        builder, filled = self._builder, self._builder.load(self._filled)
+        with builder.if_then(builder.icmp_signed(">=", filled, INDEX(fewest_lanes))):
+            builder.call(self._block, [self._staged_inputs, self._staged_results, filled])
+            with self._count_to(filled) as lane:
+                row = builder.load(builder.gep(self._row_of_lane, [lane]))
+                for entry, staged in self._pairs(results, row, self._staged_results, lane):
+                    builder.store(self._load(staged), entry)
+            builder.store(INDEX(0), self._filled)
 
     def _answer_metadata_request(self, api_version: tuple[int, int]) -> None:
         """XLA's first call asks which version of the interface this speaks."""

@@ -118,12 +118,13 @@ class PlanarEnv(Env):
         )
         return Scales(gravity=(), mass=bodies, friction=bodies, damping=joints, gear=motors)
 
-    def _simulate(self, state: PlanarState, action: jax.Array, model: Model | None = None) -> Simulated:
-        """With `model`, one physics step of that instead."""
+    def _scales(self) -> Scales:
         shapes = self._scale_shapes()._asdict().items()
-        scales = Scales(*(jnp.broadcast_to(getattr(self, f"{name}_scale"), shape) for name, shape in shapes))
+        return Scales(*(jnp.broadcast_to(getattr(self, f"{name}_scale"), shape) for name, shape in shapes))
+
+    def _simulate(self, state: PlanarState, action: jax.Array) -> Simulated:
         controls = conform(self.action_space, action, "action")
-        return simulate(model or self._model, scales, *state, controls, 1 if model else self.frame_skip)
+        return simulate(self._model, self._scales(), *state, controls, self.frame_skip)
 
 
 class GymnasiumTask(PlanarEnv):

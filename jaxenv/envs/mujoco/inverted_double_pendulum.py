@@ -8,6 +8,7 @@ from jaxenv.core.spaces import Box
 from jaxenv.core.timestep import TimeStep
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
 from jaxenv.envs.mujoco.picture import View
+from jaxenv.physics.planar.integration import simulate
 
 
 class InvertedDoublePendulum(GymnasiumTask):
@@ -30,7 +31,8 @@ class InvertedDoublePendulum(GymnasiumTask):
 
     def observe(self, state: PlanarState) -> jax.Array:
         # Euler's method evaluates the forces at the state itself.
-        at_state = self._simulate(state, jnp.zeros(self.action_space.shape), self._model._replace(runge_kutta=False))
+        euler, idle = self._model._replace(runge_kutta=False), jnp.zeros(self.action_space.shape, jnp.float32)
+        at_state = simulate(euler, self._scales(), *state, idle, 1)
         return _observe(state, at_state.limit_forces)
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
