@@ -8,9 +8,10 @@ import numpy as np
 import psutil
 from bridge_envs import loop_rate
 from common import print_heading, print_row, race
-from physics import jitted_loop, python_loop
+from physics import WARM_UP_STEPS, python_loop
 
 import jaxenv
+from jaxenv.loops.throughput import random_play
 
 NUM_ENVS = 1024
 
@@ -18,17 +19,16 @@ NUM_ENVS = 1024
 def vector_rates() -> None:
     import envpool
 
-    print_heading(["Env", "In a scan", "Exported", "Share", "EnvPool", "Ratio"], ["gymnasium", "envpool"])
+    print_heading(["Env", "Devices", "In a scan", "Exported", "Share", "EnvPool", "Ratio"], ["gymnasium", "envpool"])
     for env_id in ("HalfCheetah-v5", "LunarLander-v3", "CartPole-v1"):
-        devices = None if env_id == "CartPole-v1" else jax.devices()  # A second device costs more than that step.
-        contestants = {
-            "scan": jitted_loop(env_id, NUM_ENVS),
-            "export": python_loop(gymnasium.make_vec(f"jaxenv/{env_id}", NUM_ENVS, devices=devices)),
-            "pool": python_loop(envpool.make_gymnasium(env_id, num_envs=NUM_ENVS)),
-        }
-        scan, export, pool = race(contestants, rounds=11).values()
-        shown = [f"{rate / 1e3:,.0f}k" for rate in (scan, export, pool)]
-        print_row(env_id, *shown[:2], f"{export / scan:.0%}", shown[2], f"{export / pool:.1f}")
+        pool = python_loop(envpool.make_gymnasium(env_id, num_envs=NUM_ENVS))
+        for devices in (None, jax.devices()):
+            stopwatch = random_play(jaxenv.make_vec(env_id, NUM_ENVS, devices=devices))
+            stopwatch.run(WARM_UP_STEPS)
+            exported = python_loop(gymnasium.make_vec(f"jaxenv/{env_id}", NUM_ENVS, devices=devices), WARM_UP_STEPS)
+            scan, export, peer = race({"scan": stopwatch.rate, "export": exported, "pool": pool}, rounds=11).values()
+            shown = [f"{rate / 1e3:,.0f}k" for rate in (scan, export, peer)]
+            print_row(env_id, len(devices or [0]), *shown[:2], f"{export / scan:.0%}", shown[2], f"{export / peer:.1f}")
 
 
 def single_env() -> None:

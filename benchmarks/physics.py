@@ -19,11 +19,11 @@ OUR_BATCHES, ENVPOOL_BATCHES = (1, 16, 256, 2048), (64, 512, 2048)
 WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
 
 
-def python_loop(envs: Any) -> Callable[[float], float]:
+def python_loop(envs: Any, warm_up_steps: int | None = None) -> Callable[[float], float]:
     space = gymnasium.vector.utils.batch_space(envs.single_action_space, envs.num_envs)
     actions = [space.sample() for _ in range(64)]
     envs.reset()
-    for t in range(min(WARM_UP_STEPS, 20_000 // envs.num_envs)):
+    for t in range(warm_up_steps or min(WARM_UP_STEPS, 20_000 // envs.num_envs)):
         envs.step(actions[t % len(actions)])
     return functools.partial(loop_rate, envs.step, actions, envs.num_envs)
 

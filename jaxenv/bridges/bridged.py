@@ -1,5 +1,6 @@
 """The VectorEnv whose instances run on the host."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Sequence
@@ -152,6 +153,11 @@ class BridgedVectorEnv(VectorEnv):
             raise
         return result
 
+    def _render_fps(self) -> int:
+        with contextlib.suppress(BridgeError):  # It has no metadata.
+            return round(self.get_attr("metadata", 0)[0].get("render_fps") or super()._render_fps())
+        return super()._render_fps()
+
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(_frame_shape=self._frame_shape or self._host.ask("frames", [0], [None])[0][0].shape)
 
@@ -233,9 +239,7 @@ def bridge(engine: Engine, num_workers: int) -> BridgedVectorEnv:
 
 def bridge_under(envs: object) -> BridgedVectorEnv | None:
     """The bridged envs that `envs` is or wraps, if any."""
-    while isinstance(envs, VectorEnv) and not isinstance(envs, BridgedVectorEnv):
-        envs = getattr(envs, "envs", None)
-    return envs if isinstance(envs, BridgedVectorEnv) else None
+    return envs._base if isinstance(envs, VectorEnv) and isinstance(envs._base, BridgedVectorEnv) else None
 
 
 def fallback_notice(env_id: str | None, envs: Any) -> str:

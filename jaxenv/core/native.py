@@ -124,6 +124,9 @@ class NativeVectorEnv(VectorEnv):
             return select(mask, self._reset(key), state)
         return on_each_device(self.mesh, _next_episodes, self.template, (self.per_env, state, mask))
 
+    def _render_fps(self) -> int:
+        return self.template.env.render_fps
+
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(keeps_final_states=True)
 

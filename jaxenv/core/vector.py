@@ -112,6 +112,15 @@ class VectorEnv(Struct, abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def _base(self) -> "VectorEnv":
+        """These envs without their wrappers."""
+        return self
+
+    def _render_fps(self) -> int:
+        """For envs without wrappers: how many frames make a second of video."""
+        return Env.render_fps
+
     def _run(self, compute: Callable[[], T]) -> T:
         """Run a program that steps these envs. If a host callback fails, raise its error instead of XLA's."""
         return compute()
@@ -154,6 +163,6 @@ def zero_rewards(envs: VectorEnv) -> jax.Array:
     return jnp.zeros(envs.num_envs if envs.num_agents is None else (envs.num_envs, envs.num_agents))
 
 
-def check_single_agent(envs: VectorEnv, user: str) -> None:
+def check_single_agent(envs: Env | VectorEnv, user: str) -> None:
     if envs.num_agents is not None:
-        raise TypeError(f"{user} is for envs with one agent, but these have num_agents={envs.num_agents}.")
+        raise TypeError(f"{user} is for envs with one agent, but got num_agents={envs.num_agents}.")

@@ -10,12 +10,12 @@ import numpy as np
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
-from jaxenv.exports.shared import checked_render_mode, in_space, key_for, row
+from jaxenv.exports.bundle import Bundle, bundle
+from jaxenv.exports.shared import checked_render_mode, in_space, key_for, own_actions, row
 
 Seeds = int | Sequence[int | None] | None
 
@@ -36,23 +36,21 @@ class Step(NamedTuple):
 class Driver:
     """The envs reset themselves. An instance is `waiting` from then until its new episode is asked for or stepped."""
 
-    def __init__(self, envs: VectorEnv, render_mode: str | None = None) -> None:
+    def __init__(self, envs: VectorEnv, render_mode: str | None = None, jax_arrays: bool = False) -> None:
         check_vector_env(envs)
         check_single_agent(envs, "An export")
-        self.render_mode, self.num_envs, self.bridge = (
-            checked_render_mode(render_mode),
-            envs.num_envs,
-            bridge_under(envs),
-        )
+        self.render_mode = checked_render_mode(render_mode)
+        self.num_envs, self.bridge = envs.num_envs, bridge_under(envs)
         self.observation_space, self.action_space = map(to_gymnasium, (envs.observation_space, envs.action_space))
         self.envs = envs = envs._keeping_final_states() if render_mode and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
-        self._action_parts = as_tree(envs.action_space)
+        self._actions = envs.action_space
         # A bridge steps sooner without jit, unless it has wrappers.
         compiled: Any = (lambda method: method) if isinstance(envs, BridgedVectorEnv) else jax.jit
         self._reset, self._reset_where = compiled(envs.reset), compiled(envs.reset_where)
-        self._step, self._observe = compiled(envs.step), compiled(envs.observe)
+        self._observe = compiled(envs.observe)
+        self._step = compiled(envs.step if jax_arrays or envs is self.bridge else self._bundled_step)
         self._draw = envs._render_final if self.bridge else jax.jit(envs._render_final)
         self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
 
@@ -77,11 +75,11 @@ class Driver:
         return self._observe(self._state)
 
     def step(self, actions: Any, mask: np.ndarray | None = None) -> VectorTimeStep:
-        """Step all instances, or those in the mask."""
+        """Step all instances, or those in the mask. The result's arrays may be JAX's, or read-only."""
         if self._state is None:
             raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
-        actions = jax.tree.map(lambda _, x: x if isinstance(x, jax.Array) else np.array(x), self._action_parts, actions)
-        self._state, ts = self._call(self._step, self._state, actions, mask)
+        self._state, ts = self._call(self._step, self._state, own_actions(self._actions, actions), mask)
+        ts = ts.open(np.asarray) if isinstance(ts, Bundle) else ts
         done = np.asarray(ts.terminated) | np.asarray(ts.truncated)
         self.waiting = done if mask is None else np.where(mask, done, self.waiting)
         result: VectorTimeStep = ts
@@ -109,6 +107,10 @@ class Driver:
                 "Set its parameters where you make it, or with per_env or randomize."
             )
         return self.bridge
+
+    def _bundled_step(self, state: PyTree, actions: PyTree, mask: jax.Array | None) -> tuple[PyTree, Bundle]:
+        state, ts = self.envs.step(state, actions, mask)
+        return state, bundle(ts, (self.num_envs,))
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         try:

@@ -20,16 +20,15 @@ _select = jax.jit(select)
 
 class GymnasiumVector(TheirVectorEnv):
     def __init__(self, envs: VectorEnv, autoreset_mode: Any, render_mode: str | None, jax_arrays: bool) -> None:
-        self._driver, self._jax_arrays = Driver(envs, render_mode), jax_arrays
+        self._driver, self._jax_arrays = Driver(envs, render_mode, jax_arrays), jax_arrays
         self.autoreset_mode = AutoresetMode(autoreset_mode or AutoresetMode.NEXT_STEP)
         self.num_envs, self.render_mode = envs.num_envs, render_mode
-        self.single_observation_space, self.single_action_space = (
-            self._driver.observation_space,
-            self._driver.action_space,
-        )
+        self.single_observation_space = self._driver.observation_space
+        self.single_action_space = self._driver.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": ["rgb_array"], "render_fps": _fps(envs)}
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": ["rgb_array"]}
+        self.metadata["render_fps"] = envs._base._render_fps()
         self._ended = np.zeros(self.num_envs, bool)  # The instances that show an episode's last observation.
         self._last_obs: Any = None
 
@@ -84,12 +83,14 @@ class GymnasiumVector(TheirVectorEnv):
     def _masked(self, info: Mapping[str, Any], present: np.ndarray) -> dict[str, Any]:
         """Each entry is zero where it is absent, has a mask beside it, and is left out if it is absent everywhere."""
         masked: dict[str, Any] = {}
-        for name, values in info.items() if present.any() else ():
+        count = np.count_nonzero(present)
+        for name, values in info.items() if count else ():
             if isinstance(values, Mapping):
                 values = self._masked(values, present)
             elif not self._jax_arrays:
                 values = np.array(values)
-                values[~present] = 0
+                if count < len(present):
+                    values[~present] = 0
             masked |= {name: values, f"_{name}": present.copy()}
         return masked
 
@@ -112,9 +113,3 @@ class GymnasiumVector(TheirVectorEnv):
         if not self._driver.has_begun and not mask.all():
             raise RuntimeError("The first reset must include every instance. Leave reset_mask out of it.")
         return np.asarray(mask)
-
-
-def _fps(envs: Any) -> int:
-    while hasattr(envs, "envs"):
-        envs = envs.envs
-    return int(envs.template.env.render_fps) if hasattr(envs, "template") else 30

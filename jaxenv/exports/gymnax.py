@@ -14,6 +14,7 @@ from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree, as_array
+from jaxenv.core.vector import check_single_agent
 
 _NO_LIMIT = 2**31 - 1
 
@@ -34,8 +35,7 @@ class State(NamedTuple):
 class GymnaxEnv(Environment):
     def __init__(self, env: Env, five_values: bool) -> None:
         check_is_env(env)
-        if env.num_agents is not None:
-            raise TypeError(f"gymnax is for envs with one agent, but this has num_agents={env.num_agents}.")
+        check_single_agent(env, "gymnax")
         self._params, self._five_values = Params(env, env.max_episode_steps or _NO_LIMIT), five_values
 
     @property

@@ -8,6 +8,9 @@ import numpy as np
 
 from jaxenv.bridges.host.gym_spaces import GymSpace, as_batch
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.trees import PyTree
 
 
@@ -20,7 +23,16 @@ def key_for(seed: int | None) -> jax.Array:
 
 def in_space(space: GymSpace, values: PyTree) -> Any:
     """New NumPy arrays in the space's containers and dtypes."""
+    if space.shape is not None:  # One array, for which walking a tree would take longer than the copy.
+        return np.array(values, space.dtype)
     return as_batch(space, map(np.asarray, jax.tree.leaves(values)))
+
+
+def own_actions(space: Space, actions: Any) -> PyTree:
+    """Copies, since JAX may read them after the caller has changed its own."""
+    if isinstance(space, ArraySpace):
+        return actions if isinstance(actions, jax.Array) else np.array(actions)
+    return jax.tree.map(own_actions, as_tree(space), actions)
 
 
 def row(tree: PyTree, i: Any) -> Any:

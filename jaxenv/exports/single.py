@@ -10,10 +10,11 @@ from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.instance import Instance
 from jaxenv.core.random import Purpose, stream
 from jaxenv.core.spaces.base import conform
-from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.trees import PyTree
-from jaxenv.exports.shared import in_space, key_for
+from jaxenv.core.vector import check_single_agent
+from jaxenv.exports.bundle import Bundle, bundle
+from jaxenv.exports.shared import in_space, key_for, own_actions
 
 
 class Outcome(NamedTuple):
@@ -27,31 +28,29 @@ class Outcome(NamedTuple):
 class Single:
     def __init__(self, env: Env) -> None:
         check_is_env(env)
-        if env.num_agents is not None:
-            raise TypeError(f"An export is for envs with one agent, but this has num_agents={env.num_agents}.")
+        check_single_agent(env, "An export")
         self.observation_space, self.action_space = map(to_gymnasium, (env.observation_space, env.action_space))
-        self._env, self._action_parts = env, as_tree(env.action_space)
+        self._actions = env.action_space
         self._state: PyTree = None
         self._stream: Any = None
         self._number = 0
         instance = Instance(env, None)
 
         @jax.jit
-        def start(stream: jax.Array, number: jax.Array) -> PyTree:
-            return instance.start(stream, number), jnp.append(stream, jnp.stack([number, jnp.uint32(0)]))
+        def start(stream: jax.Array, number: jax.Array) -> tuple[Bundle, PyTree]:
+            episode = instance.start(stream, number)
+            return bundle((episode, stream, number, jnp.uint32(0))), episode.obs
 
         @jax.jit
-        def step(state: PyTree, action: PyTree) -> PyTree:
-            """Every array that passes costs a microsecond or more, so counters and scalars travel together."""
-            episode, counters = state
-            action = conform(env.action_space, action, "action")
-            episode, ts = instance.advance(episode, counters[:2], counters[2], counters[3], action)
-            timed_out = env.max_episode_steps is not None and counters[3] + 1 >= env.max_episode_steps
+        def step(state: Bundle, action: PyTree) -> tuple[Bundle, Bundle]:
+            episode, stream, number, length = state.open()
+            episode, ts = instance.advance(episode, stream, number, length, conform(env.action_space, action, "action"))
+            timed_out = env.max_episode_steps is not None and length + 1 >= env.max_episode_steps
             scalars = jnp.stack([ts.reward, ts.terminated, ts.truncated | timed_out], dtype=float)
-            return (episode, counters.at[3].add(1)), scalars, ts.info
+            return bundle((episode, stream, number, length + 1)), bundle((ts.obs, scalars, ts.info))
 
         self._start, self._step = start, step
-        self._draw = jax.jit(lambda episode: env.render(instance.unpack(episode)[1]))
+        self._draw = jax.jit(lambda state: env.render(instance.unpack(state.open()[0])[1]))
 
     def seed(self, seed: int | None) -> None:
         self._stream, self._number = stream(key_for(seed), Purpose.INSTANCES), 0
@@ -59,23 +58,21 @@ class Single:
     def reset(self) -> Any:
         if self._stream is None:
             self.seed(None)
-        self._state, self._number = self._start(self._stream, np.uint32(self._number)), self._number + 1
-        return self._observation()
+        self._state, obs = self._start(self._stream, np.uint32(self._number))
+        self._number += 1
+        return in_space(self.observation_space, obs)
 
     def step(self, action: Any) -> Outcome:
-        action = jax.tree.map(lambda _, x: np.asarray(x), self._action_parts, action)
-        self._state, scalars, info = self._step(self._begun(), action)
+        self._state, results = self._step(self._begun(), own_actions(self._actions, action))
+        obs, scalars, info = results.open(np.asarray)
         reward, terminated, truncated = np.asarray(scalars).tolist()
         info = jax.tree.map(lambda x: np.array(x)[()], info) if info else {}
-        return Outcome(self._observation(), reward, terminated != 0, truncated != 0, info)
+        return Outcome(in_space(self.observation_space, obs), reward, terminated != 0, truncated != 0, info)
 
     def render(self) -> np.ndarray:
-        return np.array(self._draw(self._begun()[0]))
+        return np.array(self._draw(self._begun()))
 
     def _begun(self) -> PyTree:
         if self._state is None:
             raise RuntimeError("This env has not been reset. Call reset first.")
         return self._state
-
-    def _observation(self) -> Any:
-        return in_space(self.observation_space, self._state[0].obs)

@@ -22,7 +22,6 @@ from jaxenv.training.run_folder import RunFolder
 
 _FEWEST_SECONDS = 5  # Short episodes are shown one after another.
 _MOST_FRAMES = 300
-_USUAL_FPS = 30
 
 
 def save_pictures(folder: RunFolder, run: Run, title: str) -> None:
@@ -47,7 +46,7 @@ def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, 
     """Many Gym envs need a display or another package to draw, and a finished run must not fail for that."""
     try:
         if run._spec.bridged or bridge.get_attr("render_mode", 0) == ["rgb_array"]:  # A crash would close the user's.
-            fps = round(bridge.get_attr("metadata", 0)[0].get("render_fps", _USUAL_FPS))
+            fps = bridge._render_fps()
             envs = envs._keeping_final_states() if envs.num_envs == 1 else envs  # That draws every instance.
             draw = functools.partial(envs._render_final, i=0)
             save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps), fps)

@@ -92,6 +92,10 @@ class Wrapper(VectorEnv):
     def close(self) -> None:
         self.envs.close()
 
+    @property
+    def _base(self) -> VectorEnv:
+        return self.envs._base
+
     def _run(self, compute: Callable[[], T]) -> T:
         return self.envs._run(compute)
 
