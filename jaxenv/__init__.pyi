@@ -1,4 +1,6 @@
+from . import driving as driving
 from . import planar as planar
+from . import planning as planning
 from . import render as render
 from . import spaces as spaces
 from . import training as training
@@ -28,6 +30,8 @@ from .exports.functions import to_sb3 as to_sb3
 from .exports.functions import to_tianshou as to_tianshou
 from .loops.evaluate import Evaluation as Evaluation
 from .loops.evaluate import evaluate as evaluate
+from .loops.profile import Profile as Profile
+from .loops.profile import profile as profile
 from .loops.rollout import Trajectory as Trajectory
 from .loops.rollout import rollout as rollout
 from .loops.rollout_async import rollout_async as rollout_async

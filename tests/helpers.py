@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +16,7 @@ from jaxenv import spaces
 
 ROOT = Path(__file__).parent.parent
 BUILT_IN_IDS = jaxenv.env_ids()
+GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry]
 
 
 def key(seed=0):

@@ -31,6 +31,17 @@ def test_domain_randomization(tmp_path):
     assert randomized > nominal
 
 
+def test_learned_model(tmp_path):
+    planned, random = numbers_in_last_line(tmp_path, "learned_model.py")
+    assert planned > -250 > -1000 > random
+
+
+def test_mpc_driving(tmp_path):
+    _, constrained, _, unconstrained = numbers_in_last_line(tmp_path, "mpc_driving.py", "--episodes", 4)
+    assert constrained == 0 < unconstrained
+    assert (tmp_path / "driving.gif").exists()
+
+
 def test_policy_gradient_learns_on_both_sides(tmp_path):
     options = ["--iterations", 25, "--batch-steps", 10_000, "--compare"]
     ours, _, theirs, _ = numbers_in_last_line(tmp_path, "policy_gradient.py", *options)

@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "bridges": {"core"},
     "exports": {"bridges", "core"},
     "training": {"bridges", "checking", "core", "loops", "render", "wrappers"},
-    "cli": {"bridges", "checking", "core", "loops", "training"},
+    "cli": {"bridges", "checking", "core", "loops", "planning", "training", "wrappers"},
 }
 
 

@@ -153,6 +153,9 @@ class BridgedVectorEnv(VectorEnv):
             raise
         return result
 
+    def _timing_the_host(self) -> contextlib.AbstractContextManager[list[tuple[float, float, float]]]:
+        return self._host.timing()
+
     def _render_fps(self) -> int:
         with contextlib.suppress(BridgeError):  # It has no metadata.
             return round(self.get_attr("metadata", 0)[0].get("render_fps") or super()._render_fps())

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from jaxenv.cli import bench, check, evaluate, list_envs, train
+from jaxenv.cli import bench, check, evaluate, list_envs, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.core.configure import configure
 
-COMMANDS = {"list": list_envs, "train": train, "eval": evaluate, "bench": bench, "check": check}
+COMMANDS = {"list": list_envs, "train": train, "eval": evaluate, "bench": bench, "profile": profile, "check": check}
 _ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, MemoryError, FloatingPointError)
 
 

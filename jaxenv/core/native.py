@@ -130,6 +130,9 @@ class NativeVectorEnv(VectorEnv):
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(keeps_final_states=True)
 
+    def _env_states(self, state: NativeState, final: bool) -> PyTree:
+        return self.template.unpack(state.final if final and state.final else state.episode)[1]
+
     def _render_final(self, state: NativeState, i: ArrayLike) -> jax.Array:
         return self.render(state._replace(episode=state.final or state.episode), i)
 

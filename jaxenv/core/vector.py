@@ -1,6 +1,7 @@
 """The interface that loops, wrappers and learners use: many instances that reset themselves."""
 
 import abc
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -124,6 +125,15 @@ class VectorEnv(Struct, abc.ABC):
     def _run(self, compute: Callable[[], T]) -> T:
         """Run a program that steps these envs. If a host callback fails, raise its error instead of XLA's."""
         return compute()
+
+    def _timing_the_host(self) -> contextlib.AbstractContextManager[list[tuple[float, float, float]] | None]:
+        """For bare bridged envs, a list that grows with each step. It gets the seconds that the mean worker and the
+        slowest were busy, and those that the mean one spent on resets."""
+        return contextlib.nullcontext()
+
+    def _env_states(self, state: PyTree, final: bool) -> PyTree:
+        """For native envs: each instance's own state as it is, or as its last step left it if `final`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def _keeping_final_states(self) -> "VectorEnv":

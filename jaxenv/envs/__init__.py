@@ -19,6 +19,8 @@ register("Reacher-v5", "jaxenv.envs.mujoco.reacher:Reacher")
 register("Swimmer-v5", "jaxenv.envs.mujoco.swimmer:Swimmer")
 register("Walker2d-v5", "jaxenv.envs.mujoco.walker2d:Walker2d")
 
+register("Driving-v0", "jaxenv.envs.driving.driving:Driving")
+
 register("Blackjack-v1", "jaxenv.envs.toy_text.blackjack:Blackjack")
 register("CliffWalking-v1", "jaxenv.envs.toy_text.cliff_walking:CliffWalking")
 register("FrozenLake-v1", "jaxenv.envs.toy_text.frozen_lake:FrozenLake")

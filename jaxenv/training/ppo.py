@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh
 
 from jaxenv.core.spaces.flatten import flatten
 from jaxenv.core.struct import with_fields
@@ -59,25 +60,30 @@ def start(envs: VectorEnv, config: PPOConfig, key: jax.Array) -> TrainState:
 
 
 def iterate(envs: VectorEnv, config: PPOConfig, state: TrainState) -> tuple[TrainState, Metrics]:
-    """Collect transitions, and learn from them."""
-    key = jax.random.fold_in(jax.random.wrap_key_data(state.key_data), state.iteration)
-    rollout_key, shuffle_key = jax.random.split(key)
-    explore = functools.partial(_explore, state.policy)
-    env_state, traj = rollout(envs, state.env_state, explore, rollout_key, config.num_steps, carry=())
+    env_state, traj = collect(envs, config, state)
+    return learn(envs.mesh, config, state._replace(env_state=env_state), traj)
 
+
+def collect(envs: VectorEnv, config: PPOConfig, state: TrainState) -> tuple[PyTree, Trajectory]:
+    policy = functools.partial(explore, state.policy)
+    return rollout(envs, state.env_state, policy, _keys(state)[0], config.num_steps, carry=())
+
+
+def learn(mesh: Mesh | None, config: PPOConfig, state: TrainState, traj: Trajectory) -> tuple[TrainState, Metrics]:
+    """`mesh` is what the trajectory's instances are split over."""
     reward = traj.reward
     if config.normalize_rewards:
         state = _track_returns(state, traj, config.gamma)
         reward = state.return_statistics.scale(reward, EPSILON, CLIP)
     batch = _prepare_batch(state.policy, traj, reward, config)
-    weights, adam, losses = _learn_on_all_devices(envs, config, state, batch, shuffle_key)
+    weights, adam, losses = _learn_on_all_devices(mesh, config, state, batch)
 
     # The normaliser changes only here, so that acting and learning in an iteration see the same inputs.
     normalizer = state.policy.normalizer
     if normalizer is not None:
-        normalizer = normalizer.update(_merge_time_and_instances(flatten(envs.observation_space, traj.obs)))
+        normalizer = normalizer.update(_merge_time_and_instances(flatten(state.policy.observation_space, traj.obs)))
     policy = with_fields(state.policy, {"weights": weights, "normalizer": normalizer})
-    state = state._replace(policy=policy, adam=adam, env_state=env_state, iteration=state.iteration + 1)
+    state = state._replace(policy=policy, adam=adam, iteration=state.iteration + 1)
     return state, {**_episode_metrics(traj), **losses}
 
 
@@ -95,10 +101,15 @@ def advantages(
     return jax.lax.scan(step_back, jnp.zeros_like(errors[0]), (errors, traj.done), reverse=True)[1]
 
 
-def _explore(policy: TrainedPolicy, key: jax.Array, carry: PyTree, obs: PyTree) -> tuple[PyTree, jax.Array, PyTree]:
+def explore(policy: TrainedPolicy, key: jax.Array, carry: PyTree, obs: PyTree) -> tuple[PyTree, jax.Array, PyTree]:
     distribution = network(policy).distribution(features(policy, obs))
     draw = distribution.sample(key)
     return carry, to_action(policy.action_space, draw), (draw, distribution.log_prob(draw))
+
+
+def _keys(state: TrainState) -> jax.Array:
+    """This iteration's, for acting and for shuffling."""
+    return jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key_data), state.iteration))
 
 
 def _track_returns(state: TrainState, traj: Trajectory, gamma: float) -> TrainState:
@@ -130,17 +141,18 @@ def _merge_time_and_instances(x: jax.Array) -> jax.Array:
 
 
 def _learn_on_all_devices(
-    envs: VectorEnv, config: PPOConfig, state: TrainState, batch: Batch, key: jax.Array
+    mesh: Mesh | None, config: PPOConfig, state: TrainState, batch: Batch
 ) -> tuple[PyTree, PyTree, Metrics]:
-    remaining = 1 - state.iteration / num_iterations(config, envs.num_envs) if config.anneal_learning_rate else 1
-    learn = functools.partial(_learn, config, () if envs.mesh is None else envs.mesh.axis_names)
-    if envs.mesh is not None:
-        specs = (jax.P(), jax.P(), jax.P(), jax.P(), jax.P(envs.mesh.axis_names))
-        learn = jax.shard_map(learn, mesh=envs.mesh, in_specs=specs, out_specs=jax.P(), check_vma=False)
-    return learn(state.policy, state.adam, jnp.float32(config.learning_rate * remaining), key, batch)
+    total = num_iterations(config, len(state.discounted_return))
+    remaining = 1 - state.iteration / total if config.anneal_learning_rate else 1
+    descend = functools.partial(_descend, config, () if mesh is None else mesh.axis_names)
+    if mesh is not None:
+        specs = (jax.P(), jax.P(), jax.P(), jax.P(), jax.P(mesh.axis_names))
+        descend = jax.shard_map(descend, mesh=mesh, in_specs=specs, out_specs=jax.P(), check_vma=False)
+    return descend(state.policy, state.adam, jnp.float32(config.learning_rate * remaining), _keys(state)[1], batch)
 
 
-def _learn(
+def _descend(
     config: PPOConfig,
     device_axes: tuple[str, ...],
     policy: TrainedPolicy,
@@ -153,7 +165,7 @@ def _learn(
     # As one vector, the weights take one kernel for each optimiser step and one message between devices.
     flat_weights, unravel = ravel_pytree(policy.weights)
 
-    def descend(learner: tuple[jax.Array, PyTree], rows: jax.Array) -> tuple[tuple[jax.Array, PyTree], Metrics]:
+    def step(learner: tuple[jax.Array, PyTree], rows: jax.Array) -> tuple[tuple[jax.Array, PyTree], Metrics]:
         weights, adam = learner
         minibatch = jax.tree.map(lambda x: x[rows], batch)
         gradient, losses = jax.grad(_loss, has_aux=True)(unravel(weights), policy, minibatch, config)
@@ -165,7 +177,7 @@ def _learn(
     shuffle = functools.partial(jax.random.permutation, x=len(batch.target))
     order = jax.vmap(shuffle)(jax.random.split(key, config.num_epochs))
     minibatch_rows = order.reshape(config.num_epochs * config.num_minibatches, -1)
-    (flat_weights, adam), losses = jax.lax.scan(descend, (flat_weights, adam), minibatch_rows)
+    (flat_weights, adam), losses = jax.lax.scan(step, (flat_weights, adam), minibatch_rows)
     return unravel(flat_weights), adam, jax.lax.pmean(jax.tree.map(jnp.mean, losses), device_axes)
 
 

@@ -10,6 +10,7 @@ from jaxenv.wrappers.normalize_observation import NormalizeObservation
 from jaxenv.wrappers.normalize_reward import NormalizeReward
 from jaxenv.wrappers.pixel_observation import PixelObservation
 from jaxenv.wrappers.rescale_action import RescaleAction
+from jaxenv.wrappers.state_observation import StateObservation
 from jaxenv.wrappers.sticky_action import StickyAction
 from jaxenv.wrappers.transform_observation import TransformObservation
 from jaxenv.wrappers.transform_reward import TransformReward
@@ -25,6 +26,7 @@ __all__ = [
     "NormalizeReward",
     "PixelObservation",
     "RescaleAction",
+    "StateObservation",
     "StickyAction",
     "TransformObservation",
     "TransformReward",

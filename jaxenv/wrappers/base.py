@@ -102,6 +102,9 @@ class Wrapper(VectorEnv):
     def _keeping_final_states(self) -> VectorEnv:
         return self.replace(envs=self.envs._keeping_final_states())
 
+    def _env_states(self, state: WrapperState, final: bool) -> PyTree:
+        return self.envs._env_states(state.inner, final)
+
     def _render_final(self, state: WrapperState, i: ArrayLike) -> jax.Array:
         return self.envs._render_final(state.inner, i)
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 import jax
-import numpy as np
 
-from jaxenv.core.spaces import Box, Space
+from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.base import conform
-from jaxenv.core.spaces.containers import from_tree, zeros
+from jaxenv.core.spaces.containers import from_tree, widest_space, zeros
 from jaxenv.core.struct import field
 from jaxenv.core.trees import PyTree
 from jaxenv.wrappers.base import ObservationWrapper
@@ -37,12 +36,7 @@ class TransformObservation(ObservationWrapper):
         if self.space is not None:
             return self.space
         result = jax.eval_shape(lambda: self.function(zeros(self.envs.observation_space)))
-        return from_tree(jax.tree.map(_unbounded_box, result))
+        return widest_space(result)
 
     def _convert(self, obs: PyTree) -> PyTree:
         return jax.vmap(lambda one: conform(self.observation_space, self.function(one), "The new observation"))(obs)
-
-
-def _unbounded_box(array: jax.ShapeDtypeStruct) -> Box:
-    low, high = (0, 1) if array.dtype == np.bool_ else (-np.inf, np.inf)
-    return Box(low, high, array.shape, array.dtype)

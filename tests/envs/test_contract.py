@@ -10,15 +10,19 @@ import numpy as np
 import pytest
 
 import jaxenv
-from tests.helpers import BUILT_IN_IDS, key, random_policy, types_of
+from tests.helpers import BUILT_IN_IDS, GYMNASIUM_IDS, key, random_policy, types_of
 
-pytestmark = pytest.mark.parametrize("env_id", BUILT_IN_IDS)
+
+@pytest.fixture(params=BUILT_IN_IDS)
+def env_id(request):
+    return request.param
 
 
 def test_passes_the_checker(env_id):
     jaxenv.check_env(jaxenv.make(env_id))
 
 
+@pytest.mark.parametrize("env_id", GYMNASIUM_IDS)
 def test_has_gymnasiums_spaces_limit_and_keywords(env_id):
     ours, theirs = jaxenv.make(env_id), gymnasium.make(env_id)
     assert ours.observation_space == jaxenv.spaces.from_gymnasium(theirs.observation_space)

@@ -21,6 +21,7 @@ WRAPPERS = {
     "NormalizeReward": wrappers.NormalizeReward,
     "PixelObservation": lambda envs: wrappers.PixelObservation(envs, (12, 16)),
     "RescaleAction": lambda envs: wrappers.RescaleAction(envs, 0, 1),
+    "StateObservation": wrappers.StateObservation,
     "StickyAction": wrappers.StickyAction,
     "TransformObservation": lambda envs: wrappers.TransformObservation(envs, lambda obs: {"twice": 2 * obs}),
     "TransformReward": lambda envs: wrappers.TransformReward(envs, lambda reward: reward + 1),

@@ -5,6 +5,7 @@ import contextlib
 import os
 import secrets
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,6 +36,7 @@ class Host:
         self._failure: str | None = None  # Why the envs need a reset.
         self._closing: list[str] = []  # Why they are closed. A list, so that the engine sees it without holding us.
         self.last_error: BaseException | None = None
+        self._timings: list[tuple[float, float, float]] | None = None
         engine.check_cancelled = lambda closing=self._closing: _check_open(closing)  # type: ignore[misc]
         self._release = weakref.finalize(self, _release, engine, self._pid, self._identity)
         self._release.atexit = False  # Ours must run before JAX's, which waits for a running scan.
@@ -57,7 +59,7 @@ class Host:
         with self._admitted(ticket, "step"), self._turn():
             self._write_actions(slice(None), actions)
             if ids := mask.nonzero()[0].tolist():
-                self._engine.step(ids, keep_final_frames)
+                (self._engine.step if self._timings is None else self._timed_step)(ids, keep_final_frames)
             return [self._ticket(), *self._engine.table.outcomes()]
 
     def send(self, ticket: np.ndarray, ids: np.ndarray, mask: np.ndarray, *actions: np.ndarray) -> Arrays:
@@ -92,6 +94,14 @@ class Host:
             by_id = dict(sorted(zip(ids, arguments, strict=True), key=lambda pair: pair[0]))
             values = dict(zip(by_id, self._engine.ask(name, list(by_id), list(by_id.values())), strict=True))
             return [values[i] for i in ids]
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[list[tuple[float, float, float]]]:
+        self._timings = []
+        try:
+            yield self._timings
+        finally:
+            self._timings = None
 
     def cancel(self) -> None:
         """Make a scan that runs in the background stop at its next step."""
@@ -138,6 +148,14 @@ class Host:
         except BaseException as error:
             self._failure, self._in_flight[:] = _first_line(error) or "They were interrupted.", False
             raise
+
+    def _timed_step(self, ids: Sequence[int], keep_final_frames: bool) -> None:
+        table, began = self._engine.table, time.perf_counter()
+        table.busy_seconds[:] = table.reset_seconds[:] = 0
+        self._engine.step(ids, keep_final_frames)
+        busy = table.busy_seconds[table.busy_seconds > 0].tolist() or [time.perf_counter() - began]  # With no shards.
+        assert self._timings is not None
+        self._timings.append((sum(busy) / len(busy), max(busy), table.reset_seconds.sum().item() / len(busy)))
 
     def _ticket(self) -> np.ndarray:
         return np.array([self._identity, self._count], np.uint32)

@@ -1,5 +1,6 @@
 """One env as the vector layer sees it: with a time limit, auto-reset and a row of the table."""
 
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -74,7 +75,9 @@ class Instance:
         table.write_outcome(self._row, reward, terminated, truncated, info)
         self._final_frame = self.render() if done and keep_final_frame else None
         if done:
+            began = time.perf_counter()
             self._start_episode(table, None)
+            table.reset_seconds[self._row] = time.perf_counter() - began
 
     def _start_episode(self, table: Table, seed: int | None) -> None:
         table.write_obs(self._row, *self.env.reset(seed, self._reset_options))

@@ -1,6 +1,7 @@
 """The instances that share one process, and the jobs that they carry out."""
 
 import contextlib
+import time
 from collections.abc import Callable, MutableSequence, Sequence
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ class Shard:
         self._table: Table
 
     def run(self, job: Job) -> Reply:
-        stepping, progress, instances = job.name == "step", self._progress, self._instances
+        stepping, progress, instances, began = job.name == "step", self._progress, self._instances, time.perf_counter()
         arguments = members(self._table.read_actions(job.ids)) if stepping else job.arguments
         values: list[Any] = []
         for i, argument in zip(job.ids, arguments, strict=True):
@@ -64,6 +65,8 @@ class Shard:
                 values.append(None if stepping else getattr(self, job.name)(i, argument))
             except (Exception, SystemExit) as error:
                 return Reply(values, Fault.of(error, i, job.activity))
+        if stepping:
+            self._table.busy_seconds[job.ids[0]] = time.perf_counter() - began
         return Reply(values)
 
     def close(self) -> None:

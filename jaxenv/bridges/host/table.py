@@ -93,15 +93,17 @@ class Table:
 
     def __init__(self, layout: Layout, memory: Any) -> None:
         self.layout, self.signature, self._memory, self.num_bytes = layout, layout.signature, memory, 0
-        signature, flag = layout.signature, space_like(False, "a flag")
+        signature, flag, number = layout.signature, space_like(False, "a flag"), space_like(0.0, "a number")
         self.actions = self._columns(signature.action_space, "action")
         self.obs = self._columns(signature.full_observation_space, "obs")
         self.final_obs = self._columns(signature.full_observation_space, "obs")  # Only where an episode has ended.
         self.info = {name: self._columns(signature.info[name], f"info[{name!r}]") for name in sorted(signature.info)}
-        (self.reward,) = self._columns(spaces.Box(-np.inf, np.inf, (), np.float64), "reward")
+        (self.reward,) = self._columns(number, "reward")
         (self.terminated,) = self._columns(flag, "terminated")
         (self.truncated,) = self._columns(flag, "truncated")
         (self.restarted,) = self._columns(flag, "restarted")
+        self.busy_seconds = self._array(number)  # A shard's last step, in the row of its first instance.
+        self.reset_seconds = self._array(number)  # Each instance's last auto-reset.
         # Writing a scalar through NumPy takes several times as long.
         self._outcome_views: list[Any] = [
             column.array.data for column in (self.reward, self.terminated, self.truncated)

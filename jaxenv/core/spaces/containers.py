@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.arrays import ArraySpace, Box
 from jaxenv.core.spaces.base import Space
 from jaxenv.core.trees import PyTree
 
@@ -122,6 +122,16 @@ def from_tree(tree: PyTree) -> Space:
 def map_space(function: Callable[[ArraySpace], Space], space: Space) -> Space:
     """Replace each array space inside `space`."""
     return from_tree(jax.tree.map(function, as_tree(space)))
+
+
+def widest_space(example: PyTree) -> Space:
+    """The space of everything with the example's structure, shapes and dtypes."""
+
+    def box(array: Any) -> Box:
+        low, high = (0, 1) if array.dtype == bool else (-jnp.inf, jnp.inf)
+        return Box(low, high, array.shape, array.dtype)
+
+    return from_tree(jax.tree.map(box, example))
 
 
 def zeros(space: Space, batch_shape: tuple[int, ...] = ()) -> PyTree:

@@ -1,0 +1,181 @@
+"""Finding the segments nearest to a point, exactly, in a time that does not depend on the map's size.
+
+A grid covers the map. Each cell lists every segment that could be among the nearest for some point in it.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv.core.arguments import check_positive, checked_count
+from jaxenv.core.backend import materialize
+from jaxenv.core.struct import Struct, field, is_traced
+from jaxenv.envs.driving.polylines import plane_polylines
+
+_CELLS_IN_A_RADIUS = 12
+_MOST_CELLS = 16_000_000
+
+
+class NearestSegments(NamedTuple):
+    """Nearest first, along the last axis. Where fewer lie within the radius, `mask` is false and the rest is zero."""
+
+    mask: jax.Array
+    distance: jax.Array
+    polyline: jax.Array
+    segment: jax.Array  # It joins the polyline's points `segment` and `segment + 1`.
+    fraction: jax.Array  # Of the way along it, where it comes nearest.
+    start_x: jax.Array
+    start_y: jax.Array
+    end_x: jax.Array
+    end_y: jax.Array
+
+
+class _Segments(NamedTuple):
+    """An array for each coordinate, which vectorises far better than one of points."""
+
+    start_x: Any
+    start_y: Any
+    end_x: Any
+    end_y: Any
+
+    def take(self, ids: Any) -> "_Segments":
+        return _Segments(*(each[ids] for each in self))
+
+    def project(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """The squared distance from a point, and the fraction of the way along at which it is least."""
+        run, rise, x, y = self.end_x - self.start_x, self.end_y - self.start_y, x - self.start_x, y - self.start_y
+        fraction = ((x * run + y * rise) / (run * run + rise * rise)).clip(0, 1)
+        return (x - fraction * run) ** 2 + (y - fraction * rise) ** 2, fraction
+
+
+class SegmentIndex(Struct):
+    """What `index_segments` builds. It is a pytree.
+
+    Attributes:
+        count: The most segments that a query can ask for.
+        radius: How far a query looks.
+    """
+
+    count: int
+    radius: float = field(static=True)
+    _cell_size: float = field(static=True, repr=False)
+    _corner: Any = field(static=False, repr=False)
+    _list_of_cell: Any = field(static=False, repr=False)  # List 0 is empty, and so are the cells at the grid's edge.
+    _lists: Any = field(static=False, repr=False)  # Segment numbers, padded with -1.
+    _segments: _Segments = field(static=False, repr=False)
+    _polyline: Any = field(static=False, repr=False)
+    _number_in_polyline: Any = field(static=False, repr=False)
+
+    def nearest(self, x: ArrayLike, y: ArrayLike, count: int | None = None) -> NearestSegments:
+        """The `count` segments nearest to each point. Under jit, a point that is not finite finds none."""
+        count = self.count if count is None else checked_count("count", count)
+        if count > self.count:
+            raise ValueError(f"This index finds at most {self.count} segments. Build it with count={count}.")
+        x, y = (_checked_coordinate(value, name) for value, name in ((x, "x"), (y, "y")))
+        if jnp.shape(x) != jnp.shape(y):
+            raise ValueError(f"x and y must have the same shape, but have {jnp.shape(x)} and {jnp.shape(y)}.")
+        found: NearestSegments = self._nearest(x, y, count)
+        return found
+
+    @jax.jit(static_argnames="count")
+    def _nearest(self, x: jax.Array, y: jax.Array, count: int) -> NearestSegments:
+        column, row = (
+            jnp.clip(jnp.nan_to_num((value - corner) / self._cell_size), 0, size - 1).astype(jnp.int32)
+            for value, corner, size in zip((x, y), self._corner, self._list_of_cell.shape, strict=True)
+        )
+        listed, x, y = self._lists[self._list_of_cell[column, row]], x[..., None], y[..., None]
+        squares, _ = self._segments.take(listed).project(x, y)
+        squares = materialize(jnp.where((listed >= 0) & (squares <= self.radius**2), squares, jnp.inf))
+        places = squares.argmin(axis=-1, keepdims=True) if count == 1 else jax.lax.top_k(-squares, count)[1]
+        ids, squares = (jnp.take_along_axis(each, places, axis=-1, mode="clip") for each in (listed, squares))
+        ids, mask = materialize((ids, squares < jnp.inf))
+        segments = self._segments.take(ids)
+        parts = jnp.sqrt(squares), self._polyline[ids], self._number_in_polyline[ids], segments.project(x, y)[1]
+        return NearestSegments(mask, *(jnp.where(mask, part, 0) for part in (*parts, *segments)))
+
+
+def index_segments(polylines: Any, mask: Any = None, *, count: int, radius: float) -> SegmentIndex:
+    """Prepare polylines, outside jit, for queries of the `count` nearest segments within `radius`.
+
+    Args:
+        polylines: Arrays of shape [points, 2], or with `mask` what `pad_polylines` gives.
+        mask: Which points of padded polylines are real.
+        count: The most segments that a query can ask for.
+        radius: How far a query looks.
+    """
+    count, lines = checked_count("count", count), plane_polylines(polylines, mask)
+    check_positive("radius", radius)
+    if math.isinf(radius):
+        raise ValueError("radius must be finite. For every segment, give it the map's diameter.")
+    points = np.concatenate(lines).astype(float)
+    segments = _Segments(*np.concatenate([np.hstack([line[:-1], line[1:]]) for line in lines]).T.copy())
+    extent = np.ptp(points, axis=0) + 2 * radius
+    cell_size = max(radius / _CELLS_IN_A_RADIUS, math.sqrt(extent.prod() / _MOST_CELLS))
+    corner = (points.min(axis=0) - radius - 2 * cell_size).astype(np.float32)
+    grid = _Grid(corner, cell_size, tuple(np.ceil(extent / cell_size + 4).astype(int)))
+    list_of_cell, lists = _as_lists(grid, *_candidates(grid, segments, count, radius), count)
+    numbers = [np.arange(len(line) - 1, dtype=np.int32) for line in lines]
+    polyline = np.repeat(np.arange(len(lines), dtype=np.int32), list(map(len, numbers)))
+    tables = corner, list_of_cell, lists, segments, polyline, np.concatenate(numbers)
+    with jax.ensure_compile_time_eval():
+        return SegmentIndex(count, float(radius), float(cell_size), *jax.tree.map(jnp.asarray, tables))
+
+
+class _Grid(NamedTuple):
+    corner: np.ndarray
+    cell_size: float
+    shape: tuple[int, ...]
+
+
+def _candidates(grid: _Grid, segments: _Segments, count: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a cell and a segment, sorted by cell.
+
+    No point of a cell is further than `slack` from its centre, so no distance differs by more from the centre's.
+    """
+    slack = 0.75 * grid.cell_size  # Half a diagonal, and a little for rounding.
+    reached = [_cells_near(grid, segments.take(i), radius + slack) for i in range(len(segments.start_x))]
+    cells, distances = map(np.concatenate, zip(*reached, strict=True))
+    ids = np.repeat(np.arange(len(reached)), [len(each) for each, _ in reached])
+    order = np.lexsort((distances, cells))
+    cells, distances, ids = cells[order], distances[order], ids[order]
+    last_needed = np.minimum(np.searchsorted(cells, cells) + count, np.searchsorted(cells, cells, side="right")) - 1
+    kept = distances <= distances[last_needed] + 2 * slack
+    return cells[kept], ids[kept]
+
+
+def _cells_near(grid: _Grid, segment: _Segments, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.reshape(segment, (2, 2)).astype(float)
+    low, high = ((bound - grid.corner) / grid.cell_size for bound in (ends.min(0) - reach, ends.max(0) + reach))
+    column, row = np.meshgrid(*map(np.arange, low.astype(int), high.astype(int) + 1), indexing="ij")
+    centers = (
+        corner + (index + 0.5) * grid.cell_size for corner, index in zip(grid.corner, (column, row), strict=True)
+    )
+    distances = np.sqrt(_Segments(*ends.ravel()).project(*centers)[0])
+    near = distances <= reach
+    return np.ravel_multi_index((column[near], row[near]), grid.shape), distances[near]
+
+
+def _as_lists(grid: _Grid, cells: np.ndarray, ids: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    used, first, number = np.unique(cells, return_index=True, return_inverse=True)
+    place = np.arange(len(cells)) - first[number]
+    list_of_cell = np.zeros(grid.shape, np.int32)
+    list_of_cell.flat[used] = np.arange(1, len(used) + 1)
+    lists = np.full((len(used) + 1, max(place.max() + 1, count)), -1, np.int32)  # As wide as the longest needs.
+    lists[number + 1, place] = ids
+    return list_of_cell, lists
+
+
+def _checked_coordinate(value: Any, name: str) -> Any:
+    if is_traced(value):
+        return jnp.asarray(value, float)
+    try:
+        array = np.asarray(value, float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} is ragged, or not numbers. Pass a number, or an array of them.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but holds {array[~np.isfinite(array)][0]}.")
+    return array

@@ -1,0 +1,1 @@
+"""Choosing actions by trying them in a model."""

@@ -1,0 +1,29 @@
+"""Profiling the loop that `train` would run."""
+
+import contextlib
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxenv.loops.profile import Profile, profile
+from jaxenv.training import ppo
+from jaxenv.training.preparation import prepare
+
+
+def profile_training(env_id: str, num_envs: int | None, parameters: Mapping[str, Any] | None) -> Profile:
+    with contextlib.ExitStack() as cleanup:
+        envs, spec = prepare(
+            env_id, None, num_envs=num_envs, parameters=parameters, seed=0, num_seeds=1, earlier=None, cleanup=cleanup
+        )
+        state = envs._run(lambda: jax.jit(functools.partial(ppo.start, envs, spec.config))(jax.random.key(0)))
+        learn = jax.jit(functools.partial(ppo.learn, envs.mesh, spec.config))
+        return profile(
+            envs,
+            functools.partial(ppo.explore, state.policy),
+            update=functools.partial(learn, state._replace(env_state=None)),
+            num_steps=spec.config.num_steps,
+            num_iterations=ppo.num_iterations(spec.config, envs.num_envs),
+            carry=(),
+        )
