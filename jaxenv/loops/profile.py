@@ -1,6 +1,7 @@
 """Where a loop's time goes. A compiled loop has no parts to time, so each is replayed as a program of its own."""
 
 import dataclasses
+import functools
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -20,7 +21,7 @@ from jaxenv.loops.rollout import Trajectory, rollout
 
 _FEWEST_REPEATS, _MOST_REPEATS, _SECONDS_A_PART = 3, 50, 0.3
 _ADVICE = {
-    "compile": "call jaxenv.configure() for a compile cache, and reuse one jitted function with the same shapes",
+    "compile": "keep one jitted function and its shapes; with jaxenv.configure(), the next run finds it in the cache",
     "env": "split the instances over more devices with devices=, or make the env's step cheaper",
     "host env": "raise num_workers up to the number of cores, or use a native env",
     "reset": "make the env's reset cheaper, for instance by building what episodes share only once",
@@ -136,7 +137,10 @@ class _Replay:
             lambda state, done: jax.lax.scan(lambda *args: (self._envs.reset_where(*args)[0], None), state, done)
         )
         stepping = _median_seconds(lambda: step(self._start, self.traj.action))
-        resetting = min(stepping, _median_seconds(lambda: reset(self._start, self.traj.done)))
+        with_resets, without = (
+            _median_seconds(functools.partial(reset, self._start, done)) for done in (self.traj.done, self.traj.done & False)
+        )
+        resetting = min(stepping, max(with_resets - without, 0))
         return {"env": stepping - resetting, "reset": resetting}
 
     def _step(self, state: PyTree, actions: PyTree) -> tuple[PyTree, PyTree]:

@@ -64,13 +64,14 @@ def locate(road: Road, x: jax.Array, y: jax.Array) -> Whereabouts:
     return Whereabouts(place, distance, run, rise)
 
 
-def pose_at(road: Road, place: Place) -> tuple[jax.Array, ...]:
+def pose_at(road: Road, place: Place) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The x, y and heading on a lane's centre line."""
     steps = jnp.minimum(place.along, road._lanes.length[place.lane]) / _SAMPLE_SPACING
     sample, fraction = road._lanes.first_sample[place.lane] + steps.astype(jnp.int32), steps - jnp.floor(steps)
     sample, fraction = materialize((sample, fraction))
     before, after = ([each.take(at, mode="clip") for each in road._samples] for at in (sample, sample + 1))
-    return tuple(start + fraction * (end - start) for start, end in zip(before, after, strict=True))
+    x, y, heading = (start + fraction * (end - start) for start, end in zip(before, after, strict=True))
+    return x, y, heading
 
 
 def moved(road: Road, place: Place, distance: Any) -> Place:

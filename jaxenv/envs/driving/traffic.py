@@ -30,14 +30,13 @@ class Traffic(NamedTuple):
 def start(key: jax.Array, road: Road, num_vehicles: int, mean_speed: Any) -> tuple[Vehicles, Traffic]:
     """The car and the traffic in a loose queue. Those for which the road has no room are absent."""
     origin, gaps, sideways, speeds = random.uniform(key, (4, num_vehicles + 2))
-    own = min(_BEHIND_THE_CAR, num_vehicles)
     queue = _queue(road, random_place(road, *origin[:2]), gaps[1:])
     x, y, heading = pose_at(road, queue)
     shift = 3 * road.lane_width * (sideways[1:] - 0.5)
     place = locate(road, x - shift * jnp.sin(heading), y + shift * jnp.cos(heading)).place
     speeds = mean_speed * (0.8 + 0.4 * speeds[1:])
     everyone = Traffic(Vehicles(*pose_at(road, place), speeds), place, speeds)
-    own = jnp.where(queue.lane[own] >= 0, own, 0)
+    own = jnp.minimum(_BEHIND_THE_CAR, (queue.lane >= 0).sum() - 1)
     order = jnp.arange(num_vehicles + 1)
     order = jnp.where(order == 0, own, order - (order <= own))  # The car first, so that it is never crowded out.
     everyone, has_room = jax.tree.map(lambda each: each[order], (everyone, queue.lane >= 0))

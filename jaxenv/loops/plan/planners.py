@@ -92,7 +92,7 @@ class Planner(Struct, abc.ABC):
         if warm_start is not None and jnp.shape(mean := warm_start) != neutral.shape:
             raise ValueError(f"warm_start must be an earlier plan's, of shape {neutral.shape}, not {jnp.shape(mean)}.")
 
-        def search(loop: tuple[jax.Array, ...], key: jax.Array) -> tuple[tuple[jax.Array, ...], PyTree]:
+        def search(loop: PyTree, key: jax.Array) -> tuple[PyTree, PyTree]:
             mean, spread, best = loop
             codes = jnp.concatenate([best[None], self._draw(key, self.num_candidates - 1, mean, spread)])
             ranked = self._rank(model_key, state, codes)
