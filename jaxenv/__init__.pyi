@@ -1,6 +1,7 @@
 from . import driving as driving
 from . import planar as planar
 from . import planning as planning
+from . import realtime as realtime
 from . import render as render
 from . import spaces as spaces
 from . import training as training

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import gymnasium
@@ -122,6 +123,13 @@ def python(folder, *arguments, check=True):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 150
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def snippets(page, label=""):

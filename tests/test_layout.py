@@ -14,8 +14,10 @@ MAY_IMPORT = {
     "checking": {"core"},
     "bridges": {"core"},
     "exports": {"bridges", "core"},
-    "training": {"bridges", "checking", "core", "loops", "render", "wrappers"},
-    "cli": {"bridges", "checking", "core", "loops", "planning", "training", "wrappers"},
+    "logs": {"core"},
+    "playing": {"bridges", "core", "loops", "wrappers"},
+    "training": {"bridges", "checking", "core", "logs", "loops", "render", "wrappers"},
+    "cli": {"bridges", "checking", "core", "loops", "planning", "playing", "training", "wrappers"},
 }
 
 

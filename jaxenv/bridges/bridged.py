@@ -156,6 +156,11 @@ class BridgedVectorEnv(VectorEnv):
     def _timing_the_host(self) -> contextlib.AbstractContextManager[list[tuple[float, float, float]]]:
         return self._host.timing()
 
+    def _task_name(self) -> str:
+        with contextlib.suppress(BridgeError, AttributeError):  # It was not made from an id.
+            return str(self.get_attr("spec", 0)[0].name)
+        return "Gym env"
+
     def _render_fps(self) -> int:
         with contextlib.suppress(BridgeError):  # It has no metadata.
             return round(self.get_attr("metadata", 0)[0].get("render_fps") or super()._render_fps())

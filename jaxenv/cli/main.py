@@ -6,12 +6,20 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from jaxenv.cli import bench, check, evaluate, list_envs, profile, train
+from jaxenv.cli import bench, check, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.core.configure import configure
 
-COMMANDS = {"list": list_envs, "train": train, "eval": evaluate, "bench": bench, "profile": profile, "check": check}
-_ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, MemoryError, FloatingPointError)
+COMMANDS = {
+    "list": list_envs,
+    "train": train,
+    "eval": evaluate,
+    "play": play,
+    "bench": bench,
+    "profile": profile,
+    "check": check,
+}
+_ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

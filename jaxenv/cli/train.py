@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=30.0, metavar="X", help="time between checkpoints (default: 30)"
     )
+    parser.add_argument("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
     settings = parser.add_argument_group("PPO's settings (default: tuned for the env)")
     for spec in dataclasses.fields(PPOConfig):
         flag = "--" + spec.name.replace("_", "-")
@@ -68,6 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
             run_dir=run_dir,
             resume=arguments.resume is not None,
             checkpoint_seconds=arguments.checkpoint_seconds,
+            tensorboard=arguments.tensorboard,
         )
     except KeyboardInterrupt:
         if not RunFolder(run_dir).config.exists():

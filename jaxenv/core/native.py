@@ -124,6 +124,9 @@ class NativeVectorEnv(VectorEnv):
             return select(mask, self._reset(key), state)
         return on_each_device(self.mesh, _next_episodes, self.template, (self.per_env, state, mask))
 
+    def _task_name(self) -> str:
+        return type(self.template.env).__name__
+
     def _render_fps(self) -> int:
         return self.template.env.render_fps
 

@@ -118,6 +118,10 @@ class VectorEnv(Struct, abc.ABC):
         """These envs without their wrappers."""
         return self
 
+    def _task_name(self) -> str:
+        """For envs without wrappers: the name of the task's class."""
+        return type(self).__name__
+
     def _render_fps(self) -> int:
         """For envs without wrappers: how many frames make a second of video."""
         return Env.render_fps

@@ -138,7 +138,8 @@ class _Replay:
         )
         stepping = _median_seconds(lambda: step(self._start, self.traj.action))
         with_resets, without = (
-            _median_seconds(functools.partial(reset, self._start, done)) for done in (self.traj.done, self.traj.done & False)
+            _median_seconds(functools.partial(reset, self._start, done))
+            for done in (self.traj.done, self.traj.done & False)
         )
         resetting = min(stepping, max(with_resets - without, 0))
         return {"env": stepping - resetting, "reset": resetting}

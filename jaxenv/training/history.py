@@ -17,7 +17,6 @@ METRICS = (
     "entropy",
     "approx_kl",
 )
-CSV_COLUMNS = ("iteration", "env_steps", "seed", *METRICS)
 
 
 class History:
@@ -50,10 +49,8 @@ class History:
                 return float(np.nanmean(row))
         return np.nan
 
-    def csv_rows(self, first: int = 0) -> Iterator[list[Any]]:
-        """From the iteration with index `first` on. A mean over no episodes is left empty."""
-        for index in range(first, len(self)):
-            for column, seed in enumerate(self.spec.seeds):
-                values = (self._rows[name][index][column] for name in METRICS)
-                cells = ["" if np.isnan(value) else f"{value:.7g}" for value in values]
-                yield [index + 1, (index + 1) * self.spec.steps_per_iteration, seed, *cells]
+    def of_each_seed(self, iteration: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The seeds with their metrics in an iteration, counted from 1. A mean over no episodes is None."""
+        for column, seed in enumerate(self.spec.seeds):
+            values = {name: rows[iteration - 1][column] for name, rows in self._rows.items()}
+            yield seed, {name: None if np.isnan(value) else value for name, value in values.items()}

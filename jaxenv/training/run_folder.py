@@ -1,17 +1,18 @@
 """The files of a run. docs/formats.md describes them."""
 
 import contextlib
-import csv
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
+from jaxenv.logs.logger import Logger
 from jaxenv.training import checkpoint
-from jaxenv.training.history import CSV_COLUMNS, History
+from jaxenv.training.history import History
 from jaxenv.training.spec import FORMAT_VERSION, RunSpec, differences, from_json, to_json
 
 _CHECKPOINTS_KEPT = 2  # The older one is there to fall back on.
@@ -22,6 +23,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.csv"
+        self.tensorboard = self.path / "tensorboard"
         self.checkpoints = self.path / "checkpoints"
         self.learning_curve = self.path / "learning_curve.png"
         self.animation = self.path / "policy.gif"
@@ -76,11 +78,31 @@ class RunFolder:
             "Upgrade jaxenv."
         )
 
-    def write_metrics(self, history: History, first: int = 0) -> None:
-        """Write metrics.csv anew, or add the iterations from index `first` on."""
-        with self.metrics.open("a" if first else "w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerows(history.csv_rows(first) if first else [CSV_COLUMNS, *history.csv_rows()])
+    @contextlib.contextmanager
+    def logging(self, history: History, tensorboard: bool) -> Iterator[Callable[[], None]]:
+        """Writes metrics.csv anew, and yields a function to call after each iteration."""
+
+        def add_rows(iteration: int) -> None:
+            for seed, metrics in history.of_each_seed(iteration):
+                table.log(
+                    iteration, {"env_steps": iteration * history.spec.steps_per_iteration, "seed": seed, **metrics}
+                )
+
+        def log_latest() -> None:
+            add_rows(len(history))
+            for seed, metrics in history.of_each_seed(len(history)) if board else ():
+                board.log(
+                    len(history) * history.spec.steps_per_iteration,
+                    {name: {f"seed_{seed}": x} for name, x in metrics.items()},
+                )
+
+        self.metrics.unlink(missing_ok=True)
+        with contextlib.ExitStack() as stack:
+            table = stack.enter_context(Logger(csv=self.metrics, step_name="iteration"))
+            board: Any = stack.enter_context(Logger(tensorboard=self.tensorboard)) if tensorboard else None
+            for iteration in range(1, len(history) + 1):
+                add_rows(iteration)
+            yield log_latest
 
     def save_checkpoint(self, iteration: int, arrays: checkpoint.Arrays) -> None:
         if iteration in self._saved_iterations():

@@ -15,6 +15,7 @@ from jaxenv.bridges.bridged import bridge_under, fallback_notice
 from jaxenv.bridges.state import with_live_envs
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
+from jaxenv.logs.logger import check_tensorboard
 from jaxenv.training import ppo
 from jaxenv.training.checkpoint import Arrays, from_arrays, to_arrays
 from jaxenv.training.config import PPOConfig
@@ -39,6 +40,7 @@ def train(
     resume: bool = False,
     checkpoint_seconds: float = 30.0,
     progress: bool = True,
+    tensorboard: bool = False,
 ) -> Run:
     """Train a policy with PPO.
 
@@ -54,9 +56,14 @@ def train(
         resume: Go on with the run in `run_dir`, if there is one. On native envs it ends as an unbroken run would have.
         checkpoint_seconds: The time between checkpoints. One is also written at the end and on Ctrl-C.
         progress: Whether to show progress on standard error.
+        tensorboard: Whether to write the metrics for TensorBoard too, in the run folder.
     """
     if resume and run_dir is None:
         raise ValueError("resume=True needs the run_dir to resume from.")
+    if tensorboard:
+        check_tensorboard()
+        if run_dir is None:
+            raise ValueError("tensorboard=True needs a run_dir to write to.")
     if not checkpoint_seconds >= 0:
         raise ValueError(f"checkpoint_seconds must be zero or more, but got {checkpoint_seconds}.")
     folder = None if run_dir is None else RunFolder(run_dir)
@@ -72,7 +79,7 @@ def train(
         trainer = _Trainer(envs, spec, folder)  # Traces everything, so a faulty env leaves no folder behind.
         if folder:
             cleanup.enter_context(folder.writing(spec, resume))
-        run = Run(spec, trainer.finish(checkpoint_seconds, progress), envs)
+        run = Run(spec, trainer.finish(checkpoint_seconds, progress, tensorboard), envs)
         if folder:
             save_pictures(folder, run, spec.env_id or "PPO")
     return run
@@ -89,7 +96,7 @@ class _Trainer:
         self.lowered = jax.jit(_over_seeds(spec, functools.partial(ppo.iterate, envs, spec.config))).lower(self.state)
         self.history = History(spec)
 
-    def finish(self, checkpoint_seconds: float, progress: bool) -> Arrays:
+    def finish(self, checkpoint_seconds: float, progress: bool, tensorboard: bool) -> Arrays:
         """Train to the end, from the newest checkpoint if there is one."""
         if self.folder and (arrays := self.folder.read_checkpoint()):
             restored, self.history = from_arrays(arrays, self.state), stored_history(self.spec, arrays)
@@ -97,8 +104,11 @@ class _Trainer:
                 restored = _over_seeds(self.spec, self._with_new_episodes)((restored, self.state))
             self.state = restored
         try:
-            with showing_progress(self.history, self.total, progress) as show:
-                self._loop(show, checkpoint_seconds)
+            with contextlib.ExitStack() as stack:
+                reports = [stack.enter_context(showing_progress(self.history, self.total, progress))]
+                if self.folder:
+                    reports.append(stack.enter_context(self.folder.logging(self.history, tensorboard)))
+                self._loop(reports, checkpoint_seconds)
         except KeyboardInterrupt:
             self._save()
             raise
@@ -113,9 +123,7 @@ class _Trainer:
         env_state, _ = self.envs.reset_where(env_state, np.ones(self.spec.num_envs, bool), key)
         return restored._replace(env_state=env_state, discounted_return=fresh.discounted_return)
 
-    def _loop(self, show: Callable[[], None], checkpoint_seconds: float) -> None:
-        if self.folder:
-            self.folder.write_metrics(self.history)
+    def _loop(self, reports: list[Callable[[], None]], checkpoint_seconds: float) -> None:
         iterate = self.lowered.compile()
         (placement,), _ = iterate.input_shardings
         last_saved = time.monotonic()
@@ -126,9 +134,8 @@ class _Trainer:
             _check_finite(metrics, len(self.history) + 1)
             self.history.append({**metrics, "seconds": time.monotonic() - origin})
             self.state = state
-            show()
-            if self.folder:
-                self.folder.write_metrics(self.history, first=len(self.history) - 1)
+            for report in reports:
+                report()
             if time.monotonic() - last_saved >= checkpoint_seconds:
                 self._save()
                 last_saved = time.monotonic()

@@ -1,0 +1,36 @@
+"""Play an env in a window, or watch a saved policy and take over from it."""
+
+import argparse
+
+from jaxenv.bridges.from_gym import from_gym
+from jaxenv.bridges.sources import needs_bridge
+from jaxenv.cli.options import add_env_parameters, count
+from jaxenv.core.vector import VectorEnv
+from jaxenv.core.vectorize import make_vec
+from jaxenv.playing.game import play
+from jaxenv.training.run import load
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", help="an env id, or module:Class")
+    add_env_parameters(parser)
+    parser.add_argument("--policy", metavar="RUN_DIR", help="a folder that `jaxenv train` wrote")
+    parser.add_argument("--record", metavar="FILE", help="write the transitions to this new file")
+    parser.add_argument("--fps", type=float, metavar="X", help="steps a second (default: the env's own)")
+    parser.add_argument("--seconds", type=float, metavar="X", help="stop after this long")
+    parser.add_argument("--seed", type=count, default=0, help="decides the episodes (default: 0)")
+    parser.add_argument("--bridge", action="store_true", help="play Gym's env, even if there is a native one")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    saved = None if arguments.policy is None else load(arguments.policy)
+    parameters = saved._spec.parameters if saved and saved._spec.env_id == arguments.env else {}
+    parameters = {**parameters, **dict(arguments.parameters)}
+    if arguments.bridge or needs_bridge(arguments.env):
+        envs: VectorEnv = from_gym(arguments.env, 1, **{"num_workers": 0, **parameters})
+    else:
+        envs = make_vec(arguments.env, 1, **parameters)
+    with envs:
+        options = {name: getattr(arguments, name) for name in ("fps", "record", "seconds", "seed")}
+        returns = play(envs, saved.policy if saved else None, **options)
+    print(f"Returns: {', '.join(f'{each:.1f}' for each in returns)}" if returns else "No episode ended.")

@@ -1,0 +1,1 @@
+"""Writing metrics in another process."""

@@ -1,0 +1,87 @@
+"""From keys to actions."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxenv.bridges.bridged import bridge_under
+from jaxenv.bridges.host.errors import BridgeError
+from jaxenv.core.spaces import Box, Discrete
+from jaxenv.core.vector import VectorEnv
+
+Keys = Mapping[str, Any]  # From a key's name, or several joined by "+", to an action. "" is for no key.
+HAND_BACK, GOOD, BAD, PAUSE, QUIT = "tab", "g", "b", "p", "escape"
+
+_ARROWS_FOR_TWO = {"": (0, 0), "up": (1, 0), "down": (-1, 0)}
+_KEYS_OF_TASKS: list[tuple[str, type, Keys]] = [
+    ("Acrobot", Discrete, {"": 1, "left": 0, "right": 2}),
+    ("CartPole", Discrete, {"left": 0, "right": 1}),
+    ("Driving", Box, {**_ARROWS_FOR_TWO, "left": (0, 0.6), "right": (0, -0.6)}),
+    ("LunarLander", Box, {"": (0, 0), "up": (1, 0), "left": (0, -1), "right": (0, 1)}),
+    ("LunarLander", Discrete, {"": 0, "up": 2, "left": 1, "right": 3}),
+    ("MountainCar", Discrete, {"": 1, "left": 0, "right": 2}),
+]
+
+
+class Controls:
+    """Continuous actions of keys that are held together add up. Otherwise the fullest chord wins, then the latest."""
+
+    def __init__(self, envs: VectorEnv, keys: Keys | None) -> None:
+        space = self._space = envs.action_space
+        if not isinstance(space, Box | Discrete):
+            raise TypeError(f"Keys can give actions of a Box or a Discrete, but not of {space}.")
+        given = _usual_keys(envs) if keys is None else keys
+        self._actions = {name: np.asarray(action, space.dtype) for name, action in given.items()}
+        for name, action in self._actions.items():
+            if action not in space:
+                raise ValueError(f"keys[{name!r}] is {given[name]!r}, which is not in the action space {space}.")
+        self.names = list(dict.fromkeys(part for name in given if name for part in name.split("+")))
+        if not self.names or {HAND_BACK, GOOD, BAD, PAUSE, QUIT} & set(self.names):
+            raise ValueError(f"keys must name some keys, other than {HAND_BACK}, {GOOD}, {BAD}, {PAUSE} and {QUIT}.")
+        # With no action for no key, as in CartPole, the others take turns and so cancel out.
+        self._idle = itertools.cycle([self._actions[""]] if "" in self._actions else self._actions.values())
+
+    def action(self, held: Sequence[str]) -> np.ndarray:
+        chords = [name for name in self._actions if name and set(name.split("+")) <= set(held)]
+        if not chords:
+            return next(self._idle)
+        if isinstance(self._space, Box):
+            idle = self._actions.get("", 0)
+            total = idle + sum(self._actions[name] - idle for name in chords)
+            return np.asarray(np.clip(total, self._space.low, self._space.high), self._space.dtype)
+        return self._actions[max(chords, key=lambda name: (name.count("+"), max(map(held.index, name.split("+")))))]
+
+
+def _usual_keys(envs: VectorEnv) -> Keys:
+    space, task = envs.action_space, envs._base._task_name()
+    for name, kind, keys in _KEYS_OF_TASKS:
+        if task == name and isinstance(space, kind):
+            return keys
+    if isinstance(space, Box) and space.shape in ((1,), (2,)) and np.isfinite([space.low, space.high]).all():
+        middle, reach = (space.high + space.low) / 2, np.diag(space.high - space.low) / 2
+        less, more = (
+            zip(("left", "down"), middle - reach, strict=False),
+            zip(("right", "up"), middle + reach, strict=False),
+        )
+        return {"": middle, **dict(less), **dict(more)}
+    if isinstance(space, Discrete) and (keys := _atari_keys(envs) or _digits(space)):
+        return keys
+    raise ValueError(f"There are no usual keys for {task}, whose actions are {space}. Call play with keys=.")
+
+
+def _atari_keys(envs: VectorEnv) -> Keys:
+    if bridge := bridge_under(envs):
+        with contextlib.suppress(BridgeError):  # It is another kind of env.
+            parts = (
+                re.findall("UP|DOWN|LEFT|RIGHT|FIRE", each) for each in bridge.call("get_action_meanings", ids=0)[0]
+            )
+            return {"+".join(names).lower().replace("fire", "space"): i for i, names in enumerate(parts)}
+    return {}
+
+
+def _digits(space: Discrete) -> Keys:
+    return {"": space.start, **{str(i): space.start + i for i in range(space.n)}} if space.n <= 10 else {}

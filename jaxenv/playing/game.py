@@ -1,0 +1,196 @@
+"""The loop of a game, with a learner beside it."""
+
+import contextlib
+import dataclasses
+import gc
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxenv.core.arguments import check_positive, checked_count
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.loops.feed import Feed
+from jaxenv.loops.pacer import Pacer
+from jaxenv.loops.rollout import Trajectory
+from jaxenv.loops.sampler import joined
+from jaxenv.playing.controls import BAD, GOOD, HAND_BACK, PAUSE, QUIT, Controls, Keys
+from jaxenv.playing.recording import Recorder, check_unused
+from jaxenv.playing.stage import Stage
+from jaxenv.playing.window import Window
+
+_QUEUE_SIZE = 256
+_SWITCH_SECONDS = 0.0005  # The longest that a learner's Python may keep the game waiting at a time.
+
+
+def play(
+    envs: VectorEnv,
+    policy: Callable[..., Any] | None = None,
+    *,
+    weights: PyTree = None,
+    learner: Callable[[Feed], Any] | None = None,
+    num_steps: int = 32,
+    on_step: Callable[[Trajectory], Any] | None = None,
+    keys: Keys | None = None,
+    fps: float | None = None,
+    record: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+) -> list[float]:
+    """Open a window in which a person plays the first instance. Returns the returns of its finished episodes.
+
+    Args:
+        envs: Native or bridged envs, usually one instance. Any others are played by the policy, or at random.
+        policy: As for `Sampler`. It plays until the person takes over.
+        weights: The policy's first weights.
+        learner: A function of a `Feed`, which runs on another thread and must return once that has stopped.
+        num_steps: The steps in each of the feed's trajectories.
+        on_step: Called with each step, as a trajectory, between frames.
+        keys: From a key's name, or several joined by "+", to an action. "" is for no key.
+        fps: Steps a second. The default is the env's own.
+        record: A new file for every transition, which `load_recording` reads.
+        seconds: Stop after this long.
+        seed: Decides the episodes.
+    """
+    check_vector_env(envs)
+    fps = envs._base._render_fps() if fps is None else fps
+    check_positive("seconds", seconds := math.inf if seconds is None else seconds)
+    if record is not None:
+        check_unused(record)
+    device = jax.local_devices(backend="cpu")[-1]  # On the learner's device, a frame would wait for an update.
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(jax.default_device(device))
+        window = stack.enter_context(contextlib.closing(Window()))
+        feed = Feed(weights, device, _QUEUE_SIZE, "drop_oldest", None)
+        stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)), device)
+        game = _Game(stage, window, Controls(envs, keys), feed, Pacer("fps", fps), policy is not None)
+        example, task = game.rehearse(), envs._base._task_name()
+        if record is not None:
+            recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed})
+            game.listeners.append(stack.enter_context(contextlib.closing(recorder)).write)
+        if on_step is not None:
+            game.listeners.append(on_step)
+        if learner is not None:
+            game.listeners.append(_Batcher(game, feed, checked_count("num_steps", num_steps)))
+            stack.enter_context(_learning(learner, feed, game))
+        window.open(f"jaxenv: {task}", stage.frame(), game.help_lines())
+        with _smooth_python():
+            game.run(seconds)
+    return game.returns
+
+
+class _Game:
+    def __init__(
+        self, stage: Stage, window: Window, controls: Controls, feed: Feed, pacer: Pacer, has_policy: bool
+    ) -> None:
+        self._stage, self._window, self._controls, self._pacer = stage, window, controls, pacer
+        self._has_policy, self._paused, self._so_far = has_policy, False, 0.0
+        self._pending_feedback = self._net_feedback = 0
+        self.by_person, self.over = not has_policy, False
+        self.weights, self.version = feed._newest()
+        self.listeners: list[Callable[[Trajectory], Any]] = []
+        self.returns: list[float] = []
+
+    def rehearse(self) -> Trajectory:
+        """Compile everything, and start again. Returns an example of a step."""
+        for _ in range(2):  # A state from a step may be laid out otherwise than one from a reset.
+            self._stage.frame()
+            example = self._step(0.0)
+        self._stage.reset()
+        return example
+
+    def help_lines(self) -> list[str]:
+        others = [f"{GOOD}: good", f"{BAD}: bad", f"{PAUSE}: pause", "esc: quit"]
+        hand_back = [f"{HAND_BACK}: swap with the policy"] if self._has_policy else []
+        return [f"Play with: {', '.join(self._controls.names)}", "    ".join(hand_back + others)]
+
+    def run(self, seconds: float) -> None:
+        began, frame = time.perf_counter(), self._stage.frame()
+        while not self.over and (now := time.perf_counter() - began) < seconds:
+            self._read_keys()
+            if not self._paused:
+                self._tell(self._step(now))
+                frame = self._stage.frame()
+            self._window.show(frame, self._status())
+            self._pacer.wait()
+
+    def _read_keys(self) -> None:
+        self._window.poll()
+        for name in self._window.pressed:
+            self.over |= name == QUIT
+            self._paused ^= name == PAUSE
+            if name == HAND_BACK and self._has_policy:
+                self.by_person = not self.by_person
+            self.by_person |= name in self._controls.names
+            self._pending_feedback += (name == GOOD) - (name == BAD)
+
+    def _step(self, now: float) -> Trajectory:
+        row = self._stage.step(self.weights, self._controls.action(self._window.held), self.by_person)
+        first = np.arange(row.done.size).reshape(row.done.shape) == 0
+        feedback, self._pending_feedback = self._pending_feedback, 0
+        self._net_feedback += feedback
+        extras = {"by_person": first & self.by_person, "feedback": first * np.int32(feedback)}
+        return dataclasses.replace(row, extras={**extras, "seconds": np.full(first.shape, now)})
+
+    def _tell(self, row: Trajectory) -> None:
+        self._so_far = row.episode_return[0, 0].item()
+        if row.done[0, 0]:
+            self.returns.append(self._so_far)
+        for listener in self.listeners:
+            listener(row)
+
+    def _status(self) -> str:
+        player = "Paused" if self._paused else "You play" if self.by_person else "The policy plays"
+        last = f"    last episode {self.returns[-1]:.0f}" if self.returns else ""
+        return f"{player}    return {self._so_far:.0f}{last}    feedback {self._net_feedback:+d}"
+
+
+class _Batcher:
+    """Gathers steps for the feed. The game takes new weights between trajectories, so that each has one version."""
+
+    def __init__(self, game: _Game, feed: Feed, num_steps: int) -> None:
+        self._game, self._feed, self._num_steps = game, feed, num_steps
+        self._rows: list[Trajectory] = []
+
+    def __call__(self, row: Trajectory) -> None:
+        self._rows.append(row)
+        if len(self._rows) == self._num_steps:
+            self._feed._put(joined(self._rows), self._game.version)
+            self._game.weights, self._game.version = self._feed._newest()
+            self._rows = []
+
+
+@contextlib.contextmanager
+def _learning(learner: Callable[[Feed], Any], feed: Feed, game: _Game) -> Iterator[None]:
+    """An error on either side stops the other."""
+    with ThreadPoolExecutor(1, "jaxenv learner") as thread:
+        outcome = thread.submit(learner, feed)
+        outcome.add_done_callback(lambda done: setattr(game, "over", game.over or done.exception() is not None))
+        try:
+            yield
+        except Exception as error:
+            feed._stop(RuntimeError(f"The game has failed: {error}"))
+            raise
+        finally:
+            feed._stop()
+    outcome.result()
+
+
+@contextlib.contextmanager
+def _smooth_python() -> Iterator[None]:
+    """A full collection of the objects that JAX has made would take several frames."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(interval)
