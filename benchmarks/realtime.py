@@ -1,6 +1,7 @@
 """LunarLander in a window at 60 FPS with scripted keys: idle, with a learner inline, and with one in the background.
 
 It needs a display; `xvfb-run` gives one. The learner logs heavily, and its rate is compared with that of it alone.
+With `--wide` it has a larger network.
 """
 
 import itertools
@@ -19,7 +20,9 @@ from common import print_heading, print_row
 import jaxenv
 from jaxenv.realtime import Feed, Logger, play
 
-FPS, SIZES, MINIBATCH = 60, (8, 256, 256, 4), 2048
+FPS, NUM_ROWS = 60, 2048
+# The layers, minibatches and epochs of an update. The first network is PPO's. The second keeps every core busy.
+SIZES, NUM_MINIBATCHES, NUM_EPOCHS = ((8, 256, 256, 4), 1, 1) if "--wide" in sys.argv else ((8, 64, 64, 4), 16, 4)
 SCRIPT = (pygame.K_UP, pygame.K_LEFT, pygame.K_UP, pygame.K_RIGHT)
 ADAM = optax.adam(1e-3)
 
@@ -36,12 +39,17 @@ def policy(layers: Any, key: jax.Array, obs: jax.Array) -> jax.Array:
 
 @jax.jit
 def clone(layers: Any, adam: Any, obs: jax.Array, action: jax.Array) -> Any:
-    def loss(layers: Any) -> jax.Array:
-        return optax.softmax_cross_entropy_with_integer_labels(logits(layers, obs), action).mean()
+    def loss(layers: Any, rows: jax.Array) -> jax.Array:
+        return optax.softmax_cross_entropy_with_integer_labels(logits(layers, obs[rows]), action[rows]).mean()
 
-    value, gradient = jax.value_and_grad(loss)(layers)
-    changes, adam = ADAM.update(gradient, adam)
-    return optax.apply_updates(layers, changes), adam, value
+    def step(learner: Any, rows: jax.Array) -> Any:
+        value, gradient = jax.value_and_grad(loss)(learner[0], rows)
+        changes, adam = ADAM.update(gradient, learner[1])
+        return (optax.apply_updates(learner[0], changes), adam), value
+
+    minibatches = np.tile(np.arange(NUM_ROWS).reshape(NUM_MINIBATCHES, -1), (NUM_EPOCHS, 1))
+    learner, losses = jax.lax.scan(step, (layers, adam), minibatches)
+    return *learner, losses.mean()
 
 
 class Learner:
@@ -51,8 +59,9 @@ class Learner:
         rng = np.random.default_rng(0)
         self.layers = [jnp.asarray(rng.normal(0, m**-0.5, (m, n)), jnp.float32) for m, n in itertools.pairwise(SIZES)]
         self.adam, self.logger, self.count = ADAM.init(self.layers), logger, 0
-        self.data = rng.normal(size=(MINIBATCH, 8)).astype(np.float32), np.zeros(MINIBATCH, np.int32)
-        self.picture = rng.integers(0, 256, (200, 300, 3), np.uint8)
+        self.data = rng.normal(size=(NUM_ROWS, 8)).astype(np.float32), np.zeros(NUM_ROWS, np.int32)
+        env = jaxenv.make("LunarLander-v3", render_size=(200, 300))
+        self.picture = np.asarray(jax.jit(env.render)(jax.jit(env.reset)(jax.random.key(0))[0]))
         self.update()
 
     def remember(self, traj: jaxenv.Trajectory) -> None:
@@ -61,8 +70,8 @@ class Learner:
 
     def update(self) -> None:
         self.layers, self.adam, loss = clone(self.layers, self.adam, *self.data)
-        self.count += 1
-        self.logger.log(self.count, {f"metric_{i}": float(loss) + i for i in range(50)})
+        self.count, loss = self.count + 1, float(loss)
+        self.logger.log(self.count, {f"metric_{i}": loss + i for i in range(50)})
         if self.count % 10 == 0:
             self.logger.log(self.count, {"picture": self.picture, "weights": dict(enumerate(self.layers))})
 
@@ -118,4 +127,4 @@ def main(seconds: float = 20.0) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    main()

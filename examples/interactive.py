@@ -105,9 +105,7 @@ def main():
     with Logger(csv=arguments.log) as logger:
         learner = Learner(envs, logger)
         play(envs, policy, weights=learner.layers, learner=learner, fps=arguments.fps)
-    print(
-        f"After {learner.num_updates} updates, it picks {100 * learner.agreement():.1f}% of the approved actions."
-    )
+    print(f"After {learner.num_updates} updates, it picks {100 * learner.agreement():.1f}% of the approved actions.")
 
 
 if __name__ == "__main__":

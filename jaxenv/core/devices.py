@@ -1,5 +1,6 @@
 """Splitting instances over devices."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, as_array
 
 Devices: TypeAlias = Any  # A device, a sequence of devices or a mesh.
 
@@ -45,6 +46,27 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
     return jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)(
         shared, batch
     )
+
+
+@functools.cache
+def spare_cpu() -> Any:
+    """A CPU device with threads of its own, for work that must not queue behind a learner's.
+
+    JAX's own CPU devices share one pool of threads. This needs a private name, so it falls back on the last of those.
+    """
+    usual = jax.local_devices(backend="cpu")[-1]
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        return make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
+    except (ImportError, TypeError):
+        return usual
+
+
+def copied_to(placement: Any, tree: PyTree) -> PyTree:
+    """Arrays that share nothing with the given ones, and are ready. The spare CPU is reached through the host."""
+    tree = jax.tree.map(np.array if placement is spare_cpu() else as_array, tree)
+    return jax.block_until_ready(jax.device_put(tree, placement, may_alias=False))
 
 
 def largest_divisor(number: int, at_most: int) -> int:

@@ -23,6 +23,8 @@ from jaxenv.core.struct import is_traced
 
 _WRITER = Path(__file__).with_name("writer.py")
 _SECONDS_BETWEEN_MESSAGES = 0.05
+_NEW_WINDOWS_GROUP = 0x200
+_PLAIN_TYPES = (float, int, type(None))  # They need no check, copy or conversion.
 
 
 class Logger:
@@ -46,8 +48,9 @@ class Logger:
         self._rows: queue.SimpleQueue[Any] = queue.SimpleQueue()  # None ends it.
         self._closed, self._failure = False, ""
         command = [sys.executable, "-P", str(_WRITER), os.fspath(csv or ""), os.fspath(tensorboard or ""), step_name]
-        # In a session of its own, Ctrl-C does not reach it, and it ends when its input does.
-        self._writer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        # In a group of its own, Ctrl-C does not reach it, and it ends when its input does.
+        apart: Any = {"process_group": 0} if os.name == "posix" else {"creationflags": _NEW_WINDOWS_GROUP}
+        self._writer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **apart)
         self._sender = threading.Thread(target=self._send, name="jaxenv logger", daemon=True)
         self._sender.start()
         atexit.register(self.close)
@@ -91,8 +94,8 @@ class Logger:
     def _checked(self, name: str, value: Any) -> Any:
         if name == self._step_name:
             raise ValueError(f"{name!r} is the first column's name. Rename the metric, or pass another step_name.")
-        if value is None:
-            return None
+        if type(value) in _PLAIN_TYPES:
+            return value
         array = value if isinstance(value, jax.Array) else np.asarray(value)
         if array.dtype != bool and not jnp.issubdtype(array.dtype, jnp.number):
             raise TypeError(f"{name!r} must be a number or an array of them, but is {value!r}.")
@@ -160,8 +163,8 @@ def _flattened(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
 
 def _copy(value: Any) -> Any:
     """The caller may change or donate its array. One that is still being computed is copied on its device."""
-    if value is None:
-        return None
+    if type(value) in _PLAIN_TYPES:
+        return value
     return jnp.copy(value) if isinstance(value, jax.Array) and not value.is_ready() else np.array(value)
 
 
@@ -171,9 +174,9 @@ def _on_host(row: tuple[Any, float, dict[str, Any]]) -> tuple[int, float, dict[s
 
 
 def _plain(value: Any) -> Any:
-    """What the writer can read without JAX's number types, and what pickles soonest."""
-    if value is None:
-        return None
+    """What the writer can read without JAX's number types."""
+    if type(value) in _PLAIN_TYPES:
+        return value
     array = np.asarray(value)
     array = array.astype(np.float32) if array.dtype.kind == "V" else array.astype(int) if array.dtype == bool else array
-    return array if array.ndim else str(array)
+    return array[()]

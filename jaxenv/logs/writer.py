@@ -1,6 +1,6 @@
 """The program that writes a log: `writer.py CSV TENSORBOARD STEP_NAME`. It imports neither JAX nor jaxenv.
 
-It reads pickled lists of rows until its input ends. A number arrives as its text.
+It reads pickled lists of rows until its input ends.
 """
 
 import contextlib
@@ -11,8 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 Row = tuple[int, float, dict[str, Any]]  # The step, the time and the values.
-_NICENESS = 19  # It takes only the time that others leave.
+_HISTOGRAM_BINS = 64
 
 
 class CsvFile:
@@ -24,7 +26,10 @@ class CsvFile:
             raise ValueError(f"{path} has no column {step_name!r}, so it is not this log. Choose another file.")
 
     def write(self, rows: list[Row]) -> None:
-        cells = [{name: x for name, x in values.items() if isinstance(x, str | None)} for _, _, values in rows]
+        cells = [
+            {name: "" if x is None else str(x) for name, x in values.items() if not isinstance(x, np.ndarray)}
+            for _, _, values in rows
+        ]
         records = [{self._step_name: row[0], **each} for row, each in zip(rows, cells, strict=True) if each]
         columns = list(dict.fromkeys([*self._columns, *(name for record in records for name in record)]))
         if columns != self._columns:
@@ -47,24 +52,36 @@ class CsvFile:
 
 class EventFile:
     def __init__(self, folder: str) -> None:
-        from tensorboardX import SummaryWriter
+        from tensorboardX import FileWriter, summary
 
-        self._writer = SummaryWriter(folder, flush_secs=2, filename_suffix=f".{os.getpid()}")
+        self._writer, self._summary = FileWriter(folder, flush_secs=2, filename_suffix=f".{os.getpid()}"), summary
 
     def write(self, rows: list[Row]) -> None:
-        import numpy as np
-
+        """One event for each row. One for each number would take ten times as long."""
         for step, when, values in rows:
+            event = self._summary.Summary()
             for name, value in values.items():
-                if isinstance(value, str):
-                    self._writer.add_scalar(name, float(value), step, when)
-                elif value is not None and value.dtype == np.uint8 and value.shape[2:] == (3,):
-                    self._writer.add_image(name, value, step, when, dataformats="HWC")
-                elif value is not None and np.isfinite(value).any():
-                    self._writer.add_histogram(name, value[np.isfinite(value)], step, walltime=when)
+                if isinstance(value, np.ndarray):
+                    event.MergeFrom(self._describe(name, value))
+                elif value is not None:
+                    event.value.add(tag=name, simple_value=float(value))
+            self._writer.add_summary(event, step, when)
+
+    def _describe(self, name: str, array: np.ndarray) -> Any:
+        if array.dtype == np.uint8 and array.shape[2:] == (3,):
+            return self._summary.image(name, array, dataformats="HWC")
+        finite = array[np.isfinite(array)]
+        return self._summary.histogram(name, finite, _HISTOGRAM_BINS) if finite.size else self._summary.Summary()
 
     def close(self) -> None:
         self._writer.close()
+
+
+def _give_way() -> None:
+    """Take only the time that others leave."""
+    with contextlib.suppress(AttributeError, OSError):  # Each system has what it has.
+        os.nice(19)
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def main(csv_path: str, tensorboard: str, step_name: str) -> None:
@@ -72,8 +89,7 @@ def main(csv_path: str, tensorboard: str, step_name: str) -> None:
         outputs: list[CsvFile | EventFile] = [CsvFile(Path(csv_path), step_name)] if csv_path else []
         if tensorboard:
             outputs.append(stack.enter_context(contextlib.closing(EventFile(tensorboard))))
-        if hasattr(os, "nice"):
-            os.nice(_NICENESS)
+        _give_way()
         with contextlib.suppress(EOFError, pickle.UnpicklingError):  # The second, if the logger was killed mid-message.
             while True:
                 rows = pickle.load(sys.stdin.buffer)

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.trees import PyTree, as_array, named_leaves
+from jaxenv.core.devices import copied_to
+from jaxenv.core.trees import PyTree, named_leaves
 from jaxenv.loops.policy import Policy
 from jaxenv.loops.rollout import Trajectory
 
@@ -99,7 +100,7 @@ class Feed:
 
     def _own_copy(self, weights: PyTree) -> PyTree:
         """The learner may donate its arrays. It waits for them here, so that the sampler never does."""
-        return jax.block_until_ready(jax.device_put(jax.tree.map(as_array, weights), self._placement, may_alias=False))
+        return copied_to(self._placement, weights)
 
     def _raise_error(self) -> None:
         if (error := self._error) is not None:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.arguments import checked_count, checked_key
+from jaxenv.core.devices import copied_to, spare_cpu
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.feed import Feed, with_weights
@@ -36,7 +37,8 @@ class Sampler(Feed):
         queue_size: How many trajectories may wait for the learner.
         when_full: "wait", or "drop_oldest".
         max_lag: Trajectories whose lag has grown beyond this are dropped.
-        device: Where envs without `devices` run. The default is the last, since programs on one device take turns.
+        device: Where envs without `devices` run. Programs on one device take turns, so the default is the last
+            accelerator, or a CPU device of its own.
     """
 
     def __init__(
@@ -57,7 +59,7 @@ class Sampler(Feed):
         check_vector_env(envs)
         if envs.mesh is not None and device is not None:
             raise ValueError("These envs have their own devices. Leave device out.")
-        placement = jax.NamedSharding(envs.mesh, jax.P()) if envs.mesh else device or jax.local_devices()[-1]
+        placement = jax.NamedSharding(envs.mesh, jax.P()) if envs.mesh else device or _usual_device()
         super().__init__(weights, placement, queue_size, when_full, max_lag)
         self._envs, self._pacer = envs, None if rate is None else Pacer("rate", rate)
         num_steps, key = checked_count("num_steps", num_steps), checked_key(key)
@@ -70,7 +72,7 @@ class Sampler(Feed):
             return (state, traj.final_carry, count + 1), traj
 
         loop = envs._run(lambda: envs.reset(key))[0], carry, np.uint32(0)
-        self._loop = loop if envs.mesh else jax.device_put(loop, placement)
+        self._loop = loop if envs.mesh else copied_to(placement, loop)
         self._program = jax.jit(collect).lower(self._loop, self._weights).compile()
         self._thread = threading.Thread(target=self._sample, name="jaxenv sampler", daemon=True)
         self._thread.start()
@@ -106,6 +108,10 @@ class Sampler(Feed):
         self._loop, traj = self._envs._run(lambda: self._program(loop, weights))
         on_host: Trajectory = jax.device_get(traj)
         return on_host
+
+
+def _usual_device() -> Any:
+    return spare_cpu() if jax.default_backend() == "cpu" else jax.local_devices()[-1]
 
 
 def joined(pieces: list[Trajectory]) -> Trajectory:

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.arguments import check_positive, checked_count
+from jaxenv.core.devices import spare_cpu
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.feed import Feed
@@ -64,12 +65,10 @@ def play(
     check_positive("seconds", seconds := math.inf if seconds is None else seconds)
     if record is not None:
         check_unused(record)
-    device = jax.local_devices(backend="cpu")[-1]  # On the learner's device, a frame would wait for an update.
     with contextlib.ExitStack() as stack:
-        stack.enter_context(jax.default_device(device))
         window = stack.enter_context(contextlib.closing(Window()))
-        feed = Feed(weights, device, _QUEUE_SIZE, "drop_oldest", None)
-        stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)), device)
+        feed = Feed(weights, spare_cpu(), _QUEUE_SIZE, "drop_oldest", None)
+        stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)))
         game = _Game(stage, window, Controls(envs, keys), feed, Pacer("fps", fps), policy is not None)
         example, task = game.rehearse(), envs._base._task_name()
         if record is not None:
@@ -115,11 +114,15 @@ class _Game:
         began, frame = time.perf_counter(), self._stage.frame()
         while not self.over and (now := time.perf_counter() - began) < seconds:
             self._read_keys()
-            if not self._paused:
-                self._tell(self._step(now))
-                frame = self._stage.frame()
-            self._window.show(frame, self._status())
-            self._pacer.wait()
+            row = None if self._paused else self._step(now)
+            frame = frame if row is None else self._stage.frame()
+            try:
+                self._window.draw(frame, self._status())
+                self._pacer.wait()  # With the frame in hand, so that the time it took to make does not show.
+                self._window.show()
+            finally:  # A step that was taken is recorded, even after Ctrl-C.
+                if row is not None:
+                    self._tell(row)
 
     def _read_keys(self) -> None:
         self._window.poll()

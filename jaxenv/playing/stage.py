@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.bridges.bridged import bridge_under
+from jaxenv.core.devices import copied_to, spare_cpu
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
@@ -17,14 +18,14 @@ from jaxenv.loops.rollout import Trajectory, transition
 
 
 class Stage:
-    def __init__(self, envs: VectorEnv, policy: Callable[..., Any] | None, key: jax.Array, device: Any) -> None:
-        self._envs, self._policy, self._key, self._device = envs, policy, key, device
+    def __init__(self, envs: VectorEnv, policy: Callable[..., Any] | None, key: jax.Array) -> None:
+        self._envs, self._policy, self._key = envs, policy, key
         self._advance = jax.jit(self._step)
         self._draw = envs.render if bridge_under(envs) else jax.jit(envs.render)
         self.reset()
 
     def reset(self) -> None:
-        self._state, self._count = jax.device_put(self._envs.reset(self._key)[0], self._device), 0
+        self._state, self._count = copied_to(spare_cpu(), self._envs.reset(self._key)[0]), 0
 
     def step(self, weights: PyTree, action: np.ndarray, by_person: bool) -> Trajectory:
         """One row, with a time axis."""
@@ -35,7 +36,8 @@ class Stage:
         return traj
 
     def frame(self) -> np.ndarray:
-        return np.asarray(self._draw(self._state))
+        with jax.default_device(spare_cpu()):  # Where a bridge puts its frame.
+            return np.asarray(self._draw(self._state))
 
     def _step(
         self, state: PyTree, weights: PyTree, count: jax.Array, action: jax.Array, by_person: jax.Array

@@ -53,12 +53,15 @@ class Window:
                 self.pressed.append("escape")
         self.held = [*(each for each in self._down if each not in self.pressed), *self.pressed]
 
-    def show(self, frame: np.ndarray, status: str) -> None:
+    def draw(self, frame: np.ndarray, status: str) -> None:
         image = self._pygame.image.frombuffer(np.ascontiguousarray(frame), frame.shape[1::-1], "RGB")
         if image.get_size() != self._picture.size:
             image = self._pygame.transform.scale(image, self._picture.size)
         self._screen.blit(image, self._picture)
         self._write(0, status, _STATUS_COLOR)
+
+    def show(self) -> None:
+        """Put what was drawn on the screen."""
         self._pygame.display.flip()
 
     def close(self) -> None:

@@ -47,6 +47,7 @@ class Canvas:
         self.x = self._left + self._pixel_width * (jnp.arange(width, dtype=jnp.float32)[None, :] + 0.5)
         self.y = self._top + self._pixel_height * (jnp.arange(height, dtype=jnp.float32)[:, None] + 0.5)
         self._channels = [jnp.full(self._size, value, jnp.float32) for value in _rgb(background)]
+        self._stored: jax.Array | None = None  # The channels as `_pixels` gave them, until the next shape.
 
     def fill(self, distance: jax.Array, color: Color, opacity: ArrayLike = 1.0) -> None:
         """Paint any shape, given each pixel's distance from its edge in world units, negative inside."""
@@ -113,7 +114,7 @@ class Canvas:
 
     def image(self) -> jax.Array:
         """The picture as a uint8 array of shape [height, width, 3]."""
-        return jnp.stack(materialize([jnp.round(channel).astype(jnp.uint8) for channel in self._channels]), axis=-1)
+        return jax.lax.bitcast_convert_type(self._pixels(), jnp.uint8)[..., :3]
 
     @contextlib.contextmanager
     def _around(self, center: Point, radius: float) -> Iterator["Canvas"]:
@@ -126,16 +127,25 @@ class Canvas:
             jnp.maximum(jnp.asarray(offset / step).astype(jnp.int32) - count // 2, 0)
             for offset, step, count in zip(offsets, steps, size, strict=True)
         )
-        part, channels = copy.copy(self), materialize(self._channels)
+        part, pixels = copy.copy(self), self._pixels()
         part.x = materialize(jax.lax.dynamic_slice_in_dim(self.x, column, size[1], axis=1))
         part.y = materialize(jax.lax.dynamic_slice_in_dim(self.y, row, size[0]))
-        part._channels = materialize([jax.lax.dynamic_slice(each, (row, column), size) for each in channels])
+        part._load(materialize(jax.lax.dynamic_slice(pixels, (row, column), size)))
         yield part
-        patches = zip(channels, materialize(part._channels), strict=True)
-        self._channels = [jax.lax.dynamic_update_slice(whole, patch, (row, column)) for whole, patch in patches]
+        self._load(jax.lax.dynamic_update_slice(pixels, part._pixels(), (row, column)))
+
+    def _pixels(self) -> jax.Array:
+        """Each pixel's three bytes in one word, so that one pass over the shapes computes all its channels."""
+        if self._stored is not None:
+            return self._stored
+        red, green, blue = (jnp.clip(jnp.round(channel), 0, 255).astype(jnp.int32) for channel in self._channels)
+        return materialize(red | green << 8 | blue << 16)
+
+    def _load(self, pixels: jax.Array) -> None:
+        self._stored, self._channels = pixels, [(pixels >> shift & 255).astype(jnp.float32) for shift in (0, 8, 16)]
 
     def _blend(self, coverage: jax.Array, color: Color) -> None:
-        coverage = coverage.astype(jnp.float32)
+        coverage, self._stored = coverage.astype(jnp.float32), None
         self._channels = [
             old * (1 - coverage) + new * coverage for old, new in zip(self._channels, _rgb(color), strict=True)
         ]
