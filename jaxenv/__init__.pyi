@@ -9,6 +9,7 @@ from . import wrappers as wrappers
 from .bridges.bridged import BridgedVectorEnv as BridgedVectorEnv
 from .bridges.from_gym import from_gym as from_gym
 from .bridges.from_gym import from_gym_vector as from_gym_vector
+from .bridges.from_pettingzoo import from_pettingzoo as from_pettingzoo
 from .bridges.host.errors import BridgeError as BridgeError
 from .checking.check_env import check_env as check_env
 from .checking.fault import EnvCheckError as EnvCheckError

@@ -42,6 +42,16 @@ def test_mpc_driving(tmp_path):
     assert (tmp_path / "driving.gif").exists()
 
 
+def test_shared_policy(tmp_path):
+    here, error, there, their_error, random, _ = numbers_in_last_line(tmp_path, "shared_policy.py")
+    assert abs(here - there) < 3 * (error**2 + their_error**2) ** 0.5
+    assert there > random + 8
+
+
+def test_self_play(tmp_path):
+    assert numbers_in_last_line(tmp_path, "self_play.py")[0] >= 95
+
+
 def test_policy_gradient_learns_on_both_sides(tmp_path):
     options = ["--iterations", 25, "--batch-steps", 10_000, "--compare"]
     ours, _, theirs, _ = numbers_in_last_line(tmp_path, "policy_gradient.py", *options)

@@ -26,7 +26,7 @@ from jaxenv.core.spaces.conversion import from_gymnasium
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
-from jaxenv.core.vector import VectorEnv, resized
+from jaxenv.core.vector import VectorEnv, resized, zero_rewards
 
 T = TypeVar("T")
 Ids = int | Sequence[int] | None
@@ -34,7 +34,7 @@ _TICKET = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
 class BridgedVectorEnv(VectorEnv):
-    """What `from_gym` and `from_gym_vector` return.
+    """What `from_gym`, `from_gym_vector` and `from_pettingzoo` return.
 
     The envs live outside JAX, so only the newest state is valid, and they cannot be vmapped or differentiated.
 
@@ -43,6 +43,7 @@ class BridgedVectorEnv(VectorEnv):
     """
 
     num_envs: int
+    num_agents: int | None = field(static=True)
     num_workers: int
     observation_space: Space = field(static=True)
     action_space: Space = field(static=True)
@@ -53,7 +54,6 @@ class BridgedVectorEnv(VectorEnv):
     _may_restart: bool = field(repr=False)
     _frame_shape: tuple[int, ...] | None = field(default=None, static=True, repr=False)  # If the state keeps frames.
 
-    num_agents = None
     mesh = None
 
     def reset(self, key: jax.Array) -> tuple[BridgeState, PyTree]:
@@ -61,7 +61,7 @@ class BridgedVectorEnv(VectorEnv):
         if not is_tracing():
             wait_for_callbacks()
         ticket, obs = self._call(self._host.reset, self._types(self.observation_space), seeds)
-        state = self._with_frames(first_state(ticket, obs, self._everyone()))
+        state = self._with_frames(first_state(ticket, obs, zero_rewards(self)))
         return state, state.obs
 
     def step(
@@ -224,8 +224,11 @@ class BridgedVectorEnv(VectorEnv):
 
     def _outcome_types(self, count: int) -> Outcomes:
         obs, info = self._types(self.observation_space, count), self._types(self._info_space, count)
-        scalars: list[Any] = [jax.ShapeDtypeStruct((count,), dtype) for dtype in (self._reward_dtype, bool, bool, bool)]
-        return Outcomes(obs, obs, info, *scalars)
+        reward: Any = jax.ShapeDtypeStruct(
+            (count, self.num_agents) if self.num_agents else (count,), self._reward_dtype
+        )
+        flag: Any = jax.ShapeDtypeStruct((count,), bool)
+        return Outcomes(obs, obs, info, reward, flag, flag, flag)
 
 
 def bridge(engine: Engine, num_workers: int) -> BridgedVectorEnv:
@@ -234,6 +237,7 @@ def bridge(engine: Engine, num_workers: int) -> BridgedVectorEnv:
         raise ValueError("With max_restarts, info['restarted'] is the bridge's own. Leave it out of info_keys.")
     return BridgedVectorEnv(
         num_envs=engine.table.layout.num_envs,
+        num_agents=signature.num_agents,
         num_workers=num_workers,
         observation_space=from_gymnasium(signature.full_observation_space),
         action_space=from_gymnasium(signature.action_space),

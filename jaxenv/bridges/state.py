@@ -47,8 +47,8 @@ def instance_seeds(key: jax.Array, num_envs: int) -> jax.Array:
 
 
 @jax.jit
-def first_state(ticket: jax.Array, obs: PyTree, everyone: jax.Array) -> BridgeState:
-    return BridgeState(ticket, obs, jnp.zeros(everyone.shape), jnp.zeros(everyone.shape, jnp.int32))
+def first_state(ticket: jax.Array, obs: PyTree, no_rewards: jax.Array) -> BridgeState:
+    return BridgeState(ticket, obs, no_rewards, jnp.zeros(len(no_rewards), jnp.int32))
 
 
 @jax.jit

@@ -4,7 +4,7 @@ import jax
 
 from jaxenv.checking.fault import EnvCheckError
 from jaxenv.checking.running import check_purity, check_values, check_vmap
-from jaxenv.checking.tracing import check_keys, check_render, check_types, explained
+from jaxenv.checking.tracing import check_agent_axes, check_keys, check_render, check_types, explained
 from jaxenv.core.arguments import checked_count, checked_key
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.instance import ContractError
@@ -28,6 +28,7 @@ def check_env(env: Env, *, key: jax.Array | None = None, num_steps: int = 1000) 
     try:
         # These checks repeat calls with one key on purpose.
         with jax.debug_key_reuse(False):
+            check_agent_axes(env)
             with explained("reset or step"):
                 check_purity(env, key)
             check_types(env)

@@ -14,6 +14,7 @@ from jaxenv import core
 from jaxenv.checking.fault import EnvCheckError
 from jaxenv.core.env import Env, can_render
 from jaxenv.core.instance import checked_reset, checked_step
+from jaxenv.core.spaces.agents import check_agent_axis
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree, find_drift, named_leaves, same_structure
@@ -59,6 +60,15 @@ def check_types(env: Env) -> None:
         if drift := find_drift(name, before, after, weak_types=True):
             raise EnvCheckError(drift)
     _check_obs_types(env, obs)
+
+
+def check_agent_axes(env: Env) -> None:
+    if env.num_agents is not None:
+        try:
+            for part in jax.tree.leaves([as_tree(env.observation_space), as_tree(env.action_space)]):
+                check_agent_axis(part, env.num_agents)
+        except ValueError as error:
+            raise EnvCheckError(str(error)) from None
 
 
 def check_keys(env: Env) -> None:

@@ -179,4 +179,7 @@ def zero_rewards(envs: VectorEnv) -> jax.Array:
 
 def check_single_agent(envs: Env | VectorEnv, user: str) -> None:
     if envs.num_agents is not None:
-        raise TypeError(f"{user} is for envs with one agent, but got num_agents={envs.num_agents}.")
+        raise TypeError(
+            f"{user} is for envs with one agent, but got num_agents={envs.num_agents}. To share one policy, wrap "
+            "a VectorEnv of them in jaxenv.wrappers.AgentsAsInstances."
+        )

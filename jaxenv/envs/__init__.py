@@ -21,6 +21,9 @@ register("Walker2d-v5", "jaxenv.envs.mujoco.walker2d:Walker2d")
 
 register("Driving-v0", "jaxenv.envs.driving.driving:Driving")
 
+register("Paddle-v0", "jaxenv.envs.multi_agent.paddle:Paddle")
+register("SimpleSpread-v4", "jaxenv.envs.multi_agent.simple_spread:SimpleSpread")
+
 register("Blackjack-v1", "jaxenv.envs.toy_text.blackjack:Blackjack")
 register("CliffWalking-v1", "jaxenv.envs.toy_text.cliff_walking:CliffWalking")
 register("FrozenLake-v1", "jaxenv.envs.toy_text.frozen_lake:FrozenLake")

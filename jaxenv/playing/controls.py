@@ -24,6 +24,8 @@ _KEYS_OF_TASKS: list[tuple[str, type, Keys]] = [
     ("LunarLander", Box, {"": (0, 0), "up": (1, 0), "left": (0, -1), "right": (0, 1)}),
     ("LunarLander", Discrete, {"": 0, "up": 2, "left": 1, "right": 3}),
     ("MountainCar", Discrete, {"": 1, "left": 0, "right": 2}),
+    ("Paddle", Discrete, {"": 0, "up": 1, "down": 2}),
+    ("SimpleSpread", Discrete, {"": 0, "left": 1, "right": 2, "down": 3, "up": 4}),
 ]
 
 

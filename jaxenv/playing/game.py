@@ -26,6 +26,7 @@ from jaxenv.playing.controls import BAD, GOOD, HAND_BACK, PAUSE, QUIT, Controls,
 from jaxenv.playing.recording import Recorder, check_unused
 from jaxenv.playing.stage import Stage
 from jaxenv.playing.window import Window
+from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _QUEUE_SIZE = 256
 _SWITCH_SECONDS = 0.0005  # The longest that a learner's Python may keep the game waiting at a time.
@@ -48,7 +49,8 @@ def play(
     """Open a window in which a person plays the first instance. Returns the returns of its finished episodes.
 
     Args:
-        envs: Native or bridged envs, usually one instance. Any others are played by the policy, or at random.
+        envs: Native or bridged envs, usually one instance. Any other instances or agents are played by the policy, or
+            at random.
         policy: As for `Sampler`. It plays until the person takes over.
         weights: The policy's first weights.
         learner: A function of a `Feed`, which runs on another thread and must return once that has stopped.
@@ -61,6 +63,7 @@ def play(
         seed: Decides the episodes.
     """
     check_vector_env(envs)
+    has_rivals, envs = envs.num_agents is not None, as_single_agents(envs)
     fps = envs._base._render_fps() if fps is None else fps
     check_positive("seconds", seconds := math.inf if seconds is None else seconds)
     if record is not None:
@@ -70,6 +73,7 @@ def play(
         feed = Feed(weights, spare_cpu(), _QUEUE_SIZE, "drop_oldest", None)
         stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)))
         game = _Game(stage, window, Controls(envs, keys), feed, Pacer("fps", fps), policy is not None)
+        game.by_person |= has_rivals
         example, task = game.rehearse(), envs._base._task_name()
         if record is not None:
             recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed})

@@ -19,6 +19,7 @@ from jaxenv.training.config import PPOConfig
 from jaxenv.training.distributions import checked_action_space
 from jaxenv.training.spec import RunSpec, describe
 from jaxenv.training.tuned import recipe_for
+from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
 
@@ -91,12 +92,12 @@ def _build_envs(
         )
     devices = jax.local_devices()
     if earlier is not None:
-        num_envs, devices = num_envs or earlier.num_envs, devices[: earlier.num_devices]
+        num_envs, devices = num_envs or earlier.num_envs // (env.num_agents or 1), devices[: earlier.num_devices]
     if num_envs is None:
         num_envs = recipe_for(env_id).num_envs
         num_envs += -num_envs % min(len(devices), num_envs // _FEWEST_ENVS_A_DEVICE)
     count = _device_count(checked_count("num_envs", num_envs), config, len(devices))
-    return vectorize(env, num_envs, devices=devices[:count] if count > 1 else None)
+    return as_single_agents(vectorize(env, num_envs, devices=devices[:count] if count > 1 else None))
 
 
 def _device_count(num_envs: int, config: PPOConfig, available: int) -> int:

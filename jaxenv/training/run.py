@@ -1,6 +1,7 @@
 """What training leaves behind, in memory or read from a run folder."""
 
 import contextlib
+import math
 import os
 from collections.abc import Mapping
 
@@ -10,15 +11,17 @@ import numpy as np
 
 from jaxenv.bridges.from_gym import from_gym
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.registry import make
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
-from jaxenv.core.vectorize import make_vec
+from jaxenv.core.vectorize import vectorize
 from jaxenv.loops.evaluate import Evaluation, evaluate
 from jaxenv.training.checkpoint import Arrays, from_arrays
 from jaxenv.training.history import METRICS, History
 from jaxenv.training.policy import TrainedPolicy, initial_policy
 from jaxenv.training.run_folder import RunFolder
 from jaxenv.training.spec import RunSpec
+from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 UNLIMITED_EPISODE_STEPS = 10_000  # Where scoring cuts an episode of an env with no time limit.
 _MOST_EVALUATION_ENVS = 1024
@@ -128,5 +131,6 @@ def envs_for(run: Run, index: int, num_envs: int) -> contextlib.AbstractContextM
 def _build(spec: RunSpec, num_envs: int) -> VectorEnv:
     assert spec.env_id is not None
     if not spec.bridged:
-        return make_vec(spec.env_id, num_envs, **spec.parameters)
+        env = make(spec.env_id, **spec.parameters)
+        return as_single_agents(vectorize(env, math.ceil(num_envs / (env.num_agents or 1))))
     return from_gym(spec.env_id, num_envs, **spec.parameters)

@@ -46,11 +46,11 @@ def train(
 
     Args:
         envs: An env id, which is vectorised over this process's devices, or a VectorEnv. An id that only Gym has
-            goes through `from_gym`.
+            goes through `from_gym`, and one with several agents trains a policy that they share.
         config: PPO's settings. The default is `tuned_config` for an id, and `PPOConfig()` for a VectorEnv.
         seed: The first seed.
         num_seeds: How many seeds, counting up from `seed`, are trained at once.
-        num_envs: With an id, the number of instances for each seed.
+        num_envs: With an id, the number of instances for each seed. With several agents, that of worlds.
         parameters: With an id, the keywords for `make` or `from_gym`.
         run_dir: A new or empty folder for the config, metrics, checkpoints and pictures. None writes nothing.
         resume: Go on with the run in `run_dir`, if there is one. On native envs it ends as an unbroken run would have.

@@ -1,6 +1,7 @@
 """Wrappers. Each takes a VectorEnv and is one, so they stack in any order."""
 
 from jaxenv.wrappers.action_repeat import ActionRepeat
+from jaxenv.wrappers.agents_as_instances import AgentsAsInstances
 from jaxenv.wrappers.check_actions import CheckActions
 from jaxenv.wrappers.clip_action import ClipAction
 from jaxenv.wrappers.flatten_observation import FlattenObservation
@@ -17,6 +18,7 @@ from jaxenv.wrappers.transform_reward import TransformReward
 
 __all__ = [
     "ActionRepeat",
+    "AgentsAsInstances",
     "CheckActions",
     "ClipAction",
     "FlattenObservation",

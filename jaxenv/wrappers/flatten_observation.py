@@ -2,23 +2,28 @@
 
 import jax
 
-from jaxenv.core.spaces import Box
+from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.agents import one_agents_space, repeated_space
 from jaxenv.core.spaces.flatten import flat_space, flatten
 from jaxenv.core.trees import PyTree
-from jaxenv.core.vector import check_single_agent
 from jaxenv.wrappers.base import ObservationWrapper
 
 
 class FlattenObservation(ObservationWrapper):
-    """Turn any observation into one float32 vector: dict entries in sorted order, discrete values one-hot."""
+    """Turn any observation into one float32 vector: dict entries in sorted order, discrete values one-hot.
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        check_single_agent(self.envs, "FlattenObservation")
+    With several agents, each gets a vector.
+    """
 
     @property
-    def observation_space(self) -> Box:
-        return flat_space(self.envs.observation_space)
+    def observation_space(self) -> Space:
+        flat = flat_space(self._unflattened)
+        return flat if self.num_agents is None else repeated_space(flat, self.num_agents)
+
+    @property
+    def _unflattened(self) -> Space:
+        space = self.envs.observation_space
+        return space if self.num_agents is None else one_agents_space(space, self.num_agents)
 
     def _convert(self, obs: PyTree) -> jax.Array:
-        return flatten(self.envs.observation_space, obs)
+        return flatten(self._unflattened, obs)

@@ -10,7 +10,6 @@ from jaxenv.core.spaces import Box
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select
-from jaxenv.core.vector import check_single_agent
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -18,6 +17,8 @@ _LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 class PixelObservation(Wrapper):
     """Observe the env's rendering, as uint8 of shape [height, width, 3], or [height, width] in grey.
+
+    With several agents, each gets the same picture.
 
     Args:
         envs: The envs to wrap.
@@ -30,7 +31,6 @@ class PixelObservation(Wrapper):
 
     def _check_fields(self) -> None:
         super()._check_fields()
-        check_single_agent(self.envs, "PixelObservation")
         if self.size is not None:
             object.__setattr__(self, "size", checked_image_size("size", self.size))
         # The last picture of an episode shows a state that auto-reset would throw away.
@@ -66,7 +66,7 @@ class PixelObservation(Wrapper):
     @jax.jit(static_argnames="final")
     def _draw(self, inner: PyTree, final: bool) -> jax.Array:
         frames = self.envs._frames(inner, self.size, final)
-        if not self.grayscale:
-            return frames
-        luma = sum(weight * frames[..., i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
-        return jnp.round(luma).astype(jnp.uint8)
+        if self.grayscale:
+            luma = sum(weight * frames[..., i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
+            frames = jnp.round(luma).astype(jnp.uint8)
+        return frames if self.num_agents is None else jnp.repeat(frames[:, None], self.num_agents, axis=1)

@@ -9,7 +9,7 @@ from jaxenv.core import random
 from jaxenv.core.arguments import check_probability
 from jaxenv.core.spaces.containers import zeros
 from jaxenv.core.timestep import VectorTimeStep
-from jaxenv.core.trees import PyTree, select
+from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.core.vector import VectorEnv
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
@@ -48,8 +48,9 @@ class StickyAction(Wrapper):
         self, state: WrapperState, actions: PyTree, mask: jax.Array | None
     ) -> tuple[WrapperState, VectorTimeStep]:
         own: StickyState = state.own
-        draws = jax.vmap(lambda *args: random.uniform(random.key_at(*args)))(own.stream, own.num_draws)
-        actions = select(own.has_acted & (draws < self.repeat_action_probability), own.last_action, actions)
+        shape = () if self.num_agents is None else (self.num_agents,)  # Each agent has its own luck.
+        draws = jax.vmap(lambda *args: random.uniform(random.key_at(*args), shape))(own.stream, own.num_draws)
+        actions = select(zero_unless(own.has_acted, draws < self.repeat_action_probability), own.last_action, actions)
         inner, ts = self.envs.step(state.inner, actions, mask)
         stepped = StickyState(own.stream, own.num_draws + 1, actions, ~ts.done)
         return WrapperState(inner, select(ts.active, stepped, own)), ts

@@ -49,7 +49,7 @@ each_wrapper = pytest.mark.parametrize("wrap", [*WRAPPERS.values(), in_every_wra
 
 
 def test_none_is_missing():
-    assert list(WRAPPERS) == wrappers.__all__
+    assert sorted([*WRAPPERS, "AgentsAsInstances"]) == wrappers.__all__  # tests/multi_agent has that one.
 
 
 @each_wrapper

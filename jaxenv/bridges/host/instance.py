@@ -45,7 +45,9 @@ class Instance:
     def step(self, table: Table, action: Any, keep_final_frame: bool) -> None:
         if self._restart_seed is not None:
             self.reset(table, None)
-            table.write_outcome(self._row, 0.0, terminated=False, truncated=True, info={})
+            table.write_outcome(
+                self._row, np.zeros_like(table.reward.array[0]), terminated=False, truncated=True, info={}
+            )
             table.restarted.array[self._row] = True
         elif self._random.needed:
             with self._random.swapped_in():

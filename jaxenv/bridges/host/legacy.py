@@ -19,6 +19,8 @@ class LegacyEnv:
     """Takes Gymnasium's API, gym 0.26's, the four-value one before it, and the six-value one with a cost."""
 
     def __init__(self, env: Any) -> None:
+        if hasattr(env, "possible_agents"):
+            raise TypeError("The factory gave a PettingZoo env. Pass it to from_pettingzoo instead.")
         for name in ("reset", "step", "observation_space", "action_space"):
             if not hasattr(env, name):
                 raise TypeError(f"The factory must return a Gym env, but gave {env!r}, which has no {name}.")

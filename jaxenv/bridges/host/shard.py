@@ -11,6 +11,7 @@ from jaxenv.bridges.host.errors import Fault
 from jaxenv.bridges.host.gym_spaces import GymSpace, members
 from jaxenv.bridges.host.instance import Blueprint, Instance
 from jaxenv.bridges.host.parcel import Parcel
+from jaxenv.bridges.host.pettingzoo import World
 from jaxenv.bridges.host.table import Layout, Table
 from jaxenv.bridges.host.trial import find_info_spaces
 
@@ -43,6 +44,7 @@ class Description(NamedTuple):
     observation_space: GymSpace
     action_space: GymSpace
     time_limit: int | None
+    num_agents: int | None
 
 
 class Shard:
@@ -90,7 +92,8 @@ class Shard:
         if any(other.env.layers[-1] is env.layers[-1] for other in self._instances.values()):
             raise ValueError("The factory gave the same env twice. It must build a new one each time it is called.")
         self._instances[i] = instance
-        return Description(env.observation_space, env.action_space, env.time_limit)
+        num_agents = len(env.env.agent_names) if isinstance(env.env, World) else None
+        return Description(env.observation_space, env.action_space, env.time_limit, num_agents)
 
     def attach(self, i: int, layout: Layout) -> None:
         self._table = Table(layout, self._memory(layout.num_bytes))

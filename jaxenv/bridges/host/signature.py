@@ -16,6 +16,7 @@ class Signature(NamedTuple):
     action_space: GymSpace
     info: dict[str, GymSpace]
     info_in_obs: dict[str, GymSpace]
+    num_agents: int | None = None
 
     @property
     def extends_a_dict(self) -> bool:

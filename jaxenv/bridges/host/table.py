@@ -98,7 +98,8 @@ class Table:
         self.obs = self._columns(signature.full_observation_space, "obs")
         self.final_obs = self._columns(signature.full_observation_space, "obs")  # Only where an episode has ended.
         self.info = {name: self._columns(signature.info[name], f"info[{name!r}]") for name in sorted(signature.info)}
-        (self.reward,) = self._columns(number, "reward")
+        rewards = number if signature.num_agents is None else space_like(np.zeros(signature.num_agents), "reward")
+        (self.reward,) = self._columns(rewards, "reward")
         (self.terminated,) = self._columns(flag, "terminated")
         (self.truncated,) = self._columns(flag, "truncated")
         (self.restarted,) = self._columns(flag, "restarted")

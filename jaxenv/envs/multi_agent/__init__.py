@@ -1,0 +1,1 @@
+"""Tasks with several players in one world."""
