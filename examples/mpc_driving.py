@@ -11,11 +11,14 @@ import time
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jaxenv
 from jaxenv.planning import CEM
 from jaxenv.render import save_gif
 from jaxenv.wrappers import StateObservation
+
+NUM_ENVS = 4
 
 
 @jax.jit
@@ -41,29 +44,33 @@ def film(env, key, actions, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--episodes", type=int, default=16)
+    parser.add_argument("--episodes", type=int, default=8, help=f"rounded up to a multiple of {NUM_ENVS}")
+    parser.add_argument("--unconstrained-episodes", type=int, default=8)
     parser.add_argument("--road", default="highway", help="highway, curves or ring")
-    parser.add_argument("--gif", default="driving.gif")
     arguments = parser.parse_args()
 
     jaxenv.configure()
-    env, key = jaxenv.make("Driving-v0", road=arguments.road), jax.random.key(0)
-    devices = jax.devices()[: math.gcd(arguments.episodes, jax.device_count())]
-    envs = StateObservation(jaxenv.vectorize(env, arguments.episodes, devices=devices))
+    env, devices = (
+        jaxenv.make("Driving-v0", road=arguments.road),
+        jax.devices()[: math.gcd(NUM_ENVS, jax.device_count())],
+    )
+    envs = StateObservation(jaxenv.vectorize(env, NUM_ENVS, devices=devices))
     planner = CEM(env, horizon=20, num_candidates=256, num_rounds=3, cost_limit=0.0, devices=devices)
-    program = drive.lower(envs, planner, key).compile()  # The limit is a leaf, so one program serves both.
+    program = drive.lower(envs, planner, jax.random.key(0)).compile()  # The limit is a leaf, so it serves both.
 
     summaries = []
-    for name, limit in (("Constrained", 0.0), ("unconstrained", math.inf)):
-        began = time.perf_counter()
-        failed, speed, actions = jax.device_get(program(envs, planner.replace(cost_limit=limit), key))
-        rate = arguments.episodes * env.max_episode_steps / (time.perf_counter() - began)
-        print(f"The {name.lower()} planner drove at {speed:.0%} of the traffic's speed.", flush=True)
+    cases = [("Constrained", 0.0, arguments.episodes), ("unconstrained", math.inf, arguments.unconstrained_episodes)]
+    for name, limit, episodes in cases:
+        began, keys = time.perf_counter(), list(map(jax.random.key, range(math.ceil(episodes / NUM_ENVS))))
+        results = [jax.device_get(program(envs, planner.replace(cost_limit=limit), key)) for key in keys]
+        failed, speed, actions = map(np.array, zip(*results, strict=True))
+        rate = len(keys) * NUM_ENVS * env.max_episode_steps / (time.perf_counter() - began)
+        print(f"The {name.lower()} planner drove at {speed.mean():.0%} of the traffic's speed.", flush=True)
         summaries.append(
-            f"{name}: {rate:.1f} plans/s, {100 * failed:.1f}% of episodes with a collision or off the road"
+            f"{name}: {rate:.1f} plans/s, {failed.mean():.1%} of episodes with a collision or off the road"
         )
         if limit == 0:
-            film(env, key, actions, arguments.gif)
+            film(env, keys[0], actions[0], "driving.gif")
     print("; ".join(summaries))
 
 

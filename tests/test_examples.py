@@ -52,6 +52,12 @@ def test_self_play(tmp_path):
     assert numbers_in_last_line(tmp_path, "self_play.py")[0] >= 95
 
 
+def test_multi_process(tmp_path):
+    mean_return, ratio = numbers_in_last_line(tmp_path, "multi_process.py", "--env", "CartPole-v1", "--short")
+    assert mean_return > 50
+    assert ratio > 0
+
+
 def test_policy_gradient_learns_on_both_sides(tmp_path):
     options = ["--iterations", 25, "--batch-steps", 10_000, "--compare"]
     ours, _, theirs, _ = numbers_in_last_line(tmp_path, "policy_gradient.py", *options)

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
+import jax
+
 from jaxenv.cli import bench, check, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.core.configure import configure
@@ -27,17 +29,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.path.append(os.getcwd())  # So that module:Class finds a file in the current folder.
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
     try:
-        configure()
+        configure(**{name: getattr(arguments, name, None) for name in train.PROCESS_OPTIONS})
         COMMANDS[arguments.command].run(arguments)
     except KeyboardInterrupt as interrupt:
         print(f"jaxenv: stopped. {interrupt}".strip(), file=sys.stderr)
-        return 130
+        return _failed(130)
     except Exception as error:
         if arguments.traceback:
             raise
         print(f"jaxenv: error: {_one_line(error)}", file=sys.stderr)
-        return 1
+        return _failed(1)
     return 0
+
+
+def _failed(code: int) -> int:
+    if jax.distributed.is_initialized():  # A normal exit would wait for the other processes, which wait for this one.
+        sys.stdout.flush()
+        os._exit(code)
+    return code
 
 
 def _parser() -> Parser:

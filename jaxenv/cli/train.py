@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from jaxenv.cli.options import add_env_parameters, count, print_scores
+from jaxenv.core.processes import is_leader
 from jaxenv.training import PPOConfig, train, tuned_config
 from jaxenv.training.run_folder import RunFolder
 
+PROCESS_OPTIONS = ("coordinator", "num_processes", "process_index")  # For `configure`.
 _FORMS: dict[type, dict[str, Any]] = {
     int: {"type": count, "metavar": "N"},
     float: {"type": float, "metavar": "X"},
@@ -34,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--checkpoint-seconds", type=float, default=30.0, metavar="X", help="time between checkpoints (default: 30)"
     )
     parser.add_argument("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
+    several = parser.add_argument_group("Several processes, each started with the same other options")
+    several.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    several.add_argument("--num-processes", type=count, metavar="N", help="how many there are")
+    several.add_argument("--process-index", type=count, metavar="I", help="this one's number, from 0")
     settings = parser.add_argument_group("PPO's settings (default: tuned for the env)")
     for spec in dataclasses.fields(PPOConfig):
         flag = "--" + spec.name.replace("_", "-")
@@ -57,7 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
 
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    run_dir = Path(arguments.resume or arguments.run_dir or _claim_folder(env_id))
+    is_claimed = is_leader() and arguments.resume is None and arguments.run_dir is None
+    run_dir = _claim_folder(env_id) if is_claimed else Path(arguments.resume or arguments.run_dir or "runs")
     try:
         trained = train(
             env_id,
@@ -76,11 +83,12 @@ def run(arguments: argparse.Namespace) -> None:
             raise
         raise KeyboardInterrupt(f"Go on with: jaxenv train --resume {shlex.quote(str(run_dir))}") from None
     finally:
-        if arguments.resume is None and arguments.run_dir is None:
+        if is_claimed:
             with contextlib.suppress(OSError):
                 os.removedirs(run_dir)  # Only if it is still empty.
-    print(f"Saved to {run_dir}")
-    print_scores(trained.seeds, trained.evaluate(), "Evaluated return")
+    if is_leader():
+        print(f"Saved to {run_dir}")
+        print_scores(trained.seeds, trained.evaluate(), "Evaluated return")
 
 
 def _claim_folder(env_id: str) -> Path:

@@ -9,9 +9,17 @@ import jax
 
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.backend import XLA_CPU_FLAGS
+from jaxenv.core.processes import join
 
 
-def configure(*, cpu_devices: int | None = None, cache_dir: str | os.PathLike[str] | bool = True) -> None:
+def configure(
+    *,
+    cpu_devices: int | None = None,
+    cache_dir: str | os.PathLike[str] | bool = True,
+    coordinator: str | None = None,
+    num_processes: int | None = None,
+    process_index: int | None = None,
+) -> None:
     """Set JAX up for speed. Optional; call it before any other JAX work. Calling it again is harmless.
 
     Settings that you have made yourself, through JAX's options or `XLA_FLAGS`, are kept.
@@ -21,6 +29,9 @@ def configure(*, cpu_devices: int | None = None, cache_dir: str | os.PathLike[st
             for each core that the process may use.
         cache_dir: Where compiled programs are kept between runs. True means `jaxenv` in the user's cache folder,
             and False leaves JAX's cache as it is.
+        coordinator: To join other processes through `jax.distributed`: the "HOST:PORT" at which process 0 listens.
+        num_processes: How many there are in all. The call returns when all have joined.
+        process_index: This one's number, from 0.
     """
     flags = os.environ.get("XLA_FLAGS", "")
     chosen_already = jax.config.values["jax_num_cpu_devices"] > 0 or "host_platform_device_count" in flags
@@ -33,6 +44,8 @@ def configure(*, cpu_devices: int | None = None, cache_dir: str | os.PathLike[st
     os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
     if cache_dir is not False:
         _enable_cache(None if cache_dir is True else Path(cache_dir))
+    if (coordinator, num_processes, process_index) != (None, None, None):
+        join(coordinator, num_processes, process_index)
 
 
 def usable_cores() -> int:

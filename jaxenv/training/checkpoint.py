@@ -51,7 +51,7 @@ def from_arrays(arrays: Arrays, template: PyTree) -> PyTree:
 def write(folder: Path, arrays: Arrays) -> None:
     """Write beside `folder` and rename at the end, so that a checkpoint is whole or absent."""
     draft = folder.resolve().with_suffix(DRAFT_SUFFIX)
-    with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+    with _checkpointer(ocp.StandardCheckpointHandler) as checkpointer:
         checkpointer.save(draft, arrays)
     files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != _ORBAX_RECEIPT)
     checksums = {path.relative_to(draft).as_posix(): _sha256(path) for path in files}
@@ -61,8 +61,14 @@ def write(folder: Path, arrays: Arrays) -> None:
 
 def read(folder: Path) -> Arrays:
     _verify(folder)  # Orbax would miss some damage, and meets the rest with pages of tracebacks.
-    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+    with _checkpointer(ocp.PyTreeCheckpointHandler) as checkpointer:
         return {name: np.asarray(value) for name, value in checkpointer.restore(folder.resolve()).items()}
+
+
+def _checkpointer(handler: Any) -> Any:
+    """One that works alone. By default, Orbax would wait for every process."""
+    alone = ocp.options.MultiprocessingOptions(primary_host=jax.process_index(), active_processes={jax.process_index()})
+    return ocp.Checkpointer(handler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def _verify(folder: Path) -> None:

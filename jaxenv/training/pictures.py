@@ -28,6 +28,8 @@ def save_pictures(folder: RunFolder, run: Run, title: str) -> None:
     curves = {f"seed {seed}": run.metrics["mean_return"][:, index] for index, seed in enumerate(run.seeds)}
     save_learning_curve(folder.learning_curve, title, run.metrics["env_steps"][:, 0], curves)
 
+    if run._spec.env_id is None and jax.process_count() > 1:  # The other processes would have to step them too.
+        return
     with envs_for(run, 0, num_envs=1) as envs:
         if bridge := bridge_under(envs):
             _film_bridged(folder, envs, bridge, run)

@@ -17,6 +17,7 @@ from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.core.vectorize import vectorize
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.distributions import checked_action_space
+from jaxenv.training.learners import owns_its_envs
 from jaxenv.training.spec import RunSpec, describe
 from jaxenv.training.tuned import recipe_for
 from jaxenv.wrappers.agents_as_instances import as_single_agents
@@ -48,8 +49,8 @@ def prepare(
         config = config or recipe_for(envs).config
         parameters = _parameters(envs, parameters, earlier)
         if bridged:
-            default = (earlier or recipe_for(envs)).num_envs
-            envs = cleanup.enter_context(from_gym(envs, default if num_envs is None else num_envs, **parameters))
+            total = num_envs if num_envs is not None else earlier.num_envs if earlier else _tuned_count(envs, 1)
+            envs = cleanup.enter_context(from_gym(envs, _share_of_a_process(total), **parameters))
         else:
             envs = _build_envs(envs, parameters, num_envs, config, earlier)
     else:
@@ -62,8 +63,8 @@ def prepare(
         parameters=dict(parameters or {}),
         bridged=bridged,
         env_fields=describe(envs, "envs") if env_id is None else {},
-        num_envs=envs.num_envs,
-        num_devices=1 if envs.mesh is None else envs.mesh.size,
+        num_envs=envs.num_envs * (jax.process_count() if owns_its_envs(envs) else 1),
+        num_devices=jax.process_count() if owns_its_envs(envs) or envs.mesh is None else envs.mesh.size,
         seed=seed,
         num_seeds=num_seeds,
         config=config or PPOConfig(),
@@ -90,14 +91,29 @@ def _build_envs(
             f"{env_id} comes out differently each time it is made, so the policy could not be scored on the task "
             "that it learned. Fix what is random through its parameters, or pass a VectorEnv."
         )
-    devices = jax.local_devices()
+    of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
+    available = min(map(len, of_each_process))
     if earlier is not None:
-        num_envs, devices = num_envs or earlier.num_envs // (env.num_agents or 1), devices[: earlier.num_devices]
-    if num_envs is None:
-        num_envs = recipe_for(env_id).num_envs
-        num_envs += -num_envs % min(len(devices), num_envs // _FEWEST_ENVS_A_DEVICE)
-    count = _device_count(checked_count("num_envs", num_envs), config, len(devices))
-    return as_single_agents(vectorize(env, num_envs, devices=devices[:count] if count > 1 else None))
+        num_envs = num_envs or earlier.num_envs // (env.num_agents or 1)
+        available = min(available, math.ceil(earlier.num_devices / jax.process_count()))
+    num_envs = _tuned_count(env_id, available) if num_envs is None else num_envs
+    count = _device_count(_share_of_a_process(num_envs), config, available)
+    devices = [device for own in of_each_process for device in own[:count]]
+    return as_single_agents(vectorize(env, num_envs, devices=devices if len(devices) > 1 else None))
+
+
+def _tuned_count(env_id: str, devices_a_process: int) -> int:
+    """Rounded up to divide over the devices."""
+    count, num_processes = recipe_for(env_id).num_envs, jax.process_count()
+    used = max(1, min(devices_a_process, count // num_processes // _FEWEST_ENVS_A_DEVICE))
+    return count + -count % (used * num_processes)
+
+
+def _share_of_a_process(num_envs: int) -> int:
+    share, rest = divmod(checked_count("num_envs", num_envs), jax.process_count())
+    if rest:
+        raise ValueError(f"{num_envs} instances do not divide over {jax.process_count()} processes. Change either.")
+    return share
 
 
 def _device_count(num_envs: int, config: PPOConfig, available: int) -> int:

@@ -128,5 +128,8 @@ class RunFolder:
                 f"The checkpoint {newest} is damaged: {error}. Restore it from a copy, or move it away to {fallback}."
             ) from error
 
+    def newest_iteration(self) -> int:
+        return max(self._saved_iterations(), default=0)
+
     def _saved_iterations(self) -> list[int]:
         return sorted(int(path.name) for path in self.checkpoints.glob("*") if path.name.isdecimal())

@@ -101,7 +101,7 @@ def describe(value: Any, name: str) -> dict[str, Any]:
             described[path] = repr(leaf)
         elif isinstance(leaf, jax.Array | np.ndarray | np.generic) and not is_key(leaf):
             described[path] = f"array {zlib.crc32(np.asarray(leaf).tobytes()):08x}"
-    return {path: text for path, text in described.items() if not path.endswith((".mesh", ".num_workers"))}
+    return {path: text for path, text in described.items() if not path.endswith((".mesh", ".num_envs", ".num_workers"))}
 
 
 def _version(package: str) -> str | None:

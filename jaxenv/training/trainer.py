@@ -1,25 +1,25 @@
 """The loop around PPO's jitted iteration: seeds, progress and checkpoints."""
 
 import contextlib
-import functools
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxenv.bridges.bridged import bridge_under, fallback_notice
-from jaxenv.bridges.state import with_live_envs
-from jaxenv.core.trees import PyTree
+from jaxenv.bridges.bridged import fallback_notice
+from jaxenv.core import processes
 from jaxenv.core.vector import VectorEnv
 from jaxenv.logs.logger import check_tensorboard
 from jaxenv.training import ppo
-from jaxenv.training.checkpoint import Arrays, from_arrays, to_arrays
+from jaxenv.training.checkpoint import Arrays, to_arrays
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.history import METRICS, History
+from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
 from jaxenv.training.pictures import check_drawing, save_pictures
 from jaxenv.training.preparation import prepare
 from jaxenv.training.progress import showing_progress
@@ -42,10 +42,10 @@ def train(
     progress: bool = True,
     tensorboard: bool = False,
 ) -> Run:
-    """Train a policy with PPO.
+    """Train a policy with PPO. With several processes, all call it alike and train one policy; the first writes.
 
     Args:
-        envs: An env id, which is vectorised over this process's devices, or a VectorEnv. An id that only Gym has
+        envs: An env id, which is vectorised over the devices, or a VectorEnv. An id that only Gym has
             goes through `from_gym`, and one with several agents trains a policy that they share.
         config: PPO's settings. The default is `tuned_config` for an id, and `PPOConfig()` for a VectorEnv.
         seed: The first seed.
@@ -68,41 +68,42 @@ def train(
         raise ValueError(f"checkpoint_seconds must be zero or more, but got {checkpoint_seconds}.")
     folder = None if run_dir is None else RunFolder(run_dir)
     earlier = folder.read_spec() if folder and resume and folder.config.exists() else None
-    with contextlib.ExitStack() as cleanup:
+    own_folder, progress = folder if processes.is_leader() else None, progress and processes.is_leader()
+    remedy = f"Resume the run from the last checkpoint in {run_dir}." if folder else "Start all of them again."
+    with processes.explaining_losses(remedy), contextlib.ExitStack() as cleanup:
         options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
         envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
         if spec.bridged and progress:
             print(fallback_notice(spec.env_id, envs), file=sys.stderr)
-        if folder:
-            folder.check_usable(spec, resume)
+        if own_folder:
+            own_folder.check_usable(spec, resume)
             check_drawing(envs)  # A faulty render fails now, not after training.
-        trainer = _Trainer(envs, spec, folder)  # Traces everything, so a faulty env leaves no folder behind.
-        if folder:
-            cleanup.enter_context(folder.writing(spec, resume))
+        _check_agreement(spec, folder.newest_iteration() if folder and earlier else 0)
+        trainer = _Trainer(envs, spec, own_folder)  # Traces everything, so a faulty env leaves no folder behind.
+        if own_folder:
+            cleanup.enter_context(own_folder.writing(spec, resume))
+        if folder and resume and (arrays := folder.read_checkpoint()):
+            trainer.restore(arrays)
         run = Run(spec, trainer.finish(checkpoint_seconds, progress, tensorboard), envs)
-        if folder:
-            save_pictures(folder, run, spec.env_id or "PPO")
+        if own_folder:
+            save_pictures(own_folder, run, spec.env_id or "PPO")
     return run
 
 
 class _Trainer:
-    """Holds the state of all seeds, stacked on a first axis."""
+    """Every process has one, and the leader's has the folder."""
 
     def __init__(self, envs: VectorEnv, spec: RunSpec, folder: RunFolder | None) -> None:
-        self.envs, self.spec, self.folder = envs, spec, folder
+        self.spec, self.folder = spec, folder
         self.total = ppo.num_iterations(spec.config, spec.num_envs)
-        start = _over_seeds(spec, lambda seed: ppo.start(envs, spec.config, jax.random.key(seed)))
-        self.state = envs._run(lambda: jax.jit(start)(np.array(spec.seeds, np.uint32)))
-        self.lowered = jax.jit(_over_seeds(spec, functools.partial(ppo.iterate, envs, spec.config))).lower(self.state)
+        self.learner = (LearnerWithOwnEnvs if owns_its_envs(envs) else Learner)(envs, spec)
         self.history = History(spec)
 
+    def restore(self, arrays: Arrays) -> None:
+        self.history = stored_history(self.spec, arrays)
+        self.learner.restore(arrays, finished=len(self.history) == self.total)
+
     def finish(self, checkpoint_seconds: float, progress: bool, tensorboard: bool) -> Arrays:
-        """Train to the end, from the newest checkpoint if there is one."""
-        if self.folder and (arrays := self.folder.read_checkpoint()):
-            restored, self.history = from_arrays(arrays, self.state), stored_history(self.spec, arrays)
-            if bridge_under(self.envs) and len(self.history) < self.total:
-                restored = _over_seeds(self.spec, self._with_new_episodes)((restored, self.state))
-            self.state = restored
         try:
             with contextlib.ExitStack() as stack:
                 reports = [stack.enter_context(showing_progress(self.history, self.total, progress))]
@@ -110,51 +111,44 @@ class _Trainer:
                     reports.append(stack.enter_context(self.folder.logging(self.history, tensorboard)))
                 self._loop(reports, checkpoint_seconds)
         except KeyboardInterrupt:
-            self._save()
+            if jax.process_count() == 1:  # Saving needs all processes, and the others may not have been interrupted.
+                self._save()
             raise
-        self._save()
-        return self._arrays()
-
-    def _with_new_episodes(self, states: tuple[ppo.TrainState, ppo.TrainState]) -> ppo.TrainState:
-        """A bridged env cannot be restored, but its wrappers' statistics can."""
-        restored, fresh = states
-        key = jax.random.fold_in(jax.random.key(self.spec.seed), restored.iteration)
-        env_state = with_live_envs(restored.env_state, fresh.env_state)
-        env_state, _ = self.envs.reset_where(env_state, np.ones(self.spec.num_envs, bool), key)
-        return restored._replace(env_state=env_state, discounted_return=fresh.discounted_return)
+        return self._save()
 
     def _loop(self, reports: list[Callable[[], None]], checkpoint_seconds: float) -> None:
-        iterate = self.lowered.compile()
-        (placement,), _ = iterate.input_shardings
+        self.learner.compile()
         last_saved = time.monotonic()
         origin = last_saved - self.history.seconds
         while len(self.history) < self.total:
-            state, metrics = self.envs._run(lambda: iterate(jax.device_put(self.state, placement)))
-            metrics = jax.device_get(metrics)
+            state, metrics = self.learner.iterate()
             _check_finite(metrics, len(self.history) + 1)
             self.history.append({**metrics, "seconds": time.monotonic() - origin})
-            self.state = state
+            self.learner.state = state
             for report in reports:
                 report()
-            if time.monotonic() - last_saved >= checkpoint_seconds:
+            if processes.leaders_choice(
+                self.folder is not None and time.monotonic() - last_saved >= checkpoint_seconds
+            ):
                 self._save()
                 last_saved = time.monotonic()
 
-    def _save(self) -> None:
-        if self.folder and (iteration := int(self.state.iteration[0])):
-            self.folder.save_checkpoint(iteration, self._arrays())
+    def _save(self) -> Arrays:
+        state, columns = processes.gathered(self.learner.state), self.history.columns()
+        count = int(state.iteration[0])  # Ctrl-C may have come after the history grew and before the state followed.
+        arrays = to_arrays({**state._asdict(), "metrics": {name: columns[name][:count] for name in METRICS}})
+        if self.folder and count:
+            self.folder.save_checkpoint(count, arrays)
+        return arrays
 
-    def _arrays(self) -> Arrays:
-        # Ctrl-C may have come after the history grew and before the state followed.
-        columns, count = self.history.columns(), int(self.state.iteration[0])
-        return to_arrays({**self.state._asdict(), "metrics": {name: columns[name][:count] for name in METRICS}})
 
-
-def _over_seeds(spec: RunSpec, function: Callable[[PyTree], PyTree]) -> Callable[[PyTree], PyTree]:
-    """`vmap`, except that one seed runs without it: that is faster, and an env need not support it."""
-    if spec.num_seeds > 1:
-        return jax.vmap(function)
-    return lambda stacked: jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], stacked)))
+def _check_agreement(spec: RunSpec, first_iteration: int) -> None:
+    settings = spec.env_id, spec.parameters, spec.num_envs, spec.seeds, spec.config
+    if not processes.agree(zlib.crc32(repr(settings).encode()), first_iteration):
+        raise ValueError(
+            "The processes disagree on the run's settings, or on the checkpoint to resume from. Give all the same "
+            "arguments and, to resume, a run folder that all can read."
+        )
 
 
 def _check_finite(metrics: Mapping[str, Any], iteration: int) -> None:

@@ -1,0 +1,101 @@
+"""PPO's compiled programs and state, with the seeds stacked on a first axis, for two ways to hold the envs."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxenv.bridges.bridged import bridge_under
+from jaxenv.bridges.state import with_live_envs
+from jaxenv.core.processes import gathered
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv
+from jaxenv.training import ppo
+from jaxenv.training.checkpoint import Arrays, from_arrays, to_arrays
+from jaxenv.training.spec import RunSpec
+
+
+class Learner:
+    """An iteration is one program, over all the devices of the envs, in whichever processes those are."""
+
+    def __init__(self, envs: VectorEnv, spec: RunSpec) -> None:
+        """Traces the envs, so that a faulty one fails here."""
+        self._envs, self._spec = envs, spec
+        start = self._over_seeds(lambda seed: ppo.start(envs, spec.config, jax.random.key(seed)))
+        self.state: ppo.TrainState = envs._run(lambda: jax.jit(start)(np.array(spec.seeds, np.uint32)))
+        if owns_its_envs(envs):  # Or all processes would play the same episodes.
+            self.state = self._over_seeds(self._with_new_episodes)((self.state, self.state))
+        self._lowered = jax.jit(self._over_seeds(self._step_envs)).lower(self.state)
+
+    def compile(self) -> None:
+        self._program = self._lowered.compile()
+
+    def iterate(self) -> tuple[ppo.TrainState, ppo.Metrics]:
+        """The state that follows, which the caller adopts if the metrics are good."""
+        state, metrics = self._call_program(self.state)
+        return state, gathered(metrics)
+
+    def restore(self, arrays: Arrays, finished: bool) -> None:
+        if not bridge_under(self._envs) and not owns_its_envs(self._envs):
+            self.state = from_arrays(arrays, self.state)
+            return
+        # The checkpoint has one process's instances, and their number may have changed.
+        fresh = to_arrays({"env_state": self.state.env_state})
+        resized = {name: x for name, x in fresh.items() if name in arrays and arrays[name].shape != x.shape}
+        restored = from_arrays(arrays | resized, self.state)
+        self.state = restored if finished else self._over_seeds(self._with_new_episodes)((restored, self.state))
+
+    def _step_envs(self, state: ppo.TrainState) -> PyTree:
+        return ppo.iterate(self._envs, self._spec.config, state)
+
+    def _call_program(self, state: ppo.TrainState) -> PyTree:
+        (placement,), _ = self._program.input_shardings
+        return self._envs._run(lambda: self._program(jax.device_put(state, placement)))
+
+    def _with_new_episodes(self, states: tuple[ppo.TrainState, ppo.TrainState]) -> ppo.TrainState:
+        """Envs outside the checkpoint cannot be restored, but their wrappers' statistics can."""
+        restored, fresh = states
+        key = jax.random.fold_in(_own_key(restored), restored.iteration)
+        env_state = with_live_envs(restored.env_state, fresh.env_state)
+        env_state, _ = self._envs.reset_where(env_state, np.ones(self._envs.num_envs, bool), key)
+        return restored._replace(env_state=env_state, discounted_return=jnp.zeros(self._spec.num_envs))
+
+    def _over_seeds(self, function: Callable[[PyTree], PyTree]) -> Callable[[PyTree], PyTree]:
+        """`vmap`, except that one seed runs without it: that is faster, and an env need not support it."""
+        if self._spec.num_seeds > 1:
+            return jax.vmap(function)
+        return lambda stacked: jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], stacked)))
+
+
+class LearnerWithOwnEnvs(Learner):
+    """Each process collects from its own envs, since a host callback cannot span processes. Then all learn together."""
+
+    def __init__(self, envs: VectorEnv, spec: RunSpec) -> None:
+        super().__init__(envs, spec)
+        mesh = Mesh(np.array([jax.local_devices(i)[0] for i in range(jax.process_count())]), ("envs",))
+        learn = self._over_seeds(lambda both: ppo.learn(mesh, spec.config, *both))
+        self._learn = jax.jit(learn, out_shardings=jax.NamedSharding(mesh, jax.P()))
+        by_instance = jax.NamedSharding(mesh, jax.P(None, None, "envs"))
+        self._joined = functools.partial(jax.make_array_from_process_local_data, by_instance)
+
+    def iterate(self) -> tuple[ppo.TrainState, ppo.Metrics]:
+        env_state, traj = self._call_program(self.state)
+        shared, traj = jax.device_get((self.state._replace(env_state=None), traj))
+        state, metrics = gathered(self._learn((shared, jax.tree.map(self._joined, traj))))
+        return state._replace(env_state=env_state), metrics
+
+    def _step_envs(self, state: ppo.TrainState) -> PyTree:
+        own = state._replace(key_data=jax.random.key_data(_own_key(state)))
+        return ppo.collect(self._envs, self._spec.config, own)
+
+
+def owns_its_envs(envs: VectorEnv) -> bool:
+    """Whether there are several processes, and these envs are this one's alone."""
+    return jax.process_count() > 1 and (envs.mesh is None or not envs.mesh.is_multi_process)
+
+
+def _own_key(state: ppo.TrainState) -> jax.Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(state.key_data), 2**31 + jax.process_index())
