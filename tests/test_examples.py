@@ -1,11 +1,12 @@
 """The examples, the notebooks and the manual's snippets run as they are written."""
 
-import json
 import re
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
-from tests.helpers import ROOT, python, snippets
+from tests.helpers import ROOT, child_environment, python, snippets
 
 STRICT = ("-W", "error::DeprecationWarning")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
@@ -37,7 +38,7 @@ def test_learned_model(tmp_path):
 
 
 def test_mpc_driving(tmp_path):
-    _, constrained, _, unconstrained = numbers_in_last_line(tmp_path, "mpc_driving.py", "--episodes", 4)
+    _, constrained, _, unconstrained = numbers_in_last_line(tmp_path, "mpc_driving.py")
     assert constrained == 0 < unconstrained
     assert (tmp_path / "driving.gif").exists()
 
@@ -71,11 +72,10 @@ def test_a_pages_snippets_run_in_order(page, tmp_path):
 
 
 @pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_a_notebooks_cells_run_in_order(notebook, tmp_path):
-    cells = [
-        "".join(cell["source"]) for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"
-    ]
-    (tmp_path / "cells.py").write_text(
-        "\n".join(cell for cell in cells if "%pip" not in cell and "IPython" not in cell)
-    )
-    assert "Warning" not in python(tmp_path, "cells.py").stderr
+def test_a_notebook_runs_in_a_jupyter_kernel_and_shows_pictures(notebook, tmp_path):
+    cells = nbformat.read(notebook, as_version=4)
+    environ = {**child_environment(tmp_path), "JAXENV_SMALL_NOTEBOOKS": "1"}
+    NotebookClient(cells, timeout=500, resources={"metadata": {"path": tmp_path}}).execute(env=environ)
+    outputs = [output for cell in cells.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert not any("Warning" in output.get("text", "") for output in outputs)

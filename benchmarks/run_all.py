@@ -1,0 +1,36 @@
+"""Every figure anew: `xvfb-run python benchmarks/run_all.py > figures.md`. It takes hours, and redraws the pictures.
+
+A script whose peer is not installed prints its error, and the others go on.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PLANAR_IDS = ["Hopper-v5", "InvertedDoublePendulum-v5", "InvertedPendulum-v5", "Reacher-v5", "Swimmer-v5", "Walker2d-v5"]
+SCRIPTS = [
+    *("physics", "compile_time", "against_mjx", "gpu_compile", "against_gymnax", "against_gymnax --plain", "devices"),
+    *("scaling", "resets", "bridge", "bridge_memory", "exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),
+    *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "train_command CartPole-v1 5"),
+]
+EXAMPLES = ["mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
+
+
+def run(line: str, folder: str, cwd: str | Path) -> bool:
+    name, *arguments = line.split()
+    print(f"\n## {folder}/{line}\n", flush=True)
+    return subprocess.run([sys.executable, str(ROOT / folder / f"{name}.py"), *arguments], cwd=cwd).returncode == 0
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as work:
+        counts = {"LunarLander-v3": 3, "HalfCheetah-v5": 3, **dict.fromkeys(PLANAR_IDS, 1)}
+        training = [f"train_command {env_id} {count} {work}" for env_id, count in counts.items()]
+        passed = [run(line, "benchmarks", work) for line in SCRIPTS + training]
+        passed += [run(line, "examples", work) for line in EXAMPLES]
+        trained = [f"{work}/{env_id}-{int('Lander' in env_id)}" for env_id in counts]
+        passed.append(subprocess.run([sys.executable, "-m", "benchmarks.fidelity", *trained], cwd=ROOT).returncode == 0)
+        passed.append(run("draw_figures", "docs", work))
+    sys.exit(not all(passed))
