@@ -9,7 +9,14 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PLANAR_IDS = ["Hopper-v5", "InvertedDoublePendulum-v5", "InvertedPendulum-v5", "Reacher-v5", "Swimmer-v5", "Walker2d-v5"]
+PLANAR_IDS = [
+    "Hopper-v5",
+    "InvertedDoublePendulum-v5",
+    "InvertedPendulum-v5",
+    "Reacher-v5",
+    "Swimmer-v5",
+    "Walker2d-v5",
+]
 SCRIPTS = [
     *("physics", "compile_time", "against_mjx", "gpu_compile", "against_gymnax", "against_gymnax --plain", "devices"),
     *("scaling", "resets", "bridge", "bridge_memory", "exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),

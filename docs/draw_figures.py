@@ -32,7 +32,9 @@ def draw_envs() -> None:
 
 
 def draw_speeds() -> None:
-    rows = re.findall(r"^\| (\S+-v\d) \| (\S+) \| (.+): (\S+) \| (\S+) \|$", (DOCS.parent / "README.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| (\S+-v\d) \| (\S+) \| (.+): (\S+) \| (\S+) \|$", (DOCS.parent / "README.md").read_text(), re.M
+    )
     figure = Figure(figsize=(8, 0.45 * len(rows) + 0.7), layout="constrained")
     axes = figure.add_subplot(xlabel="times the peer's steps a second, on the same two cores")
     bars = axes.barh([row[0] for row in rows], [float(row[4]) for row in rows], color="#2f6db5")
