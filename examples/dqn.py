@@ -10,7 +10,7 @@ import flashbax
 import jax
 import jax.numpy as jnp
 import optax
-from flax import nnx
+from flax import linen as nn
 
 import jaxenv
 
@@ -39,15 +39,10 @@ class Learner(NamedTuple):
 
 jaxenv.configure()
 envs = jaxenv.make_vec("CartPole-v1", NUM_ENVS)
-rngs = nnx.Rngs(0)
-layers = [nnx.Linear(4, 64, rngs=rngs), nnx.relu, nnx.Linear(64, 64, rngs=rngs), nnx.relu]
-structure, first_weights = nnx.split(nnx.Sequential(*layers, nnx.Linear(64, envs.action_space.n, rngs=rngs)))
+network = nn.Sequential([nn.Dense(64), nn.relu, nn.Dense(64), nn.relu, nn.Dense(envs.action_space.n)])
+q_values = network.apply
 optimizer = optax.adam(optax.linear_schedule(1e-3, 0, NUM_ROUNDS * STEPS_A_ROUND))
 buffer = flashbax.make_item_buffer(BUFFER_SIZE, NUM_ENVS, BATCH_SIZE, add_batches=True)
-
-
-def q_values(weights, obs):
-    return nnx.merge(structure, weights)(obs)
 
 
 def pick(values, actions):
@@ -99,8 +94,9 @@ def score(weights, key):
 
 
 def main():
-    reset_key, train_key, score_key = jax.random.split(jax.random.key(0), 3)
+    weights_key, reset_key, train_key, score_key = jax.random.split(jax.random.key(0), 4)
     env_state, obs = envs.reset(reset_key)
+    first_weights = network.init(weights_key, obs)
     buffer_state = buffer.init(Transition(obs[0], jnp.int32(0), jnp.float32(0), obs[0], jnp.bool(False)))
     learner = Learner(first_weights, first_weights, optimizer.init(first_weights), buffer_state, env_state)
     for finished in range(1, NUM_ROUNDS + 1):

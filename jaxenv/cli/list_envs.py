@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 from jaxenv.core.registry import env_ids, make
-from jaxenv.core.spaces import Box, Space, Tuple
+from jaxenv.core.spaces import Box, Dict, Space, Tuple
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +23,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _brief(space: Space) -> str:
-    if isinstance(space, Tuple):
-        return f"Tuple of {len(space)}"
+    if isinstance(space, Dict | Tuple):
+        return f"{type(space).__name__} of {len(space)}"
     return f"Box{space.shape}" if isinstance(space, Box) else str(space)

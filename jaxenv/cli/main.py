@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.path.append(os.getcwd())  # So that module:Class finds a file in the current folder.
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
     try:
-        configure(**{name: getattr(arguments, name, None) for name in train.PROCESS_OPTIONS})
+        configure(**{name: value for name, value in vars(arguments).items() if name in train.PROCESS_OPTIONS})
         COMMANDS[arguments.command].run(arguments)
     except KeyboardInterrupt as interrupt:
         print(f"jaxenv: stopped. {interrupt}".strip(), file=sys.stderr)

@@ -58,7 +58,8 @@ def spare_cpu() -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
+        client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+        return client.local_devices()[0]
     except (ImportError, TypeError):
         return usual
 

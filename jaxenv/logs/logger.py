@@ -165,7 +165,8 @@ def _copy(value: Any) -> Any:
     """The caller may change or donate its array. One that is still being computed is copied on its device."""
     if type(value) in _PLAIN_TYPES:
         return value
-    return jnp.copy(value) if isinstance(value, jax.Array) and not value.is_ready() else np.array(value)
+    is_pending = isinstance(value, jax.Array) and not value.is_ready()  # type: ignore[attr-defined]
+    return jnp.copy(value) if is_pending else np.array(value)
 
 
 def _on_host(row: tuple[Any, float, dict[str, Any]]) -> tuple[int, float, dict[str, Any]]:

@@ -12,7 +12,7 @@ from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.distributions import checked_action_space, to_action
-from jaxenv.training.networks import ActorCritic, initial_weights, network_with
+from jaxenv.training.networks import ActorCritic, initial_weights
 from jaxenv.wrappers.statistics import RunningStatistics
 
 EPSILON, CLIP = 1e-8, 10.0  # Of both normalisers. Stored policies depend on them.
@@ -25,7 +25,6 @@ class TrainedPolicy(Struct):
     normalizer: RunningStatistics | None = field(static=False, repr=False)
     observation_space: Space = field(static=True)
     action_space: ArraySpace = field(static=True)
-    layer_sizes: tuple[int, ...] = field(static=True)
 
     @jax.jit
     def __call__(self, key: jax.Array, obs: PyTree) -> jax.Array:
@@ -43,11 +42,11 @@ def initial_policy(key: jax.Array, observation_space: Space, action_space: Space
     sizes = (num_features, *config.hidden_sizes)
     weights = initial_weights(key, sizes, action_space, config.initial_std)
     normalizer = RunningStatistics.empty((num_features,)) if config.normalize_observations else None
-    return TrainedPolicy(weights, normalizer, observation_space, action_space, sizes)
+    return TrainedPolicy(weights, normalizer, observation_space, action_space)
 
 
 def network(policy: TrainedPolicy) -> ActorCritic:
-    return network_with(policy.weights, policy.layer_sizes, policy.action_space)
+    return ActorCritic(policy.weights, policy.action_space)
 
 
 def features(policy: TrainedPolicy, obs: PyTree) -> jax.Array:

@@ -120,8 +120,8 @@ def _view(ball_x: jax.Array, ball_y: jax.Array, own: jax.Array, other: jax.Array
     """Each shape is a set of rows and a set of columns, so a pixel costs a few operations on bytes."""
     middle, centers = _FACE + _THICKNESS / 2, (np.arange(_PIXELS) + 0.5) * 2 / _PIXELS - 1
     frame = jnp.zeros((_PIXELS, _PIXELS), jnp.uint8)
-    shapes = [(-middle, own, _REACH, 200), (middle, other, _REACH, 120), (ball_x, ball_y, _BALL_RADIUS, 255)]
-    for x, y, half_height, grey in shapes:
+    paddles = (-middle, own, _REACH, 200), (middle, other, _REACH, 120)
+    for x, y, half_height, grey in (*paddles, (ball_x, ball_y, _BALL_RADIUS, 255)):
         inside = jnp.abs(-centers - y) <= half_height, jnp.abs(centers - x) <= _BALL_RADIUS
         rows, columns = materialize([each * jnp.uint8(grey) for each in inside])
         frame = jnp.maximum(frame, rows[:, None] & columns[None])

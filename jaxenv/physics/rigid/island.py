@@ -86,7 +86,8 @@ def _solve_velocities(
 
     warm = sweep(JointConstraint.warm_start, ContactConstraint.warm_start, start)
     iterate = functools.partial(sweep, JointConstraint.solve_velocity, ContactConstraint.solve)
-    solved: _Velocities = jax.lax.fori_loop(0, count, lambda _, before: iterate(before), warm)
+    # Two sweeps at a time halve the kernels that a GPU launches.
+    solved: _Velocities = jax.lax.fori_loop(0, count, lambda _, before: iterate(before), warm, unroll=2)
     return solved
 
 
