@@ -75,6 +75,7 @@ def test_a_pages_snippets_run_in_order(page, tmp_path):
 def test_a_notebook_runs_in_a_jupyter_kernel_and_shows_pictures(notebook, tmp_path):
     cells = nbformat.read(notebook, as_version=4)
     environ = {**child_environment(tmp_path), "JAXENV_SMALL_NOTEBOOKS": "1"}
+    environ.pop("MPLBACKEND", None)  # Importing EnvPool sets it.
     NotebookClient(cells, timeout=500, resources={"metadata": {"path": tmp_path}}).execute(env=environ)
     outputs = [output for cell in cells.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", ()) for output in outputs)

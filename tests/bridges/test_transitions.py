@@ -220,8 +220,15 @@ class NativeSteered(jaxenv.Env):
         return jnp.full((4, 6, 3), state[0], jnp.uint8)
 
 
-@pytest.mark.parametrize("wrap", [*WRAPPERS.values(), in_every_wrapper], ids=[*WRAPPERS, "all"])
-def test_every_wrapper_does_what_it_does_on_native_envs(bridge, wrap):
+def test_a_gym_env_has_no_state_to_observe(bridge):
+    with pytest.raises(TypeError, match="no pure Env behind it"):
+        wrappers.StateObservation(bridge(Steered, 4, goal=3))
+
+
+@pytest.mark.parametrize("name", [*sorted(WRAPPERS.keys() - {"StateObservation"}), "all"])
+def test_every_wrapper_does_what_it_does_on_native_envs(bridge, name):
+    wrap = WRAPPERS.get(name, in_every_wrapper)
+
     @jax.jit
     def script(envs):
         state, ts = scan(envs, envs.reset(key())[0], 5, mask=np.arange(4) < 3)

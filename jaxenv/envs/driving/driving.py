@@ -16,7 +16,7 @@ from jaxenv.core.struct import field, is_traced
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import find_drift
 from jaxenv.envs.driving import picture, traffic
-from jaxenv.envs.driving.maps import built_in_road
+from jaxenv.envs.driving.maps import NUM_SEGMENTS, built_in_road, check_road
 from jaxenv.envs.driving.road import Road, Whereabouts, is_dead_end, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import Vehicles, drive, in_frame_of, touches
@@ -59,6 +59,7 @@ class Driving(Env):
 
     def _check_fields(self) -> None:
         super()._check_fields()
+        check_road(self.road)
         checked_count("num_vehicles", self.num_vehicles, minimum=0)
         for name in ("traffic_speed", "max_speed", "dt"):
             if not is_traced(getattr(self, name)):
@@ -72,7 +73,9 @@ class Driving(Env):
 
     @property
     def observation_space(self) -> Dict:
-        segments, vehicles = self._road.segments.count, checked_count("num_observed", self.num_observed)
+        # Building a road would start JAX, which making an env must not.
+        segments = self.road.segments.count if isinstance(self.road, Road) else NUM_SEGMENTS
+        vehicles = checked_count("num_observed", self.num_observed)
         return Dict(
             car=Box(-np.inf, np.inf, (4,)),
             segments=Box(-np.inf, np.inf, (segments, 4)),
@@ -118,8 +121,6 @@ class Driving(Env):
 
     @property
     def _road(self) -> Road:
-        if not isinstance(self.road, str | Road):
-            raise TypeError("road must be a name, such as 'highway'. For lanes, pass jaxenv.driving.make_road(lanes).")
         return built_in_road(self.road) if isinstance(self.road, str) else self.road
 
     def _move_traffic(self, key: jax.Array, state: DrivingState) -> Traffic:

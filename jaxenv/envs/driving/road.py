@@ -61,7 +61,7 @@ def locate(road: Road, x: jax.Array, y: jax.Array) -> Whereabouts:
     place = Place(jnp.where(found.mask, found.polyline, -1), start + found.fraction * (end - start))
     run, rise = (found.end_x - found.start_x) / (end - start), (found.end_y - found.start_y) / (end - start)
     distance = jnp.where(found.mask, found.distance, road._closest.radius)
-    return Whereabouts(place, distance, run, rise)
+    return Whereabouts(place, distance, run.astype(float), rise.astype(float))
 
 
 def pose_at(road: Road, place: Place) -> tuple[jax.Array, jax.Array, jax.Array]:
