@@ -21,7 +21,7 @@ WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
 
 def python_loop(envs: Any, warm_up_steps: int | None = None) -> Callable[[float], float]:
     space = gymnasium.vector.utils.batch_space(envs.single_action_space, envs.num_envs)
-    actions = [space.sample() for _ in range(64)]
+    actions = [space.sample() for _ in range(256)]  # A shorter cycle would make the landers crash sooner.
     envs.reset()
     for t in range(warm_up_steps or min(WARM_UP_STEPS, 20_000 // envs.num_envs)):
         envs.step(actions[t % len(actions)])

@@ -41,6 +41,8 @@ EVERY_JAX = (
     "core/test_backend.py",
     "core/test_lanes.py",
     "bridges/test_callbacks.py",
+    "test_a_reset_mends_an_interrupted_step",
+    "test_new_weights_reach_the_game",
     "on_one_core_without_close[script]",
     "test_trajectories_do_not_depend_on_the_devices",
     "test_one_step_from_mujocos_state[x32-Hopper-v5]",

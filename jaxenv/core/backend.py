@@ -3,6 +3,7 @@
 Nothing here changes a result by more than rounding.
 """
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any, TypeVar
@@ -23,6 +24,17 @@ XLA_CPU_FLAGS = (
 
 _THREEFRY_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _THREEFRY_PARITY = 0x1BD11BDA
+
+
+@functools.cache
+def on_one_thread() -> dict[str, Any]:
+    """Compiler options that put a CPU program's kernels in a row, so that few are handed to other threads."""
+    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    try:
+        jax.jit(jnp.negative, compiler_options=options).lower(0).compile()
+    except jax.errors.JaxRuntimeError:  # This XLA does not have them.
+        return {}
+    return options
 
 
 @jax.jit

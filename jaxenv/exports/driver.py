@@ -10,6 +10,9 @@ import numpy as np
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.backend import on_one_thread
+from jaxenv.core.devices import copied_to, spare_cpu
+from jaxenv.core.native import NativeState
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
@@ -45,25 +48,31 @@ class Driver:
         self.envs = envs = envs._keeping_final_states() if render_mode and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
+        self._device: Any = None
         self._actions = envs.action_space
         # A bridge steps sooner without jit, unless it has wrappers.
         compiled: Any = (lambda method: method) if isinstance(envs, BridgedVectorEnv) else jax.jit
         self._reset, self._reset_where = compiled(envs.reset), compiled(envs.reset_where)
         self._observe = compiled(envs.observe)
         self._step = compiled(envs.step if jax_arrays or envs is self.bridge else self._bundled_step)
+        if not jax_arrays and not self.bridge:
+            self._step_sooner()
         self._draw = envs._render_final if self.bridge else jax.jit(envs._render_final)
         self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
 
     @property
     def has_begun(self) -> bool:
-        return self._state is not None
+        """Ctrl-C may come after a step has used up the old state, and before the new one is kept."""
+        is_used_up = isinstance(self._state, NativeState) and self._state.episode_length.is_deleted()
+        return self._state is not None and not is_used_up
 
     def reset(self, seeds: Seeds = None, mask: np.ndarray | None = None) -> PyTree:
         """Begin an episode in each instance of the mask, and return all current observations, in JAX."""
         groups = self._seed_groups(seeds, np.ones(self.num_envs, bool) if mask is None else mask)
-        if self._state is None:
+        if not self.has_begun:
             seed = next(iter(groups), None)
             self._state, _ = self._call(self._reset, key_for(seed))
+            self._state = copied_to(self._device, self._state) if self._device else self._state
             self.waiting = ~groups.pop(seed, np.zeros(self.num_envs, bool))
         for seed, members in groups.items():
             # One that is waiting has begun an episode already, and a second reset would skip that.
@@ -76,7 +85,7 @@ class Driver:
 
     def step(self, actions: Any, mask: np.ndarray | None = None) -> VectorTimeStep:
         """Step all instances, or those in the mask. The result's arrays may be JAX's, or read-only."""
-        if self._state is None:
+        if not self.has_begun:
             raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
         self._state, ts = self._call(self._step, self._state, own_actions(self._actions, actions), mask)
         ts = ts.open(np.asarray) if isinstance(ts, Bundle) else ts
@@ -94,7 +103,7 @@ class Driver:
 
     def frames(self, ended: np.ndarray | None = None) -> list[np.ndarray]:
         """A native instance in `ended` is drawn as its last step left it."""
-        if self._state is None:
+        if not self.has_begun:
             raise RuntimeError("There is nothing to draw yet. Call reset first.")
         draws = [self._draw if ended is not None and ended[i] else self._draw_current for i in range(self.num_envs)]
         return [np.array(draw(self._state, i)) for i, draw in enumerate(draws)]
@@ -107,6 +116,12 @@ class Driver:
                 "Set its parameters where you make it, or with per_env or randomize."
             )
         return self.bridge
+
+    def _step_sooner(self) -> None:
+        """Waking another thread, or allocating a new state, takes longer than a cheap env's step."""
+        donated = 0 if self.envs is self.envs._base else ()  # Ctrl-C must not cost a wrapper its statistics.
+        self._step = jax.jit(self._bundled_step, donate_argnums=donated, compiler_options=on_one_thread())
+        self._device = spare_cpu() if self.envs.mesh is None and jax.default_backend() == "cpu" else None
 
     def _bundled_step(self, state: PyTree, actions: PyTree, mask: jax.Array | None) -> tuple[PyTree, Bundle]:
         state, ts = self.envs.step(state, actions, mask)

@@ -1,5 +1,6 @@
 import copy
 import functools
+import signal
 import sys
 
 import gymnasium
@@ -77,6 +78,25 @@ def test_seeds():
     equal(envs.reset(seed=[7, 8, 9])[0], first)
     equal(envs.reset(seed=[7, None, 2**70])[0][:, 0] == first[:, 0], [True, False, False])
     assert len(np.unique([first[:, 0], envs.reset(seed=8)[0][:, 0], envs.reset()[0][:, 0]])) == 9
+
+
+def test_a_reset_mends_an_interrupted_step_and_a_bad_action_loses_nothing(monkeypatch):
+    envs = jaxenv.to_gymnasium(counters(GOALS))
+    envs.reset(seed=0)
+    actions, step = np.zeros(3, int), envs._driver._step
+    envs.step(actions)
+    with pytest.raises(ValueError, match="must have shape"):
+        envs.step(actions[:2])
+    equal(envs.step(actions)[0], 2)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(envs._driver, "_step", lambda *args: (step(*args), signal.raise_signal(signal.SIGINT)))
+        with pytest.raises(KeyboardInterrupt):
+            envs.step(actions)
+    with pytest.raises(RuntimeError, match="Call reset first"):
+        envs.step(actions)
+    envs.reset()
+    equal(envs.step(actions)[0], 1)
 
 
 def test_no_mode_skips_an_episode():
