@@ -8,9 +8,11 @@ _MOST_TICKS_TO_MAKE_UP = 3  # After a longer stall, the loop goes on from there 
 
 
 class Pacer:
-    def __init__(self, name: str, rate: float) -> None:
+    """It stays awake for the last `lead_seconds` before a tick: on busy cores, a sleeper wakes late."""
+
+    def __init__(self, name: str, rate: float, lead_seconds: float = 0.0) -> None:
         check_positive(name, rate)
-        self._period = 1 / rate
+        self._period, self._lead = 1 / rate, lead_seconds
         self._due: float | None = None
 
     def wait(self) -> None:
@@ -18,5 +20,7 @@ class Pacer:
         now = time.perf_counter()
         if self._due is None or now - self._due > _MOST_TICKS_TO_MAKE_UP * self._period:
             self._due = now
-        time.sleep(max(self._due - now, 0))
+        time.sleep(max(self._due - self._lead - now, 0))
+        while time.perf_counter() < self._due:
+            pass
         self._due += self._period

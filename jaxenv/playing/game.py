@@ -29,6 +29,7 @@ from jaxenv.playing.window import Window
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _QUEUE_SIZE = 256
+_LEAD_SECONDS = 0.002
 _SWITCH_SECONDS = 0.0005  # The longest that a learner's Python may keep the game waiting at a time.
 
 
@@ -72,7 +73,7 @@ def play(
         window = stack.enter_context(contextlib.closing(Window()))
         feed = Feed(weights, spare_cpu(), _QUEUE_SIZE, "drop_oldest", None)
         stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)))
-        game = _Game(stage, window, Controls(envs, keys), feed, Pacer("fps", fps), policy is not None)
+        game = _Game(stage, window, Controls(envs, keys), feed, Pacer("fps", fps, _LEAD_SECONDS), policy is not None)
         game.by_person |= has_rivals
         example, task = game.rehearse(), envs._base._task_name()
         if record is not None:
