@@ -8,7 +8,7 @@ import pytest
 
 # Four devices, and the XLA options that users get. Child processes set themselves up.
 if not os.environ.get("JAXENV_TEST_OPTIMIZED"):  # Compiling takes most of the tests' time, and this saves a third.
-    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -51,8 +51,9 @@ EVERY_JAX = (
 )
 # What a plain `pytest` leaves out, to keep CI short. `pytest -m ""` runs it too.
 SLOW = (
-    r"test_examples.py::(?!test_a_pages_snippets)",
-    r"test_(renders_under_jit_and_vmap|a_million_steps_stay_in_the_space)\[(LunarLanderCont|(?!Hopper).*-v5)",
+    r"test_examples.py::(?!test_a_pages_snippets|test_a_notebook|test_multi_process)",
+    # These share their code with an env that stays.
+    r"envs/test_contract.py::test_(passes|renders|a_million|types_hold).*[-\[](\w+Continuous|\w+8x8|(?!Hopper)\w+-v5)",
     r"test_masks_resets_and_observations\[(?!all)",
     r"test_episodes_through_auto_reset\[heuristic",
     "test_a_run_that_is_interrupted_and_then_killed",
