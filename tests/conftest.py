@@ -6,7 +6,6 @@ import hypothesis
 import jax
 import pytest
 
-# Four devices, and the XLA options that users get. Child processes set themselves up.
 if not os.environ.get("JAXENV_TEST_OPTIMIZED"):  # Compiling takes most of the tests' time, and this saves a third.
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -47,13 +46,15 @@ EVERY_JAX = (
     "test_trajectories_do_not_depend_on_the_devices",
     "test_one_step_from_mujocos_state[x32-Hopper-v5]",
     "test_a_rollout_lowers_for_accelerators_without_callbacks[CartPole-v1]",
-    "test_a_stored_format_1_run_opens_and_resumes",
 )
 # What a plain `pytest` leaves out, to keep CI short. `pytest -m ""` runs it too.
 SLOW = (
     r"test_examples.py::(?!test_a_pages_snippets|test_a_notebook|test_multi_process)",
     # These share their code with an env that stays.
-    r"envs/test_contract.py::test_(passes|renders|a_million|types_hold).*[-\[](\w+Continuous|\w+8x8|(?!Hopper)\w+-v5)",
+    r"envs/test_contract.py::test_(?!has|a_wrong).*[-\[](\w+Continuous|\w+8x8|(?!Hopper)\w+-v5)",
+    r"envs/test_contract.py::test_(renders|a_million).*(Driving|Lander)",
+    r"envs/test_contract.py::test_types_hold.*Driving.*x32",
+    r"test_when_one_dies_the_other_stops_and_one_alone_resumes\[0",
     r"test_masks_resets_and_observations\[(?!all)",
     r"test_episodes_through_auto_reset\[heuristic",
     "test_a_run_that_is_interrupted_and_then_killed",

@@ -106,9 +106,8 @@ def types_of(tree):
 
 
 def child_environment(folder):
-    """For a process that runs the checkout's jaxenv as a user would, with its cache in `folder`."""
-    inherited = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
-    return {**inherited, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(folder / "cache")}
+    """For a process that runs the checkout's jaxenv, with its cache in `folder`."""
+    return {**os.environ, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(folder / "cache")}
 
 
 def python(folder, *arguments, check=True):
