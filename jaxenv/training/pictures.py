@@ -60,7 +60,7 @@ def _frame_rate(envs: VectorEnv) -> int | None:
     """A native env's frames a second, or None if it has no `render`. A faulty one raises."""
     env, _ = jax.eval_shape(lambda: envs.instance(envs.reset(jax.random.key(0))[0], 0))
     check_render(env)
-    return env.render_fps if can_render(env) else None
+    return envs._base._render_fps() if can_render(env) else None  # `env` has only the shapes of its parameters.
 
 
 def _play(

@@ -154,6 +154,18 @@ def test_a_faulty_render_is_found_before_training(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_the_frame_rate_may_depend_on_a_parameter(tmp_path):
+    class Timed(Noisy):
+        dt: float = 0.5
+        render_fps = property(lambda self: round(1 / float(self.dt)))
+
+        def render(self, state):
+            return np.zeros((4, 4, 3), np.uint8)
+
+    train(jaxenv.vectorize(Timed(), 64), SHORT, run_dir=tmp_path)
+    assert (tmp_path / "policy.gif").exists()
+
+
 def test_parameters_come_back_with_their_types(finished):
     parameters = {"size": (3, [4.0, (5,)]), "rows": ["SF"], "name": None, "wet": True}
     stored = json.dumps(spec.to_json(dataclasses.replace(finished[1]._spec, parameters=parameters)))
