@@ -8,7 +8,8 @@ from jaxenv.cli.options import add_env_parameters, count
 from jaxenv.core.vector import VectorEnv
 from jaxenv.core.vectorize import make_vec
 from jaxenv.playing.game import play
-from jaxenv.training.run import load
+from jaxenv.training.run import Run, load
+from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,17 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         envs = make_vec(arguments.env, 1, **parameters)
     with envs:
+        if saved:
+            _check_fits(saved, arguments.env, as_single_agents(envs))
         options = {name: getattr(arguments, name) for name in ("fps", "record", "seconds", "seed")}
         returns = play(envs, saved.policy if saved else None, **options)
     print(f"Returns: {', '.join(f'{each:.1f}' for each in returns)}" if returns else "No episode ended.")
+
+
+def _check_fits(saved: Run, env_id: str, envs: VectorEnv) -> None:
+    spec = saved._spec
+    same_spaces = (spec.observation_space, spec.action_space) == (envs.observation_space, envs.action_space)
+    if spec.env_id not in (None, env_id) and not same_spaces:
+        raise ValueError(
+            f"That policy is for {spec.env_id}, and {env_id} has other spaces. Play {spec.env_id} with it."
+        )

@@ -32,20 +32,26 @@ _KEYS_OF_TASKS: list[tuple[str, type, Keys]] = [
 class Controls:
     """Continuous actions of keys that are held together add up. Otherwise the fullest chord wins, then the latest."""
 
-    def __init__(self, envs: VectorEnv, keys: Keys | None) -> None:
+    def __init__(self, envs: VectorEnv, keys: Keys | None, has_policy: bool = False) -> None:
         space = self._space = envs.action_space
         if not isinstance(space, Box | Discrete):
             raise TypeError(f"Keys can give actions of a Box or a Discrete, but not of {space}.")
         given = _usual_keys(envs) if keys is None else keys
+        if not given and keys is None and not has_policy:
+            raise ValueError(
+                f"There are no usual keys for {envs._base._task_name()}, whose actions are {space}. "
+                "Give it a policy to watch, or call play with keys=."
+            )
         self._actions = {name: np.asarray(action, space.dtype) for name, action in given.items()}
         for name, action in self._actions.items():
             if action not in space:
                 raise ValueError(f"keys[{name!r}] is {given[name]!r}, which is not in the action space {space}.")
         self.names = list(dict.fromkeys(part for name in given if name for part in name.split("+")))
-        if not self.names or {HAND_BACK, GOOD, BAD, PAUSE, QUIT} & set(self.names):
+        if (keys is not None and not self.names) or {HAND_BACK, GOOD, BAD, PAUSE, QUIT} & set(self.names):
             raise ValueError(f"keys must name some keys, other than {HAND_BACK}, {GOOD}, {BAD}, {PAUSE} and {QUIT}.")
         # With no action for no key, as in CartPole, the others take turns and so cancel out.
-        self._idle = itertools.cycle([self._actions[""]] if "" in self._actions else self._actions.values())
+        idle = [self._actions[""]] if "" in self._actions else list(self._actions.values())
+        self._idle = itertools.cycle(idle or [np.zeros(space.shape, space.dtype)])  # With no keys, the policy plays.
 
     def action(self, held: Sequence[str]) -> np.ndarray:
         chords = [name for name in self._actions if name and set(name.split("+")) <= set(held)]
@@ -70,9 +76,7 @@ def _usual_keys(envs: VectorEnv) -> Keys:
             zip(("right", "up"), middle + reach, strict=False),
         )
         return {"": middle, **dict(less), **dict(more)}
-    if isinstance(space, Discrete) and (keys := _atari_keys(envs) or _digits(space)):
-        return keys
-    raise ValueError(f"There are no usual keys for {task}, whose actions are {space}. Call play with keys=.")
+    return (_atari_keys(envs) or _digits(space)) if isinstance(space, Discrete) else {}
 
 
 def _atari_keys(envs: VectorEnv) -> Keys:

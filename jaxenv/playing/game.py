@@ -73,8 +73,9 @@ def play(
         window = stack.enter_context(contextlib.closing(Window()))
         feed = Feed(weights, spare_cpu(), _QUEUE_SIZE, "drop_oldest", None)
         stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)))
-        game = _Game(stage, window, Controls(envs, keys), feed, Pacer("fps", fps, _LEAD_SECONDS), policy is not None)
-        game.by_person |= has_rivals
+        controls = Controls(envs, keys, has_policy := policy is not None)
+        game = _Game(stage, window, controls, feed, Pacer("fps", fps, _LEAD_SECONDS), has_policy)
+        game.by_person |= has_rivals and bool(controls.names)
         example, task = game.rehearse(), envs._base._task_name()
         if record is not None:
             recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed})
@@ -95,7 +96,7 @@ class _Game:
         self, stage: Stage, window: Window, controls: Controls, feed: Feed, pacer: Pacer, has_policy: bool
     ) -> None:
         self._stage, self._window, self._controls, self._pacer = stage, window, controls, pacer
-        self._has_policy, self._paused, self._so_far = has_policy, False, 0.0
+        self._can_swap, self._paused, self._so_far = has_policy and bool(controls.names), False, 0.0
         self._pending_feedback = self._net_feedback = 0
         self.by_person, self.over = not has_policy, False
         self.weights, self.version = feed._newest()
@@ -112,8 +113,12 @@ class _Game:
 
     def help_lines(self) -> list[str]:
         others = [f"{GOOD}: good", f"{BAD}: bad", f"{PAUSE}: pause", "esc: quit"]
-        hand_back = [f"{HAND_BACK}: swap with the policy"] if self._has_policy else []
-        return [f"Play with: {', '.join(self._controls.names)}", "    ".join(hand_back + others)]
+        hand_back = [f"{HAND_BACK}: swap with the policy"] if self._can_swap else []
+        names = ", ".join(self._controls.names)
+        return [
+            f"Play with: {names}" if names else "This env has no keys to play with.",
+            "    ".join(hand_back + others),
+        ]
 
     def run(self, seconds: float) -> None:
         began, frame = time.perf_counter(), self._stage.frame()
@@ -134,7 +139,7 @@ class _Game:
         for name in self._window.pressed:
             self.over |= name == QUIT
             self._paused ^= name == PAUSE
-            if name == HAND_BACK and self._has_policy:
+            if name == HAND_BACK and self._can_swap:
                 self.by_person = not self.by_person
             self.by_person |= name in self._controls.names
             self._pending_feedback += (name == GOOD) - (name == BAD)

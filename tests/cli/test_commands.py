@@ -9,7 +9,7 @@ import pytest
 
 from jaxenv.cli.main import main
 from jaxenv.training import load
-from tests.helpers import BUILT_IN_IDS, child_environment, python
+from tests.helpers import BUILT_IN_IDS, ROOT, child_environment, python
 
 FAULTY_ENV = """
 from tests.helpers import Counter
@@ -128,6 +128,7 @@ def test_check(command):
         ("bench CartPole-v1 --devices 99", "from 1 to 4"),
         ("check faulty:Leaky", r"Python branching.*faulty.py:6"),
         ("check faulty:Broken", "ZeroDivisionError.*--traceback"),
+        (f"play Acrobot-v1 --policy {ROOT}/tests/training/format_1", "policy is for CartPole-v1"),
         ("check missing:Env", "No module named 'missing'"),
     ],
 )

@@ -8,13 +8,14 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pygame
 import pytest
 from PIL import ImageGrab
 
 import jaxenv
 from jaxenv.playing.controls import Controls
 from jaxenv.realtime import load_recording, play
-from tests.helpers import ROOT, child_environment, equal, wait_until
+from tests.helpers import ROOT, Noisy, child_environment, equal, wait_until
 
 FORMAT_1 = ROOT / "tests/realtime/format_1.recording"
 
@@ -130,6 +131,26 @@ def test_a_failing_game_stops_its_learner_and_keeps_its_recording(tmp_path):
     assert [part.shape for part in load_recording(path).obs] == [(1, 1)] * 3
     with pytest.raises(FileExistsError):
         play(envs, record=path)
+
+
+@pytest.mark.usefixtures("no_screen")
+def test_an_env_with_no_keys_can_be_watched(tmp_path):
+    class Wide(Noisy):
+        action_space = jaxenv.spaces.Box(-1, 1, (3,))
+
+        def render(self, state):
+            return jnp.zeros((40, 60, 3), jnp.uint8)
+
+    def press_tab_and_then_escape(row):
+        pygame.event.post(pygame.Event(pygame.KEYDOWN, key=next(presses, pygame.K_ESCAPE)))
+
+    envs, presses = jaxenv.vectorize(Wide(), 1), iter([pygame.K_TAB, pygame.K_g])
+    with pytest.raises(ValueError, match="a policy to watch"):
+        play(envs)
+    play(envs, lambda key, obs: jnp.ones((1, 3)), on_step=press_tab_and_then_escape, record=tmp_path / "game")
+    traj = load_recording(tmp_path / "game")
+    assert traj.extras["feedback"].any()
+    equal(traj.action, 1)
 
 
 def test_without_a_display_it_says_so(monkeypatch):
