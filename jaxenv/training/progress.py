@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
@@ -14,9 +15,11 @@ _LINES_IN_A_LOG = 10
 
 @contextlib.contextmanager
 def showing_progress(history: History, total: int, enabled: bool) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each iteration. A terminal or notebook gets a bar, and a log a few lines."""
-    console = Console(stderr=True, quiet=not enabled, highlight=False)
-    has_bar = enabled and (console.is_interactive or console.is_jupyter)
+    """Yields a function to call after each iteration. A terminal gets a bar, and a log or notebook a few lines."""
+    # In a notebook, rich would need ipywidgets for a bar, and show nothing without.
+    is_terminal = sys.stderr.isatty()
+    console = Console(stderr=True, quiet=not enabled, highlight=False, force_jupyter=False, force_terminal=is_terminal)
+    has_bar = enabled and console.is_interactive
     columns = (BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
     bar = Progress(*columns, console=console, disable=not has_bar)
     task = bar.add_task("compiling", total=total, completed=len(history))
