@@ -32,16 +32,11 @@ _KEYS_OF_TASKS: list[tuple[str, type, Keys]] = [
 class Controls:
     """Continuous actions of keys that are held together add up. Otherwise the fullest chord wins, then the latest."""
 
-    def __init__(self, envs: VectorEnv, keys: Keys | None, has_policy: bool = False) -> None:
+    def __init__(self, envs: VectorEnv, keys: Keys | None) -> None:
         space = self._space = envs.action_space
         if not isinstance(space, Box | Discrete):
             raise TypeError(f"Keys can give actions of a Box or a Discrete, but not of {space}.")
         given = _usual_keys(envs) if keys is None else keys
-        if not given and keys is None and not has_policy:
-            raise ValueError(
-                f"There are no usual keys for {envs._base._task_name()}, whose actions are {space}. "
-                "Give it a policy to watch, or call play with keys=."
-            )
         self._actions = {name: np.asarray(action, space.dtype) for name, action in given.items()}
         for name, action in self._actions.items():
             if action not in space:

@@ -73,10 +73,15 @@ def play(
         window = stack.enter_context(contextlib.closing(Window()))
         feed = Feed(weights, spare_cpu(), _QUEUE_SIZE, "drop_oldest", None)
         stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)))
-        controls = Controls(envs, keys, has_policy := policy is not None)
-        game = _Game(stage, window, controls, feed, Pacer("fps", fps, _LEAD_SECONDS), has_policy)
+        controls, task = Controls(envs, keys), envs._base._task_name()
+        if not controls.names and policy is None:
+            raise ValueError(
+                f"There are no usual keys for {task}, whose actions are {envs.action_space}. "
+                "Give it a policy to watch, or call play with keys=."
+            )
+        game = _Game(stage, window, controls, feed, Pacer("fps", fps, _LEAD_SECONDS), policy is not None)
         game.by_person |= has_rivals and bool(controls.names)
-        example, task = game.rehearse(), envs._base._task_name()
+        example = game.rehearse()
         if record is not None:
             recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed})
             game.listeners.append(stack.enter_context(contextlib.closing(recorder)).write)
