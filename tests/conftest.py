@@ -52,6 +52,7 @@ SLOW = (
     r"test_examples.py::(?!test_a_pages_snippets|test_a_notebook|test_multi_process)",
     # These share their code with an env that stays.
     r"envs/test_contract.py::test_(?!has|a_wrong).*[-\[](\w+Continuous|\w+8x8|(?!Hopper)\w+-v5)",
+    # These take long to compile, or have a quicker twin.
     r"envs/test_contract.py::test_(renders|a_million).*(Driving|Lander)",
     r"envs/test_contract.py::test_types_hold.*Driving.*x32",
     r"test_when_one_dies_the_other_stops_and_one_alone_resumes\[0",
