@@ -1,0 +1,77 @@
+"""Unfinished runs that a release wrote, in format 1. Neither they nor their records may ever be written anew.
+
+Each was stopped by Ctrl-C one iteration before its end, in mid-episode, and some of the landers are on their legs. The
+JSON file beside a folder has what that release read from it, and what it got by resuming it.
+"""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+from jaxenv.training import load, train
+from jaxenv.training.checkpoint import from_arrays
+from jaxenv.training.run import envs_for
+from tests.helpers import ROOT, key
+
+RUNS = ROOT / "tests/training/released_runs"
+ENV_IDS = ["LunarLander-v3", "Hopper-v5", "SimpleSpread-v4", "BipedalWalker-v3"]  # The last is bridged.
+OUTCOMES = ("obs", "episode_number", "episode_length", "episode_return")
+ROUNDING = 1e-3  # What float32 physics may drift by in an iteration's four steps.
+
+
+def is_packed(node):
+    return hasattr(node, "unpack")
+
+
+def env_state(run):
+    """The checkpoint's instances as today's code reads them, with each column of a packed array under its own name."""
+    with envs_for(run, 0, run._spec.num_envs) as envs:
+        template, _ = jax.eval_shape(envs.reset, key())
+    arrays = {name: x[0] for name, x in run._arrays.items() if name.startswith("env_state")}
+    state = from_arrays(arrays, {"env_state": template})["env_state"]
+    unpacked = jax.tree.map(lambda node: node.unpack() if is_packed(node) else node, state, is_leaf=is_packed)
+    leaves = jax.tree.leaves_with_path(unpacked)
+    named = {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
+    return {name: x for name, x in named.items() if "spare" not in name}
+
+
+def outcome(run):
+    """Where the last iteration left the episodes, and its metrics."""
+    episodes = {name: x for name, x in env_state(run).items() if name.rpartition(".")[2] in OUTCOMES}
+    return episodes | {name: column[-1] for name, column in run.metrics.items() if name != "seconds"}
+
+
+def recorded(env_id, part):
+    return json.loads((RUNS / f"{env_id}.json").read_text())[part]
+
+
+def assert_same(actual, expected, tolerance):
+    for name, values in expected.items():
+        wanted = np.array(values, float)  # The file has null for NaN.
+        np.testing.assert_allclose(np.array(actual[name], float), wanted, tolerance, tolerance, err_msg=name)
+
+
+def layout(run):
+    return {name: (x.shape, x.dtype) for name, x in run._arrays.items() if not name.startswith("metrics.")}
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_every_stored_number_keeps_its_meaning(env_id):
+    state, expected = env_state(load(RUNS / env_id)), recorded(env_id, "stored")
+    assert list(state) == list(expected)  # In order, since values cannot tell apart two columns that are equal.
+    assert_same(state, expected, 1e-7)
+
+
+@pytest.mark.parametrize("env_id", [ENV_IDS[0], *(pytest.param(x, marks=pytest.mark.slow) for x in ENV_IDS[1:])])
+def test_a_run_goes_on_as_it_did_in_its_release(env_id, tmp_path, monkeypatch):
+    """Native episodes go on from where they were. A bridge starts new ones, from the checkpoint's key."""
+    monkeypatch.setattr("jaxenv.training.trainer.save_pictures", lambda *_: None)  # They take long to compile.
+    folder = shutil.copytree(RUNS / env_id, tmp_path / "run")
+    stopped = load(folder)
+    resumed = train(env_id, seed=stopped.seeds[0], run_dir=folder, resume=True, progress=False)
+    assert layout(resumed) == layout(stopped)  # So no stored array went unread.
+    assert_same({name: column[:-1] for name, column in resumed.metrics.items()}, stopped.metrics, 0)
+    assert_same(outcome(resumed), recorded(env_id, "resumed"), ROUNDING)
