@@ -83,7 +83,8 @@ class Run:
         `onto` is as for `VectorEnv.frozen`.
         """
         if self._spec.env_id is not None:
-            return _build(self._spec, self._spec.num_envs).frozen(None, onto)
+            envs = _build(self._spec, self._spec.num_envs)  # They keep no statistics, so the state's form is enough.
+            return envs.frozen(jax.eval_shape(envs.reset, jax.random.key(0))[0], onto)
         if self._envs is None:
             raise ValueError(
                 "This run was trained on envs built in Python, which a run folder does not hold. "

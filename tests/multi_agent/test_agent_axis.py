@@ -112,3 +112,4 @@ def test_an_id_trains_a_shared_policy_and_resumes(tmp_path):
     train(env_id, config, num_envs=8, run_dir=tmp_path, progress=False)
     train(env_id, run_dir=tmp_path, resume=True, progress=False)
     assert load(tmp_path).evaluate(4).returns.min() >= 3 * 7
+    assert load(tmp_path).frozen_envs().num_envs == 3 * 8
