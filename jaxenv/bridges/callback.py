@@ -20,6 +20,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jaxenv.bridges.host.errors import BridgeError
+from jaxenv.core.devices import check_cpu_back_end
 from jaxenv.core.struct import is_traced
 from jaxenv.core.trees import PyTree
 
@@ -87,6 +88,7 @@ def _refuse_vmap(*_: Any) -> NoReturn:
 
 def _public_call(function: HostFunction, result_types: Types, operands: Sequence[jax.Array]) -> Any:
     """On public JAX alone. It costs a few hundred microseconds, since io_callback moves each operand to a device."""
+    check_cpu_back_end("The bridge, when it goes through io_callback,", "step the envs outside jit")
     shapes = [jnp.shape(operand) for operand in operands]
     pieces = [jnp.array_split(x.ravel(), max(1, math.ceil(x.size * x.itemsize / _PIECE_BYTES))) for x in operands]
 

@@ -9,6 +9,7 @@ import jax
 
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.backend import XLA_CPU_FLAGS
+from jaxenv.core.devices import local_cpus
 from jaxenv.core.processes import join
 
 
@@ -38,7 +39,7 @@ def configure(
     if cpu_devices is not None:
         if not _set_cpu_devices(checked_count("cpu_devices", cpu_devices)):
             raise RuntimeError(_too_late(cpu_devices))
-    elif not chosen_already and not _set_cpu_devices(usable_cores()):
+    elif not chosen_already and not _set_cpu_devices(usable_cores()) and local_cpus():
         warnings.warn(_too_late(usable_cores()), RuntimeWarning, stacklevel=2)  # Only speed is lost.
     missing = [flag for flag in XLA_CPU_FLAGS if flag.partition("=")[0] not in flags]
     os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
@@ -63,14 +64,14 @@ def _set_cpu_devices(count: int) -> bool:
     try:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:  # It has started.
-        return jax.local_device_count("cpu") == count
+        return len(local_cpus()) == count
     return True
 
 
 def _too_late(count: int) -> str:
     return (
         f"jaxenv.configure() cannot make {count} CPU devices, because JAX has already started with "
-        f"{jax.local_device_count('cpu')}. Call it before any other JAX work; in a notebook, restart the kernel first."
+        f"{len(local_cpus())}. Call it before any other JAX work; in a notebook, restart the kernel first."
     )
 
 

@@ -1,11 +1,13 @@
 """Splitting instances over devices."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from jax.extend.backend import backends
 from jax.sharding import Mesh
 
 from jaxenv.core.trees import PyTree, as_array
@@ -48,13 +50,28 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
     )
 
 
+def local_cpus() -> list[Any]:
+    """JAX's own CPU devices. It has none if JAX_PLATFORMS names only an accelerator."""
+    return jax.local_devices(backend="cpu") if "cpu" in backends() else []
+
+
+def check_cpu_back_end(user: str, alternative: str) -> None:
+    """JAX's callbacks need it. Without it they fail only once the program runs, which can go unnoticed."""
+    if not local_cpus():
+        platforms = ",".join([*backends(), "cpu"])
+        raise RuntimeError(
+            f"{user} needs JAX's CPU back end, which is turned off. Set JAX_PLATFORMS={platforms}, or {alternative}."
+        )
+
+
 @functools.cache
 def spare_cpu() -> Any:
     """A CPU device with threads of its own, for work that must not queue behind a learner's.
 
-    JAX's own CPU devices share one pool of threads. This needs a private name, so it falls back on the last of those.
+    JAX's own CPU devices share one pool of threads. This one has its own client, so it is there even if they are not.
+    That needs a private name, so it falls back on the last of them, or else on the last accelerator.
     """
-    usual = jax.local_devices(backend="cpu")[-1]
+    usual = (local_cpus() or jax.local_devices())[-1]
     try:
         from jaxlib.xla_client import make_cpu_client
 
@@ -62,6 +79,12 @@ def spare_cpu() -> Any:
         return client.local_devices()[0]
     except (ImportError, TypeError):
         return usual
+
+
+def made_on(placement: Any, make: Callable[[], PyTree]) -> PyTree:
+    """What `make` returns, placed. It is computed there too, since it may not fit on the default device."""
+    with jax.default_device(placement) if isinstance(placement, jax.Device) else contextlib.nullcontext():
+        return copied_to(placement, make())
 
 
 def copied_to(placement: Any, tree: PyTree) -> PyTree:

@@ -19,6 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.core.devices import check_cpu_back_end
 from jaxenv.core.struct import is_traced
 
 _WRITER = Path(__file__).with_name("writer.py")
@@ -68,6 +69,7 @@ class Logger:
             raise TypeError(f"step must be one whole number, but got {step!r}.")
         named = {name: self._checked(name, value) for name, value in _flattened(metrics)}
         if is_traced((step, named)):
+            check_cpu_back_end("Logging inside jit", "return the values and log them outside")
             jax.debug.callback(
                 lambda step, values: self._put(step, zip(named, values, strict=True)), step, [*named.values()]
             )

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.arguments import checked_count, checked_key
-from jaxenv.core.devices import copied_to, spare_cpu
+from jaxenv.core.devices import made_on, spare_cpu
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.feed import Feed, with_weights
@@ -71,8 +71,10 @@ class Sampler(Feed):
             state, traj = rollout(envs, state, *acting, steps_a_call, carry=memory, initial_carry=carry)
             return (state, traj.final_carry, count + 1), traj
 
-        loop = envs._run(lambda: envs.reset(key))[0], carry, np.uint32(0)
-        self._loop = loop if envs.mesh else copied_to(placement, loop)
+        def start() -> tuple[PyTree, ...]:
+            return envs._run(lambda: envs.reset(key))[0], carry, np.uint32(0)
+
+        self._loop = start() if envs.mesh else made_on(placement, start)
         self._program = jax.jit(collect).lower(self._loop, self._weights).compile()
         self._thread = threading.Thread(target=self._sample, name="jaxenv sampler", daemon=True)
         self._thread.start()

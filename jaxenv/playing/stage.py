@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.bridges.bridged import bridge_under
-from jaxenv.core.devices import copied_to, spare_cpu
+from jaxenv.core.devices import made_on, spare_cpu
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
@@ -25,7 +25,7 @@ class Stage:
         self.reset()
 
     def reset(self) -> None:
-        self._state, self._count = copied_to(spare_cpu(), self._envs.reset(self._key)[0]), 0
+        self._state, self._count = made_on(spare_cpu(), lambda: self._envs.reset(self._key)[0]), 0
 
     def step(self, weights: PyTree, action: np.ndarray, by_person: bool) -> Trajectory:
         """One row, with a time axis."""

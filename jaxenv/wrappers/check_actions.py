@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxenv.core.devices import check_cpu_back_end
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.struct import field
@@ -36,6 +37,7 @@ class CheckActions(Wrapper):
         actions = jax.tree.map(lambda _, part: jnp.asarray(part), as_tree(self.action_space), actions)
         invalid = ts.active & ~jax.vmap(self.action_space.contains)(actions)
         if self.warn:
+            check_cpu_back_end("CheckActions' warning", "pass warn=False and read info['invalid_action']")
             _report(self.action_space, invalid, actions)
         return state, ts.replace(info={**ts.info, "invalid_action": invalid})
 
