@@ -18,7 +18,7 @@ from jaxenv.core.devices import on_each_device
 from jaxenv.core.env import Env
 from jaxenv.core.fingerprint import fingerprint
 from jaxenv.core.instance import Episode, Instance, Parameters, reward_shape
-from jaxenv.core.memory import check_fits
+from jaxenv.core.memory import Need, if_it_fits
 from jaxenv.core.random import Purpose, instance_streams
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.base import conform
@@ -111,7 +111,7 @@ class NativeVectorEnv(VectorEnv):
     def _reset(self, key: jax.Array) -> NativeState:
         streams = instance_streams(key, Purpose.INSTANCES, self.num_envs)
         state: NativeState = on_each_device(self.mesh, _first_episodes, self.template, (self.per_env, streams))
-        check_fits(num_bytes(state), self.mesh, f"The state of {self.num_envs:,} instances", "Use fewer.")
+        state = if_it_fits(Need(num_bytes(state), self.num_envs, "The state", "Use fewer."), state)
         return state._replace(final=state.episode) if self.keeps_final_states else state
 
     @jax.jit

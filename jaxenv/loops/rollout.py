@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.memory import check_fits
+from jaxenv.core.memory import Need, check_on_default_device, if_it_fits
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.timestep import Record, VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes
@@ -73,8 +73,7 @@ def rollout(
         state, obs, carry, t = loop
         carry, actions, extras = actor.act(key_at(keys, t), carry, obs)
         state, ts = envs.step(state, actions)
-        row = transition(ts, obs, actions, extras)
-        check_size(envs, num_steps, row)
+        row = checked_size(envs, num_steps, transition(ts, obs, actions, extras))
         return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
 
     start = (state, envs.observe(state), carry, jnp.uint32(0))
@@ -98,23 +97,12 @@ def transition(ts: VectorTimeStep, obs: PyTree, actions: PyTree, extras: PyTree)
     )
 
 
-def check_size(envs: VectorEnv, num_steps: int, row: Trajectory) -> None:
-    _check_size(envs, num_steps, num_steps * num_bytes(row), jax.lax.stop_gradient((row.obs, row.reward)))
-
-
-def _check_size(envs: VectorEnv, num_steps: int, size: int, sample: PyTree, copies: int = 1) -> None:
-    """Refuse a rollout of `size` bytes that cannot fit, here and again in each outer `vmap` that maps `sample`."""
-    check_fits(
-        copies * size,
-        envs.mesh,
-        f"A rollout of {num_steps:,} steps of {copies * envs.num_envs:,} instances",
-        "Collect it in shorter pieces, or write a lax.scan over envs.step that keeps only what you need.",
-    )
-
-    def under_vmap(axis_size: int, in_batched: PyTree, sample: PyTree) -> tuple[None, None]:
-        _check_size(envs, num_steps, size, sample, copies * axis_size)
-        return None, None
-
-    watcher = jax.custom_batching.custom_vmap(lambda sample: None)
-    watcher.def_vmap(under_vmap)
-    watcher(sample)
+def checked_size(envs: VectorEnv, num_steps: int, row: Trajectory) -> Trajectory:
+    """The same row, in a rollout that is refused if `num_steps` of them cannot fit."""
+    remedy = "Collect it in shorter pieces, or write a lax.scan over envs.step that keeps only what you need."
+    need = Need(num_steps * num_bytes(row), envs.num_envs, f"A rollout of {num_steps:,} steps", remedy)
+    if num_steps >= 2**31:  # JAX would overflow in counting the steps, before it came to the check.
+        check_on_default_device(need)
+    # Not the extras, which a vmap may map without making more copies of the rest.
+    obs, reward, next_obs = if_it_fits(need, (row.obs, row.reward, row.next_obs))
+    return dataclasses.replace(row, obs=obs, reward=reward, next_obs=next_obs)

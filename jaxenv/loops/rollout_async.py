@@ -12,7 +12,7 @@ from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.trees import PyTree, select
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
-from jaxenv.loops.rollout import Trajectory, check_size, transition
+from jaxenv.loops.rollout import Trajectory, checked_size, transition
 
 
 class _Loop(NamedTuple):
@@ -71,8 +71,7 @@ def rollout_async(
 
     def step(loop: _Loop, t: jax.Array) -> tuple[_Loop, PyTree]:
         state, ids, ts = envs.recv(loop.state, batch_size)
-        row = transition(ts, *_take(loop.sent, ids))
-        check_size(envs, num_steps, row)
+        row = checked_size(envs, num_steps, transition(ts, *_take(loop.sent, ids)))
         carry = _put(loop.carry, ids, select(ts.done, *_take((actor.initial_carry, loop.carry), ids)))
         within_total = num_envs + t * batch_size + lanes < total  # So the last batches drain the envs.
         return act(_Loop(state, carry, loop.sent), key_at(keys, t), ids, within_total), (row, ids)
