@@ -38,7 +38,10 @@ def _free_compiled_programs():
 
 EVERY_JAX = (
     "core/test_backend.py",
-    "core/test_lanes.py",
+    "kernels/test_lanewise.py",
+    "kernels/test_operations.py",
+    "kernels/test_programs.py",
+    "kernels/test_fallbacks.py",
     "bridges/test_callbacks.py",
     "test_a_reset_mends_an_interrupted_step",
     "test_new_weights_reach_the_game",

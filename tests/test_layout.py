@@ -7,7 +7,8 @@ from tests.helpers import ROOT
 MAY_IMPORT = {
     "core": set(),
     "render": {"core"},
-    "physics": {"core"},
+    "kernels": set(),
+    "physics": {"core", "kernels"},
     "envs": {"core", "physics", "render"},
     "wrappers": {"core"},
     "loops": {"core"},

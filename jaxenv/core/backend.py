@@ -97,7 +97,8 @@ def _polynomial_sin_cos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
     xx = x * x
     sin = x + x * xx * (-1.6666654611e-1 + xx * (8.3321608736e-3 + xx * -1.9515295891e-4))
     cos = 1 + xx * (-0.5 + xx * (4.166664568298827e-2 + xx * (-1.388731625493765e-3 + xx * 2.443315711809948e-5)))
-    quadrant = quarter_turns.astype(jnp.int32)
+    # The sum's lowest bits are those of the whole number. A conversion would also have to test its range.
+    quadrant = jax.lax.bitcast_convert_type(quarter_turns + 1.5 * 2**23, jnp.int32)
     odd = quadrant & 1 == 1
     sin, cos = jnp.where(odd, cos, sin), jnp.where(odd, sin, cos)
     return jnp.where(quadrant & 2 == 2, -sin, sin), jnp.where((quadrant + 1) & 2 == 2, -cos, cos)

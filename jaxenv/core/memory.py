@@ -94,14 +94,14 @@ def _run_eagerly(x: Any, *, need: Need) -> Any:
     return x
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int], *, need: Need) -> tuple[Any, int]:
+def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], *, need: Need) -> tuple[Any, int | None]:
     (x,), (axis,) = operands, axes
-    return _needs.bind(x, need=need.times(x.shape[axis])), axis
+    return _needs.bind(x, need=need if axis is None else need.times(mapped.size)), axis
 
 
 _needs = Primitive("jaxenv_needs_memory")
 _needs.def_impl(_run_eagerly)
 _needs.def_abstract_eval(lambda x, *, need: x)
 ad.defjvp(_needs, lambda tangent, x, *, need: tangent)
-batching.primitive_batchers[_needs] = _batch
+batching.fancy_primitive_batchers[_needs] = _batch
 mlir.register_lowering(_needs, _lower, cacheable=False)

@@ -13,6 +13,14 @@ Scalar: TypeAlias = Any  # A Python number or flag, or a JAX one.
 T = TypeVar("T")
 
 
+def times(a: Scalar, b: Scalar) -> Scalar:
+    """A product that vanishes with a factor known to be zero. Models are full of those.
+
+    No compiler may leave such a product out, since the other factor could be NaN.
+    """
+    return 0.0 if any(isinstance(x, int | float) and x == 0 for x in (a, b)) else a * b
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Vec:
@@ -29,13 +37,13 @@ class Vec:
         return Vec(-self.x, -self.y)
 
     def __mul__(self, factor: Scalar) -> "Vec":
-        return Vec(self.x * factor, self.y * factor)
+        return Vec(times(self.x, factor), times(self.y, factor))
 
     def dot(self, other: "Vec") -> Scalar:
-        return self.x * other.x + self.y * other.y
+        return times(self.x, other.x) + times(self.y, other.y)
 
     def cross(self, other: "Vec") -> Scalar:
-        return self.x * other.y - self.y * other.x
+        return times(self.x, other.y) - times(self.y, other.x)
 
     def left(self) -> "Vec":
         """Turned a quarter anticlockwise: the velocity of this point on a body that spins at 1 rad/s."""
@@ -60,10 +68,10 @@ class Rotation(NamedTuple):
         return cls(*sin_cos(angle))
 
     def apply(self, v: Vec) -> Vec:
-        return Vec(self.cos * v.x - self.sin * v.y, self.sin * v.x + self.cos * v.y)
+        return Vec(times(self.cos, v.x) - times(self.sin, v.y), times(self.sin, v.x) + times(self.cos, v.y))
 
     def undo(self, v: Vec) -> Vec:
-        return Vec(self.cos * v.x + self.sin * v.y, self.cos * v.y - self.sin * v.x)
+        return Vec(times(self.cos, v.x) + times(self.sin, v.y), times(self.cos, v.y) - times(self.sin, v.x))
 
 
 class Symmetric2(NamedTuple):
@@ -81,7 +89,7 @@ class Symmetric2(NamedTuple):
         return Symmetric2(self.yy * scale, -self.xy * scale, self.xx * scale)
 
     def apply(self, v: Vec) -> Vec:
-        return Vec(self.xx * v.x + self.xy * v.y, self.xy * v.x + self.yy * v.y)
+        return Vec(Vec(self.xx, self.xy).dot(v), Vec(self.xy, self.yy).dot(v))
 
 
 def choose(condition: Scalar, if_true: T, if_false: T) -> T:

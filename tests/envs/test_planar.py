@@ -220,7 +220,7 @@ def test_the_compiled_step_stays_small(env_id):
     envs = jaxenv.make_vec(env_id, 256)
     program = jax.jit(envs.step).lower(jax.eval_shape(envs.reset, key())[0], envs.action_space.sample(key(), 256))
     text = program.compile().as_text()
-    assert "jaxenv_lanes" in text
+    assert "jaxenv_kernel" in text
     assert len(re.findall(r" fusion\(", text)) < 150
 
 

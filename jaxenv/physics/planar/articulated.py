@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jaxenv.physics.planar.kinematics import Frame
 from jaxenv.physics.planar.model import WORLD, Model
 from jaxenv.physics.planar.spatial import Inertia, Spatial
-from jaxenv.physics.vectors import Scalar
+from jaxenv.physics.vectors import Scalar, times
 
 
 class Acceleration(NamedTuple):
@@ -40,12 +40,12 @@ class ArticulatedTree:
         loads = [wrenches.get(i, Spatial()) for i in range(count + 1)]
         joints: list[Scalar] = [0.0] * count  # At first, each as if its parent stood still.
         for i, parent in reversed(list(enumerate(self._parents))):
-            joints[i] = self._mobilities[i] * (joint_forces.get(i, 0.0) + frames[i].axis.dot(loads[i]))
+            joints[i] = times(self._mobilities[i], joint_forces.get(i, 0.0) + frames[i].axis.dot(loads[i]))
             loads[parent] += (loads[i] + self._reactions[i] * -joints[i]).wrench_from(frames[i].arm)
 
         links = [Spatial()] * (count + 1)
         for i, parent in enumerate(self._parents):
             carried = links[parent].twist_at(frames[i].arm)
-            joints[i] -= self._mobilities[i] * self._reactions[i].dot(carried)
+            joints[i] -= times(self._mobilities[i], self._reactions[i].dot(carried))
             links[i] = carried + frames[i].axis * joints[i]
         return Acceleration(joints, links)

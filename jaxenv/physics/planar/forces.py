@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxenv.physics.planar.kinematics import Frame
 from jaxenv.physics.planar.model import WORLD, Drag, Model, Scales
 from jaxenv.physics.planar.spatial import Inertia, Spatial
-from jaxenv.physics.vectors import Scalar, Vec, clamp
+from jaxenv.physics.vectors import Scalar, Vec, clamp, times
 
 
 class Dynamics(NamedTuple):
@@ -29,7 +29,7 @@ def link_inertias(model: Model, scales: Scales, frames: Sequence[Frame]) -> list
 
 
 def dampings(model: Model, scales: Scales) -> list[Scalar]:
-    return [link.damping * scale for link, scale in zip(model.links, scales.damping, strict=True)]
+    return [times(link.damping, scale) for link, scale in zip(model.links, scales.damping, strict=True)]
 
 
 def motor_forces(model: Model, scales: Scales, controls: Sequence[Scalar]) -> list[Scalar]:
@@ -48,7 +48,7 @@ def free_dynamics(
     motors: Sequence[Scalar],
 ) -> Dynamics:
     joint_forces = {
-        i: motors[i] - link.stiffness * (qpos[i] - link.spring_rest) - damping * qvel[i]
+        i: motors[i] - times(link.stiffness, qpos[i] - link.spring_rest) - times(damping, qvel[i])
         for i, (link, damping) in enumerate(zip(model.links, dampings(model, scales), strict=True))
     }
     wrenches = dict.fromkeys(range(WORLD, len(model.links)), Spatial())

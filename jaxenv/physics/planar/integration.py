@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.lanes import lanewise
+from jaxenv.kernels import lanewise
 from jaxenv.physics.planar.articulated import ArticulatedTree
 from jaxenv.physics.planar.constraints import Mobilities, constraint_rows, mobilities
 from jaxenv.physics.planar.forces import dampings, free_dynamics, motor_forces
 from jaxenv.physics.planar.kinematics import link_frames
 from jaxenv.physics.planar.model import Model, Scales
 from jaxenv.physics.planar.solver import solve
-from jaxenv.physics.vectors import Scalar
+from jaxenv.physics.vectors import Scalar, times
 
 Joints = list[Scalar]
 
@@ -107,7 +107,7 @@ def _accelerate(
     if not model.runge_kutta:  # The dampers resist the velocity at the end of the step, not that at its start.
         extra = [model.timestep * damping for damping in dampings(model, scales)]
         tree = ArticulatedTree(model, frames, dynamics.inertias, _plus(dynamics.armatures, extra, 1))
-        resisted = tree.solve({}, {i: each * acceleration[i] for i, each in enumerate(extra)})
+        resisted = tree.solve({}, {i: times(each, acceleration[i]) for i, each in enumerate(extra)})
         acceleration = _plus(acceleration, resisted.joints, -1)
     return acceleration, _Evaluation(qpos, limit_forces, pushing)
 

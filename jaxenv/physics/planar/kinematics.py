@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jaxenv.physics.planar.model import Model
 from jaxenv.physics.planar.spatial import Spatial
-from jaxenv.physics.vectors import ZERO, Rotation, Scalar, Vec
+from jaxenv.physics.vectors import ZERO, Rotation, Scalar, Vec, times
 
 
 class Frame(NamedTuple):
@@ -33,7 +33,7 @@ def link_frames(model: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | N
             rotation = Rotation.by(angle)
         else:
             arm += axis.linear * travel
-        centripetal, coriolis = arm * -(spin * spin), axis.linear.left() * (2 * spin * speed)
+        centripetal, coriolis = arm * -(spin * spin), axis.linear.left() * times(2 * spin, speed)
         twist, bias = parent.twist.twist_at(arm) + axis * speed, parent.bias + centripetal + coriolis
         frames[i] = Frame(angle, rotation, parent.origin + arm, arm, axis, twist, bias)
     return frames

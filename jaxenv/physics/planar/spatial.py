@@ -4,7 +4,7 @@ import dataclasses
 
 import jax
 
-from jaxenv.physics.vectors import ZERO, Scalar, Symmetric2, Vec
+from jaxenv.physics.vectors import ZERO, Scalar, Symmetric2, Vec, times
 
 
 @jax.tree_util.register_dataclass
@@ -19,10 +19,10 @@ class Spatial:
         return Spatial(self.angular + other.angular, self.linear + other.linear)
 
     def __mul__(self, factor: Scalar) -> "Spatial":
-        return Spatial(self.angular * factor, self.linear * factor)
+        return Spatial(times(self.angular, factor), self.linear * factor)
 
     def dot(self, other: "Spatial") -> Scalar:
-        return self.angular * other.angular + self.linear.dot(other.linear)
+        return times(self.angular, other.angular) + self.linear.dot(other.linear)
 
     def twist_at(self, arm: Vec) -> "Spatial":
         """The same motion, about the point at `arm` from the origin."""
@@ -43,21 +43,21 @@ class Inertia:
 
     @classmethod
     def rigid(cls, mass: Scalar, inertia: Scalar, center: Vec) -> "Inertia":
-        return cls(inertia + mass * center.dot(center), center.left() * mass, Symmetric2(mass, 0.0, mass))
+        return cls(inertia + times(mass, center.dot(center)), center.left() * mass, Symmetric2(mass, 0.0, mass))
 
     @classmethod
     def outer(cls, direction: Spatial, weight: Scalar) -> "Inertia":
         """One that resists along a single direction."""
         scaled, (x, y) = direction * weight, (direction.linear.x, direction.linear.y)
-        linear = Symmetric2(scaled.linear.x * x, scaled.linear.x * y, scaled.linear.y * y)
-        return cls(scaled.angular * direction.angular, scaled.linear * direction.angular, linear)
+        linear = Symmetric2(times(scaled.linear.x, x), times(scaled.linear.x, y), times(scaled.linear.y, y))
+        return cls(times(scaled.angular, direction.angular), scaled.linear * direction.angular, linear)
 
     def __add__(self, other: "Inertia") -> "Inertia":
         linear = Symmetric2(*(a + b for a, b in zip(self.linear, other.linear, strict=True)))
         return Inertia(self.angular + other.angular, self.coupling + other.coupling, linear)
 
     def apply(self, twist: Spatial) -> Spatial:
-        torque = self.angular * twist.angular + self.coupling.dot(twist.linear)
+        torque = times(self.angular, twist.angular) + self.coupling.dot(twist.linear)
         return Spatial(torque, self.coupling * twist.angular + self.linear.apply(twist.linear))
 
     def moved_from(self, arm: Vec) -> "Inertia":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxenv.core.lanes import Packed, lanewise, pack
+from jaxenv.kernels import Packed, lanewise, pack
 from jaxenv.physics.rigid import continuous
 from jaxenv.physics.rigid.bodies import Body, Motion, Shape
 from jaxenv.physics.rigid.collision import collide

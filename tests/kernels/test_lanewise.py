@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jaxenv.core.backend import sin_cos
-from jaxenv.core.lanes import lanewise, native_code, pack
-from jaxenv.core.lanes.lanewise import PLAIN_XLA_VARIABLE
+from jaxenv.kernels import lanewise, pack
+from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from tests.helpers import close, equal, key
 
 
@@ -39,7 +39,7 @@ def test_matches_jax(function, plain, x64, monkeypatch):
     monkeypatch.setenv(PLAIN_XLA_VARIABLE, plain)
     x, y = 3 * jax.random.normal(key(), (2, 77))
     program = jax.jit(jax.vmap(lambda x, y: run(function, x, y))).lower(x, y)
-    assert ("jaxenv_lanes" in program.as_text()) == (plain == "0")
+    assert ("jaxenv_kernel" in program.as_text()) == (plain == "0")
     expected = [jnp.stack(each, axis=1) if isinstance(each, list) else each for each in jax.vmap(function)(x, y)]
     for actual, wanted in zip(program.compile()(x, y), jax.tree.leaves(expected), strict=True):
         close(actual, wanted, 1e-12 if x64 else 1e-5)
@@ -76,14 +76,11 @@ def test_a_gradient_is_refused_unless_it_is_stopped():
     assert jax.grad(lambda x: x * run(loops, jax.lax.stop_gradient(x), 1.0)[0])(0.5) == 3.5
 
 
-def test_a_damaged_file_in_the_cache_is_compiled_again(tmp_path):
-    source = "define i32 @one() { ret i32 1 }"
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
-    try:
-        code = native_code._cached_object("one", source)
-        stored = (tmp_path / "one").read_bytes()
-        (tmp_path / "one").write_bytes(stored[:-9])
-        assert native_code._cached_object("one", source) == code
-        assert native_code._cached_object("one", "not compiled, since it is in the cache") == code
-    finally:
-        jax.config.update("jax_compilation_cache_dir", None)
+def test_a_substitute_of_another_form_is_refused():
+    with pytest.raises(TypeError, match="operands of"):
+        lanewise(lambda x: (2 * x,), 1.0, where=False, otherwise=[pack((1.0, 2.0))])
+
+
+def test_no_instances_and_no_entries():
+    assert jax.vmap(lambda x: run(loops, x, 1.0)[0])(jnp.zeros(0)).shape == (0,)
+    equal(jax.vmap(lambda x: run(lambda x, none: (x + len(none),), x, jnp.zeros(0))[0])(jnp.ones(3)), np.ones(3))

@@ -1,0 +1,11 @@
+"""Long programs on small data, such as a physics step, run for many instances as one kernel.
+
+XLA would cut such a program into thousands of kernels. Here a JAX function of one instance is translated into a small
+typed program, which becomes vector code on a CPU and a thread's code on an NVIDIA GPU. Elsewhere it runs under `vmap`.
+"""
+
+from jaxenv.kernels.any_lane import any_lane
+from jaxenv.kernels.lanewise import lanewise
+from jaxenv.kernels.packed import Packed, pack
+
+__all__ = ["Packed", "any_lane", "lanewise", "pack"]

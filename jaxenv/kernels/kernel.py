@@ -1,0 +1,89 @@
+"""A traced function of one instance, and how the targets are called with many."""
+
+import contextlib
+import dataclasses
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxenv.kernels.program import FLAG, DType, Program
+from jaxenv.kernels.translate import translate
+
+
+class Row(NamedTuple):
+    """An instance's part of an operand or a result, which is flat."""
+
+    dtype: DType
+    size: int
+
+    @property
+    def num_bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Kernel:
+    """Each of its operands is a matrix with a row for each instance, or a vector that all share."""
+
+    name: str
+    jaxpr: Any
+    masked: bool  # Whether the inputs are followed by a substitute for each result, and by whether to compute at all.
+
+    @classmethod
+    def trace(cls, name: str, function: Callable[..., Any], types: Sequence[Any], masked: bool = False) -> "Kernel":
+        """From a function that takes arrays of these types, and returns a sequence of arrays."""
+        with _without_collections():
+            return cls(name, jax.make_jaxpr(function)(*types), masked)
+
+    @property
+    def inputs(self) -> list[Row]:
+        return [Row(x.dtype, x.size) for x in self.jaxpr.in_avals]
+
+    @property
+    def results(self) -> list[Row]:
+        return [Row(x.dtype, x.size) for x in self.jaxpr.out_avals]
+
+    @property
+    def operands(self) -> list[Row]:
+        return [*self.inputs, *self.results, Row(FLAG, 1)] if self.masked else self.inputs
+
+    def program(self) -> Program:
+        """A new one, which the caller may change."""
+        with _without_collections():
+            return translate(self.jaxpr)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def batch_shape(operands: Sequence[Any]) -> tuple[int, ...]:
+    """The number of rows, or nothing if all operands are shared."""
+    return max((x.shape[:-1] for x in operands), key=len, default=())
+
+
+def header(operands: Sequence[Any]) -> np.ndarray:
+    """Compiled code's first buffer, so that it serves every batch: the number of rows, and whether each operand has any.
+
+    The operands' buffers follow it, and then the results'.
+    """
+    return np.array([*(batch_shape(operands) or [1]), *(x.ndim == 2 for x in operands)], np.int32)
+
+
+def call_compiled(target: str, kernel: Kernel, operands: Sequence[Any], **attributes: Any) -> Sequence[jax.Array]:
+    types = [jax.ShapeDtypeStruct((*batch_shape(operands), row.size), row.dtype) for row in kernel.results]
+    return jax.ffi.ffi_call(target, types)(header(operands), *operands, **attributes)
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """These many small objects all stay alive, and Python would take a third of the time to find that out."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,80 @@
+"""What the targets work out about a program, or change in it, before they write it down."""
+
+import collections
+
+from jaxenv.kernels.program import (
+    Block,
+    Loop,
+    Memory,
+    Program,
+    Statement,
+    Store,
+    Value,
+    When,
+    blocks_of,
+    values_read,
+    walk,
+)
+
+
+def prune(program: Program) -> None:
+    """Remove whatever the results do not depend on."""
+    needed: set[Statement] = set(program.results)
+
+    def mark(block: Block) -> bool:
+        for statement in reversed(block):
+            inner = [mark(each) for each in reversed(blocks_of(statement))]
+            if statement in needed or any(inner) or (isinstance(statement, Store) and statement.memory in needed):
+                needed.update([statement, *values_read(statement)])
+                if isinstance(statement, Value) and statement.memory:
+                    needed.add(statement.memory)
+        return any(isinstance(each, Store | When | Loop) and each in needed for each in block)
+
+    count = 0
+    while count < (count := len(needed)):  # A load may need a store that comes later in its loop.
+        mark(program.body)
+    for block in [program.body, *(each for statement in walk(program.body) for each in blocks_of(statement))]:
+        block[:] = [each for each in block if each in needed]
+
+
+def find_varying(program: Program) -> set[Statement]:
+    """The values and memories that may differ between lanes. All lanes share the others, which are scalars."""
+    varying: set[Statement] = {*program.inputs, *program.results}
+
+    def visit(block: Block, depth: int, parted_at: int) -> None:
+        """`parted_at` is the depth of the innermost block that some lanes may have skipped."""
+        for statement in block:
+            differs = not varying.isdisjoint(values_read(statement))
+            if isinstance(statement, Store):
+                if differs or statement.memory.depth < parted_at:
+                    varying.add(statement.memory)
+            elif isinstance(statement, When | Loop):
+                for inner in blocks_of(statement):
+                    visit(inner, depth + 1, depth + 1 if differs else parted_at)
+            elif isinstance(statement, Memory):
+                varying.update([statement] * differs)
+            elif statement.instruction != "any" and (differs or statement.memory in varying):
+                varying.add(statement)
+
+    count = 0
+    while count < (count := len(varying)):
+        visit(program.body, 0, 0)
+    return varying
+
+
+def fuse_multiply_adds(program: Program) -> None:
+    """Choose where a product is added without rounding, so that every compiler of the program gives the same bits.
+
+    A product with another reader stays rounded. Otherwise `x * y - floor(x * y)` could be negative.
+    """
+    readers = collections.Counter(x for statement in walk(program.body) for x in values_read(statement))
+    for value in walk(program.body):
+        if not isinstance(value, Value) or value.instruction not in ("add", "sub") or value.dtype.kind != "f":
+            continue
+        first, second = value.operands
+        for product, term, if_subtracted in ((second, first, "fnma"), (first, second, "fms")):
+            if product.instruction == "mul" and readers[product] == 1:
+                value.instruction = "fma" if value.instruction == "add" else if_subtracted
+                value.operands = (*product.operands, term)
+                break
+    prune(program)

@@ -1,0 +1,89 @@
+"""The JAX primitive that keeps a kernel whole until it is known how many instances run it, and where."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxenv.kernels import targets
+from jaxenv.kernels.kernel import Kernel, Row, batch_shape
+from jaxenv.kernels.targets import plain
+
+kernel_p = Primitive("kernel")
+kernel_p.multiple_results = True
+
+
+def run(kernel: Kernel, *operands: Any) -> list[jax.Array]:
+    """Its results for one instance. Under `vmap`, all instances share one call."""
+    vectors = [jnp.ravel(x) for x in operands]
+    if (found := [Row(x.dtype, x.size) for x in vectors]) != kernel.operands:  # Compiled code trusts them.
+        raise TypeError(f"The operands of {kernel} must be {kernel.operands}, but are {found}.")
+    results = kernel_p.bind(*vectors, kernel=kernel)
+    return [x.reshape(kind.shape) for x, kind in zip(results, kernel.jaxpr.out_avals, strict=True)]
+
+
+def kernels_in(jaxpr: Any) -> Iterator[Kernel]:
+    for equation in jaxpr.eqns:
+        if equation.primitive is kernel_p:
+            yield equation.params["kernel"]
+        for parameter in jax.tree.leaves(equation.params):
+            if hasattr(parameter, "eqns"):
+                yield from kernels_in(parameter)
+
+
+@kernel_p.def_abstract_eval
+def _result_types(*operands: Any, kernel: Kernel) -> list[Any]:
+    widest = max(operands, key=lambda operand: operand.ndim)
+    batch = widest.shape[:-1]
+    return [widest.update(shape=(*batch, row.size), dtype=row.dtype, weak_type=False) for row in kernel.results]
+
+
+@kernel_p.def_impl
+@jax.jit(static_argnames="kernel")
+def _compile_and_run(*operands: jax.Array, kernel: Kernel) -> Any:
+    return kernel_p.bind(*operands, kernel=kernel)
+
+
+def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], kernel: Kernel) -> tuple[Any, list[Any]]:
+    """A further `vmap` makes more rows."""
+    if all(axis is None for axis in axes):
+        return kernel_p.bind(*operands, kernel=kernel), [None] * len(kernel.results)
+    operands = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes, strict=True)]
+    shape = (mapped.size, *batch_shape(operands)[1:])
+
+    def rows(x: jax.Array, axis: int | None) -> jax.Array:
+        if axis is None and x.ndim == 2:
+            return x[0]
+        x = x[:, None] if x.ndim <= len(shape) else x
+        return jnp.broadcast_to(x, (*shape, x.shape[-1])).reshape(math.prod(shape), x.shape[-1])
+
+    results = kernel_p.bind(*map(rows, operands, axes), kernel=kernel)
+    return [x.reshape(*shape, x.shape[-1]) for x in results], [0] * len(results)
+
+
+def _refuse_gradient(*_: Any, **__: Any) -> NoReturn:
+    raise TypeError(
+        "This env's physics cannot be differentiated. Pass its actions, state and parameters through "
+        "jax.lax.stop_gradient."
+    )
+
+
+def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -> Any:
+    # An exported program must run where this process's kernels are not, and CUDA refuses to launch no threads.
+    exported = context.module_context.lowering_parameters.for_export
+    if platform is None or exported or batch_shape(context.avals_in) == (0,):
+        call = functools.partial(plain.call, kernel)
+    else:
+        call = targets.route(kernel, platform).call
+    return mlir.lower_fun(call)(context, *operands)
+
+
+batching.fancy_primitive_batchers[kernel_p] = _batch
+ad.primitive_jvps[kernel_p] = _refuse_gradient
+for _platform in (None, *targets.COMPILERS):
+    mlir.register_lowering(kernel_p, functools.partial(_lower, _platform), platform=_platform)

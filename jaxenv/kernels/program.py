@@ -1,0 +1,138 @@
+"""The program that the targets compile: typed instructions on one instance's scalars, memory, branches and loops.
+
+A target may run several instances side by side, one in each *lane*. Every instruction is harmless on any operands, so
+it may compute in all lanes. Only a store is confined to the lanes that reached it.
+
+| Instruction | On | Notes |
+|---|---|---|
+| constant, load | Any type | A load's operand is an int32 index, which is within the memory |
+| add, sub, mul, div | Numbers | Integers wrap. What an undefined quotient would give is never asked |
+| neg, abs, sqrt, floor, rint | Floats | `rint` takes ties to the even number |
+| fma, fms, fnma | Floats | `x * y + z`, `x * y - z` and `z - x * y`, rounded once |
+| sin, cos, exp, log, pow, rem | Floats | These need a maths library |
+| and, or, xor | Integers, flags | |
+| shl, shr | Integers | `shr` keeps the sign of a signed type. Shifting by the width or more gives any number |
+| lt, le, eq, ne | Numbers | Only `ne` holds for a NaN |
+| select | A flag, two numbers | |
+| convert, bitcast | Numbers | A float that is outside an integer type's range gives any number |
+| any | Flags | Whether the flag is set in this lane, or in another that runs beside it |
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+FLAG, INDEX = np.dtype(bool), np.dtype(np.int32)
+
+
+class UnsupportedError(Exception):
+    """Why a function cannot become a kernel here. It then runs as plain JAX."""
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Value:
+    """A scalar, and the statement that computes it. A constant belongs to no block."""
+
+    id: int
+    depth: int  # How many blocks enclose its own.
+    instruction: str
+    dtype: DType
+    operands: tuple["Value", ...] = ()
+    number: Any = None  # Of a constant.
+    memory: "Memory | None" = None  # Of a load.
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Memory:
+    """An instance's own array: an operand, a result, or scratch. Scratch is a statement, which fills it."""
+
+    id: int
+    depth: int
+    dtype: DType
+    size: int
+    initial: tuple[Value, ...] = ()
+    is_written: bool = False  # After it was filled.
+    is_indexed: bool = False  # By a computed index. Scratch that is not can live in registers.
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it holds the same constants for every instance, all the time."""
+        constant = bool(self.initial) and all(each.number is not None for each in self.initial)
+        return constant and self.is_indexed and not self.is_written
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Store:
+    memory: Memory
+    index: Value
+    value: Value
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class When:
+    """The body is skipped if no lane asks for it."""
+
+    condition: Value
+    body: "Block"
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Loop:
+    """`test` computes the condition, before each turn of the body."""
+
+    test: "Block"
+    condition: Value
+    body: "Block"
+
+
+Statement: TypeAlias = Value | Memory | Store | When | Loop
+Block: TypeAlias = list[Statement]
+
+
+@dataclasses.dataclass(eq=False)
+class Program:
+    inputs: list[Memory]
+    results: list[Memory]
+    body: Block
+
+    def digest(self) -> str:
+        """Programs with one digest compute the same."""
+        lines = [*map(_line, self.inputs), "gives", *map(_line, self.results), "by", *map(_line, walk(self.body))]
+        return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, When):
+        return (statement.body,)
+    return (statement.test, statement.body) if isinstance(statement, Loop) else ()
+
+
+def values_read(statement: Statement) -> tuple[Value, ...]:
+    if isinstance(statement, Value):
+        return statement.operands
+    if isinstance(statement, Store):
+        return statement.index, statement.value
+    return statement.initial if isinstance(statement, Memory) else (statement.condition,)
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in blocks_of(statement):
+            yield from walk(inner)
+
+
+def _line(statement: Statement) -> str:
+    operands = [x.id if x.number is None else (x.dtype.str, x.number.tobytes()) for x in values_read(statement)]
+    if isinstance(statement, Value):
+        memory = statement.memory and statement.memory.id
+        return f"{statement.id} {statement.instruction} {statement.dtype.str} {memory} {operands}"
+    if isinstance(statement, Memory):
+        return f"{statement.id} memory {statement.dtype.str} {statement.size} {operands}"
+    if isinstance(statement, Store):
+        return f"store {statement.memory.id} {operands}"
+    return f"blocks {[len(each) for each in blocks_of(statement)]} {operands}"

@@ -1,0 +1,63 @@
+"""A kernel as vector code, with an instance in each lane. LLVM compiles it, and XLA calls it through its FFI."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+
+from jaxenv.kernels.cache import cached
+from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled, header
+from jaxenv.kernels.passes import prune
+from jaxenv.kernels.program import Program, walk
+from jaxenv.kernels.targets.cpu import ffi, machine, rows, vectors
+
+_SHORT_PROGRAM = 3000  # Statements.
+_ADDRESSES: dict[tuple[object, ...], int] = {}
+
+
+def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
+    program, version = kernel.program(), ffi.claimed_version()
+    identity = (program.digest(), kernel.masked, version)
+    name = f"jaxenv_kernel_{identity[0][:32]}_{kernel.masked:d}"
+
+    def source() -> str:
+        prune(program)
+        handler = ffi.handler(1 + len(kernel.operands), len(kernel.results), version)
+        return _source(kernel, program, _choose_lanes(program), exact=False) + handler
+
+    ffi.register(name, _address(identity, source, ffi.ENTRY))
+    return lambda *operands: call_compiled(name, kernel, operands)
+
+
+def compile_twin(kernel: Kernel, program: Program) -> Callable[..., list[np.ndarray]]:
+    """A function of NumPy arrays that needs no JAX back end. It runs one instance at a time, and rounds as written."""
+    source = functools.partial(_source, kernel, program, lanes=1, exact=True)
+    run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_address((program.digest(), kernel.masked), source, rows.ENTRY))
+
+    def twin(*operands: np.ndarray) -> list[np.ndarray]:
+        results = [np.empty((*batch_shape(operands), row.size), row.dtype) for row in kernel.results]
+        buffers = [header(operands), *map(np.ascontiguousarray, operands), *results]
+        run((ctypes.c_void_p * len(buffers))(*(each.ctypes.data for each in buffers)))
+        return results
+
+    return twin
+
+
+def _choose_lanes(program: Program) -> int:
+    """With two registers a value, the processor has other work while one waits. A long program has no room for that."""
+    is_short = sum(1 for _ in walk(program.body)) < _SHORT_PROGRAM
+    return machine.register_width() * (2 if is_short else 1)
+
+
+def _source(kernel: Kernel, program: Program, lanes: int, exact: bool) -> str:
+    return vectors.render(program, lanes, exact) + rows.render(kernel, lanes)
+
+
+def _address(identity: tuple[object, ...], source: Callable[[], str], function: str) -> int:
+    """Where the function is in this process. The source is written only if its code is in no cache."""
+    if identity not in _ADDRESSES:
+        code = cached((*identity, *machine.identity()), lambda: machine.compile_to_object(source()))
+        _ADDRESSES[identity] = machine.load(code, function)
+    return _ADDRESSES[identity]

@@ -1,0 +1,39 @@
+"""A kernel as PTX, with an instance in each thread. XLA launches it, and the card's driver compiles it."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled
+from jaxenv.kernels.passes import fuse_multiply_adds, prune
+from jaxenv.kernels.program import Program
+from jaxenv.kernels.targets.cuda import first_use, ptx
+
+XLA_TARGET = "__gpu$xla.gpu.ptx"
+
+
+def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
+    program = exact_program(kernel)
+    name = f"jaxenv_kernel_{program.digest()[:16]}_{kernel.masked:d}"
+    launch = functools.partial(_launch, kernel, name, ptx.render(kernel, program, name))
+    first_use.check(kernel, program, launch)
+    return launch
+
+
+def exact_program(kernel: Kernel) -> Program:
+    """One that leaves no rounding to a compiler's choice, so that the card and the host give the same bits."""
+    program = kernel.program()
+    prune(program)
+    fuse_multiply_adds(program)
+    return program
+
+
+def _launch(kernel: Kernel, name: str, text: str, *operands: Any) -> Sequence[jax.Array]:
+    blocks = math.ceil(math.prod(batch_shape(operands)) / ptx.THREADS)
+    shape = {"grid_x": blocks, "grid_y": 1, "grid_z": 1, "block_x": ptx.THREADS, "block_y": 1, "block_z": 1}
+    numbers = {key: np.int32(number) for key, number in {**shape, "shared_mem_bytes": 0}.items()}
+    return call_compiled(XLA_TARGET, kernel, operands, name=name, kernel_type="ptx", kernel_data=text, **numbers)

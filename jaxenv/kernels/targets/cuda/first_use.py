@@ -1,0 +1,57 @@
+"""Before a kernel is trusted on a card, it must give the bits of its *twin*: the same program, compiled for the host."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxenv.kernels.kernel import Kernel, Row
+from jaxenv.kernels.program import Program, UnsupportedError
+from jaxenv.kernels.targets.cuda.ptx import THREADS
+
+_NUM_ROWS = 8 * THREADS + 5  # The last block is not full.
+
+
+def check(kernel: Kernel, program: Program, launch: Callable[..., Any]) -> None:
+    """On one local card of each kind. A process that compiles for a card that it does not have can check nothing."""
+    for card in _one_card_of_each_kind():
+        from jaxenv.kernels.targets.cpu import compile_twin
+
+        operands = made_up_operands(kernel)
+        try:
+            # This is called while another program is being lowered. A new thread has none of its traces or settings.
+            with ThreadPoolExecutor(1) as thread:
+                found = thread.submit(_run_on, card, launch, operands).result()
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise UnsupportedError(f"the {card.device_kind} could not run it ({cause})") from error
+        expected = compile_twin(kernel, program)(*operands)
+        if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(found, expected, strict=True)):
+            raise UnsupportedError(f"its results on the {card.device_kind} were not those on the host")
+
+
+def made_up_operands(kernel: Kernel) -> list[np.ndarray]:
+    """With exact bits to expect, they need not make physical sense."""
+    generator = np.random.default_rng(0)
+
+    def made_up(row: Row) -> np.ndarray:
+        shape = _NUM_ROWS, row.size
+        numbers = generator.uniform(-0.5, 1.5, shape) if row.dtype.kind == "f" else generator.integers(1, 8, shape)
+        return np.where(generator.random(shape) < 0.25, 0, numbers).astype(row.dtype)
+
+    return [made_up(row) for row in kernel.operands]
+
+
+def _one_card_of_each_kind() -> list[Any]:
+    try:
+        return list({card.device_kind: card for card in reversed(jax.local_devices(backend="cuda"))}.values())
+    except RuntimeError:  # JAX has no such back end.
+        return []
+
+
+def _run_on(card: Any, launch: Callable[..., Any], operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+    with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False), jax.disable_jit(False):
+        results: list[np.ndarray] = jax.device_get(jax.jit(launch)(*jax.device_put(operands, card)))
+    return results

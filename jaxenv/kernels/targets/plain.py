@@ -1,0 +1,22 @@
+"""A kernel as plain JAX. It runs the traced function itself, so it has every operation, and checks the translation."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import jaxpr_as_fun
+
+from jaxenv.kernels.kernel import Kernel
+
+
+def call(kernel: Kernel, *operands: jax.Array) -> Sequence[jax.Array]:
+    def one_instance(*rows: jax.Array) -> list[jax.Array]:
+        inputs = [x.reshape(kind.shape) for x, kind in zip(rows, kernel.jaxpr.in_avals, strict=False)]
+        results = [jnp.ravel(x) for x in jaxpr_as_fun(kernel.jaxpr)(*inputs)]
+        if not kernel.masked:
+            return results
+        *substitutes, wanted = rows[len(inputs) :]
+        return [jnp.where(wanted, *pair) for pair in zip(results, substitutes, strict=True)]
+
+    axes = [0 if x.ndim == 2 else None for x in operands]
+    return jax.vmap(one_instance, axes)(*operands) if 0 in axes else one_instance(*operands)

@@ -1,0 +1,173 @@
+"""Runs PTX in NumPy, as NVIDIA's manual defines it. It refuses whatever the manual leaves open, or it does not know.
+
+All threads run together, the lowest block first. Every access is checked against the bounds of its buffer.
+"""
+
+import functools
+import re
+
+import numpy as np
+
+TYPES = {
+    f"{name}{8 * size}": np.dtype(f"{kind}{size}")
+    for name, kind in zip("bus", "uui", strict=True)
+    for size in (1, 2, 4, 8)
+}
+TYPES |= {"f32": np.dtype(np.float32), "pred": np.dtype(bool)}
+U32, F32, FLAG = TYPES["u32"], TYPES["f32"], TYPES["pred"]
+_REGION = 40  # An address is a buffer's number, shifted by this, and an offset.
+_BITWISE = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal}
+
+
+def _fma(a, b, c):
+    """The product is exact in float64. Rounding the sum to an odd number there avoids rounding twice."""
+    product = a.astype(np.float64) * b
+    total = product + c
+    part = total - product
+    error = (product - (total - part)) + (c - part)
+    inexact_and_even = np.isfinite(total) & (error != 0) & (total.view(np.int64) & 1 == 0)
+    return np.where(inexact_and_even, np.nextafter(total, np.copysign(np.inf, error)), total).astype(F32)
+
+
+def _quotient(a, b):
+    assert np.all(b != 0), "Division by zero."
+    assert not np.any((a == np.iinfo(a.dtype).min) & (a < 0) & (b == ~b.dtype.type(0))), "Division overflows."
+    return (a - np.fmod(a, b)) // b
+
+
+def _truncated(x, dtype):
+    limits = np.iinfo(dtype)
+    whole = [0 if np.isnan(each) else min(max(each, limits.min), limits.max) for each in x.tolist()]
+    return np.array([int(each) for each in whole], dtype)
+
+
+@functools.cache
+def _meaning(opcode):
+    """A function, and the types of its operands."""
+    name, *modifiers, suffix = opcode.split(".")
+    kind = TYPES[suffix]
+    match name, modifiers, kind.kind:
+        case "mov", [], _:
+            return (lambda x: x), [kind]
+        case "cvta", ["to", "global"], "u":
+            return (lambda x: x), [kind]
+        case "and" | "or" | "xor", [], "b" | "u":
+            return _BITWISE[name], [kind] * 2
+        case ("add" | "sub" | "mul", ["rn"], "f") | ("add" | "sub", [], "i" | "u") | ("mul", ["lo"], "i" | "u"):
+            return _ARITHMETIC[name], [kind] * 2
+        case "div", ["rn"], "f":
+            return np.divide, [kind] * 2
+        case "div", [], "i" | "u":
+            return _quotient, [kind] * 2
+        case "fma", ["rn"], "f":
+            return _fma, [kind] * 3
+        case "mad", ["lo"], "u":
+            return (lambda a, b, c: a * b + c), [kind] * 3
+        case "mad", ["wide"], "u":
+            return (lambda a, b, c: a.astype(np.uint64) * b + c), [kind, kind, TYPES["u64"]]
+        case ("neg" | "abs", [], "f") | ("sqrt", ["rn"], "f"):
+            return {"neg": np.negative, "abs": np.abs, "sqrt": np.sqrt}[name], [kind]
+        case "shl" | "shr", [], "i" | "u":
+            shift = np.left_shift if name == "shl" else np.right_shift
+            return (lambda x, count: shift(x, np.minimum(count, 8 * kind.itemsize).astype(kind))), [kind, U32]
+        case ("setp", ["neu"], "f") | ("setp", ["ne"], "i" | "u"):
+            return np.not_equal, [kind] * 2
+        case "setp", ["lt" | "le" | "eq" as test], _:
+            return _COMPARISONS[test], [kind] * 2
+        case "selp", [], "u":
+            return (lambda a, b, flag: np.where(flag, a, b)), [kind, kind, FLAG]
+        case "cvt", ["rmi" | "rni" as rounding, "f32"], "f":
+            return (np.floor if rounding == "rmi" else np.rint), [kind]
+        case "cvt", ["rzi", target], "f":
+            return functools.partial(_truncated, dtype=TYPES[target]), [kind]
+        case "cvt", ["rn", "f32" as target] | ["s32" | "u32" | "s64" | "u64" as target], "i" | "u":
+            return (lambda x: x.astype(TYPES[target])), [kind]
+    raise NotImplementedError(opcode)
+
+
+def _parse(body):
+    """Blocks of (guard, opcode, operands), and the block that each label starts."""
+    blocks, labels = [[]], {}
+    for line in body.splitlines():
+        if line.endswith(":"):
+            labels[line[:-1]] = len(blocks)
+            blocks.append([])
+        elif line and not line.startswith((".reg", ".local")):
+            guard, opcode, operands = re.fullmatch(r"(?:@(\S+) )?([\w.]+) ?(.*);", line).groups()
+            blocks[-1].append((guard, opcode, operands.split(", ")))
+            if opcode in ("bra", "ret"):
+                blocks.append([])
+    return blocks, labels
+
+
+class _Threads:
+    def __init__(self, ptx, buffers, grid, block):
+        self.count, self.here = grid * block, slice(None)
+        block_ids, thread_ids = np.divmod(np.arange(self.count, dtype=U32), U32.type(block))
+        self._registers, self._regions, self._symbols = {"%ctaid.x": block_ids, "%tid.x": thread_ids}, {}, {}
+        for name, buffer in zip(re.findall(r"\.param \.u64 (\w+)", ptx), buffers, strict=True):
+            self._add_region(name, "global", buffer.reshape(-1).view(np.uint8))
+        for name, content in re.findall(r"^\.global .* (\w+)\[\d+\] = \{(.*)\};", ptx, re.MULTILINE):
+            self._add_region(name, "global", np.frombuffer(bytes(map(int, content.split(","))), np.uint8))
+        for name, size in re.findall(r"^\.local .* (\w+)\[(\d+)\];", ptx, re.MULTILINE):
+            self._add_region(name, "local", np.full((self.count, int(size)), 0xAB, np.uint8))
+
+    def _add_region(self, name, space, content):
+        self._regions[len(self._regions) + 1] = space, content
+        self._symbols[name] = len(self._regions) << _REGION
+
+    def read(self, operand, kind):
+        if not operand.startswith("%"):
+            number = self._symbols.get(operand) or int(operand, 0)
+            return np.array([number], np.uint64).astype(U32 if kind == F32 else kind).view(kind)
+        bits = self._registers[operand][self.here]  # A register that was never written is a KeyError.
+        return bits.view(kind) if bits.itemsize == kind.itemsize else bits.astype(kind)
+
+    def write(self, register, values):
+        if register not in self._registers:
+            self._registers[register] = np.full(self.count, 0x5A5A5A5A).astype(
+                values.dtype if values.dtype == FLAG else f"u{values.itemsize}"
+            )
+        self._registers[register].view(values.dtype)[self.here] = values
+
+    def execute(self, opcode, operands):
+        if opcode == "ld.param.u64":
+            return self.write(operands[0], self.read(operands[1][1:-1], TYPES["u64"]))
+        if opcode.startswith(("ld.", "st.")):
+            return self._access(opcode, operands)
+        function, kinds = _meaning(opcode)
+        self.write(operands[0], function(*(self.read(*pair) for pair in zip(operands[1:], kinds, strict=True))))
+
+    def _access(self, opcode, operands):
+        verb, space, *_, suffix = opcode.split(".")
+        kind, (register, place) = TYPES[suffix], operands if verb == "ld" else operands[::-1]
+        base, _, offset = place[1:-1].partition("+")
+        regions, offsets = np.divmod(self.read(base, TYPES["s64"]) + int(offset or 0), 1 << _REGION)
+        actual_space, content = self._regions[np.unique(regions).item()]
+        assert actual_space == space
+        assert not np.any(offsets % kind.itemsize), "Misaligned."
+        index = (np.arange(self.count)[self.here],) * (space == "local") + (offsets // kind.itemsize,)
+        if verb == "st":
+            content.view(kind)[index] = self.read(register, kind)
+        else:  # A narrow integer is extended to fill the register.
+            self.write(register, content.view(kind)[index].astype(f"{kind.kind}{max(kind.itemsize, 4)}"))
+
+
+def interpret(ptx, buffers, grid, block):
+    """Launch the module's entry on these arrays."""
+    blocks, labels = _parse(ptx[ptx.index("\n{") + 2 : ptx.rindex("}")])
+    threads = _Threads(ptx, buffers, grid, block)
+    at = np.zeros(threads.count, int)
+    with np.errstate(all="ignore"):
+        while (current := at.min()) < len(blocks):
+            here = threads.here = np.flatnonzero(at == current)
+            at[here] += 1
+            for guard, opcode, operands in blocks[current]:
+                if opcode in ("bra", "ret"):
+                    taken = here[threads.read(guard.lstrip("!"), FLAG) != guard.startswith("!")] if guard else here
+                    at[taken] = labels[operands[0]] if opcode == "bra" else len(blocks)
+                else:
+                    assert not guard
+                    threads.execute(opcode, operands)
