@@ -21,13 +21,17 @@ def measure(env_id: str) -> None:
     print(time.perf_counter() - began)
 
 
+def cold_and_cached(env_id: str) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        command, environ = [sys.executable, __file__, "--one", env_id], {"JAX_COMPILATION_CACHE_DIR": folder}
+        return [float(run_process(command, env=os.environ | environ)[0]) for _ in range(2)]
+
+
 def main() -> None:
     print_heading(["Env", "Cold, s", "With the cache, s"])
     for env_id in sys.argv[1:] or ["LunarLander-v3", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"]:
-        with tempfile.TemporaryDirectory() as folder:
-            command, environ = [sys.executable, __file__, "--one", env_id], {"JAX_COMPILATION_CACHE_DIR": folder}
-            cold, *warm = (float(run_process(command, env=os.environ | environ)[0]) for _ in range(4))
-        print_row(env_id, f"{cold:.1f}", f"{statistics.median(warm):.1f}")
+        runs = [cold_and_cached(env_id) for _ in range(5)]
+        print_row(env_id, *(f"{statistics.median(seconds):.1f}" for seconds in zip(*runs, strict=True)))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,27 @@ PLANAR_IDS = [
     "Walker2d-v5",
 ]
 SCRIPTS = [
-    *("physics", "compile_time", "against_mjx", "gpu_compile", "against_gymnax", "against_gymnax --plain", "devices"),
-    *("scaling", "resets", "bridge", "bridge_memory", "exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),
+    *(
+        "physics",
+        "compile_time",
+        "against_mjx",
+        "against_release",
+        "against_gymnax",
+        "against_gymnax --plain",
+        "devices",
+    ),
+    *(
+        "kernels",
+        "scaling",
+        "resets",
+        "bridge",
+        "bridge_memory",
+        "exports",
+        "sb3_ppo",
+        "planning",
+        "realtime",
+        "realtime --wide",
+    ),
     *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "train_command CartPole-v1 5"),
 ]
 EXAMPLES = ["mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
@@ -38,6 +57,7 @@ if __name__ == "__main__":
         passed = [run(line, "benchmarks", work) for line in SCRIPTS + training]
         passed += [run(line, "examples", work) for line in EXAMPLES]
         trained = [f"{work}/{env_id}-{int('Lander' in env_id)}" for env_id in counts]
-        passed.append(subprocess.run([sys.executable, "-m", "benchmarks.fidelity", *trained], cwd=ROOT).returncode == 0)
+        for module in (["benchmarks.gpu_compile"], ["benchmarks.fidelity", *trained]):  # These import from the tests.
+            passed.append(subprocess.run([sys.executable, "-m", *module], cwd=ROOT).returncode == 0)
         passed.append(run("draw_figures", "docs", work))
     sys.exit(not all(passed))

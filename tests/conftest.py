@@ -70,7 +70,12 @@ SLOW = (
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    from jaxenv.diagnosis.gpu import find_cards
+
+    if not find_cards():
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
     for item in items:
         if any(part in item.nodeid for part in EVERY_JAX):
             item.add_marker("every_jax")

@@ -17,6 +17,7 @@ from jaxenv import spaces
 
 ROOT = Path(__file__).parent.parent
 BUILT_IN_IDS = jaxenv.env_ids()
+PHYSICS_IDS = [each for each in BUILT_IN_IDS if each.startswith("LunarLander") or each.endswith("-v5")]
 GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry]
 
 

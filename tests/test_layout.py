@@ -18,7 +18,8 @@ MAY_IMPORT = {
     "logs": {"core"},
     "playing": {"bridges", "core", "loops", "wrappers"},
     "training": {"bridges", "checking", "core", "logs", "loops", "render", "wrappers"},
-    "cli": {"bridges", "checking", "core", "loops", "planning", "playing", "training", "wrappers"},
+    "diagnosis": {"core", "kernels", "loops"},
+    "cli": {"bridges", "checking", "core", "diagnosis", "loops", "planning", "playing", "training", "wrappers"},
 }
 
 

@@ -8,7 +8,7 @@ from importlib import metadata
 
 import jax
 
-from jaxenv.cli import bench, check, evaluate, list_envs, play, profile, train
+from jaxenv.cli import bench, check, doctor, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.core.configure import configure
 
@@ -20,6 +20,7 @@ COMMANDS = {
     "bench": bench,
     "profile": profile,
     "check": check,
+    "doctor": doctor,
 }
 _ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError)
 

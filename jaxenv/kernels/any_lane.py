@@ -13,7 +13,8 @@ def any_lane(flag: jax.Array) -> jax.Array:
     """True if the flag is, and perhaps if another instance's is. So what it guards must be harmless to the others.
 
     What depends only on such flags and on constants is the same in every lane. An index of that kind is an ordinary
-    load or store, where one that differs between lanes is a gather or a scatter. Under `vmap`, a `cond` on it stays one.
+    load or store, where one that differs between lanes is a gather or a scatter. A `cond` on it stays one under
+    `vmap`.
     """
     shared: jax.Array = _any_lane.bind(jnp.asarray(flag, bool).reshape(()))
     return shared

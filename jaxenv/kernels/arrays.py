@@ -80,7 +80,9 @@ def _reduction(operation: str) -> Callable[..., Any]:
         if not x.size:
             raise UnsupportedError("a kernel cannot reduce an empty array")
         combine = np.frompyfunc(functools.partial(OPERATIONS[operation], b), 2, 1)
-        return functools.reduce(lambda x, axis: combine.reduce(x, axis), sorted(axes, reverse=True), x)
+        for axis in sorted(axes, reverse=True):
+            x = np.asarray(combine.reduce(x, axis), object)
+        return x
 
     return reduce
 

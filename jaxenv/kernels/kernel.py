@@ -65,9 +65,9 @@ def batch_shape(operands: Sequence[Any]) -> tuple[int, ...]:
 
 
 def header(operands: Sequence[Any]) -> np.ndarray:
-    """Compiled code's first buffer, so that it serves every batch: the number of rows, and whether each operand has any.
+    """The number of rows, and whether each operand has any, so that one compiled kernel serves every batch.
 
-    The operands' buffers follow it, and then the results'.
+    It is that kernel's first buffer. The operands follow it, and then the results.
     """
     return np.array([*(batch_shape(operands) or [1]), *(x.ndim == 2 for x in operands)], np.int32)
 

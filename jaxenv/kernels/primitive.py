@@ -77,10 +77,8 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
     # An exported program must run where this process's kernels are not, and CUDA refuses to launch no threads.
     exported = context.module_context.lowering_parameters.for_export
     if platform is None or exported or batch_shape(context.avals_in) == (0,):
-        call = functools.partial(plain.call, kernel)
-    else:
-        call = targets.route(kernel, platform).call
-    return mlir.lower_fun(call)(context, *operands)
+        return mlir.lower_fun(functools.partial(plain.call, kernel))(context, *operands)
+    return mlir.lower_fun(targets.route(kernel, platform).call)(context, *operands)
 
 
 batching.fancy_primitive_batchers[kernel_p] = _batch

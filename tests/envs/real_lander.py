@@ -90,9 +90,19 @@ class Errors(NamedTuple):
     crash: np.ndarray  # The step that ends an episode on the hull.
 
 
-def one_step_errors(policy_name, num_episodes, **keywords):
-    """Every step of these episodes, taken here too from a copy of Box2D's state, with the same noise."""
-    theirs, ours = gymnasium.make("LunarLander-v3", **keywords), jaxenv.make("LunarLander-v3", **keywords)
+class RealSteps(NamedTuple):
+    state: list[np.ndarray]  # Before each step, as the leaves of a LanderState.
+    actions: np.ndarray
+    noise: np.ndarray
+    obs: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    in_flight: np.ndarray
+    crash: np.ndarray
+
+
+def real_steps(policy_name, num_episodes, **keywords):
+    theirs = gymnasium.make("LunarLander-v3", **keywords)
     lander, rows = theirs.unwrapped, []
     for seed in range(num_episodes):
         (obs, _), policy, still_steps = theirs.reset(seed=seed), real_policy(policy_name, theirs, seed), 0
@@ -106,12 +116,20 @@ def one_step_errors(policy_name, num_episodes, **keywords):
             if terminated:
                 break
     *state, actions, noise, obs, reward, terminated, in_flight, crash = map(np.array, zip(*rows, strict=True))
-    structure = jax.tree.structure(jax.eval_shape(ours.reset, jax.random.key(0))[0])
-    state = structure.unflatten(x.astype(float) for x in state)
+    return RealSteps(
+        [x.astype(float) for x in state], actions, noise, obs, reward, terminated, in_flight & ~crash, crash
+    )
+
+
+def one_step_errors(policy_name, num_episodes, **keywords):
+    """Every step of these episodes, taken here too from a copy of Box2D's state, with the same noise."""
+    leaves, actions, noise, obs, reward, terminated, *kinds = real_steps(policy_name, num_episodes, **keywords)
+    ours = jaxenv.make("LunarLander-v3", **keywords)
+    state = jax.tree.structure(jax.eval_shape(ours.reset, jax.random.key(0))[0]).unflatten(leaves)
     ts = jax.device_get(jax.jit(jax.vmap(ours._advance))(state, actions, noise)[1])
     wrong_flag = (ts.obs[:, 6:] != obs[:, 6:]).any(axis=1) | (ts.terminated != terminated)
     errors = np.abs(ts.obs - obs)[:, :6].max(axis=1), np.abs(ts.reward - reward)
-    return Errors(*errors, wrong_flag, in_flight & ~crash, crash)
+    return Errors(*errors, wrong_flag, *kinds)
 
 
 def _summary(returns, lengths, last_rewards, terminated):

@@ -77,7 +77,9 @@ def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
     program = jax.export.export(jax.jit(collect), platforms=["cuda", "tpu"])(key()).mlir_module()
     assert "stablehlo.while" in program
     # Nor a matmul, whose precision depends on the back end, nor tuning that is meant for a CPU.
-    assert not re.search(r"@\w*(callback|kernel|gpu)|stablehlo.(send|recv|infeed|outfeed|dot|optimization_barrier)", program)
+    assert not re.search(
+        r"@\w*(callback|kernel|gpu)|stablehlo.(send|recv|infeed|outfeed|dot|optimization_barrier)", program
+    )
     with jax.debug_key_reuse(True):
         jax.jit(lambda key: collect(key)).trace(key())
 

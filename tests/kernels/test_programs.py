@@ -185,3 +185,19 @@ def test_masks_and_operands_that_all_instances_share(shared):
     for target in (on_cpu, interpreted, by_twin, as_plain_jax):
         (actual,), expected = target(kernel, *operands), np.where(operands[3], operands[0] + operands[1], operands[2])
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_an_array_that_a_loop_only_reads_is_not_updated_in_place():
+    def totals(array, index):
+        stored = put(array, index, 100)
+
+        def goes_on(carry):
+            return put(carry[1], carry[0], -5).sum() > 0
+
+        summed = lax.fori_loop(0, SIZE, lambda i, total: total + put(stored, i, 0).sum(), 0)
+        return [summed, *lax.while_loop(goes_on, lambda x: (x[0] + 1, x[1] - 1), (0, put(array, index, 100)))]
+
+    batches = np.arange(7 * SIZE, dtype=np.int32).reshape(7, SIZE), np.arange(7, dtype=np.int32)
+    kernel = kernel_for(totals, *batches)
+    for target in (on_cpu, interpreted):
+        assert_same_bits(target(kernel, *as_rows(batches)), as_plain_jax(kernel, *as_rows(batches)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import traced_once
 from jaxenv.physics.rigid.bodies import Motion, Shape
 from jaxenv.physics.rigid.settings import SKIN
 from jaxenv.physics.rigid.terrain import Edge
@@ -51,6 +52,7 @@ class _Face(NamedTuple):
     end_index: Scalar
 
 
+@traced_once
 def collide(shape: Shape, pose: Motion, edge: Edge) -> Manifold:
     """Works in the body's frame. An edge has two sides, and the one that faces the body's centre counts."""
     rotation = Rotation.by(pose.angular)

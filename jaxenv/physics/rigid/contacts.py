@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import traced_once
 from jaxenv.physics.rigid.bodies import Motion, Shape
 from jaxenv.physics.rigid.collision import NO_FEATURE, Manifold
 from jaxenv.physics.rigid.settings import LINEAR_SLOP, MAX_LINEAR_CORRECTION, SKIN
@@ -84,6 +85,7 @@ class ContactConstraint(NamedTuple):
     block_mass: Symmetric2  # Its inverse, for the points that count.
 
     @classmethod
+    @traced_once
     def of(cls, shape: Shape, pose: Motion, manifold: Manifold) -> "ContactConstraint":
         arms = []
         for point in manifold.points:
@@ -112,6 +114,7 @@ class ContactConstraint(NamedTuple):
         velocity = self._push(velocity, self.normal, self.normal_rows, [each.normal for each in impulses])
         return self._push(velocity, self.normal.right(), self.tangent_rows, [x.tangent for x in impulses]), impulses
 
+    @traced_once
     def solve(self, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
         """One iteration: friction at each point in turn, and then both normal impulses at once."""
         tangent, frictions = self.normal.right(), []
@@ -144,6 +147,7 @@ def _speed(velocity: Motion, direction: Vec, row: _Row) -> Scalar:
     return direction.dot(velocity.linear) + row.lever * velocity.angular
 
 
+@traced_once
 def separate(shape: Shape, pose: Motion, manifolds: Sequence[Manifold], baumgarte: float) -> tuple[Motion, Scalar]:
     """One position iteration. Also returns the deepest overlap of skins that it met."""
     deepest: Scalar = 0.0

@@ -86,7 +86,7 @@ def _solve_velocities(
 
     warm = sweep(JointConstraint.warm_start, ContactConstraint.warm_start, start)
     iterate = functools.partial(sweep, JointConstraint.solve_velocity, ContactConstraint.solve)
-    # Two sweeps at a time halve the kernels that a GPU launches.
+    # Two sweeps at a time halve the kernels that plain JAX launches.
     solved: _Velocities = jax.lax.fori_loop(0, count, lambda _, before: iterate(before), warm, unroll=2)
     return solved
 

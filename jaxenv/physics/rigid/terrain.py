@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import traced_once
 from jaxenv.physics.rigid.bodies import Motion, Shape
 from jaxenv.physics.vectors import Rotation, Scalar, Vec, choose, clamp
 
@@ -16,6 +17,7 @@ class Edge(NamedTuple):
     tangent: Vec  # Of unit length. The sky is on its left.
 
 
+@traced_once
 def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Edge, Edge]:
     """The two edges that meet at the inner point nearest to `x`. A body smaller than `spacing` can touch no other.
 
@@ -30,6 +32,7 @@ def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Ed
     return choose(middle == 2 * jnp.floor(middle / 2), (after, before), (before, after))
 
 
+@traced_once
 def clearance(shape: Shape, poses: Sequence[Motion], edge: Edge) -> Scalar:
     """A lower bound on the distance to the edge, in each of these poses and on the straight way between them."""
     gaps = []

@@ -12,7 +12,8 @@ ENTRY = "lanes"
 ALIGNMENT = 64
 MOST_STACK_BYTES = 1 << 20
 
-# By instruction, and then by the NumPy kinds of its last operand. {t} is that operand's type, and {0} the first operand.
+# By instruction, and then by the NumPy kinds of its last operand. {t} is that operand's type, {0} is the first operand,
+# and {v} the result, which the last line gives.
 _CODE = {
     **{
         name: {"f": f"f{name} {{fusable}} {{t}} {{0}}, {{1}}", "iu": f"{name} {{t}} {{0}}, {{1}}"}
@@ -100,7 +101,7 @@ class _Renderer:
         if value.memory:
             code = self._load(value.memory, *value.operands)
         elif value.instruction == "any":
-            code = f"and i1 true, {self._narrowed(lanes, *value.operands, depth=0)[1]}"
+            code = f"and i1 true, {self._narrowed(lanes, value.operands[0], lanes.parted_at)[1]}"
         else:
             code = self._computed(value)
         *before, last = code.split("\n")

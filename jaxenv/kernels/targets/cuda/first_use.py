@@ -1,4 +1,4 @@
-"""Before a kernel is trusted on a card, it must give the bits of its *twin*: the same program, compiled for the host."""
+"""To be trusted on a card, a kernel must give the bits of its *twin*: the same program, compiled for the host."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor

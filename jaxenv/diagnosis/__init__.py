@@ -1,0 +1,1 @@
+"""What `jaxenv doctor` finds out about a machine."""

@@ -1,0 +1,62 @@
+"""The GPU's and the TPU's paths on real steps of the physics, with neither at hand."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv.diagnosis import engines
+from jaxenv.kernels.primitive import kernel_p
+from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
+from tests.helpers import PHYSICS_IDS, key, random_policy
+from tests.kernels.targets import as_plain_jax, assemble, assert_same_bits, by_twin, interpreted, ptx_of
+
+NUM_ENVS = 133
+
+
+def recorded_calls(env_id, monkeypatch):
+    """Each kernel of one step, well into a random run, with its operands and the CPU's results."""
+    envs, env, calls, run = jaxenv.make_vec(env_id, NUM_ENVS), jaxenv.make(env_id), [], kernel_p.impl
+    state = jax.jit(lambda: jaxenv.rollout(envs, envs.reset(key())[0], random_policy(envs), key(1), 90)[0])()
+
+    def record(*operands, kernel):
+        results = run(*operands, kernel=kernel)
+        calls.append((kernel, *jax.device_get((operands, results))))
+        return results
+
+    monkeypatch.setattr(kernel_p, "impl", record)
+    jax.vmap(env.step, (None, 0, 0))(key(), state.episode.env_state, env.action_space.sample(key(2), NUM_ENVS))
+    assert len(calls) == (3 if "Lander" in env_id else 2)
+    assert all(0 < operands[-1].mean() < 1 for kernel, operands, _ in calls if kernel.masked)
+    return calls
+
+
+def assert_near(actual, expected):
+    """Rounding differs, and may tip a rare contact."""
+    errors = [np.atleast_2d(np.abs(x - y) / (1 + np.abs(y))) for x, y in zip(actual, expected, strict=True)]
+    assert np.quantile(np.hstack(errors).max(axis=1), 0.98) < 1e-3
+
+
+@pytest.mark.parametrize("env_id", PHYSICS_IDS)
+def test_the_ptx_gives_the_twins_bits_and_assembles(env_id, monkeypatch):
+    for kernel, operands, on_cpu in recorded_calls(env_id, monkeypatch):
+        results = interpreted(kernel, *operands)
+        assert_same_bits(results, by_twin(kernel, *operands))
+        assert_near(results, on_cpu)
+        for architecture in ("sm_75", "sm_80", "sm_90"):
+            assert f"for '{architecture}'" in assemble(ptx_of(kernel, *operands), architecture)
+
+
+@pytest.mark.parametrize("env_id", engines.ENGINES.values())
+def test_plain_jax_takes_the_real_simulators_steps(env_id, monkeypatch):
+    """The lander's are in flight, on the ground and in a crash, so each masked kernel is both wanted and not."""
+    monkeypatch.setenv(PLAIN_XLA_VARIABLE, "1")
+    monkeypatch.setattr(jax.ffi, "ffi_call", None)
+    assert engines.errors(env_id, engines.load_reference(env_id)).max() < 2e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env_id", PHYSICS_IDS)
+def test_plain_jax_agrees_with_the_cpu_on_recorded_steps(env_id, monkeypatch):
+    for kernel, operands, on_cpu in recorded_calls(env_id, monkeypatch):
+        assert_near(as_plain_jax(kernel, *operands), on_cpu)

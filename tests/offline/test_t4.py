@@ -1,0 +1,31 @@
+"""XLA compiles whole programs for a T4, with our kernels in them. These need JAX's CUDA plugin, and no GPU."""
+
+import pytest
+
+from tests.helpers import PHYSICS_IDS
+from tests.offline.t4 import compile_iteration, compile_rollout
+
+
+@pytest.mark.parametrize("env_id", PHYSICS_IDS)
+def test_a_step_is_a_few_kernels_and_no_loop(env_id):
+    step = compile_rollout(env_id).step
+    assert step["ours"] == (3 if "Lander" in env_id else 2)
+    assert step["ours"] + step["XLA's"] <= 35
+    assert step["loops"] == 0
+
+
+def test_two_cards_exchange_nothing():
+    compiled = compile_rollout("HalfCheetah-v5", num_devices=2)
+    assert compiled.step["ours"] == 2
+    assert compiled.whole["collectives"] == 0
+
+
+def test_an_iteration_of_training():
+    step = compile_iteration("HalfCheetah-v5").step
+    assert (step["ours"], step["loops"]) == (2, 0)
+
+
+def test_the_plain_path_is_there_too_and_its_loops_are_counted(monkeypatch):
+    monkeypatch.setenv("JAXENV_PLAIN_XLA", "1")
+    step = compile_rollout("InvertedPendulum-v5").step
+    assert step["ours"] == 0 < step["loops"]
