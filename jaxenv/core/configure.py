@@ -10,7 +10,11 @@ import jax
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.backend import XLA_CPU_FLAGS
 from jaxenv.core.devices import local_cpus
+from jaxenv.core.paths import local_path
 from jaxenv.core.processes import join
+
+_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
+_JAXS_OWN_THRESHOLD = 1.0
 
 
 def configure(
@@ -34,17 +38,18 @@ def configure(
         num_processes: How many there are in all. The call returns when all have joined.
         process_index: This one's number, from 0.
     """
-    flags = os.environ.get("XLA_FLAGS", "")
-    chosen_already = jax.config.values["jax_num_cpu_devices"] > 0 or "host_platform_device_count" in flags
+    cache_folder = None if isinstance(cache_dir, bool) else local_path("cache_dir", cache_dir)
+    chosen_already = jax.config.values["jax_num_cpu_devices"] > 0 or "host_platform_device_count" in _xla_flags()
     if cpu_devices is not None:
         if not _set_cpu_devices(checked_count("cpu_devices", cpu_devices)):
             raise RuntimeError(_too_late(cpu_devices))
     elif not chosen_already and not _set_cpu_devices(usable_cores()) and local_cpus():
         warnings.warn(_too_late(usable_cores()), RuntimeWarning, stacklevel=2)  # Only speed is lost.
-    missing = [flag for flag in XLA_CPU_FLAGS if flag.partition("=")[0] not in flags]
-    os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
+    if _xla_flags_file() is None:  # Nothing can follow a file's name.
+        missing = [flag for flag in XLA_CPU_FLAGS if flag.partition("=")[0] not in _xla_flags()]
+        os.environ["XLA_FLAGS"] = " ".join([_xla_flags(), *missing]).strip()
     if cache_dir is not False:
-        _enable_cache(None if cache_dir is True else Path(cache_dir))
+        _enable_cache(cache_folder)
     if (coordinator, num_processes, process_index) != (None, None, None):
         join(coordinator, num_processes, process_index)
 
@@ -57,6 +62,20 @@ def usable_cores() -> int:
         return min(cores, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):  # No such file, or the quota is "max".
         return cores
+
+
+def _xla_flags_file() -> Path | None:
+    """XLA takes the variable for a file's name unless it starts with a dash."""
+    value = os.environ.get("XLA_FLAGS", "")
+    return None if value.lstrip()[:1] in ("", "-") else Path(value)
+
+
+def _xla_flags() -> str:
+    if (file := _xla_flags_file()) is None:
+        return os.environ.get("XLA_FLAGS", "")
+    if not file.exists():  # XLA would abort the process.
+        raise FileNotFoundError(f"XLA_FLAGS is {str(file)!r}, which is no file. Start each flag in it with --.")
+    return file.read_text(errors="replace") if file.is_file() else ""  # A pipe can be read only once.
 
 
 def _set_cpu_devices(count: int) -> bool:
@@ -81,5 +100,5 @@ def _enable_cache(folder: Path | None) -> None:
     if folder is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxenv"
     jax.config.update("jax_compilation_cache_dir", str(folder.expanduser()))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)  # JAX's one second misses most rollouts.
+    if _THRESHOLD.upper() not in os.environ and jax.config.values[_THRESHOLD] == _JAXS_OWN_THRESHOLD:
+        jax.config.update(_THRESHOLD, 0.2)  # JAX's one second misses most rollouts.

@@ -1,6 +1,7 @@
 """Several processes as one program, on `jax.distributed`. With one process, all of this does nothing."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.termination import keeping_sigterm
 from jaxenv.core.trees import PyTree
 
 _HEARTBEAT_SECONDS = 20  # A process that is silent for this long counts as dead.
@@ -23,13 +25,17 @@ def join(coordinator: Any, num_processes: Any, process_index: Any) -> None:
         raise ValueError(f"The coordinator must be process 0's HOST:PORT, as in 127.0.0.1:9876, not {coordinator!r}.")
     if checked_count("process_index", process_index, minimum=0) >= checked_count("num_processes", num_processes):
         raise ValueError(f"The process index must be from 0 to {num_processes - 1}, but is {process_index}.")
-    if not jax.distributed.is_initialized():
+    if jax.distributed.is_initialized():
+        return
+    stays_local = host in ("127.0.0.1", "localhost", "[::1]") and "JAX_COORDINATOR_BIND_ADDRESS" not in os.environ
+    # JAX's preemption service catches SIGTERM and only makes a note of it, for a program that asks.
+    with contextlib.nullcontext() if "JAX_ENABLE_PREEMPTION_SERVICE" in os.environ else keeping_sigterm():
         jax.distributed.initialize(
             coordinator,
             num_processes,
             process_index,
             cluster_detection_method="deactivate",  # Which would ask cloud metadata hosts.
-            coordinator_bind_address=coordinator if host in ("127.0.0.1", "localhost", "[::1]") else None,
+            coordinator_bind_address=coordinator if stays_local else None,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         )
 
@@ -54,7 +60,8 @@ def gathered(tree: PyTree) -> PyTree:
         is_here = not isinstance(x, jax.Array) or x.is_fully_addressable or x.is_fully_replicated
         return np.asarray(x if is_here else multihost_utils.process_allgather(x, tiled=True))
 
-    return jax.tree.map(whole, tree)
+    # Waiting raises the error of a program that failed. Converting its result could wait for ever.
+    return jax.tree.map(whole, jax.block_until_ready(tree))
 
 
 @contextlib.contextmanager

@@ -35,6 +35,18 @@ with pytest.warns(RuntimeWarning, match="restart the kernel"):
     jaxenv.configure()
 """
 
+OWN_SETTINGS = """
+import os, pathlib, jax, jaxenv, pytest
+os.environ["XLA_FLAGS"] = "flags.txt"
+with pytest.raises(FileNotFoundError, match="Start each flag"):
+    jaxenv.configure()
+pathlib.Path("flags.txt").write_text("--xla_force_host_platform_device_count=7")
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 5)
+jaxenv.configure()
+assert os.environ["XLA_FLAGS"] == "flags.txt" and jax.device_count() == 7
+assert jax.config.jax_persistent_cache_min_compile_time_secs == 5
+"""
+
 ROLLOUT = """
 import jax, jaxenv
 jaxenv.configure()
@@ -55,6 +67,10 @@ def test_importing_changes_nothing(tmp_path):
 
 def test_configure_gives_a_device_a_core_and_keeps_the_users_flags(tmp_path):
     assert python(tmp_path, "-c", CONFIGURE).returncode == 0
+
+
+def test_a_file_of_flags_and_the_users_cache_threshold_are_kept(tmp_path):
+    assert python(tmp_path, "-c", OWN_SETTINGS).returncode == 0
 
 
 def test_a_late_call_without_a_count_only_warns(tmp_path):
