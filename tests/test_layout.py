@@ -21,6 +21,8 @@ MAY_IMPORT = {
     "diagnosis": {"core", "kernels", "loops"},
     "cli": {"bridges", "checking", "core", "diagnosis", "loops", "planning", "playing", "training", "wrappers"},
 }
+# Two modules of plain data, whose types a run folder stores.
+STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.planar.model.")
 
 
 def imported_names(package):
@@ -34,5 +36,7 @@ def imported_names(package):
 @pytest.mark.parametrize("package", [path.parent.name for path in sorted(ROOT.glob("jaxenv/*/__init__.py"))])
 def test_imports_point_one_way(package):
     names = list(imported_names(package))
+    if package == "training":
+        names = [name for name in names if not ".".join(name).startswith(STORED_TYPES)]
     assert {name[1] for name in names if name[0] == "jaxenv"} <= MAY_IMPORT[package] | {package}
     assert package == "training" or not {"flax", "optax", "orbax"} & {name[0] for name in names}

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -11,6 +12,7 @@ import jax
 from jaxenv.cli import bench, check, doctor, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.core.configure import configure
+from jaxenv.core.termination import Terminated, sigterm_as_interrupt
 
 COMMANDS = {
     "list": list_envs,
@@ -31,10 +33,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
     try:
         configure(**{name: value for name, value in vars(arguments).items() if name in train.PROCESS_OPTIONS})
-        COMMANDS[arguments.command].run(arguments)
+        with sigterm_as_interrupt():
+            COMMANDS[arguments.command].run(arguments)
     except KeyboardInterrupt as interrupt:
         print(f"jaxenv: stopped. {interrupt}".strip(), file=sys.stderr)
-        return _failed(130)
+        return _failed(128 + (signal.SIGTERM if isinstance(interrupt, Terminated) else signal.SIGINT))
     except Exception as error:
         if arguments.traceback:
             raise

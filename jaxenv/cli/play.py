@@ -5,10 +5,14 @@ import argparse
 from jaxenv.bridges.from_gym import from_gym
 from jaxenv.bridges.sources import needs_bridge
 from jaxenv.cli.options import add_env_parameters, count
+from jaxenv.core.paths import local_path
 from jaxenv.core.vector import VectorEnv
-from jaxenv.core.vectorize import make_vec
+from jaxenv.core.vectorize import make_vec, vectorize
 from jaxenv.playing.game import play
+from jaxenv.training import models
 from jaxenv.training.run import Run, load
+from jaxenv.training.spec import RunSpec
+from jaxenv.training.stored_ids import check_stored_parameters
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 
@@ -25,18 +29,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     saved = None if arguments.policy is None else load(arguments.policy)
-    parameters = saved._spec.parameters if saved and saved._spec.env_id == arguments.env else {}
-    parameters = {**parameters, **dict(arguments.parameters)}
-    if arguments.bridge or needs_bridge(arguments.env):
-        envs: VectorEnv = from_gym(arguments.env, 1, **{"num_workers": 0, **parameters})
-    else:
-        envs = make_vec(arguments.env, 1, **parameters)
-    with envs:
+    record = None if arguments.record is None else local_path("--record", arguments.record)
+    with _build(arguments, saved._spec if saved and saved._spec.env_id == arguments.env else None) as envs:
         if saved:
             _check_fits(saved, arguments.env, as_single_agents(envs))
-        options = {name: getattr(arguments, name) for name in ("fps", "record", "seconds", "seed")}
-        returns = play(envs, saved.policy if saved else None, **options)
+        options = {name: getattr(arguments, name) for name in ("fps", "seconds", "seed")}
+        returns = play(envs, saved.policy if saved else None, record=record, **options)
     print(f"Returns: {', '.join(f'{each:.1f}' for each in returns)}" if returns else "No episode ended.")
+
+
+def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
+    """A run that was `trained` on this env supplies what --set leaves out."""
+    if trained:
+        check_stored_parameters(trained)
+    given = dict(arguments.parameters)
+    parameters = {**(trained.parameters if trained else {}), **given}
+    if arguments.bridge or needs_bridge(arguments.env):
+        return from_gym(arguments.env, 1, **{"num_workers": 0, **parameters})
+    if trained and trained.model and models.KEYWORD not in given:
+        return vectorize(models.make_with_model(arguments.env, parameters, trained.model), 1)
+    return make_vec(arguments.env, 1, **parameters)
 
 
 def _check_fits(saved: Run, env_id: str, envs: VectorEnv) -> None:

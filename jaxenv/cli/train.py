@@ -13,6 +13,7 @@ from jaxenv.cli.options import add_env_parameters, count, print_scores
 from jaxenv.core.processes import is_leader
 from jaxenv.training import PPOConfig, train, tuned_config
 from jaxenv.training.run_folder import RunFolder
+from jaxenv.training.stored_ids import check_stored_id
 
 PROCESS_OPTIONS = ("coordinator", "num_processes", "process_index")  # For `configure`.
 _FORMS: dict[type, dict[str, Any]] = {
@@ -51,26 +52,23 @@ def run(arguments: argparse.Namespace) -> None:
         earlier = RunFolder(arguments.resume).read_spec()
         if earlier.env_id is None:
             raise ValueError("This run was trained on envs built in Python. Resume it with train(..., resume=True).")
-        env_id, config, seed, num_seeds = (
-            arguments.env or earlier.env_id,
-            earlier.config,
-            earlier.seed,
-            earlier.num_seeds,
-        )
+        if arguments.env is None:
+            check_stored_id(earlier)
+        env_id, config = arguments.env or earlier.env_id, earlier.config
     elif arguments.env is not None:
-        env_id, config, seed, num_seeds = arguments.env, tuned_config(arguments.env), 0, 1
+        env_id, config = arguments.env, tuned_config(arguments.env)
     else:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
 
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     is_claimed = is_leader() and arguments.resume is None and arguments.run_dir is None
-    run_dir = _claim_folder(env_id) if is_claimed else Path(arguments.resume or arguments.run_dir or "runs")
+    run_dir = _claim_folder(env_id) if is_claimed else arguments.resume or arguments.run_dir or "runs"
     try:
         trained = train(
             env_id,
             config.replace(**{name: given[name] for name in given.keys() & config.__dataclass_fields__}),
-            seed=given.get("seed", seed),
-            num_seeds=given.get("num_seeds", num_seeds),
+            seed=arguments.seed,
+            num_seeds=arguments.num_seeds,
             num_envs=arguments.num_envs,
             parameters=dict(arguments.parameters) or None,
             run_dir=run_dir,
@@ -78,10 +76,10 @@ def run(arguments: argparse.Namespace) -> None:
             checkpoint_seconds=arguments.checkpoint_seconds,
             tensorboard=arguments.tensorboard,
         )
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         if not RunFolder(run_dir).config.exists():
             raise
-        raise KeyboardInterrupt(f"Go on with: jaxenv train --resume {shlex.quote(str(run_dir))}") from None
+        raise type(interrupt)(f"Go on with: jaxenv train --resume {shlex.quote(str(run_dir))}") from None
     finally:
         if is_claimed:
             with contextlib.suppress(OSError):

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
+import jax
+import numpy as np
+
 from jaxenv.core.arguments import check_positive, check_probability, checked_count
-from jaxenv.core.struct import Struct, field
+from jaxenv.core.struct import Struct, field, field_values
 
 
 def _setting(default: Any, description: str) -> Any:
@@ -31,6 +34,11 @@ class PPOConfig(Struct):
     normalize_observations: bool = _setting(True, "standardise the network's inputs by running statistics")
     normalize_rewards: bool = _setting(True, "scale rewards by the running deviation of the discounted return")
 
+    def __post_init__(self) -> None:
+        for name, value in field_values(self).items():
+            if name != "hidden_sizes":
+                object.__setattr__(self, name, _one_value(name, value))
+
     def _check_fields(self) -> None:
         for name in ("total_steps", "num_steps", "num_epochs", "num_minibatches"):
             checked_count(name, getattr(self, name))
@@ -44,3 +52,17 @@ class PPOConfig(Struct):
             raise TypeError(f"hidden_sizes must be a tuple of ints, such as (64, 64), but got {self.hidden_sizes!r}.")
         sizes = tuple(checked_count("Each of hidden_sizes", size) for size in self.hidden_sizes)
         object.__setattr__(self, "hidden_sizes", sizes)
+
+
+def _one_value(name: str, value: Any) -> Any:
+    """An array of one number as that number, which can be stored and compiled in."""
+    is_array = isinstance(value, np.ndarray | jax.Array)
+    if isinstance(value, list | tuple | jax.core.Tracer) or (is_array and value.size != 1):
+        given = "a traced one" if isinstance(value, jax.core.Tracer) else f"{np.size(value)} of them"
+        raise TypeError(
+            f"{name} must be one plain value, but got {given}. PPO's settings are compiled in, so call train once for "
+            "each value. Only seeds are trained at once, through num_seeds."
+        )
+    if name == "learning_rate" and callable(value):
+        raise TypeError("learning_rate must be a number. The one schedule is linear: set anneal_learning_rate=True.")
+    return value.item() if is_array else value

@@ -14,7 +14,7 @@ from jaxenv.core.processes import gathered
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training import ppo
-from jaxenv.training.checkpoint import Arrays, from_arrays, to_arrays
+from jaxenv.training.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays
 from jaxenv.training.spec import RunSpec
 
 
@@ -26,6 +26,7 @@ class Learner:
         self._envs, self._spec = envs, spec
         start = self._over_seeds(lambda seed: ppo.start(envs, spec.config, jax.random.key(seed)))
         self.state: ppo.TrainState = envs._run(lambda: jax.jit(start)(np.array(spec.seeds, np.uint32)))
+        jax.block_until_ready(self.state)  # Networks too large for the memory fail here.
         if owns_its_envs(envs):  # Or all processes would play the same episodes.
             self.state = self._over_seeds(self._with_new_episodes)((self.state, self.state))
         self._lowered = jax.jit(self._over_seeds(self._step_envs)).lower(self.state)
@@ -39,6 +40,7 @@ class Learner:
         return state, gathered(metrics)
 
     def restore(self, arrays: Arrays, finished: bool) -> None:
+        check_nothing_is_left(arrays, self.state)
         if not bridge_under(self._envs) and not owns_its_envs(self._envs):
             self.state = from_arrays(arrays, self.state)
             return

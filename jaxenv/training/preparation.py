@@ -12,13 +12,15 @@ from jaxenv.bridges.from_gym import from_gym
 from jaxenv.bridges.sources import needs_bridge
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.devices import largest_divisor
-from jaxenv.core.registry import make
+from jaxenv.core.env import Env
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.core.vectorize import vectorize
+from jaxenv.training import models
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.distributions import checked_action_space
 from jaxenv.training.learners import owns_its_envs
-from jaxenv.training.spec import RunSpec, describe
+from jaxenv.training.spec import RunSpec, describe, describe_bridged, describe_made
+from jaxenv.training.stored_ids import check_stored_parameters
 from jaxenv.training.tuned import recipe_for
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
@@ -31,8 +33,8 @@ def prepare(
     *,
     num_envs: int | None,
     parameters: Mapping[str, Any] | None,
-    seed: int,
-    num_seeds: int,
+    seed: int | None,
+    num_seeds: int | None,
     earlier: RunSpec | None,
     cleanup: contextlib.ExitStack,
 ) -> tuple[VectorEnv, RunSpec]:
@@ -41,56 +43,66 @@ def prepare(
         raise TypeError(f"config must be a PPOConfig, such as PPOConfig(total_steps=100_000), but got {config!r}.")
     env_id = envs if isinstance(envs, str) else None
     bridged = env_id is not None and (earlier.bridged if earlier and earlier.env_id == env_id else needs_bridge(env_id))
-    if num_seeds != 1 and (bridged or bridge_under(envs)):
-        raise ValueError("A bridged env trains one seed at a time, since it cannot be vmapped. Start a run for each.")
     if earlier is not None:
         config = config or earlier.config
+        seed = earlier.seed if seed is None else seed
+        num_seeds = earlier.num_seeds if num_seeds is None else num_seeds
+    if num_seeds not in (None, 1) and (bridged or bridge_under(envs)):
+        raise ValueError("A bridged env trains one seed at a time, since it cannot be vmapped. Start a run for each.")
     if isinstance(envs, str):
         config = config or recipe_for(envs).config
+        keeps_model = earlier and earlier.env_id == envs and models.KEYWORD not in (parameters or {})
         parameters = _parameters(envs, parameters, earlier)
         if bridged:
             total = num_envs if num_envs is not None else earlier.num_envs if earlier else _tuned_count(envs, 1)
             envs = cleanup.enter_context(from_gym(envs, _share_of_a_process(total), **parameters))
+            env_fields = describe_bridged(parameters)
         else:
-            envs = _build_envs(envs, parameters, num_envs, config, earlier)
+            env = _make_env(envs, parameters, earlier.model if earlier and keeps_model else None)
+            env_fields, envs = describe_made(envs, env), _vectorized(envs, env, num_envs, config, earlier)
     else:
         check_vector_env(envs, "train's first argument, if not an env id,")
         if num_envs is not None or parameters is not None:
             raise ValueError("num_envs and parameters go with an env id. For a VectorEnv, set them where you build it.")
+        env_fields = describe(envs, "envs")
     check_single_agent(envs, "PPO")
     spec = RunSpec(
         env_id=env_id,
-        parameters=dict(parameters or {}),
+        parameters={name: x for name, x in (parameters or {}).items() if not isinstance(x, models.Model)},
         bridged=bridged,
-        env_fields=describe(envs, "envs") if env_id is None else {},
+        env_fields=env_fields,
         num_envs=envs.num_envs * (jax.process_count() if owns_its_envs(envs) else 1),
         num_devices=jax.process_count() if owns_its_envs(envs) or envs.mesh is None else envs.mesh.size,
-        seed=seed,
-        num_seeds=num_seeds,
+        seed=0 if seed is None else seed,
+        num_seeds=1 if num_seeds is None else num_seeds,
         config=config or PPOConfig(),
         observation_space=envs.observation_space,
         action_space=checked_action_space(envs.action_space),
+        model=models.own_model(envs),
     )
     _check_minibatches(spec)
     return envs, spec
 
 
 def _parameters(env_id: str, given: Mapping[str, Any] | None, earlier: RunSpec | None) -> dict[str, Any]:
-    if earlier is not None and given is None:
+    if earlier is not None and earlier.env_id == env_id and given is None:
+        check_stored_parameters(earlier)
         return earlier.parameters
     limit = recipe_for(env_id).max_episode_steps
     return {**({} if limit is None else {"max_episode_steps": limit}), **(given or {})}
 
 
-def _build_envs(
-    env_id: str, parameters: Mapping[str, Any], num_envs: int | None, config: PPOConfig, earlier: RunSpec | None
-) -> VectorEnv:
-    env = make(env_id, **parameters)
-    if env != make(env_id, **parameters):
+def _make_env(env_id: str, parameters: Mapping[str, Any], model: models.Model | None) -> Env:
+    env = models.make_with_model(env_id, parameters, model)
+    if env != models.make_with_model(env_id, parameters, model):
         raise ValueError(
             f"{env_id} comes out differently each time it is made, so the policy could not be scored on the task "
             "that it learned. Fix what is random through its parameters, or pass a VectorEnv."
         )
+    return env
+
+
+def _vectorized(env_id: str, env: Env, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None) -> VectorEnv:
     of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
     available = min(map(len, of_each_process))
     if earlier is not None:

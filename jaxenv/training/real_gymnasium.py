@@ -7,10 +7,13 @@ import jax
 import numpy as np
 
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.registry import make
 from jaxenv.loops.evaluate import Evaluation
+from jaxenv.training.models import own_model, same_model
 from jaxenv.training.policy import TrainedPolicy
 from jaxenv.training.run import UNLIMITED_EPISODE_STEPS, Run
 from jaxenv.training.spec import RunSpec
+from jaxenv.training.stored_ids import check_stored_parameters
 
 _MOST_ENVS_AT_ONCE = 100
 
@@ -20,6 +23,7 @@ def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int
     if run._spec.bridged:  # It is on Gymnasium already.
         return run.evaluate(num_episodes, seed=seed, max_steps=max_steps)
     num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
+    _check_same_task(run._spec)
     envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
 
     def score(policy: TrainedPolicy, training_seed: int) -> np.ndarray:
@@ -32,10 +36,20 @@ def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int
     return Evaluation(returns=returns, lengths=lengths.astype(np.int32))
 
 
-def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
+def _check_same_task(spec: RunSpec) -> None:
     if spec.env_id not in gymnasium.registry:
         name = spec.env_id or "an env built in Python"
         raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
+    check_stored_parameters(spec)
+    if spec.model is not None and not same_model(spec.model, own_model(make(spec.env_id, **spec.parameters))):
+        raise ValueError(
+            "Gymnasium needs the model as a file, and the run's xml_file does not hold the one that it was trained on. "
+            "Put that file back, or score the run in jaxenv, which uses the run's own copy."
+        )
+
+
+def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
+    assert spec.env_id is not None
     parameters = {name: value for name, value in spec.parameters.items() if name != "render_size"}
     own_limit = parameters.pop("max_episode_steps", gymnasium.spec(spec.env_id).max_episode_steps)
     limits = [own_limit, None if max_steps is None else checked_count("max_steps", max_steps)]

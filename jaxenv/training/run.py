@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import warnings
 from collections.abc import Mapping
 
 import jax
@@ -11,16 +12,17 @@ import numpy as np
 
 from jaxenv.bridges.from_gym import from_gym
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.registry import make
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.core.vectorize import vectorize
 from jaxenv.loops.evaluate import Evaluation, evaluate
-from jaxenv.training.checkpoint import Arrays, from_arrays
+from jaxenv.training.arrays import Arrays, check_nothing_is_left, from_arrays
 from jaxenv.training.history import METRICS, History
+from jaxenv.training.models import make_with_model
 from jaxenv.training.policy import TrainedPolicy, initial_policy
 from jaxenv.training.run_folder import RunFolder
-from jaxenv.training.spec import RunSpec
+from jaxenv.training.spec import RunSpec, changed_fields, describe_bridged, describe_made
+from jaxenv.training.stored_ids import check_stored_id
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 UNLIMITED_EPISODE_STEPS = 10_000  # Where scoring cuts an episode of an env with no time limit.
@@ -46,6 +48,7 @@ class Run:
         template = jax.eval_shape(
             lambda: initial_policy(jax.random.key(0), spec.observation_space, spec.action_space, spec.config)
         )
+        check_nothing_is_left(arrays, {"policy": template})
         self.policies: tuple[TrainedPolicy, ...] = tuple(
             self._restore("policy", template, index) for index in range(spec.num_seeds)
         )
@@ -72,7 +75,9 @@ class Run:
             # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
             own_key = jax.random.fold_in(key, np.uint32(self.seeds[index]))
             with envs_for(self, index, num_envs) as envs:
-                return envs._run(lambda: play(envs, self.policies[index], own_key))
+                result = envs._run(lambda: play(envs, self.policies[index], own_key))
+            jax.block_until_ready(result)  # An error is raised here. Converting a failed result could wait for ever.
+            return result
 
         results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, range(len(self.seeds))))
         return results
@@ -83,8 +88,9 @@ class Run:
         `onto` is as for `VectorEnv.frozen`.
         """
         if self._spec.env_id is not None:
-            envs = _build(self._spec, self._spec.num_envs)  # They keep no statistics, so the state's form is enough.
-            return envs.frozen(jax.eval_shape(envs.reset, jax.random.key(0))[0], onto)
+            envs = _build(self, self._spec.num_envs)  # They keep no statistics, so the state's form is enough.
+            with contextlib.nullcontext() if onto is None else envs:  # Workers that nobody gets are closed.
+                return envs.frozen(jax.eval_shape(envs.reset, jax.random.key(0))[0], onto)
         if self._envs is None:
             raise ValueError(
                 "This run was trained on envs built in Python, which a run folder does not hold. "
@@ -126,12 +132,23 @@ def stored_history(spec: RunSpec, arrays: Arrays) -> History:
 
 def envs_for(run: Run, index: int, num_envs: int) -> contextlib.AbstractContextManager[VectorEnv]:
     """Envs to try a policy on: `num_envs` new ones if the run can build them, and otherwise its own, left open."""
-    return contextlib.nullcontext(run.frozen_envs(index)) if run._spec.env_id is None else _build(run._spec, num_envs)
+    return contextlib.nullcontext(run.frozen_envs(index)) if run._spec.env_id is None else _build(run, num_envs)
 
 
-def _build(spec: RunSpec, num_envs: int) -> VectorEnv:
+def _build(run: Run, num_envs: int) -> VectorEnv:
+    spec = run._spec
     assert spec.env_id is not None
-    if not spec.bridged:
-        env = make(spec.env_id, **spec.parameters)
-        return as_single_agents(vectorize(env, math.ceil(num_envs / (env.num_agents or 1))))
-    return from_gym(spec.env_id, num_envs, **spec.parameters)
+    if run._envs is None:  # It was loaded, so the id is the folder's and not the caller's.
+        check_stored_id(spec)
+    if spec.bridged:
+        _warn_of_changes(spec, describe_bridged(spec.parameters))
+        return from_gym(spec.env_id, num_envs, **spec.parameters)
+    env = make_with_model(spec.env_id, spec.parameters, spec.model)
+    _warn_of_changes(spec, describe_made(spec.env_id, env))
+    return as_single_agents(vectorize(env, math.ceil(num_envs / (env.num_agents or 1))))
+
+
+def _warn_of_changes(spec: RunSpec, env_fields: Mapping[str, str]) -> None:
+    """Trying a policy on a changed task is a fair experiment, as long as one knows."""
+    if changed := "; ".join(changed_fields(spec.env_fields, env_fields)):
+        warnings.warn(f"{spec.env_id} has changed since this run, which was trained with {changed}.", stacklevel=2)

@@ -5,22 +5,24 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import filelock
 
+from jaxenv.core.paths import local_path
 from jaxenv.logs.logger import Logger
 from jaxenv.training import checkpoint
+from jaxenv.training.arrays import Arrays
 from jaxenv.training.history import History
-from jaxenv.training.spec import FORMAT_VERSION, RunSpec, differences, from_json, to_json
+from jaxenv.training.spec import FORMAT_VERSION, RunSpec, UnknownVersion, differences, from_json, to_json
 
 _CHECKPOINTS_KEPT = 2  # The older one is there to fall back on.
 
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = local_path("A run folder", path)
+        checkpoint.check_location(self.path)
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.csv"
         self.tensorboard = self.path / "tensorboard"
@@ -29,11 +31,12 @@ class RunFolder:
         self.animation = self.path / "policy.gif"
         self._lock = self.path / ".lock"
         self._draft = self.path / ".config.json.draft"
+        self._has_older_format = False
 
     @contextlib.contextmanager
     def writing(self, spec: RunSpec, resume: bool) -> Iterator[None]:
         """Claim a folder that has passed `check_usable`."""
-        text = json.dumps(to_json(spec), indent=2) + "\n"
+        config = to_json(spec)
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self._lock).acquire(blocking=False)
@@ -42,8 +45,8 @@ class RunFolder:
         with lock:
             self.check_usable(spec, resume)  # Another process may have been quicker.
             if not self.config.exists():
-                self._draft.write_text(text, encoding="utf-8")
-                self._draft.replace(self.config)
+                self._write_config(config)
+            self._has_older_format = self.read_spec().format_version < FORMAT_VERSION
             yield
 
     def check_usable(self, spec: RunSpec, resume: bool) -> None:
@@ -54,7 +57,7 @@ class RunFolder:
             if changed := list(differences(self.read_spec(), spec)):
                 raise ValueError(
                     f"The run in {self.path} has {'; '.join(changed)}. Resume it with its own settings, "
-                    "or start a new run in another folder."
+                    "which it supplies where you leave them out, or start a new run in another folder."
                 )
         elif self.path.exists() and set(self.path.iterdir()) - {self._lock, self._draft}:
             remedy = "Choose another folder" + (", or resume the run." if self.config.exists() else ".")
@@ -66,17 +69,12 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no config.json. Give the one train wrote."
             )
         try:
-            stored = json.loads(self.config.read_bytes())
-            version = stored["format_version"]
-            if version == FORMAT_VERSION:
-                return from_json(stored)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            return from_json(json.loads(self.config.read_bytes()))
+        except UnknownVersion as error:
+            raise ValueError(f"{self.path} has {error}. Upgrade jaxenv.") from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(f"{self.config} is damaged: {cause}. Mend it, or restore it from a copy.") from error
-        raise ValueError(
-            f"{self.path} has format version {version!r}, and this jaxenv reads version {FORMAT_VERSION}. "
-            "Upgrade jaxenv."
-        )
 
     @contextlib.contextmanager
     def logging(self, history: History, tensorboard: bool) -> Iterator[Callable[[], None]]:
@@ -104,32 +102,47 @@ class RunFolder:
                 add_rows(iteration)
             yield log_latest
 
-    def save_checkpoint(self, iteration: int, arrays: checkpoint.Arrays) -> None:
+    def save_checkpoint(self, iteration: int, arrays: Arrays, spec: RunSpec) -> None:
         if iteration in self._saved_iterations():
             return
         for unfinished in self.checkpoints.glob(f"*{checkpoint.DRAFT_SUFFIX}*"):
             shutil.rmtree(unfinished)
-        checkpoint.write(self.checkpoints / str(iteration), arrays)
+        config = to_json(spec)
+        if self._has_older_format:  # An older jaxenv is then told to upgrade, and does not misread the checkpoint.
+            added = {name: config[name] for name in ("format_version", "env_fields", "model")}
+            self._write_config(json.loads(self.config.read_bytes()) | added)
+            self._has_older_format = False
+        checkpoint.write(self.checkpoints / str(iteration), checkpoint.Checkpoint(arrays, config))
         for old in self._saved_iterations()[:-_CHECKPOINTS_KEPT]:
             # Renamed first, so that a kill cannot leave half of one under a checkpoint's name.
             shutil.rmtree((self.checkpoints / str(old)).rename(self.checkpoints / f"{old}{checkpoint.DRAFT_SUFFIX}"))
 
-    def read_checkpoint(self) -> checkpoint.Arrays | None:
-        """The newest checkpoint, if there is one."""
+    def read_checkpoint(self) -> Arrays | None:
+        """The newest checkpoint, if there is one. It must have been trained as config.json says."""
         saved = self._saved_iterations()
         if not saved:
             return None
         newest = self.checkpoints / str(saved[-1])
         try:
-            return checkpoint.read(newest)
+            arrays, config = checkpoint.read(newest)
         except checkpoint.DamagedCheckpoint as error:
             fallback = f"fall back on iteration {saved[-2]}" if len(saved) > 1 else "resume from the start"
             raise ValueError(
                 f"The checkpoint {newest} is damaged: {error}. Restore it from a copy, or move it away to {fallback}."
             ) from error
+        if config is not None and (changed := list(differences(from_json(config), self.read_spec()))):
+            raise ValueError(
+                f"{self.config} disagrees with the checkpoint, which was trained with {'; '.join(changed)}. "
+                f"Undo the edit: {newest / checkpoint.CONFIG_COPY} is the original. Other settings need a new run."
+            )
+        return arrays
 
     def newest_iteration(self) -> int:
         return max(self._saved_iterations(), default=0)
+
+    def _write_config(self, config: dict[str, Any]) -> None:
+        self._draft.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+        self._draft.replace(self.config)
 
     def _saved_iterations(self) -> list[int]:
         return sorted(int(path.name) for path in self.checkpoints.glob("*") if path.name.isdecimal())

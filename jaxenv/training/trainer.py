@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -13,10 +13,11 @@ import numpy as np
 
 from jaxenv.bridges.bridged import fallback_notice
 from jaxenv.core import processes
+from jaxenv.core.termination import sigterm_as_interrupt
 from jaxenv.core.vector import VectorEnv
 from jaxenv.logs.logger import check_tensorboard
 from jaxenv.training import ppo
-from jaxenv.training.checkpoint import Arrays, to_arrays
+from jaxenv.training.arrays import Arrays, to_arrays
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.history import METRICS, History
 from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
@@ -32,8 +33,8 @@ def train(
     envs: str | VectorEnv,
     config: PPOConfig | None = None,
     *,
-    seed: int = 0,
-    num_seeds: int = 1,
+    seed: int | None = None,
+    num_seeds: int | None = None,
     num_envs: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
@@ -48,13 +49,14 @@ def train(
         envs: An env id, which is vectorised over the devices, or a VectorEnv. An id that only Gym has
             goes through `from_gym`, and one with several agents trains a policy that they share.
         config: PPO's settings. The default is `tuned_config` for an id, and `PPOConfig()` for a VectorEnv.
-        seed: The first seed.
-        num_seeds: How many seeds, counting up from `seed`, are trained at once.
+        seed: The first seed. The default is 0.
+        num_seeds: How many seeds, counting up from `seed`, are trained at once. The default is 1.
         num_envs: With an id, the number of instances for each seed. With several agents, that of worlds.
         parameters: With an id, the keywords for `make` or `from_gym`.
-        run_dir: A new or empty folder for the config, metrics, checkpoints and pictures. None writes nothing.
-        resume: Go on with the run in `run_dir`, if there is one. On native envs it ends as an unbroken run would have.
-        checkpoint_seconds: The time between checkpoints. One is also written at the end and on Ctrl-C.
+        run_dir: A new or empty local folder for the config, metrics, checkpoints and pictures. None writes nothing.
+        resume: Go on with the run in `run_dir`, if there is one. It supplies the settings that are left out. On
+            native envs it ends as an unbroken run would have.
+        checkpoint_seconds: The time between checkpoints. One is also written at the end, on Ctrl-C and on SIGTERM.
         progress: Whether to show progress on standard error.
         tensorboard: Whether to write the metrics for TensorBoard too, in the run folder.
     """
@@ -70,7 +72,9 @@ def train(
     earlier = folder.read_spec() if folder and resume and folder.config.exists() else None
     own_folder, progress = folder if processes.is_leader() else None, progress and processes.is_leader()
     remedy = f"Resume the run from the last checkpoint in {run_dir}." if folder else "Start all of them again."
-    with processes.explaining_losses(remedy), contextlib.ExitStack() as cleanup:
+    with processes.explaining_losses(remedy), _explaining_full_memory(), contextlib.ExitStack() as cleanup:
+        if jax.process_count() == 1:  # One of several has nothing to save, and would wait for the others as it exits.
+            cleanup.enter_context(sigterm_as_interrupt())
         options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
         envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
         if spec.bridged and progress:
@@ -104,17 +108,17 @@ class _Trainer:
         self.learner.restore(arrays, finished=len(self.history) == self.total)
 
     def finish(self, checkpoint_seconds: float, progress: bool, tensorboard: bool) -> Arrays:
-        try:
-            with contextlib.ExitStack() as stack:
-                reports = [stack.enter_context(showing_progress(self.history, self.total, progress))]
-                if self.folder:
-                    reports.append(stack.enter_context(self.folder.logging(self.history, tensorboard)))
+        with contextlib.ExitStack() as stack:
+            reports = [stack.enter_context(showing_progress(self.history, self.total, progress))]
+            if self.folder:
+                reports.append(stack.enter_context(self.folder.logging(self.history, tensorboard)))
+            try:  # Saving comes before the log is closed, since a scheduler's signal may have ended its writer.
                 self._loop(reports, checkpoint_seconds)
-        except KeyboardInterrupt:
-            if jax.process_count() == 1:  # Saving needs all processes, and the others may not have been interrupted.
-                self._save()
-            raise
-        return self._save()
+                return self._save()
+            except KeyboardInterrupt:
+                if jax.process_count() == 1:  # Saving needs all processes, and the others may be going on.
+                    self._save()
+                raise
 
     def _loop(self, reports: list[Callable[[], None]], checkpoint_seconds: float) -> None:
         self.learner.compile()
@@ -138,12 +142,26 @@ class _Trainer:
         count = int(state.iteration[0])  # Ctrl-C may have come after the history grew and before the state followed.
         arrays = to_arrays({**state._asdict(), "metrics": {name: columns[name][:count] for name in METRICS}})
         if self.folder and count:
-            self.folder.save_checkpoint(count, arrays)
+            self.folder.save_checkpoint(count, arrays, self.spec)
         return arrays
 
 
+@contextlib.contextmanager
+def _explaining_full_memory() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        cause = next((line for line in str(error).splitlines() if "out of memory" in line.lower()), None)
+        if cause is None:
+            raise
+        raise MemoryError(
+            f"Training does not fit in memory ({cause.rstrip('.')}). Lower hidden_sizes, num_envs, num_steps or "
+            "num_seeds, or raise num_minibatches."
+        ) from error
+
+
 def _check_agreement(spec: RunSpec, first_iteration: int) -> None:
-    settings = spec.env_id, spec.parameters, spec.num_envs, spec.seeds, spec.config
+    settings = spec.env_id, spec.parameters, spec.model, spec.num_envs, spec.seeds, spec.config
     if not processes.agree(zlib.crc32(repr(settings).encode()), first_iteration):
         raise ValueError(
             "The processes disagree on the run's settings, or on the checkpoint to resume from. Give all the same "

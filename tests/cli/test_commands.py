@@ -122,6 +122,8 @@ def test_check(command):
         ("train Pendulum-v1 --num-steps 1e10", "GB"),
         ("train Pendulum-v1 --run-dir .", "not empty"),
         ("train --resume nowhere", "not a run folder"),
+        ("train Pendulum-v1 --run-dir store://bucket/run", "is a URL"),
+        ("play Pendulum-v1 --record gs://bucket/game", "is a URL"),
         ("eval nowhere", "not a run folder"),
         ("bench CartPole-v1 --num-envs 7 --devices 2", "does not divide"),
         ("bench CartPole-v1 --num-envs 1e12", "GB"),

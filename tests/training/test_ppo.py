@@ -111,6 +111,11 @@ def test_the_tuned_settings_swing_the_pendulum_up():
     assert train("Pendulum-v1", progress=False).evaluate().returns.mean() > -200
 
 
+def test_an_array_of_one_number_is_that_number():
+    config = PPOConfig(learning_rate=jax.numpy.array([0.25, 0.5])[0], num_steps=np.array(8))
+    assert repr(config) == repr(PPOConfig(learning_rate=0.25, num_steps=8))
+
+
 def test_nan_stops_training_with_advice():
     envs = wrappers.TransformReward(counters([3.0] * 2), lambda reward: reward * np.nan)
     with pytest.raises(FloatingPointError, match="NonFiniteGuard"):
@@ -122,6 +127,10 @@ def test_nan_stops_training_with_advice():
     [
         (lambda: PPOConfig(learning_rat=1.0), "Did you mean 'learning_rate'"),
         (lambda: PPOConfig(gamma=1.5), "gamma must be a number from 0 to 1"),
+        (lambda: PPOConfig(learning_rate=np.array([1e-3, 1e-4])), "learning_rate must be one.*once for each"),
+        (lambda: PPOConfig(gamma=[0.9, 0.99]), "gamma must be one.*2 of them"),
+        (lambda: jax.vmap(lambda x: PPOConfig(learning_rate=x))(np.ones(2)), "a traced one.*once for each"),
+        (lambda: PPOConfig(learning_rate=lambda step: 1e-3), "anneal_learning_rate"),
         (lambda: PPOConfig(total_steps=0), "at least 1"),
         (lambda: PPOConfig(hidden_sizes=64), "tuple of ints"),
         (lambda: train("CartPole-v1", {"gamma": 0.9}), "must be a PPOConfig"),

@@ -5,6 +5,7 @@ JSON file beside a folder has what that release read from it, and what it got by
 """
 
 import json
+import re
 import shutil
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 from jaxenv.training import load, train
-from jaxenv.training.checkpoint import from_arrays
+from jaxenv.training.arrays import from_arrays
 from jaxenv.training.run import envs_for
 from tests.helpers import ROOT, key
 
@@ -55,7 +56,7 @@ def assert_same(actual, expected, tolerance):
 
 
 def layout(run):
-    return {name: (x.shape, x.dtype) for name, x in run._arrays.items() if not name.startswith("metrics.")}
+    return {name: (x.shape, x.dtype) for name, x in run._arrays.items() if not re.search(r"^metrics\.|\.spare", name)}
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
@@ -73,5 +74,7 @@ def test_a_run_goes_on_as_it_did_in_its_release(env_id, tmp_path, monkeypatch):
     stopped = load(folder)
     resumed = train(env_id, seed=stopped.seeds[0], run_dir=folder, resume=True, progress=False)
     assert layout(resumed) == layout(stopped)  # So no stored array went unread.
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
+    assert_same(load(folder)._arrays, resumed._arrays, 0)
     assert_same({name: column[:-1] for name, column in resumed.metrics.items()}, stopped.metrics, 0)
     assert_same(outcome(resumed), recorded(env_id, "resumed"), ROUNDING)

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import json
 import shutil
+from pathlib import Path
 
 import chex
 import filelock
@@ -41,10 +42,11 @@ def metrics_without_time(folder):
 
 def test_what_a_run_folder_holds(finished):
     folder, run = finished
-    assert json.loads((folder / "config.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
     rows = metrics_without_time(folder)
     assert [(row["env_steps"], row["seed"]) for row in rows] == [(n, s) for n in ("128", "256", "384") for s in "01"]
     assert rows[0]["mean_return"] == ""
+    assert not [name for name in load(folder)._arrays if "spare" in name]
     close(float(rows[-1]["mean_return"]), run.metrics["mean_return"][-1, 1])
     assert sorted(path.name for path in (folder / "checkpoints").iterdir()) == ["2", "3"]
     with Image.open(folder / "policy.gif") as gif, Image.open(folder / "learning_curve.png") as curve:
@@ -81,7 +83,7 @@ def test_resuming_gives_the_unbroken_result(finished, folder, lost):
     for path in list(folder.glob(f"checkpoints/{lost}")):
         path.rename(path.with_suffix(".draft"))  # As a kill in mid-write leaves it.
     (folder / "metrics.csv").write_text("half a li")
-    resumed = train("Pendulum-v1", run_dir=folder, resume=True, num_seeds=2, progress=False)
+    resumed = train("Pendulum-v1", run_dir=folder, resume=True, progress=False)
     chex.assert_trees_all_equal(resumed.policies, finished[1].policies)
     assert metrics_without_time(folder) == metrics_without_time(finished[0])
     assert not list(folder.glob("checkpoints/*draft*"))
@@ -109,14 +111,34 @@ def test_damage_to_any_file_of_a_checkpoint_is_a_clear_error(folder):
         (lambda text: text[:40], "config.json is damaged"),
         (lambda text: "[]", "config.json is damaged"),
         (lambda text: text.replace('"seed"', '"sed"'), "'seed' is missing"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade jaxenv"),
-        (lambda text: text.replace('"num_seeds": 2', '"num_seeds": 3'), "does not fit"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "Upgrade jaxenv"),
+        (lambda text: text.replace('"num_seeds": 2', '"num_seeds": 3'), "disagrees.*num_seeds=2, not 3"),
+        (lambda text: text.replace('observations": true', 'observations": false'), "observations=True, not False"),
+        (lambda text: text.replace('"gamma": 0.99', '"gamma": 0.9'), r"gamma=0\.99, not 0\.9\..*is the original"),
+        (lambda text: text.replace('"max_episode_steps": 10', '"g": 1.6'), "disagrees.*parameters="),
+        (lambda text: text.replace('"Pendulum-v1"', "7"), "damaged: env_id is 7"),
     ],
 )
 def test_a_bad_config_is_a_clear_error(folder, edit, message):
     (folder / "config.json").write_text(edit((folder / "config.json").read_text()))
     with pytest.raises(ValueError, match=message):
         load(folder)
+
+
+def test_a_config_of_format_1_that_leaves_stored_arrays_unread_is_refused(tmp_path):
+    config = shutil.copytree(ROOT / "tests/training/format_1", tmp_path / "run") / "config.json"
+    config.write_text(config.read_text().replace('observations": true', 'observations": false'))
+    with pytest.raises(ValueError, match=r"holds policy\.normalizer.*would be dropped"):
+        load(config.parent)
+
+
+@pytest.mark.parametrize("url", ["gs://bucket/run", Path("s3://bucket/run"), "cache::store://run"])
+def test_a_url_is_not_taken_for_a_folder(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for call in (lambda: train("CartPole-v1", run_dir=url), lambda: load(url), lambda: jaxenv.configure(cache_dir=url)):
+        with pytest.raises(ValueError, match="is a URL"):
+            call()
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_config_saved_again_on_windows_opens(folder):
