@@ -100,7 +100,12 @@ class RunFolder:
             board: Any = stack.enter_context(Logger(tensorboard=self.tensorboard)) if tensorboard else None
             for iteration in range(1, len(history) + 1):
                 add_rows(iteration)
-            yield log_latest
+            try:
+                yield log_latest
+            except KeyboardInterrupt:
+                with contextlib.suppress(OSError):  # A scheduler signals the writers too. Resuming rebuilds the table.
+                    stack.close()
+                raise
 
     def save_checkpoint(self, iteration: int, arrays: Arrays, spec: RunSpec) -> None:
         if iteration in self._saved_iterations():

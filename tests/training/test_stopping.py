@@ -8,6 +8,7 @@ import pytest
 
 from jaxenv.cli.main import main
 from jaxenv.core.termination import sigterm_as_interrupt
+from jaxenv.logs.logger import Logger
 from jaxenv.training import checkpoint, load
 from jaxenv.training.history import History
 from tests.helpers import python
@@ -38,11 +39,12 @@ def terminate():
     signal.raise_signal(signal.SIGTERM)
 
 
-def test_sigterm_writes_a_checkpoint_even_if_it_comes_twice(tmp_path, monkeypatch, capsys):
+def test_sigterm_writes_a_checkpoint_even_if_it_comes_twice_and_ends_the_log(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("jaxenv.cli.main.configure", lambda **_: None)
     monkeypatch.setattr(sys, "path", list(sys.path))
     before_each_call(monkeypatch, History, "append", lambda history, _: len(history) == 2 and terminate())
     before_each_call(monkeypatch, checkpoint, "write", lambda *_: terminate())
+    before_each_call(monkeypatch, Logger, "close", lambda log: log._writer.terminate())
     line = "train tests.helpers:Counter --num-envs 2 --hidden-sizes --run-dir"
     assert main([*line.split(), str(tmp_path)]) == 143
     assert capsys.readouterr().err.endswith(f"Go on with: jaxenv train --resume {tmp_path}\n")
