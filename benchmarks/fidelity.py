@@ -3,6 +3,7 @@
 Each run folder adds its trained policy to the rows of its env.
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -66,6 +67,18 @@ def planar_steps(runs: dict[str, Run]) -> None:
             print_row(env_id, policy, quantiles(precise), quantiles(real_mujoco.qvel_errors(env, real)))
 
 
+def planar_friction() -> None:
+    """Under saturated actions, fallen too."""
+    print_heading(["Env", "`friction_scale`", "float64", "float32"])
+    for env_id, scale in itertools.product(["HalfCheetah-v5", "Walker2d-v5"], [0.1, 0.01, 0.0]):
+        theirs, env = gymnasium.make(env_id).unwrapped, jaxenv.make(env_id, friction_scale=scale)
+        theirs.model.geom_friction[:, 0] *= scale
+        real = real_mujoco.real_steps(theirs, real_mujoco.saturated_actions, NUM_STATES, stop_when_done=False)
+        with jax.enable_x64(True):
+            precise = real_mujoco.qvel_errors(env, real)
+        print_row(env_id, scale, quantiles(precise), quantiles(real_mujoco.qvel_errors(env, real)))
+
+
 def planar_stability() -> None:
     """Half of the instances act at random, and half hold saturated actions. None stops at a fall."""
     print_heading(["Env", "Steps", "Not finite"])
@@ -100,5 +113,6 @@ if __name__ == "__main__":
     lander_steps()
     lander_episodes()
     planar_steps(trained)
+    planar_friction()
     planar_stability()
     transfer(trained)

@@ -39,8 +39,9 @@ def kernels_in(jaxpr: Any) -> Iterator[Kernel]:
 @kernel_p.def_abstract_eval
 def _result_types(*operands: Any, kernel: Kernel) -> list[Any]:
     widest = max(operands, key=lambda operand: operand.ndim)
-    batch = widest.shape[:-1]
-    return [widest.update(shape=(*batch, row.size), dtype=row.dtype, weak_type=False) for row in kernel.results]
+    varying = frozenset().union(*(x.manual_axis_type.varying for x in operands))  # Between devices, under shard_map.
+    like = widest.update(manual_axis_type=widest.manual_axis_type.update(varying=varying), weak_type=False)
+    return [like.update(shape=(*widest.shape[:-1], row.size), dtype=row.dtype) for row in kernel.results]
 
 
 @kernel_p.def_impl

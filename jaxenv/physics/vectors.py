@@ -18,7 +18,16 @@ def times(a: Scalar, b: Scalar) -> Scalar:
 
     No compiler may leave such a product out, since the other factor could be NaN.
     """
-    return 0.0 if any(isinstance(x, int | float) and x == 0 for x in (a, b)) else a * b
+    return 0.0 if _is_zero(a) or _is_zero(b) else a * b
+
+
+def plus(a: Scalar, b: Scalar) -> Scalar:
+    """A compiler drops a term that is known to be zero, but tracing it takes time."""
+    return b if _is_zero(a) else a if _is_zero(b) else a + b
+
+
+def _is_zero(x: Scalar) -> bool:
+    return isinstance(x, int | float) and x == 0
 
 
 @jax.tree_util.register_dataclass
@@ -28,7 +37,7 @@ class Vec:
     y: Scalar
 
     def __add__(self, other: "Vec") -> "Vec":
-        return Vec(self.x + other.x, self.y + other.y)
+        return Vec(plus(self.x, other.x), plus(self.y, other.y))
 
     def __sub__(self, other: "Vec") -> "Vec":
         return Vec(self.x - other.x, self.y - other.y)
@@ -40,7 +49,7 @@ class Vec:
         return Vec(times(self.x, factor), times(self.y, factor))
 
     def dot(self, other: "Vec") -> Scalar:
-        return times(self.x, other.x) + times(self.y, other.y)
+        return plus(times(self.x, other.x), times(self.y, other.y))
 
     def cross(self, other: "Vec") -> Scalar:
         return times(self.x, other.y) - times(self.y, other.x)

@@ -21,13 +21,14 @@ def test_one_step_from_box2ds_state(policy, num_episodes, keywords):
     errors = one_step_errors(policy, num_episodes, **keywords)
     in_contact = ~errors.in_flight & ~errors.crash
     assert min(errors.in_flight.sum(), in_contact.sum()) > 200
-    assert errors.obs[errors.in_flight].max() < 1e-5
-    assert np.quantile(errors.obs[in_contact], 0.99) < 2e-3
+    assert errors.obs[errors.in_flight].max() < 5e-6
+    assert np.quantile(errors.obs[in_contact], 0.99) < 2e-5
+    assert np.mean(errors.obs[in_contact] > 1e-3) < 3e-3
     assert np.quantile(errors.reward, 0.99) < 1e-3
-    assert errors.wrong_flag.mean() < 1e-3
+    assert errors.wrong_flag.mean() < 3e-4
     if policy == "random":  # The last observation holds the hull's impact.
         assert errors.crash.sum() > 50
-        assert np.quantile(errors.obs[errors.crash], 0.9) < 1e-4
+        assert np.quantile(errors.obs[errors.crash], 0.9) < 2e-5
 
 
 @pytest.mark.parametrize("keywords", [{}, WINDY, {"gravity": -0.5}])

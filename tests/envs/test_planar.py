@@ -25,11 +25,14 @@ def steps_of(env_id):
     return jax.tree.map(lambda *parts: np.concatenate(parts), *varied_steps(env_id, 1500).values())
 
 
-def assert_same_steps(env, real, tolerance):
+def assert_same_steps(env, real, tolerance, largest=None):
+    """`tolerance` bounds the 99th percentile. In float64 the largest errors are from MuJoCo's solver stopping early."""
     state, ts = our_steps(env, real)
 
     def error(ours, theirs):
-        return np.quantile(np.abs(ours - theirs).reshape(len(ours), -1).max(axis=1), 0.99)
+        errors = np.abs(ours - theirs).reshape(len(ours), -1).max(axis=1)
+        assert largest is None or errors.max() <= largest
+        return np.quantile(errors, 0.99)
 
     assert error(state.qvel, real["next_qvel"]) <= tolerance
     assert error(state.qpos, real["next_qpos"]) <= tolerance
@@ -42,7 +45,7 @@ def assert_same_steps(env, real, tolerance):
 
 @pytest.mark.parametrize("env_id", PLANAR_IDS)
 def test_one_step_from_mujocos_state(env_id, x64):
-    assert_same_steps(jaxenv.make(env_id), steps_of(env_id), 1e-8 if x64 else 1e-3)
+    assert_same_steps(jaxenv.make(env_id), steps_of(env_id), 1e-10 if x64 else 3e-4, largest=1e-5 if x64 else None)
 
 
 def test_hoppers_self_contacts():
@@ -177,7 +180,7 @@ def test_a_model_of_ones_own(tmp_path):
     assert load_model(path) == load_model(model)
     with jax.enable_x64(True):
         real = {"qpos": qpos[:-1], "qvel": qvel[:-1], "action": actions[:-1], "next_qvel": qvel[1:]}
-        assert np.quantile(qvel_errors(Own(xml_file=path, frame_skip=3), real), 0.95) < 1e-6
+        assert qvel_errors(Own(xml_file=path, frame_skip=3), real).max() < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -84,3 +84,15 @@ def test_a_substitute_of_another_form_is_refused():
 def test_no_instances_and_no_entries():
     assert jax.vmap(lambda x: run(loops, x, 1.0)[0])(jnp.zeros(0)).shape == (0,)
     equal(jax.vmap(lambda x: run(lambda x, none: (x + len(none),), x, jnp.zeros(0))[0])(jnp.ones(3)), np.ones(3))
+
+
+@pytest.mark.parametrize("plain", "01")
+def test_a_result_varies_between_devices_if_any_operand_does(plain, monkeypatch):
+    monkeypatch.setenv(PLAIN_XLA_VARIABLE, plain)
+    mesh, x = jax.sharding.Mesh(np.array(jax.devices()), "i"), jnp.linspace(-3, 3, 4)
+
+    def three_steps(own):
+        return jax.lax.scan(lambda y, _: (run(loops, 1.0, y)[1] / 9, None), own[0], length=3)[0][None]
+
+    on_each = jax.jit(jax.shard_map(three_steps, mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i")))
+    close(on_each(x), jax.vmap(three_steps)(x[:, None])[:, 0])

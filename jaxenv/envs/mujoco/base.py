@@ -1,6 +1,7 @@
 """What the planar tasks share."""
 
 import abc
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,10 +17,16 @@ from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field, is_traced
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco import picture
-from jaxenv.envs.mujoco.models import model_for
+from jaxenv.envs.mujoco.models import model_for, settled
 from jaxenv.physics.planar.integration import Simulated, simulate
 from jaxenv.physics.planar.kinematics import link_frames
 from jaxenv.physics.planar.model import Model, Scales
+
+_SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
+    "mass": ("positive and finite", lambda scale: scale > 0),
+    **dict.fromkeys(["friction", "damping"], ("finite and not negative", lambda scale: scale >= 0)),
+    **dict.fromkeys(["gravity", "gear"], ("finite", lambda scale: True)),
+}
 
 
 class PlanarState(NamedTuple):
@@ -33,7 +40,7 @@ class PlanarEnv(Env):
     """A task on a planar MuJoCo model. A subclass gives `observation_space`, `reset`, `step` and `observe`.
 
     Attributes:
-        xml_file: The path of the model, or what `load_model` gives.
+        xml_file: The path of the model, which is read once, or what `load_model` gives.
         frame_skip: The physics steps in one env step.
         gravity_scale: A factor on gravity.
         mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
@@ -53,6 +60,10 @@ class PlanarEnv(Env):
 
     _view = picture.View()
 
+    def _fields_forced_static(self) -> Iterable[str]:
+        object.__setattr__(self, "xml_file", settled(self.xml_file))  # This is the first use of the model.
+        return super()._fields_forced_static()
+
     def _check_fields(self) -> None:
         super()._check_fields()
         checked_count("frame_skip", self.frame_skip)
@@ -60,8 +71,9 @@ class PlanarEnv(Env):
             value = getattr(self, f"{name}_scale")
             if np.shape(value) not in ((), shape):
                 raise ValueError(f"{name}_scale must be one number or have shape {shape}, but has {np.shape(value)}.")
-        if not is_traced(self.mass_scale) and not np.all(self.mass_scale > 0):
-            raise ValueError(f"mass_scale must be positive, but got {self.mass_scale}.")
+            rule, holds = _SCALE_RULES[name]
+            if not is_traced(value) and not np.all(np.isfinite(value) & holds(np.asarray(value))):
+                raise ValueError(f"{name}_scale must be {rule}, but got {value}.")
 
     @property
     def dt(self) -> float:

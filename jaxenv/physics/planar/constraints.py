@@ -45,12 +45,18 @@ def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
     def of_body(i: int) -> Scalar:
         """The mean over three directions, of which one is out of the plane."""
         body = model.bodies[i]
+        if body.only_slides:
+            return 1 / (body.mass * scales.mass[i])
         pushes = (Spatial(0.0, direction).wrench_from(body.center) for direction in (Vec(1.0, 0.0), Vec(0.0, 1.0)))
         return sum(of(Row({body.link: push}, {})) for push in pushes) / 3
 
+    def of_joint(i: int) -> Scalar:
+        owner = next(n for n, body in enumerate(model.bodies) if body.link >= i)
+        return of_body(owner) if model.bodies[owner].only_slides else of(Row({}, {i: 1.0}))
+
     touching = {x.body for x in model.floor_contacts} | {i for x in model.pair_contacts for i in x.bodies}
     bodies = tuple(of_body(i) if i in touching else 0.0 for i in range(len(model.bodies)))
-    return (Mobilities(bodies, tuple(of(Row({}, {i: 1.0})) if x.limit else 0.0 for i, x in enumerate(model.links))),)
+    return (Mobilities(bodies, tuple(of_joint(i) if x.limit else 0.0 for i, x in enumerate(model.links))),)
 
 
 def constraint_rows(
@@ -63,10 +69,12 @@ def constraint_rows(
 ) -> list[Row]:
     velocity = Acceleration(list(qvel), [frame.twist for frame in frames])
 
-    def softened(row: Row, softness: Softness, gap: Scalar, mobility: Scalar) -> Row:
+    def softened(row: Row, softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar = 1.0) -> Row:
         depth = softness.margin - gap
         impedance = _impedance(softness, depth)
-        weight = jnp.where(depth > 0, impedance / ((1 - impedance) * jnp.maximum(mobility, _TINY)), 0)
+        give = (1 - impedance) * factor
+        give = jnp.maximum(give, impedance * _least_give()) if row.wrenches else give
+        weight = jnp.where(depth > 0, impedance / (give * jnp.maximum(mobility, _TINY)), 0)
         return row._replace(
             weight=weight, target=softness.stiffness * impedance * depth - softness.damping * row.along(velocity)
         )
@@ -79,11 +87,19 @@ def constraint_rows(
             rows.append(softened(row, link.limit.softness, jnp.minimum(from_lower, from_upper), mobility.joints[i]))
     for contact in model.floor_contacts:
         for row, gap, factor in _against_floor(model, contact, frames, scales.friction[contact.body]):
-            rows.append(softened(row, contact.softness, gap, factor * mobility.bodies[contact.body]))
+            rows.append(softened(row, contact.softness, gap, mobility.bodies[contact.body], factor))
     for pair in model.pair_contacts:
         row, gap = _between_capsules(model, pair, frames)
         rows.append(softened(row, pair.softness, gap, sum(mobility.bodies[i] for i in pair.bodies)))
     return rows
+
+
+def _least_give() -> float:
+    """A contact's weight is added to its body's inertia, and one that is far larger would round that away.
+
+    MuJoCo's weights grow without limit as friction goes to zero. At this limit, softening costs as much as rounding.
+    """
+    return float(jnp.finfo(jnp.result_type(float)).eps) ** 0.5
 
 
 def _impedance(softness: Softness, depth: Scalar) -> Scalar:
@@ -144,6 +160,6 @@ def _nearest_on_segments(offset: Vec, first: Vec, second: Vec) -> tuple[Scalar, 
         return clamp(point.dot(span) / jnp.maximum(span.dot(span), _TINY), 0, 1)
 
     crossing = first.cross(second)
-    share = jnp.where(crossing != 0, clamp(offset.cross(second) / crossing, 0, 1), 0)
+    share = jnp.where(crossing != 0, clamp(jnp.divide(offset.cross(second), crossing), 0, 1), 0)
     other = nearest_on(second, first * share - offset)
     return nearest_on(first, offset + second * other), other

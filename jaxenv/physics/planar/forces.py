@@ -1,5 +1,7 @@
 """The dynamics without constraints: inertia, gravity, fluid, springs, dampers and motors."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +11,8 @@ from jaxenv.physics.planar.kinematics import Frame
 from jaxenv.physics.planar.model import WORLD, Drag, Model, Scales
 from jaxenv.physics.planar.spatial import Inertia, Spatial
 from jaxenv.physics.vectors import Scalar, Vec, clamp, times
+
+_LARGEST_CONTROL = 1e10
 
 
 class Dynamics(NamedTuple):
@@ -33,9 +37,12 @@ def dampings(model: Model, scales: Scales) -> list[Scalar]:
 
 
 def motor_forces(model: Model, scales: Scales, controls: Sequence[Scalar]) -> list[Scalar]:
+    """As in MuJoCo, one control that is NaN or absurdly large turns all the motors off."""
+    controls = [clamp(x, motor.lowest, motor.highest) for motor, x in zip(model.motors, controls, strict=True)]
+    are_sound = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_CONTROL for x in controls), True)
     forces = [0.0] * len(model.links)
     for motor, scale, control in zip(model.motors, scales.gear, controls, strict=True):
-        forces[motor.link] += motor.gear * scale * clamp(control, motor.lowest, motor.highest)
+        forces[motor.link] += motor.gear * scale * jnp.where(are_sound, control, 0)
     return forces
 
 

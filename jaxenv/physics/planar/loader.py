@@ -118,7 +118,8 @@ class _Reader:
         inertia = float((axes @ self.normal) ** 2 @ self.m.body_inertia[i])
         in_fluid = (self.m.opt.density > 0 or self.m.opt.viscosity > 0) and mass > 0
         drag = self._drag(axes, self.m.body_inertia[i] / mass) if in_fluid else None
-        return planar.Body(self.m.body(i).name, link, self._local(link, self.pose.xipos[i]), mass, inertia, drag)
+        center, only_slides = self._local(link, self.pose.xipos[i]), bool(self.m.body_simple[i] == 2)
+        return planar.Body(self.m.body(i).name, link, center, mass, inertia, drag, only_slides)
 
     def _drag(self, axes: np.ndarray, inertia_per_mass: np.ndarray) -> planar.Drag:
         """That of the box with the body's inertia."""

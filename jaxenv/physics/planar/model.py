@@ -65,6 +65,7 @@ class Body(NamedTuple):
     mass: float
     inertia: float  # About the centre of mass.
     drag: Drag | None
+    only_slides: bool = False  # MuJoCo's `body_simple == 2`, for which it works out softness from the mass alone.
 
 
 class Capsule(NamedTuple):
@@ -147,7 +148,8 @@ def from_json(stored: Any, kind: Any = Model) -> Any:
     if isinstance(kind, UnionType):
         (kind,) = set(typing.get_args(kind)) - {NoneType}
     if isinstance(stored, dict):
-        return kind(**{name: from_json(stored[name], part) for name, part in typing.get_type_hints(kind).items()})
+        kinds = typing.get_type_hints(kind)
+        return kind(**{name: from_json(part, kinds[name]) for name, part in stored.items()})
     if isinstance(stored, list):
         return Vec(*stored) if kind is Vec else tuple(from_json(part, typing.get_args(kind)[0]) for part in stored)
     return stored

@@ -4,7 +4,7 @@ import dataclasses
 
 import jax
 
-from jaxenv.physics.vectors import ZERO, Scalar, Symmetric2, Vec, times
+from jaxenv.physics.vectors import ZERO, Scalar, Symmetric2, Vec, plus, times
 
 
 @jax.tree_util.register_dataclass
@@ -16,13 +16,13 @@ class Spatial:
     linear: Vec = ZERO
 
     def __add__(self, other: "Spatial") -> "Spatial":
-        return Spatial(self.angular + other.angular, self.linear + other.linear)
+        return Spatial(plus(self.angular, other.angular), self.linear + other.linear)
 
     def __mul__(self, factor: Scalar) -> "Spatial":
         return Spatial(times(self.angular, factor), self.linear * factor)
 
     def dot(self, other: "Spatial") -> Scalar:
-        return times(self.angular, other.angular) + self.linear.dot(other.linear)
+        return plus(times(self.angular, other.angular), self.linear.dot(other.linear))
 
     def twist_at(self, arm: Vec) -> "Spatial":
         """The same motion, about the point at `arm` from the origin."""
@@ -30,7 +30,7 @@ class Spatial:
 
     def wrench_from(self, arm: Vec) -> "Spatial":
         """A wrench that acts at `arm`, about the origin."""
-        return Spatial(self.angular + arm.cross(self.linear), self.linear)
+        return Spatial(plus(self.angular, arm.cross(self.linear)), self.linear)
 
 
 @dataclasses.dataclass(frozen=True)

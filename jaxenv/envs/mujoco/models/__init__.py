@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import warnings
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -40,24 +41,60 @@ def load_model(source: Any) -> Model:
     return read(source)
 
 
-def model_for(xml_file: str | os.PathLike[str] | Model) -> Model:
-    """As in Gymnasium, the bare name of one of its files means that file."""
-    if isinstance(xml_file, Model):
+class ModelFile(str):
+    """A file's name, with the model that the file held when it was read. Two are equal only if their models are."""
+
+    model: Model
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            str(self) == str(other) and self.model == other.model
+            if isinstance(other, ModelFile)
+            else str(self) == other
+        )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def settled(xml_file: Any) -> str | Model:
+    """The same model, in a form that no later change to a file can reach."""
+    if isinstance(xml_file, Model | ModelFile):
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
         raise TypeError(f"xml_file must be a path, or what jaxenv.planar.load_model gives, but got {xml_file!r}.")
     if xml_file in [f"{name}.xml" for name in STORED]:
-        return _stored(Path(xml_file).stem)
-    path = Path(xml_file).expanduser().absolute()
-    return _from_file(path, path.stat().st_mtime_ns if path.exists() else None)
+        return str(xml_file)
+    named = ModelFile(os.fspath(xml_file))
+    named.model = load_model(_find(named))
+    return named
+
+
+def model_for(xml_file: str | Model) -> Model:
+    """For what `settled` gives."""
+    if isinstance(xml_file, Model):
+        return xml_file
+    return xml_file.model if isinstance(xml_file, ModelFile) else _stored(Path(xml_file).stem)
+
+
+def in_gymnasium(name: str) -> Path:
+    return Path(str(resources.files("gymnasium")), "envs", "mujoco", "assets", name)
+
+
+def _find(name: str) -> Path:
+    """As in Gymnasium, the bare name of one of its files means that file."""
+    here, theirs = Path(name).expanduser(), in_gymnasium(name)
+    if name != here.name or not theirs.is_file():
+        return here
+    if not here.is_file():
+        return theirs
+    warnings.warn(f"{name} is read from the current folder. For Gymnasium's file, pass {str(theirs)!r}.", stacklevel=2)
+    return here
 
 
 @functools.cache
 def _stored(name: str) -> Model:
     model: Model = from_json(json.loads((resources.files(__name__) / f"{name}.json").read_text(encoding="utf-8")))
     return model
-
-
-@functools.lru_cache(maxsize=32)
-def _from_file(path: Path, modified: int | None) -> Model:
-    return load_model(path)

@@ -1,15 +1,14 @@
 """Write the stored models from the installed Gymnasium's XML files, through MuJoCo."""
 
 import json
-from importlib import resources
 from pathlib import Path
 
-from jaxenv.envs.mujoco.models import STORED, load_model
+from jaxenv.envs.mujoco.models import STORED, in_gymnasium, load_model
 from jaxenv.physics.planar.model import Model, to_json
 
 
 def from_gymnasium(name: str) -> Model:
-    return load_model(str(resources.files("gymnasium") / "envs" / "mujoco" / "assets" / f"{name}.xml"))
+    return load_model(in_gymnasium(f"{name}.xml"))
 
 
 def _with_a_line_for_each_part(model: Model) -> str:

@@ -1,0 +1,110 @@
+"""Seeded planar models, with any mix of joints, geoms, limits, armature and friction, and MuJoCo's steps of them."""
+
+import random
+
+import mujoco
+import numpy as np
+
+FRAME_SKIP = 2
+
+
+class ModelWriter:
+    def __init__(self, seed):
+        self._random, self._joints = random.Random(seed), []
+        self._bodies_left = self._random.randint(1, 3)
+        self._touch_each_other = self._chance(0.3)
+
+    def xml(self):
+        pick, bodies = self._random.choice, ""
+        while self._bodies_left:
+            bodies += self._body(height=0.3)
+        fluid = {"density": pick([0, 40]), "viscosity": pick([0, 0.1])} if self._chance(0.2) else {}
+        option = _tag("option", timestep=pick([0.002, 0.01]), integrator=pick(["Euler", "RK4"]), tolerance=0, **fluid)
+        floor = _tag("geom", type="plane", size=(9, 9, 1), conaffinity=1, **self._surface())
+        motors = [self._motor(name) for name in self._joints if name == "joint0" or self._chance(0.4)]
+        return f"<mujoco>{option}<worldbody>{floor}{bodies}</worldbody><actuator>{''.join(motors)}</actuator></mujoco>"
+
+    def _body(self, height=0.0):
+        """Some are as simple as MuJoCo's special cases ask: one geom at the origin, and joints along the axes."""
+        self._bodies_left -= 1
+        simple = self._chance(0.35)
+        kinds = self._random.choice(["h", "z", "x", "xz", "xzh", "xzh", "zh", "hz", "hh", *[""] * (height == 0)])
+        parts = [self._joint(kind, simple) for kind in kinds] + [self._geom(simple) for _ in range(2 - simple)]
+        while self._bodies_left and self._chance(0.5):
+            parts.append(self._body())
+        x, _, z = self._place(0.3)
+        return _tag("body", "".join(parts), pos=(x, 0, height + z / 2), euler=(0, 0 if simple else self._around(90), 0))
+
+    def _joint(self, kind, simple):
+        self._joints.append(name := f"joint{len(self._joints)}")
+        reach = 60 if kind == "h" else 0.3
+        sometimes = {
+            "armature": self._random.uniform(0, 0.5),
+            "damping": self._random.uniform(0, 3),
+            "stiffness": self._random.uniform(0, 50),
+            "springref": self._around(reach),
+            "ref": self._around(reach / 5),
+            "range": (-reach * self._random.uniform(0.3, 1), reach * self._random.uniform(0.3, 1)),
+            "margin": 0.01,
+            "solimplimit": self._impedance(),
+            **({} if simple else {"pos": self._place(0.1)}),
+        }
+        axis = {"h": (0, self._random.choice([-1, 1]), 0), "x": (1, 0, 0), "z": (0, 0, 1)}[kind]
+        return _tag("joint", name=name, type="hinge" if kind == "h" else "slide", axis=axis, **self._some_of(sometimes))
+
+    def _geom(self, simple):
+        kind = self._random.choices(["sphere", "capsule", "box"], [10, 10, 0.3])[0]
+        size = (self._random.uniform(0.04, 0.15), self._random.uniform(0.05, 0.25), 0.1)
+        pose = {} if simple else {"pos": self._place(0.15), "euler": (0, self._around(180), 0)}
+        surface = self._surface() | ({"conaffinity": 1, "condim": 1} if self._touch_each_other else {"conaffinity": 0})
+        return _tag("geom", type=kind, size=size, density=self._random.uniform(200, 2000), **pose, **surface)
+
+    def _surface(self):
+        sometimes = {
+            "condim": 1,
+            "margin": self._random.uniform(0, 0.02),
+            "solref": (self._random.uniform(0.005, 0.05), self._random.uniform(0.5, 1.5)),
+            "solimp": self._impedance(),
+        }
+        return {"friction": self._random.choice([0, 0.01, 0.3, 1, 2]), **self._some_of(sometimes)}
+
+    def _impedance(self):
+        pick = self._random.choice
+        return pick([0, 0.8, 0.95]), pick([0.8, 0.95, 0.999]), pick([0, 0.001, 0.03]), pick([0.2, 0.5]), pick([1, 2, 3])
+
+    def _motor(self, joint):
+        return _tag(
+            "motor", joint=joint, gear=self._around(30), **({"ctrlrange": (-1, 0.5)} if self._chance(0.7) else {})
+        )
+
+    def _some_of(self, attributes):
+        return {name: value for name, value in attributes.items() if self._chance(0.4)}
+
+    def _place(self, reach):
+        return self._around(reach), 0, self._around(reach)
+
+    def _around(self, reach):
+        return self._random.uniform(-reach, reach)
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+
+def _tag(tag, content="", **attributes):
+    texts = (f' {name}="{" ".join(map(str, x)) if isinstance(x, tuple) else x}"' for name, x in attributes.items())
+    return f"<{tag}{''.join(texts)}>{content}</{tag}>"
+
+
+def mujocos_steps(model, count=300):
+    """Short runs from random states. Those in which MuJoCo itself flies apart are left out."""
+    data, draw, rows = mujoco.MjData(model), np.random.default_rng(0), []
+    for i in range(count):
+        if i % 30 == 0:
+            data.qpos, data.qvel = model.qpos0 + draw.uniform(-0.3, 0.3, model.nq), draw.normal(0, 1, model.nv)
+        data.ctrl = draw.uniform(-1.5, 1.5, model.nu).astype(np.float32)
+        before = data.qpos.copy(), data.qvel.copy(), data.ctrl.copy()
+        mujoco.mj_step(model, data, nstep=FRAME_SKIP)
+        if max(np.abs(before[1]).max(), np.abs(data.qvel).max()) < 100 and not data.warning.number.any():
+            rows.append((*before, data.qvel.copy(), data.nefc > 0))
+    names = "qpos", "qvel", "action", "next_qvel", "constrained"
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
