@@ -156,6 +156,10 @@ class BridgedVectorEnv(VectorEnv):
     def _timing_the_host(self) -> contextlib.AbstractContextManager[list[tuple[float, float, float]]]:
         return self._host.timing()
 
+    def _has_attr(self, name: str) -> bool:
+        """Whether every instance has it. The value stays where it is, since not every one can be sent."""
+        return all(self._ask("has_attr", None, name))
+
     def _task_name(self) -> str:
         with contextlib.suppress(BridgeError, AttributeError):  # It was not made from an id.
             return str(self.get_attr("spec", 0)[0].name)
@@ -241,12 +245,17 @@ def bridge(engine: Engine, num_workers: int) -> BridgedVectorEnv:
         num_workers=num_workers,
         observation_space=from_gymnasium(signature.full_observation_space),
         action_space=from_gymnasium(signature.action_space),
-        max_episode_steps=engine.max_episode_steps,
+        max_episode_steps=_real_limit(engine.max_episode_steps),
         _info_space=Dict({name: from_gymnasium(space) for name, space in signature.info.items()}),
         _reward_dtype=engine.table.reward.array.dtype,
         _may_restart=engine.may_restart,
         _host=Host(engine),
     )
+
+
+def _real_limit(limit: int | None) -> int | None:
+    """Some libraries, such as EnvPool, write "no limit" as the largest integer."""
+    return None if limit is None or limit >= np.iinfo(np.int32).max else limit
 
 
 def bridge_under(envs: object) -> BridgedVectorEnv | None:

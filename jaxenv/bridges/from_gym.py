@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge
+from jaxenv.bridges.capacity import make_room_for_workers, most_workers_in_memory
 from jaxenv.bridges.host.global_random import digest_of_globals
 from jaxenv.bridges.host.instance import Blueprint
 from jaxenv.bridges.host.parcel import Parcel
@@ -55,7 +56,7 @@ def from_gym(
             truncated, with `info["restarted"]` true.
         max_episode_steps: Replaces an id's registered limit, and None turns that off. It can only shorten a factory's.
         info_keys: The entries of `info` to carry into `ts.info`, where a missing one is zero. A dict gives an example
-            or a space for each; for a list of names, a spare instance is built and stepped once.
+            or a space for each; for a list of names, a spare instance is built and stepped a few times.
         info_to_obs: Entries of `info` to add to the observation, in either form. An observation that is not a dict
             becomes the entry "obs" of one.
         reset_options: The `options` of every reset.
@@ -67,8 +68,9 @@ def from_gym(
     options = _worker_options(timeout, start_timeout, worker_environ)
     builders = factories(source, num_envs, ... if max_episode_steps is ... else limit, keywords)
     if num_workers is None:
-        num_workers = _default_num_workers(source, len(builders))
+        num_workers = min(_default_num_workers(source, len(builders)), most_workers_in_memory())
     num_workers = min(checked_count("num_workers", num_workers, minimum=0), len(builders))
+    make_room_for_workers(num_workers)
     blueprints = _blueprints(builders, reset_options, None if isinstance(source, str) else limit)
     options = options._replace(has_own_core=num_workers <= usable_cores())
     pool = Pool(blueprints, options, checked_count("max_restarts", max_restarts, minimum=0))
@@ -85,7 +87,7 @@ def from_gym_vector(envs: Any, /, *, info_keys: Wanted = ()) -> BridgedVectorEnv
 
     Args:
         envs: The vector env, without vector wrappers. One that could not be served faithfully is refused.
-        info_keys: As for `from_gym`. For a list of names, `envs` is reset and stepped once.
+        info_keys: As for `from_gym`. For a list of names, `envs` is reset and stepped a few times.
     """
     return bridge(vector_engine(envs, _checked_wanted(info_keys, "info_keys"), _x64()), num_workers=0)
 

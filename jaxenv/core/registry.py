@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -79,8 +80,21 @@ def check_id(id: str) -> None:
         raise ValueError(
             f"jaxenv has no native {id}. {older_version_hint(id)} Or use jaxenv.from_gym({id!r}, num_envs)."
         )
-    if ":" not in id and id not in _REGISTRY:
-        raise ValueError(f"No env has the id {id!r}. {suggestion(id, env_ids())}")
+    if id in _REGISTRY:
+        return
+    if _is_gyms(id):
+        raise ValueError(f"jaxenv has no native {id}. Run Gym's with jaxenv.from_gym({id!r}, num_envs).")
+    if ":" not in id:
+        raise ValueError(f"No env has the id {id!r}. {suggestion(id, env_ids())} For a Gym env, use jaxenv.from_gym.")
+
+
+def _is_gyms(id: str) -> bool:
+    """Whether Gymnasium has the id, or would after an import: "ALE/Pong-v5" or "package:Maze-v0"."""
+    if ":" in id:
+        return re.search(r"-v\d+$", id) is not None
+    import gymnasium
+
+    return id.startswith("ALE/") or (id in gymnasium.registry and not id.startswith("jaxenv/"))
 
 
 def older_version_hint(id: str) -> str:

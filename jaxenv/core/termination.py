@@ -24,6 +24,10 @@ def sigterm_as_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+def sigterm_interrupts() -> bool:
+    return signal.getsignal(signal.SIGTERM) is _interrupt
+
+
 @contextlib.contextmanager
 def keeping_sigterm() -> Iterator[None]:
     """Undo any handler that native code installs inside."""

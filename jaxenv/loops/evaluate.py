@@ -16,6 +16,7 @@ from jaxenv.loops.policy import Policy, start_actor
 
 # Ctrl-C cannot interrupt a compiled loop, so one that nothing bounds gives up on an episode of this length.
 _ENDLESS = 100_000
+_NO_LIMIT = 2**31 - 1  # The largest length that can be counted. A time limit of this or more stands for none.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,8 +62,10 @@ def evaluate(
     """
     check_vector_env(envs)
     num_episodes = checked_count("num_episodes", num_episodes)
+    if num_episodes > _NO_LIMIT:
+        raise ValueError(f"num_episodes must be at most {_NO_LIMIT:,}, but got {num_episodes:,}. Evaluate in parts.")
     max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
-    unbounded = max_steps is None and envs.max_episode_steps is None
+    unbounded = max_steps is None and (envs.max_episode_steps or _NO_LIMIT) >= _NO_LIMIT
     actor, _ = start_actor(policy, carry, initial_carry, envs.num_envs)
     keys = stream(key, Purpose.POLICY)
     quota = num_episodes // envs.num_envs + (jnp.arange(envs.num_envs) < num_episodes % envs.num_envs)

@@ -87,6 +87,14 @@ def test_envpool_pauses_what_a_mask_leaves_out():
         equal(envs.step(state, idle(envs))[1].info["elapsed_step"], [1, 2])
 
 
+def test_envpools_largest_limit_means_none(monkeypatch):
+    monkeypatch.setattr("jaxenv.loops.evaluate._ENDLESS", 50)
+    with jaxenv.from_gym_vector(envpool.make_gymnasium("CliffWalking-v0", num_envs=1)) as envs:
+        assert envs.max_episode_steps is None
+        with pytest.raises(RuntimeError, match="max_steps="):
+            jaxenv.evaluate(envs, idle_policy(envs), key(), 1)
+
+
 def test_what_cannot_be_served_faithfully_is_refused():
     cases = {
         "spends a step on each reset": gymnasium.make_vec("CartPole-v1", 2),

@@ -1,6 +1,7 @@
 """Worker processes: how they start, fail and end."""
 
 import functools
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -14,7 +15,7 @@ import psutil
 import pytest
 
 import jaxenv
-from jaxenv.bridges.host import runners
+from jaxenv.bridges.host import pipes, runners, worker
 from tests.bridges.gym_envs import Counter, Failing
 from tests.helpers import child_environment, equal, idle, idle_policy, key, play, python
 
@@ -72,6 +73,58 @@ def test_a_lost_worker_is_named_with_its_cause(bridge, how, message):
 
 def test_the_timeout_is_for_one_call_of_one_env(bridge):
     equal(play(bridge(Counter, 10, delay=0.25, num_workers=1, timeout=2), 1).obs, 1)
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_the_timeout_holds_in_the_middle_of_a_message(bridge, size):
+    envs = bridge(Counter, 1, num_workers=1, timeout=2)
+    psutil.Process(*envs.call("evaluate", "os.getpid()")).suspend()
+    with pytest.raises(jaxenv.BridgeError, match="timed out after 2 s"):
+        envs.set_attr("goal", [np.zeros(size)])
+
+
+def test_large_messages_pass_whole_in_both_directions(bridge):
+    envs, values = bridge(Counter, 2, num_workers=2), list(np.arange(600_000.0).reshape(2, -1))
+    envs.set_attr("goal", values)
+    equal(envs.get_attr("goal"), values)
+
+
+def test_messages_pass_in_the_way_that_windows_needs():
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    receiver, sender = pipes.MessagePipe(reader, blocking=True), pipes.MessagePipe(writer, blocking=False)
+    messages = [b"x" * 1_000_000, worker.STEPPED, worker.STOP]
+    for message in messages:  # The first is more than the pipe holds, and nobody is reading yet.
+        sender.send(message)
+    assert [receiver.receive() for _ in messages] == messages
+    sender.close()
+    receiver.close()
+
+
+def test_more_workers_than_fit_are_refused_before_any_starts(bridge, monkeypatch):
+    monkeypatch.setattr(runners.Worker, "__init__", lambda *_: pytest.fail("A worker was started."))
+    with pytest.raises(ValueError, match=r"num_workers must be at most \d+ here.*memory"):
+        bridge(Counter, 200_000, num_workers=200_000)
+
+
+FEW_FILES = """
+import resource, jaxenv, pytest
+from tests.bridges.gym_envs import Counter
+resource.setrlimit(resource.RLIMIT_NOFILE, (16, 60))
+with jaxenv.from_gym(Counter, 3, num_workers=3) as envs:
+    assert envs.get_attr("goal") == [1000] * 3
+with pytest.raises(ValueError, match="open files, and this process may have 60"):
+    jaxenv.from_gym(Counter, 20, num_workers=20)
+"""
+
+
+def test_the_soft_limit_on_open_files_is_raised_and_the_hard_one_is_stated(tmp_path):
+    assert python(tmp_path, "-c", FEW_FILES).returncode == 0
+
+
+def test_a_worker_leaves_sigterm_to_its_parent(bridge):
+    envs = bridge(Counter, 1, num_workers=1)
+    os.kill(*envs.call("evaluate", "os.getpid()"), signal.SIGTERM)
+    equal(play(envs, 2).obs[:, 0, 0], [1, 2])
 
 
 def test_failures_at_start_up(bridge):
@@ -166,13 +219,22 @@ def step(_, carry):
     weights = jnp.sin(carry[1])  # Enough work to move the callbacks off the main thread.
     return envs.step(carry[0], (weights[:2] > 9).astype(int))[0], weights
 
-jax.block_until_ready(jax.lax.fori_loop(0, 10**9, step, (envs.reset(jax.random.key(0))[0], jnp.ones(int(sys.argv[2])))))
+from jaxenv.core.termination import sigterm_as_interrupt
+with sigterm_as_interrupt():
+    start = envs.reset(jax.random.key(0))[0], jnp.ones(int(sys.argv[2]))
+    jax.block_until_ready(jax.lax.fori_loop(0, 10**9, step, start))
 """
 
 
 @pytest.mark.parametrize(
     ("how", "work", "number"),
-    [("", 2, signal.SIGINT), ("", 500_000, signal.SIGINT), ("hang", 2, signal.SIGINT), ("hang", 2, signal.SIGKILL)],
+    [
+        ("", 2, signal.SIGINT),
+        ("", 500_000, signal.SIGINT),
+        ("", 500_000, signal.SIGTERM),
+        ("hang", 2, signal.SIGINT),
+        ("hang", 2, signal.SIGKILL),
+    ],
 )
 def test_a_signal_mid_scan_leaves_nothing_behind(tmp_path, how, work, number):
     command, shared = [sys.executable, "-c", ENDLESS, how, str(work)], set(os.listdir("/dev/shm"))

@@ -95,6 +95,8 @@ def test_outsiders(space, outsider):
         (lambda: Box([0, 0], [1, 1], (3,)), "Make them agree"),
         (lambda: jax.jit(lambda high: Box(0, high))(jnp.ones(2)), "must be concrete"),
         (lambda: Discrete(0), "at least 1"),
+        (lambda: Discrete(3, start=2**31 - 2), "fit in int32"),
+        (lambda: spaces.from_gymnasium(gymnasium.spaces.Box(2**40, 2**41, (), np.int64)), "jax_enable_x64"),
         (lambda: MultiDiscrete([2, 0]), "ints from 1"),
         (lambda: Dict(a=gymnasium.spaces.Discrete(2)), "from_gymnasium"),
         (lambda: spaces.from_gymnasium(gymnasium.spaces.Text(5)), "Text is not .* fixed shape"),

@@ -25,8 +25,9 @@ def test_max_steps_cuts_each_episode():
     equal(score(counters([2.0, 5.0, np.inf]), 6, max_steps=5).returns, [2, 5, 5, 2, 5, 5])
 
 
-def test_an_endless_episode_is_an_error_and_no_hang():
-    envs = counters([2.0, np.inf])
+@pytest.mark.parametrize("limit", [None, 2**31 - 1])
+def test_an_endless_episode_is_an_error_and_no_hang(limit):
+    envs = counters([2.0, np.inf], max_episode_steps=limit)
     with pytest.raises(RuntimeError, match="max_steps="):
         score(envs, 2)
     equal(jax.jit(lambda: score(envs, 2))().returns, [2, np.nan])
@@ -50,3 +51,9 @@ def test_a_policy_with_memory_starts_each_episode_afresh():
 def test_the_same_on_several_devices():
     one, four = (score(jaxenv.vectorize(Noisy(), 8, devices=devices), 21) for devices in (None, jax.devices()))
     close(one.returns, four.returns)
+
+
+def test_more_episodes_than_can_be_counted_are_refused():
+    envs = counters([2.0])
+    with pytest.raises(ValueError, match="num_episodes must be at most 2,147,483,647"):
+        jaxenv.evaluate(envs, idle_policy(envs), key(), 10**11)

@@ -1,12 +1,11 @@
 """What a worker inherits from its parent: pipes, and memory that has no name to leak.
 
-All that differs between operating systems is here.
+All that differs between operating systems is here and in `pipes.py`.
 """
 
 import contextlib
 import mmap
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -71,16 +70,6 @@ def inherited_pipe(handle: int, *, readable: bool) -> Any:
     if sys.platform == "win32":
         return connection.PipeConnection(handle, readable=readable, writable=not readable)
     return connection.Connection(_descriptor(handle), readable=readable, writable=not readable)
-
-
-def readable(pipes: Sequence[Any], seconds: float) -> list[Any]:
-    """Those that have something to read or are closed, after waiting this long at most for one."""
-    if sys.platform == "win32":
-        return connection.wait(pipes, seconds)
-    poll, by_descriptor = select.poll(), {pipe.fileno(): pipe for pipe in pipes}  # Cheaper than `wait`.
-    for descriptor in by_descriptor:
-        poll.register(descriptor, select.POLLIN)
-    return [by_descriptor[descriptor] for descriptor, _ in poll.poll(1000 * seconds)]
 
 
 def die_with_parent() -> None:

@@ -82,5 +82,10 @@ class Instance:
             table.reset_seconds[self._row] = time.perf_counter() - began
 
     def _start_episode(self, table: Table, seed: int | None) -> None:
-        table.write_obs(self._row, *self.env.reset(seed, self._reset_options))
+        obs, info = self.env.reset(seed, self._reset_options)
+        # Comparing spaces costs more than a cheap env's episode, so only a seeded reset looks for a change in place.
+        if seed is not None or self.env.has_new_spaces:
+            self.env.read_spaces()
+            table.signature.check_spaces(self.env.observation_space, self.env.action_space)
+        table.write_obs(self._row, obs, info)
         self._length = 0

@@ -11,6 +11,8 @@ import threading
 import time
 from types import FrameType
 
+from jaxenv.core.termination import Terminated, sigterm_interrupts
+
 _SECONDS_BETWEEN_LOOKS = 0.02
 
 
@@ -46,8 +48,11 @@ class InterruptWatch:
         if (now := time.monotonic()) < self._next_look:
             return
         self._next_look = now + _SECONDS_BETWEEN_LOOKS
-        if not _on_main_thread() and signal.SIGINT in self._drain() and signal.getsignal(signal.SIGINT) == self._handle:
+        waiting = b"" if _on_main_thread() else self._drain()
+        if signal.SIGINT in waiting and signal.getsignal(signal.SIGINT) == self._handle:
             raise KeyboardInterrupt
+        if signal.SIGTERM in waiting and sigterm_interrupts():
+            raise Terminated
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         self._drain()  # This one is delivered, and must not stop a later scan.

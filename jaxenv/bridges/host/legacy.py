@@ -27,8 +27,7 @@ class LegacyEnv:
         if hasattr(env, "single_action_space"):
             raise TypeError("The factory gave a vector env. Pass that to from_gym_vector instead.")
         self.env, self.layers = env, list(_layers(env))
-        self.observation_space = plain_space(env.observation_space, "observation_space")
-        self.action_space = plain_space(env.action_space, "action_space")
+        self.read_spaces()
         self.has_cost = False  # Until a step shows one.
         self._takes_seed, self._takes_options = self._reset_takes("seed"), self._reset_takes("options")
 
@@ -36,6 +35,16 @@ class LegacyEnv:
     def time_limit(self) -> int | None:
         limits = [getattr(layer, "__dict__", {}).get("_max_episode_steps") for layer in self.layers[:-1]]
         return min(map(int, filter(None, limits)), default=None)
+
+    @property
+    def has_new_spaces(self) -> bool:
+        """Whether the env has replaced a space since `read_spaces`."""
+        return self.env.observation_space is not self._own_spaces[0] or self.env.action_space is not self._own_spaces[1]
+
+    def read_spaces(self) -> None:
+        self._own_spaces = self.env.observation_space, self.env.action_space
+        self.observation_space = plain_space(self._own_spaces[0], "observation_space")
+        self.action_space = plain_space(self._own_spaces[1], "action_space")
 
     def reset(self, seed: int | None, options: Any) -> tuple[Any, Info]:
         if seed is not None:
@@ -46,19 +55,20 @@ class LegacyEnv:
         if self._takes_options or options is not None:
             keywords["options"] = copy.deepcopy(options)  # Some envs pop what they read.
         result = self.env.reset(**keywords)
-        return (result[0], result[1] or {}) if self._is_obs_and_info(result) else (result, {})
+        return (result[0], as_info(result[1])) if self._is_obs_and_info(result) else (result, {})
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Info]:
         """The observation, reward, terminated, truncated and info."""
         match self.env.step(action):
             case obs, reward, terminated, truncated, info:
-                return obs, reward, terminated, truncated, info or {}
+                return obs, reward, terminated, truncated, as_info(info)
             case obs, reward, done, info:
-                truncated = bool(done) and bool((info or {}).get("TimeLimit.truncated"))
-                return obs, reward, bool(done) and not truncated, truncated, info or {}
+                info = as_info(info)
+                truncated = bool(done) and bool(info.get("TimeLimit.truncated"))
+                return obs, reward, bool(done) and not truncated, truncated, info
             case obs, reward, cost, terminated, truncated, info:
                 self.has_cost = True
-                return obs, reward, terminated, truncated, {**(info or {}), "cost": cost}
+                return obs, reward, terminated, truncated, {**as_info(info), "cost": cost}
             case other:
                 raise TypeError(f"step must return (obs, reward, terminated, truncated, info), but gave {other!r}.")
 
@@ -67,6 +77,13 @@ class LegacyEnv:
         if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype.kind not in "iu":
             raise TypeError("render gave no RGB frame. Make the env with render_mode='rgb_array'.")
         return np.ascontiguousarray(frame[..., :3], np.uint8)
+
+    def has_attr(self, name: str) -> bool:
+        try:
+            self.get_attr(name)
+        except AttributeError:
+            return False
+        return True
 
     def get_attr(self, name: str) -> Any:
         return getattr(self._owner(name), name)
@@ -111,7 +128,7 @@ class LegacyEnv:
 
     def _is_obs_and_info(self, result: Any) -> bool:
         if not _looks_like_obs_and_info(result):
-            return False
+            return bool(self._takes_seed) and isinstance(result, tuple) and len(result) == 2 and _has_items(result[1])
         space = self.observation_space
         if isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(space[1], spaces.Dict):
             return _looks_like_obs_and_info(result[0])  # A bare observation has that form too.
@@ -138,6 +155,17 @@ class LegacyEnv:
             return self.layers[-1]
         known = {each for layer in self.layers for each in dir(layer) if not each.startswith("_")}
         raise AttributeError(f"The env has no attribute {name!r}. {suggestion(name, sorted(known))}")
+
+
+def as_info(info: Any) -> Info:
+    if type(info) is dict:
+        return info
+    return dict(info.items()) if _has_items(info) else info or {}
+
+
+def _has_items(value: Any) -> bool:
+    """Like a dict, as a pandas Series is without being a Mapping."""
+    return callable(getattr(value, "items", None))
 
 
 def _layers(env: Any) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """A PettingZoo parallel env as one Gym env, whose arrays lead with an agent axis."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from jaxenv.bridges.host.gym_spaces import GymSpace, members, plain_space
+from jaxenv.bridges.host.gym_spaces import GymSpace, as_array, dict_like, members, plain_space
+from jaxenv.bridges.host.legacy import as_info
 
 
 class World:
@@ -21,15 +23,12 @@ class World:
                 "parallel_env, or convert the env with pettingzoo.utils.aec_to_parallel."
             )
         self.unwrapped, self.agent_names = self.env, list(self.env.possible_agents)
-        self._observations, actions = map(self._common_space, ("observation_space", "action_space"))
-        self._blank, count = _blank(self._observations), len(self.agent_names)
-        self.observation_space = spaces.Dict(
-            obs=batch_space(self._observations, count), alive=spaces.MultiBinary(count)
-        )
-        self.action_space = batch_space(actions, count)
+        self._read_spaces()
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
         obs, infos = self.env.reset(seed=seed, options=options)
+        if seed is not None or any(map(operator.is_not, self._own_spaces(), self._spaces_read)):
+            self._read_spaces()
         return self._observe(obs, self.env.agents), self._stacked_info(infos)
 
     def step(self, action: Any) -> tuple[dict[str, Any], np.ndarray, bool, bool, dict[str, Any]]:
@@ -50,6 +49,16 @@ class World:
     def close(self) -> None:
         self.env.close()
 
+    def _own_spaces(self) -> list[Any]:
+        return [read(name) for read in (self.env.observation_space, self.env.action_space) for name in self.agent_names]
+
+    def _read_spaces(self) -> None:
+        self._spaces_read, count = self._own_spaces(), len(self.agent_names)
+        self._observations, actions = map(self._common_space, ("observation_space", "action_space"))
+        self._blank = _blank(self._observations)
+        self.observation_space = spaces.Dict(obs=_for_all(self._observations, count), alive=spaces.MultiBinary(count))
+        self.action_space = _for_all(actions, count)
+
     def _common_space(self, kind: str) -> GymSpace:
         first, *others = (plain_space(getattr(self.env, kind)(name), kind) for name in self.agent_names)
         for name, space in zip(self.agent_names[1:], others, strict=True):
@@ -67,10 +76,20 @@ class World:
     def _stacked_info(self, infos: Mapping[Any, Any]) -> dict[str, Any]:
         stacked = {}
         for key in self._info_keys:
-            values = [infos.get(name, {}).get(key) for name in self.agent_names]
+            values = [as_info(infos.get(name)).get(key) for name in self.agent_names]
             if given := [value for value in values if value is not None]:
-                stacked[key] = np.array([np.zeros_like(given[0]) if value is None else value for value in values])
+                filled = [np.zeros_like(given[0]) if value is None else value for value in values]
+                stacked[key] = as_array(filled, f"The agents' info[{key!r}]")
         return stacked
+
+
+def _for_all(space: GymSpace, count: int) -> GymSpace:
+    """Like `batch_space`, which would sort a Dict's keys."""
+    if isinstance(space, spaces.Dict):
+        return dict_like(space, {name: _for_all(part, count) for name, part in space.items()})
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(_for_all(part, count) for part in space)
+    return batch_space(space, count)
 
 
 def _blank(space: GymSpace) -> Any:

@@ -14,6 +14,8 @@ import numpy as np
 from jaxenv.bridges.host import runners
 from jaxenv.bridges.host.engine import Engine
 from jaxenv.bridges.host.errors import BridgeError
+from jaxenv.bridges.host.guesses import named_only
+from jaxenv.bridges.host.gym_spaces import GymSpace, covers
 from jaxenv.bridges.host.handles import SharedMemory
 from jaxenv.bridges.host.instance import Blueprint
 from jaxenv.bridges.host.runners import Errand, InProcess, Worker, WorkerLost, WorkerOptions
@@ -42,9 +44,10 @@ class Pool(Engine):
     def start(self, num_workers: int, info_keys: Wanted, info_to_obs: Wanted, x64: bool) -> None:
         everyone = range(len(self._blueprints))
         allocate = self._launch(num_workers)
-        (info,) = self._run(Job("try_out", [0], [(self._blueprints[0], info_keys, info_to_obs)]))
+        (found,) = self._run(Job("try_out", [0], [(self._blueprints[0], info_keys, info_to_obs)]))
         descriptions = self._run(Job("build", everyone, self._blueprints))
-        signature = Signature(*_common_spaces(descriptions), info[0], info[1], descriptions[0].num_agents)
+        spaces, guessed = _settled(_common_spaces(descriptions), found.spaces), named_only(info_keys, info_to_obs)
+        signature = Signature(*spaces, found.info, found.info_in_obs, descriptions[0].num_agents, guessed)
         layout = Layout(signature, len(everyone), x64)
         self.table = Table(layout, allocate(layout.num_bytes))
         self._run(Job("attach", [runner.ids[0] for runner in self._runners], [layout] * len(self._runners)))
@@ -127,7 +130,10 @@ class Pool(Engine):
         ready = runners.wait(busy)
         for worker in busy:
             with self._replacing_if_lost(worker):
-                self._settle(worker, *worker.receive()) if worker in ready else worker.check_alive()
+                if worker not in ready:
+                    worker.check_alive()
+                elif received := worker.receive():
+                    self._settle(worker, *received)
 
     def _settle(self, runner: Runner, errand: Errand, reply: Reply) -> None:
         job, wanted = errand.job, errand.round == self._round
@@ -191,6 +197,13 @@ def _common_spaces(descriptions: Sequence[Description]) -> tuple[Any, Any]:
                     f"{getattr(first, name)}. Wrap the envs to give them the same spaces."
                 )
     return first.observation_space, first.action_space
+
+
+def _settled(built: tuple[GymSpace, GymSpace], reset: tuple[GymSpace, GymSpace] | None) -> tuple[GymSpace, GymSpace]:
+    """The spaces after a reset. Bounds on the observation that it only narrows may be those of one episode."""
+    if reset is None:
+        return built
+    return built[0] if covers(built[0], reset[0]) else reset[0], reset[1]
 
 
 def _longest_episode(descriptions: Sequence[Description], added_limit: int | None) -> int | None:

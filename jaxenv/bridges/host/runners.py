@@ -13,13 +13,13 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jaxenv.bridges.host import handles
+from jaxenv.bridges.host import handles, pipes
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.bridges.host.shard import STARTING, Job, Reply, Shard
-from jaxenv.bridges.host.worker import progress_view
+from jaxenv.bridges.host.worker import STEPPED, STOP, progress_view
 
 _POLL_SECONDS = 0.05
-_MOST_JOBS_IN_A_PIPE = 32  # More could fill both pipes, and each side would wait for the other.
+_MOST_JOBS_IN_A_PIPE = 32  # Their replies fit in the other, so a worker need not wait for them to be read.
 _SECONDS_TO_FINISH_A_JOB = 1.0  # When closing.
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from jaxenv.bridges.host.worker import main; main(*{})"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -70,8 +70,9 @@ class Worker:
         self._num_sent, self._mid_message = 0, False
         with contextlib.closing(handles.SharedMemory()) as progress:
             self._progress = progress_view(progress)
-            their_jobs, self._jobs = multiprocessing.Pipe(duplex=False)
-            self.replies, their_replies = multiprocessing.Pipe(duplex=False)
+            their_jobs, our_jobs = multiprocessing.Pipe(duplex=False)
+            our_replies, their_replies = multiprocessing.Pipe(duplex=False)
+            self._jobs, self._replies = pipes.pipe(our_jobs, blocking=False), pipes.pipe(our_replies, blocking=False)
             with their_jobs, their_replies:
                 inherited = [their_jobs.fileno(), their_replies.fileno(), memory.handle, progress.handle]
                 program = _BOOTSTRAP.format([*inherited, options.has_own_core])
@@ -84,26 +85,34 @@ class Worker:
         self._note_life()
         _WORKERS.add(self)
 
+    @property
+    def awaited_pipes(self) -> list[pipes.Pipe]:
+        return [self._replies, self._jobs] if self._jobs.has_unsent else [self._replies]
+
     def submit(self, *errands: Errand) -> None:
         if not self.errands:
             self._note_life()
         self.errands.extend(errands)
         self._send_waiting_jobs()
 
-    def receive(self) -> tuple[Errand, Reply]:
-        """The oldest errand's reply. Call it when `wait` has named this worker."""
+    def receive(self) -> tuple[Errand, Reply] | None:
+        """The oldest errand's reply, once all of it has come. Call it when `wait` has named this worker."""
         if self._mid_message:
             raise self._lost("was interrupted in the middle of a message")
         self._mid_message = True
+        self._note_life()
         try:
-            message = self.replies.recv_bytes()
+            self._jobs.flush()
+            message = self._replies.receive()
         except (EOFError, OSError):
             raise self._died() from None
+        if message is None:
+            self._mid_message = False
+            return None
         errand = self.errands.popleft()
         self._num_sent, self._mid_message = self._num_sent - 1, False
-        self._note_life()
         self._send_waiting_jobs()
-        return errand, pickle.loads(message) if message else Reply([None] * len(errand.job.ids))
+        return errand, Reply([None] * len(errand.job.ids)) if message == STEPPED else pickle.loads(message)
 
     def check_alive(self) -> None:
         """For a worker that owes a reply. The timeout applies to each call of an env, not to a job."""
@@ -119,8 +128,7 @@ class Worker:
     def ask_to_stop(self) -> None:
         self._note_life()
         if not self._mid_message:
-            with contextlib.suppress(OSError):
-                self._jobs.send_bytes(b"")
+            self._jobs.send(STOP)
 
     def stop(self, *, now: bool = False) -> None:
         """After `ask_to_stop`, give the envs time to close."""
@@ -131,7 +139,7 @@ class Worker:
         self.let_go()
 
     def let_go(self) -> None:
-        for pipe in (self._jobs, self.replies, self._process.stdin):
+        for pipe in (self._jobs, self._replies, self._process.stdin):
             if pipe is not None:
                 pipe.close()
 
@@ -141,8 +149,7 @@ class Worker:
             jobs = [tuple(self.errands[i].job) for i in range(self._num_sent, end)]
             message = pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL)
             self._mid_message = True
-            with contextlib.suppress(OSError):  # It has died, as `receive` will find.
-                self._jobs.send_bytes(message)
+            self._jobs.send(message)
             self._num_sent, self._mid_message = end, False
 
     def _note_life(self) -> None:
@@ -165,9 +172,9 @@ class Worker:
 
 
 def wait(workers: Sequence[Worker]) -> list[Worker]:
-    """Those that have something to receive, after a short wait if none has."""
-    ready = handles.readable([worker.replies for worker in workers], _POLL_SECONDS)
-    return [worker for worker in workers if worker.replies in ready]
+    """Those whose messages can move on, after a short wait if there are none."""
+    owners = {pipe: worker for worker in workers for pipe in worker.awaited_pipes}
+    return [owners[pipe] for pipe in pipes.ready(list(owners), _POLL_SECONDS)]
 
 
 def _let_go_of_all() -> None:

@@ -13,7 +13,7 @@ from jaxenv.bridges.host.instance import Blueprint, Instance
 from jaxenv.bridges.host.parcel import Parcel
 from jaxenv.bridges.host.pettingzoo import World
 from jaxenv.bridges.host.table import Layout, Table
-from jaxenv.bridges.host.trial import find_info_spaces
+from jaxenv.bridges.host.trial import Findings, try_out
 
 STARTING = ("try_out", "build", "attach")
 
@@ -82,8 +82,8 @@ class Shard:
 
     # The other jobs.
 
-    def try_out(self, i: int, request: tuple[Blueprint, Any, Any]) -> Any:
-        return find_info_spaces(*request)
+    def try_out(self, i: int, request: tuple[Blueprint, Any, Any]) -> Findings:
+        return try_out(*request)
 
     def build(self, i: int, blueprint: Blueprint) -> Description:
         self._discard(i)
@@ -106,6 +106,9 @@ class Shard:
 
     def frames(self, i: int, _: None) -> tuple[np.ndarray, np.ndarray]:
         return self._instances[i].frames()
+
+    def has_attr(self, i: int, name: str) -> bool:
+        return self._instances[i].env.has_attr(name)
 
     def get_attr(self, i: int, name: str) -> Parcel:
         return Parcel(self._instances[i].env.get_attr(name))

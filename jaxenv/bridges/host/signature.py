@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gymnasium import spaces
 
-from jaxenv.bridges.host.gym_spaces import GymSpace, space_like
+from jaxenv.bridges.host.gym_spaces import GymSpace, covers, space_like
 from jaxenv.core.suggest import suggestion
 
 Wanted: TypeAlias = Sequence[str] | Mapping[str, Any]  # Names in `info`, perhaps each with an example or a space.
@@ -17,6 +17,7 @@ class Signature(NamedTuple):
     info: dict[str, GymSpace]
     info_in_obs: dict[str, GymSpace]
     num_agents: int | None = None
+    guessed: frozenset[str] = frozenset()  # The entries of `info` whose dtypes come from a trial.
 
     @property
     def extends_a_dict(self) -> bool:
@@ -38,6 +39,20 @@ class Signature(NamedTuple):
         if missing := self.info_in_obs.keys() - info.keys():
             raise ValueError(f"info has no {min(missing)!r}. info_to_obs needs it after every reset and step.")
         return {**(obs if self.extends_a_dict else {"obs": obs}), **{name: info[name] for name in self.info_in_obs}}
+
+    def check_spaces(self, observation_space: GymSpace, action_space: GymSpace) -> None:
+        """Refuse an env whose spaces have changed, unless its observations still fit."""
+        if action_space != self.action_space:
+            raise _changed("action_space", self.action_space, action_space)
+        if not covers(self.observation_space, observation_space):
+            raise _changed("observation_space", self.observation_space, observation_space)
+
+
+def _changed(name: str, offered: GymSpace, own: GymSpace) -> ValueError:
+    return ValueError(
+        f"The env's {name} has changed from {offered} to {own}, but JAX needs fixed spaces. Declare one that "
+        "holds for every episode, in the env's constructor or on a wrapper."
+    )
 
 
 def needs_examples(*wanted: Wanted) -> bool:

@@ -1,5 +1,6 @@
 """The arrays through which actions and outcomes pass, with one row an instance."""
 
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from jaxenv.bridges.host.gym_spaces import GymSpace, Path, as_batch, leaves, space_like
+from jaxenv.bridges.host.gym_spaces import GymSpace, Path, as_array, as_batch, leaves, space_like
 from jaxenv.bridges.host.signature import Signature
 
 _ALIGNMENT = 64
@@ -40,7 +41,8 @@ class Column:
         self._shape = array.shape[1:]
         holds_floats = array.dtype.kind == "f"
         self._safe_dtypes = {array.dtype, np.dtype(float)} if holds_floats else {array.dtype}
-        self._safe_types = () if self._shape else (int, float, np.float32, np.float64) if holds_floats else (int,)
+        scalar_types = (int, float, np.float32, np.float64) if holds_floats else (int,)
+        self._safe_types: tuple[type, ...] = () if self._shape else scalar_types
 
     def write(self, row: int, whole: Any) -> None:
         value = self._part(whole) if self.path else whole
@@ -52,7 +54,7 @@ class Column:
 
     def write_rows(self, rows: np.ndarray, whole: Any, taken: Any = slice(None)) -> None:
         """Write a batch, or those of its rows that are `taken`."""
-        self.array[rows] = self._converted(np.asarray(self._part(whole))[taken], (len(rows), *self._shape))
+        self.array[rows] = self._converted(as_array(self._part(whole), self.name)[taken], (len(rows), *self._shape))
 
     def _part(self, whole: Any) -> Any:
         try:
@@ -63,13 +65,17 @@ class Column:
         return whole
 
     def _converted(self, value: Any, shape: tuple[int, ...]) -> np.ndarray:
-        array, dtype = np.asarray(value), self.array.dtype
+        array = as_array(value, self.name)
         if array.dtype.kind not in "biuf":
             array = self._as_numbers(array)
         if array.shape != shape:
             if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
                 raise ValueError(f"{self.name} has shape {array.shape}, but must have shape {shape}.")
             array = array.reshape(shape)
+        return self._cast(array)
+
+    def _cast(self, array: np.ndarray) -> np.ndarray:
+        dtype = self.array.dtype
         if dtype.kind == "f" or array.dtype == dtype:
             return array
         with np.errstate(invalid="ignore"):
@@ -82,10 +88,32 @@ class Column:
         return converted
 
     def _as_numbers(self, array: np.ndarray) -> np.ndarray:
-        numbers = np.array(array.tolist())  # An array of objects may hold plain numbers.
+        numbers = as_array(array.tolist(), self.name)  # An array of objects may hold plain numbers.
         if numbers.dtype.kind not in "biuf":
             raise TypeError(f"{self.name} must hold numbers of at most 64 bits, but is {array.tolist()!r}.")
         return numbers
+
+
+class GuessedColumn(Column):
+    """An entry of `info` whose dtype nobody declared. A wrong guess must not end a run, so it rounds and warns."""
+
+    def __init__(self, array: np.ndarray, name: str, path: Path = ()) -> None:
+        super().__init__(array, name, path)
+        self._holds_floats, self._has_warned = array.dtype.kind == "f", False
+        if self._holds_floats:
+            self._safe_types = tuple(kind for kind in self._safe_types if kind is not int)
+
+    def _cast(self, array: np.ndarray) -> np.ndarray:
+        if (array.dtype.kind == "f") == self._holds_floats:
+            return super()._cast(array)
+        held = array.astype(self.array.dtype) if self._holds_floats else super()._cast(np.rint(array))
+        if not self._has_warned and (changed := held != array).any():
+            self._has_warned = True
+            logging.getLogger("jaxenv").warning(
+                f"{self.name} holds {array[changed].flat[0]}, which is rounded, since its first values suggested "
+                f"{held.dtype}. To keep such values, give info_keys or info_to_obs a dict with an example of one."
+            )
+        return held
 
 
 class Table:
@@ -95,9 +123,9 @@ class Table:
         self.layout, self.signature, self._memory, self.num_bytes = layout, layout.signature, memory, 0
         signature, flag, number = layout.signature, space_like(False, "a flag"), space_like(0.0, "a number")
         self.actions = self._columns(signature.action_space, "action")
-        self.obs = self._columns(signature.full_observation_space, "obs")
-        self.final_obs = self._columns(signature.full_observation_space, "obs")  # Only where an episode has ended.
-        self.info = {name: self._columns(signature.info[name], f"info[{name!r}]") for name in sorted(signature.info)}
+        self.obs = self._obs_columns()
+        self.final_obs = self._obs_columns()  # Only where an episode has ended.
+        self.info = {name: self._info_columns(name) for name in sorted(signature.info)}
         rewards = number if signature.num_agents is None else space_like(np.zeros(signature.num_agents), "reward")
         (self.reward,) = self._columns(rewards, "reward")
         (self.terminated,) = self._columns(flag, "terminated")
@@ -112,6 +140,17 @@ class Table:
 
     def _columns(self, space: GymSpace, name: str) -> list[Column]:
         return [Column(self._array(part), name, path) for path, part in leaves(space)]
+
+    def _obs_columns(self) -> list[Column]:
+        guessed = self.signature.guessed & self.signature.info_in_obs.keys()
+        return [
+            (GuessedColumn if path and path[0] in guessed else Column)(self._array(part), "obs", path)
+            for path, part in leaves(self.signature.full_observation_space)
+        ]
+
+    def _info_columns(self, name: str) -> list[Column]:
+        kind = GuessedColumn if name in self.signature.guessed else Column
+        return [kind(self._array(part), f"info[{name!r}]", path) for path, part in leaves(self.signature.info[name])]
 
     def _array(self, space: GymSpace) -> np.ndarray:
         shape, dtype, offset = (self.layout.num_envs, *(space.shape or ())), self.layout.dtype(space), self.num_bytes

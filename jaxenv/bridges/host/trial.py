@@ -1,37 +1,56 @@
-"""Finding out what an env reports in `info`, on a spare instance."""
+"""Finding out on a spare instance what an env reports in `info`, and which spaces it has after a reset."""
 
 import contextlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxenv.bridges.host.global_random import GlobalRandom
+from jaxenv.bridges.host.guesses import InfoSamples
 from jaxenv.bridges.host.gym_spaces import GymSpace
 from jaxenv.bridges.host.instance import Blueprint
-from jaxenv.bridges.host.signature import Wanted, info_spaces, needs_examples
+from jaxenv.bridges.host.legacy import Info, LegacyEnv
+from jaxenv.bridges.host.signature import Wanted, needs_examples
 
 
-def find_info_spaces(
-    blueprint: Blueprint, info_keys: Wanted, info_to_obs: Wanted
-) -> tuple[dict[str, GymSpace], dict[str, GymSpace]]:
-    """The spaces of the entries for `ts.info` and for the observation."""
-    seen: dict[str, Any] = {}
-    has_cost = False
+class Findings(NamedTuple):
+    info: dict[str, GymSpace]
+    info_in_obs: dict[str, GymSpace]
+    spaces: tuple[GymSpace, GymSpace] | None  # Of the observation and the action, if a spare was built.
+
+
+def try_out(blueprint: Blueprint, info_keys: Wanted, info_to_obs: Wanted) -> Findings:
+    samples, spaces = InfoSamples(info_keys, info_to_obs), None
     if not isinstance(info_keys, Mapping) or needs_examples(info_to_obs):
         env = blueprint.build()
         # Some envs refuse a random action. That matters only if the user's names need this step.
         tolerated = () if needs_examples(info_keys, info_to_obs) else (Exception,)
         with GlobalRandom(0).swapped_in(), contextlib.suppress(*tolerated):
-            seen |= env.reset(0, blueprint.reset_options())[1]
-            env.action_space.seed(0)
-            seen |= env.step(env.action_space.sample())[-1]
+            _sample(env, blueprint.reset_options(), samples)
         with contextlib.suppress(Exception):
             env.close()
-        has_cost = env.has_cost
-    if "cost" in seen:
+        spaces = env.observation_space, env.action_space
+        if env.has_cost and not isinstance(info_keys, Mapping):
+            info_keys = [*info_keys, "cost"]
+    if "cost" in samples.examples:
         with contextlib.suppress(TypeError, ValueError):
-            seen["cost"] = np.asarray(seen["cost"], float).squeeze()  # It is often the int 0 at first.
-    if has_cost and not isinstance(info_keys, Mapping):
-        info_keys = [*info_keys, "cost"]
-    return info_spaces(info_keys, seen, "info_keys"), info_spaces(info_to_obs, seen, "info_to_obs")
+            samples.examples["cost"] = np.asarray(samples.examples["cost"], float).squeeze()  # Often an int at first.
+    return Findings(samples.spaces(info_keys, "info_keys"), samples.spaces(info_to_obs, "info_to_obs"), spaces)
+
+
+def _sample(env: LegacyEnv, reset_options: Any, samples: InfoSamples) -> None:
+    samples.add(env.reset(0, reset_options)[1])
+    env.read_spaces()
+    infos = _random_episode(env)
+    samples.add(next(infos))
+    samples.watch(infos)
+
+
+def _random_episode(env: LegacyEnv) -> Iterator[Info]:
+    env.action_space.seed(0)
+    done = False
+    while not done:
+        _, _, terminated, truncated, info = env.step(env.action_space.sample())
+        yield info
+        done = bool(terminated) or bool(truncated)

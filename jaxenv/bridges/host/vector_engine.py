@@ -1,7 +1,7 @@
 """Someone else's vector env as an engine, whichever way it resets."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,8 +10,9 @@ from gymnasium.vector.utils import batch_space
 
 from jaxenv.bridges.host.engine import Engine
 from jaxenv.bridges.host.errors import BridgeError, Fault
-from jaxenv.bridges.host.gym_spaces import members, plain_space
-from jaxenv.bridges.host.signature import Signature, Wanted, info_spaces, needs_examples
+from jaxenv.bridges.host.guesses import InfoSamples, named_only
+from jaxenv.bridges.host.gym_spaces import GymSpace, members, plain_space
+from jaxenv.bridges.host.signature import Signature, Wanted, needs_examples
 from jaxenv.bridges.host.table import Column, Layout, Table
 
 Info = Mapping[str, Any]
@@ -38,14 +39,17 @@ def vector_engine(envs: Any, info_keys: Wanted, x64: bool) -> Engine:
 class _VectorEngine(Engine):
     def __init__(self, envs: Any, info_keys: Wanted, x64: bool) -> None:
         self._envs = envs
+        info = self._try_out(info_keys)
         observation_space = plain_space(envs.single_observation_space, "observation_space")
         action_space = plain_space(envs.single_action_space, "action_space")
-        info = info_spaces(info_keys, self._try_out() if needs_examples(info_keys) else {}, "info_keys")
-        layout = Layout(Signature(observation_space, action_space, info, {}), envs.num_envs, x64)
+        signature = Signature(observation_space, action_space, info, {}, guessed=named_only(info_keys))
+        layout = Layout(signature, envs.num_envs, x64)
         self.table = Table(layout, bytearray(layout.num_bytes))
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int] | None) -> None:
         self._guarded("reset", self._reset, np.array(ids), seeds)
+        if seeds is not None:
+            self._guarded("reset", self._check_spaces)
 
     def step(self, ids: Sequence[int], keep_final_frames: bool) -> None:
         self._guarded("step", self._step, np.array(ids))
@@ -76,11 +80,31 @@ class _VectorEngine(Engine):
     @abc.abstractmethod
     def _render(self, i: int) -> Any: ...
 
-    def _try_out(self) -> dict[str, Any]:
-        """The first instance's `info` after a step."""
+    def _try_out(self, info_keys: Wanted) -> dict[str, GymSpace]:
+        samples = InfoSamples(info_keys)
+        if needs_examples(info_keys):
+            infos = self._random_steps()
+            samples.add(next(infos))
+            samples.watch(infos)
+        return samples.spaces(info_keys, "info_keys")
+
+    def _random_steps(self) -> Iterator[Info]:
+        """The first instance's `info` at each step, until an episode ends."""
         self._envs.reset()
-        info = self._envs.step(batch_space(self._envs.single_action_space, self._envs.num_envs).sample())[-1]
-        return {name: next(members(part)) for name, part in _without_masks(info).items()}
+        actions, done = batch_space(self._envs.single_action_space, self._envs.num_envs), False
+        actions.seed(0)
+        while not done:
+            _, _, terminated, truncated, info = self._envs.step(actions.sample())
+            yield {name: next(members(part)) for name, part in _without_masks(info).items()}
+            done = bool(np.any(terminated) or np.any(truncated))
+
+    def _check_spaces(self) -> None:
+        """Gymnasium's vector envs keep the spaces that their envs were built with, so those envs are asked too."""
+        envs = self._envs
+        observation_space = plain_space(envs.single_observation_space, "observation_space")
+        of_envs = envs.get_attr("action_space") if isinstance(envs, SyncVectorEnv | AsyncVectorEnv) else ()
+        for action_space in (envs.single_action_space, *of_envs):
+            self.table.signature.check_spaces(observation_space, plain_space(action_space, "action_space"))
 
     def _guarded(self, activity: str, method: Any, *arguments: Any) -> Any:
         try:

@@ -10,24 +10,30 @@ from typing import Any
 
 from jaxenv.bridges.host.errors import Fault
 from jaxenv.bridges.host.global_random import seed_globals
-from jaxenv.bridges.host.handles import SharedMemory, die_with_parent, inherited_pipe, readable
+from jaxenv.bridges.host.handles import SharedMemory, die_with_parent, inherited_pipe
+from jaxenv.bridges.host.pipes import Pipe, pipe, ready
 from jaxenv.bridges.host.shard import Job, Reply, Shard
 
 PROGRESS_BYTES = 8
+# Neither is empty, since Windows can lose an empty message.
+STOP = b"stop"
+STEPPED = b"stepped"  # All else that there is to say is in the table.
 _SECONDS_AWAKE = 0.002
 
 
 def main(jobs_handle: int, replies_handle: int, table_handle: int, progress_handle: int, has_own_core: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda *_: None)  # And SIGTERM. An env's own children would inherit SIG_IGN.
     die_with_parent()
     del sys.argv[1:]  # Some envs parse it.
-    jobs, replies = inherited_pipe(jobs_handle, readable=True), inherited_pipe(replies_handle, readable=False)
+    jobs = pipe(inherited_pipe(jobs_handle, readable=True), blocking=True)
+    replies = pipe(inherited_pipe(replies_handle, readable=False), blocking=True)
     table_memory, progress_memory = SharedMemory(table_handle), SharedMemory(progress_handle)
     shard = Shard(table_memory.map, progress_view(progress_memory))
     with contextlib.suppress(EOFError, BrokenPipeError):  # The parent has gone.
-        while message := jobs.recv_bytes():
+        while (message := jobs.receive()) and message != STOP:
             for job in pickle.loads(message):
-                replies.send_bytes(_answer(shard, Job(*job)))
+                replies.send(_answer(shard, Job(*job)))
             if has_own_core:
                 _stay_awake(jobs)
     shard.close()
@@ -39,10 +45,10 @@ def progress_view(memory: SharedMemory) -> Any:
     return memoryview(memory.map(PROGRESS_BYTES)).cast("q")
 
 
-def _stay_awake(jobs: Any) -> None:
+def _stay_awake(jobs: Pipe) -> None:
     """The next job often comes at once, and a core that has slept is slow to start. Any other process goes first."""
     deadline = time.monotonic() + _SECONDS_AWAKE
-    while hasattr(os, "sched_yield") and not readable([jobs], 0) and time.monotonic() < deadline:
+    while hasattr(os, "sched_yield") and not ready([jobs], 0) and time.monotonic() < deadline:
         os.sched_yield()
 
 
@@ -51,7 +57,7 @@ def _answer(shard: Shard, job: Job) -> bytes:
         seed_globals(job.arguments[0] ^ 2**31)  # Not a seed of any instance.
     reply = shard.run(job)
     if job.name == "step" and reply.fault is None:
-        return b""  # All that there is to say is in the table.
+        return STEPPED
     try:
         return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
     except Exception as error:

@@ -15,11 +15,13 @@ def one_agents_space(space: Space, num_agents: int) -> Space:
         low, high = part.low[0], part.high[0]
         if (part.low != low).any() or (part.high != high).any():
             raise ValueError(f"The agents have different bounds in {part}, so they cannot share a policy. Widen them.")
+        form = {name: value[0] if name in ("low", "high") else value for name, value in part._gymnasium_form.items()}
         if isinstance(part, MultiDiscrete):
-            return MultiDiscrete(high - low + 1, low) if low.ndim else Discrete(int(high - low + 1), int(low))
+            own = MultiDiscrete(high - low + 1, low) if low.ndim else Discrete(int(high - low + 1), int(low))
+            return own._with_gymnasium_form(**form)
         if isinstance(part, MultiBinary):
             return MultiBinary(low.shape if low.ndim > 1 else len(low)) if low.ndim else Box(0, 1, (), part.dtype)
-        return Box(low, high, low.shape, part.dtype)
+        return Box(low, high, low.shape, part.dtype)._with_gymnasium_form(**form)
 
     return map_space(first, space)
 

@@ -109,6 +109,8 @@ class Discrete(ArraySpace):
 
     def __init__(self, n: int, start: int = 0) -> None:
         self.n, self.start = checked_count("Discrete's n", n), int(start)
+        if self.start < -(2**31) or self.start + self.n > 2**31:
+            raise ValueError(f"A Discrete's members must fit in int32, but n={n} and start={start}. Use a Box.")
         super().__init__(np.array(self.start, np.int32), np.array(self.start + self.n - 1, np.int32))
 
     def __repr__(self) -> str:

@@ -1,7 +1,8 @@
 """What every space can do."""
 
 import abc
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
 
 import jax
 
@@ -11,6 +12,10 @@ from jaxenv.core.trees import PyTree
 
 class Space(abc.ABC):
     """A set of observations or actions, with concrete bounds. It describes one instance."""
+
+    # What the Gymnasium space that this one came from had and JAX cannot keep: a dtype, exact bounds or an order of
+    # keys. Only `to_gymnasium` reads it, and equality ignores it.
+    _gymnasium_form: Mapping[str, Any] = {}
 
     def sample(self, key: jax.Array, batch_shape: int | Sequence[int] = ()) -> PyTree:
         """Draw members of the space, with `batch_shape` as their leading axes. Works under `jit`."""
@@ -30,6 +35,11 @@ class Space(abc.ABC):
     @abc.abstractmethod
     def _identity(self) -> Hashable:
         """What two spaces of one type must share to be equal."""
+
+    def _with_gymnasium_form(self, **form: Any) -> Self:
+        """For a space that has just been made."""
+        self._gymnasium_form = form
+        return self
 
     def __contains__(self, x: PyTree) -> bool:
         return bool(self.contains(x))

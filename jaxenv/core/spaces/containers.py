@@ -121,7 +121,12 @@ def from_tree(tree: PyTree) -> Space:
 
 def map_space(function: Callable[[ArraySpace], Space], space: Space) -> Space:
     """Replace each array space inside `space`."""
-    return from_tree(jax.tree.map(function, as_tree(space)))
+    if isinstance(space, Dict):
+        parts = {name: map_space(function, part) for name, part in space.items()}
+        return Dict(parts)._with_gymnasium_form(**space._gymnasium_form)
+    if isinstance(space, Tuple):
+        return Tuple(map_space(function, part) for part in space)
+    return from_tree(jax.tree.map(function, space))
 
 
 def widest_space(example: PyTree) -> Space:
