@@ -7,8 +7,10 @@ it is first used, so a bridge's workers, which import this package, do not load 
 import lazy_loader
 
 from jaxenv import envs as envs  # Registers the built-in ids.
+from jaxenv.exports import forks as _forks
 from jaxenv.exports import gymnasium_ids as _gymnasium_ids
 
+_forks.watch_for_forks()
 _gymnasium_ids.register_all()
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

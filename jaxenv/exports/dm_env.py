@@ -8,17 +8,19 @@ from dm_env import specs
 from gymnasium import spaces
 
 from jaxenv.core.env import Env
+from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.single import Single
 
 
-class DmEnv(dm_env.Environment):
+class DmEnv(Guarded, dm_env.Environment):
     def __init__(self, env: Env, seed: int | None) -> None:
         self._single, self._needs_reset = Single(env), True
         self._single.seed(seed)
+        self._guard(env)
 
     def reset(self) -> dm_env.TimeStep:
         self._needs_reset = False
-        return dm_env.restart(self._single.reset())
+        return dm_env.restart(self._single.reset()[0])
 
     def step(self, action: Any) -> dm_env.TimeStep:
         if self._needs_reset:

@@ -1,10 +1,13 @@
 """The stateful driver behind every vector export. It owns the jit, the keys and the state."""
 
 import collections
+import copy
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
@@ -12,13 +15,16 @@ from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.backend import on_one_thread
 from jaxenv.core.devices import copied_to, spare_cpu
-from jaxenv.core.native import NativeState
+from jaxenv.core.env import Env
+from jaxenv.core.native import NativeState, NativeVectorEnv
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
+from jaxenv.exports.attributes import read_from_instances
 from jaxenv.exports.bundle import Bundle, bundle
-from jaxenv.exports.shared import checked_render_mode, in_space, key_for, own_actions, row
+from jaxenv.exports.forks import refuse_in_a_fork
+from jaxenv.exports.shared import checked_render_mode, in_space, key_for, own_actions, reset_info, row
 
 Seeds = int | Sequence[int | None] | None
 
@@ -40,6 +46,7 @@ class Driver:
     """The envs reset themselves. An instance is `waiting` from then until its new episode is asked for or stepped."""
 
     def __init__(self, envs: VectorEnv, render_mode: str | None = None, jax_arrays: bool = False) -> None:
+        refuse_in_a_fork()
         check_vector_env(envs)
         check_single_agent(envs, "An export")
         self.render_mode = checked_render_mode(render_mode)
@@ -48,17 +55,42 @@ class Driver:
         self.envs = envs = envs._keeping_final_states() if render_mode and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
+        self._reset_info: PyTree = None  # For this state, if the last step brought it along.
+        self._jax_arrays = jax_arrays
         self._device: Any = None
         self._actions = envs.action_space
         # A bridge steps sooner without jit, unless it has wrappers.
         compiled: Any = (lambda method: method) if isinstance(envs, BridgedVectorEnv) else jax.jit
         self._reset, self._reset_where = compiled(envs.reset), compiled(envs.reset_where)
-        self._observe = compiled(envs.observe)
-        self._step = compiled(envs.step if jax_arrays or envs is self.bridge else self._bundled_step)
+        self._observe, self._describe_starts = compiled(envs.observe), compiled(functools.partial(_reset_infos, envs))
+        self._step = compiled(
+            envs.step if jax_arrays or envs is self.bridge else functools.partial(_bundled_step, envs)
+        )
         if not jax_arrays and not self.bridge:
             self._step_sooner()
         self._draw = envs._render_final if self.bridge else jax.jit(envs._render_final)
         self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The copy shares the compiled functions."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **copy.deepcopy(self._own_parts(), memo))
+        twin._state = self._placed_copy(self._state) if self.has_begun else None
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.envs.mesh is not None:
+            raise TypeError("Envs with devices= cannot be pickled. Use copy.deepcopy, or make them without devices.")
+        parts = {**self._own_parts(), "_state": jax.tree.map(np.array, self._state) if self.has_begun else None}
+        return Driver, (self.envs, self.render_mode, self._jax_arrays), parts
+
+    def __setstate__(self, parts: dict[str, Any]) -> None:
+        vars(self).update(parts, _state=self._placed_copy(parts["_state"]))
+
+    @property
+    def env(self) -> Env | None:
+        """The task, for native envs."""
+        return _task(self.envs)
 
     @property
     def has_begun(self) -> bool:
@@ -68,6 +100,8 @@ class Driver:
 
     def reset(self, seeds: Seeds = None, mask: np.ndarray | None = None) -> PyTree:
         """Begin an episode in each instance of the mask, and return all current observations, in JAX."""
+        refuse_in_a_fork()
+        self._reset_info = None
         groups = self._seed_groups(seeds, np.ones(self.num_envs, bool) if mask is None else mask)
         if not self.has_begun:
             seed = next(iter(groups), None)
@@ -85,14 +119,21 @@ class Driver:
 
     def step(self, actions: Any, mask: np.ndarray | None = None) -> VectorTimeStep:
         """Step all instances, or those in the mask. The result's arrays may be JAX's, or read-only."""
+        refuse_in_a_fork()
         if not self.has_begun:
             raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
         self._state, ts = self._call(self._step, self._state, own_actions(self._actions, actions), mask)
-        ts = ts.open(np.asarray) if isinstance(ts, Bundle) else ts
+        ts, self._reset_info = ts.open(np.asarray) if isinstance(ts, Bundle) else (ts, None)
         done = np.asarray(ts.terminated) | np.asarray(ts.truncated)
         self.waiting = done if mask is None else np.where(mask, done, self.waiting)
         result: VectorTimeStep = ts
         return result
+
+    def reset_info(self) -> dict[str, Any]:
+        """What Gymnasium's env reports at a reset. A row holds only if its instance is at an episode's start."""
+        if self._reset_info is None:
+            self._reset_info = self._describe_starts(self._state) if hasattr(self.env, "_reset_info") else {}
+        return dict(self._reset_info)
 
     def to_numpy(self, ts: VectorTimeStep) -> Step:
         flags, info = (np.array(ts.terminated), np.array(ts.truncated)), jax.tree.map(np.array, dict(ts.info))
@@ -108,11 +149,17 @@ class Driver:
         draws = [self._draw if ended is not None and ended[i] else self._draw_current for i in range(self.num_envs)]
         return [np.array(draw(self._state, i)) for i, draw in enumerate(draws)]
 
+    def get_attr(self, name: str, ids: Sequence[int]) -> list[Any]:
+        """An attribute of each of these Gym envs, or a parameter of each of these native instances."""
+        if self.env is None:
+            return self.gym_envs(f"Reading {name!r}").get_attr(name, ids)
+        return read_from_instances(self.envs, self._state if self.has_begun else None, name, ids)
+
     def gym_envs(self, caller: str) -> BridgedVectorEnv:
         """For calls that only Gym envs can honour."""
         if self.bridge is None:
             raise AttributeError(
-                f"{caller} needs envs from from_gym: a native env is a pure function, with no attributes to reach. "
+                f"{caller} needs envs from from_gym: a native env is a pure function, which nothing can change. "
                 "Set its parameters where you make it, or with per_env or randomize."
             )
         return self.bridge
@@ -120,12 +167,19 @@ class Driver:
     def _step_sooner(self) -> None:
         """Waking another thread, or allocating a new state, takes longer than a cheap env's step."""
         donated = 0 if self.envs is self.envs._base else ()  # Ctrl-C must not cost a wrapper its statistics.
-        self._step = jax.jit(self._bundled_step, donate_argnums=donated, compiler_options=on_one_thread())
+        step = functools.partial(_bundled_step, self.envs)
+        self._step = jax.jit(step, donate_argnums=donated, compiler_options=on_one_thread())
         self._device = spare_cpu() if self.envs.mesh is None and jax.default_backend() == "cpu" else None
 
-    def _bundled_step(self, state: PyTree, actions: PyTree, mask: jax.Array | None) -> tuple[PyTree, Bundle]:
-        state, ts = self.envs.step(state, actions, mask)
-        return state, bundle(ts, (self.num_envs,))
+    def _own_parts(self) -> dict[str, Any]:
+        """What a copy must not share, apart from the state."""
+        if self.bridge:
+            raise TypeError("An export of bridged envs cannot be copied or pickled. Call from_gym again for more envs.")
+        return {name: getattr(self, name) for name in ("observation_space", "action_space", "waiting")}
+
+    def _placed_copy(self, state: PyTree) -> PyTree:
+        """A step uses up the state that it is given, so no two drivers may hold the same arrays."""
+        return copied_to(self._device, state) if self._device else jax.tree.map(jnp.copy, state)
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         try:
@@ -145,3 +199,19 @@ class Driver:
         for i in np.flatnonzero(mask).tolist():
             groups[None if listed[i] is None else (checked_count("seed", listed[i], minimum=0) - i) % 2**128][i] = True
         return groups
+
+
+def _bundled_step(envs: VectorEnv, state: PyTree, actions: PyTree, mask: jax.Array | None) -> tuple[PyTree, Bundle]:
+    """In a large batch, some episode starts at most steps, and a second call would cost more than its `info` does."""
+    state, ts = envs.step(state, actions, mask)
+    return state, bundle((ts, _reset_infos(envs, state)), (envs.num_envs,))
+
+
+def _reset_infos(envs: VectorEnv, state: PyTree) -> dict[str, jax.Array]:
+    if not hasattr(env := _task(envs), "_reset_info"):
+        return {}
+    return jax.vmap(functools.partial(reset_info, env))(envs._env_states(state, final=False))
+
+
+def _task(envs: VectorEnv) -> Env | None:
+    return envs._base.template.env if isinstance(envs._base, NativeVectorEnv) else None

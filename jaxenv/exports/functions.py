@@ -15,7 +15,7 @@ def to_gymnasium(
     Args:
         envs: What to export. Closing the result closes it.
         autoreset_mode: For a VectorEnv, an `AutoresetMode` or its value. The default is the next-step mode.
-        render_mode: None or "rgb_array".
+        render_mode: None, "rgb_array", "rgb_array_list" or "human", as in Gymnasium.
         jax_arrays: For a VectorEnv, return JAX arrays as they are, not NumPy copies.
     """
     if not isinstance(envs, Env):

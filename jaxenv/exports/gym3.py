@@ -7,11 +7,12 @@ import numpy as np
 from gymnasium import spaces
 
 from jaxenv.core.vector import VectorEnv
+from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.driver import Driver
 from jaxenv.exports.shared import row
 
 
-class Gym3Envs(gym3.Env):
+class Gym3Envs(Guarded, gym3.Env):
     """gym3 has one flag. After an episode's end, `info` has `terminated`, `truncated` and `final_obs`."""
 
     def __init__(self, envs: VectorEnv, seed: int | None, render_mode: str | None) -> None:
@@ -19,6 +20,7 @@ class Gym3Envs(gym3.Env):
         super().__init__(_type_of(driver.observation_space), _type_of(driver.action_space), envs.num_envs)
         self._obs = driver.reset(seed)
         self._step: Any = None
+        self._guard(driver.env)
 
     def observe(self) -> tuple[np.ndarray, Any, np.ndarray]:
         obs, step = self._driver.copied(self._obs), self._step

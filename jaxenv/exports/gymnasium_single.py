@@ -3,34 +3,73 @@
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 from jaxenv.core.env import Env
+from jaxenv.exports.attributes import Guarded, read_parameter
 from jaxenv.exports.shared import checked_render_mode, refuse_options
 from jaxenv.exports.single import Single
+from jaxenv.exports.viewer import RENDER_MODES, WATCHED_MODES, Viewer, listed_modes
 
 
-class GymnasiumSingle(gymnasium.Env[Any, Any]):
+class GymnasiumSingle(Guarded, gymnasium.Env[Any, Any]):
     def __init__(self, env: Env, render_mode: str | None) -> None:
-        self._single, self.render_mode = Single(env), checked_render_mode(render_mode)
+        self._single, self._viewer, self.render_mode = Single(env), Viewer(1), render_mode
         self.observation_space, self.action_space = self._single.observation_space, self._single.action_space
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": env.render_fps}
+        self.metadata = {"render_modes": listed_modes(render_mode), "render_fps": env.render_fps}
+        self._guard(env)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Also while a copy is being filled in.
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
+        return read_parameter(self._single.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "render_mode":
+            checked_render_mode(value, RENDER_MODES)
+        elif name == "np_random":
+            self._seed_from(value)
+        super().__setattr__(name, value)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if name in self._refused_names:  # Otherwise the outermost wrapper would take it.
+            raise self._refusal(name)
+        return super().set_wrapper_attr(name, value, force=force)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         refuse_options(options)
-        super().reset(seed=seed)
         if seed is not None:
+            super().reset(seed=seed)
             self._single.seed(seed)
-        return _with_plain_ints(self.observation_space, self._single.reset()), {}
+        obs, info = self._single.reset()
+        if self.render_mode in WATCHED_MODES:
+            self._viewer.watch(self, [self._single.render()], began=[True], stepped=[False])
+        return _with_plain_ints(self.observation_space, obs), info
 
     def step(self, action: Any) -> Any:
         obs, *rest = self._single.step(action)
+        if self.render_mode in WATCHED_MODES:
+            self._viewer.watch(self, [self._single.render()], began=[False], stepped=[True])
         return _with_plain_ints(self.observation_space, obs), *rest
 
     def render(self) -> Any:
-        if self.render_mode is None:
-            raise RuntimeError("To draw this env, export or make it with render_mode='rgb_array'.")
+        match self.render_mode:
+            case None:
+                raise RuntimeError("To draw this env, export or make it with render_mode='rgb_array'.")
+            case "human":
+                return self._viewer.show([self._single.render()], self.metadata["render_fps"])
+            case "rgb_array_list":
+                return self._viewer.take()[0]
         return self._single.render()
+
+    def close(self) -> None:
+        self._viewer.close()
+
+    def _seed_from(self, generator: Any) -> None:
+        if not isinstance(generator, np.random.Generator | np.random.RandomState):
+            raise TypeError(f"np_random must be a generator, such as np.random.default_rng(0), but got {generator!r}.")
+        self._single.seed_at_once(int.from_bytes(generator.bytes(16)))
 
 
 def _with_plain_ints(space: Any, obs: Any) -> Any:

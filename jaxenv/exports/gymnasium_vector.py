@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector import VectorEnv as TheirVectorEnv
@@ -12,25 +13,43 @@ from gymnasium.vector.utils import batch_space
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import select
 from jaxenv.core.vector import VectorEnv
+from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.driver import Driver, Seeds
-from jaxenv.exports.shared import refuse_options, row
+from jaxenv.exports.shared import checked_render_mode, refuse_options, row
+from jaxenv.exports.viewer import RENDER_MODES, WATCHED_MODES, Viewer, listed_modes
 
 _select = jax.jit(select)
+_SAME_FOR_ALL = {  # What every Gymnasium env has, and its name here.
+    **{name: name for name in ("metadata", "render_mode", "spec")},
+    **{name: f"single_{name}" for name in ("observation_space", "action_space")},
+}
 
 
-class GymnasiumVector(TheirVectorEnv):
+class GymnasiumVector(Guarded, TheirVectorEnv):
     def __init__(self, envs: VectorEnv, autoreset_mode: Any, render_mode: str | None, jax_arrays: bool) -> None:
-        self._driver, self._jax_arrays = Driver(envs, render_mode, jax_arrays), jax_arrays
+        self.render_mode = render_mode
+        self._driver, self._jax_arrays = Driver(envs, render_mode and "rgb_array", jax_arrays), jax_arrays
         self.autoreset_mode = AutoresetMode(autoreset_mode or AutoresetMode.NEXT_STEP)
-        self.num_envs, self.render_mode = envs.num_envs, render_mode
+        self.num_envs, self._viewer = envs.num_envs, Viewer(envs.num_envs)
         self.single_observation_space = self._driver.observation_space
         self.single_action_space = self._driver.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": ["rgb_array"]}
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": listed_modes(render_mode)}
         self.metadata["render_fps"] = envs._base._render_fps()
         self._ended = np.zeros(self.num_envs, bool)  # The instances that show an episode's last observation.
         self._last_obs: Any = None
+        self._guard(self._driver.env)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "render_mode":
+            checked_render_mode(value, RENDER_MODES)
+        elif name == "np_random":
+            raise AttributeError("Each instance has a random stream of its own. Seed them with reset(seed=...).")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last_obs": jax.device_get(self._last_obs)}  # A copy might land on another device.
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         options = dict(options or {})
@@ -38,8 +57,12 @@ class GymnasiumVector(TheirVectorEnv):
         refuse_options(options)
         obs = self._driver.reset(seed, mask)
         super().reset(seed=seed if isinstance(seed, int) else None)
-        self._ended = self._ended & ~mask if mask is not None else np.zeros(self.num_envs, bool)
-        return self._output(_select(self._ended, self._last_obs, obs) if self._ended.any() else obs), {}
+        began = np.ones(self.num_envs, bool) if mask is None else mask
+        self._ended = self._ended & ~began
+        if self.render_mode in WATCHED_MODES:
+            self._viewer.watch(self, self._driver.frames(self._ended), began, stepped=np.zeros_like(began))
+        obs = _select(self._ended, self._last_obs, obs) if self._ended.any() else obs
+        return self._output(obs), self._with_reset_info({}, began)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
@@ -51,30 +74,46 @@ class GymnasiumVector(TheirVectorEnv):
         ts = self._driver.step(actions, active if self.autoreset_mode is AutoresetMode.NEXT_STEP else None)
         done = self._driver.waiting & active
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
-            obs, info = ts.obs, self._same_step_info(ts, done)
+            obs, info, began = ts.obs, self._same_step_info(ts, done), done
             self._driver.waiting = np.zeros_like(done)
         else:  # Where an instance sat the step out, `final_obs` is the first of its new episode.
-            obs, info = ts.final_obs, self._masked(ts.info, active)
-            self._driver.waiting, self._ended, self._last_obs = done.copy(), done, obs
+            obs, info, began = ts.final_obs, self._masked(ts.info, active), self._ended
+            self._driver.waiting = done.copy()
+            vars(self).update(_ended=done, _last_obs=obs)  # Sooner than through __setattr__.
+        info = self._with_reset_info(info, began)
+        if self.render_mode in WATCHED_MODES:
+            self._viewer.watch(self, self._driver.frames(self._ended), began, stepped=active)
         if self._jax_arrays:
             return obs, ts.reward, ts.terminated, ts.truncated, info
         return self._output(obs), np.array(ts.reward, float), np.array(ts.terminated), np.array(ts.truncated), info
 
     def render(self) -> Any:
-        if self.render_mode is None:
-            raise RuntimeError("To draw these envs, export or make them with render_mode='rgb_array'.")
+        match self.render_mode:
+            case None:
+                raise RuntimeError("To draw these envs, export or make them with render_mode='rgb_array'.")
+            case "human":
+                self._viewer.show(self._driver.frames(self._ended), self.metadata["render_fps"])
+                return (None,) * self.num_envs
+            case "rgb_array_list":
+                return self._viewer.take()
         return tuple(self._driver.frames(self._ended))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        return tuple(self._driver.gym_envs("get_attr").get_attr(name))
+        if self._driver.bridge is None and name in _SAME_FOR_ALL:
+            return (getattr(self, _SAME_FOR_ALL[name]),) * self.num_envs
+        return tuple(self._driver.get_attr(name, range(self.num_envs)))
 
     def set_attr(self, name: str, values: Any) -> None:
         self._driver.gym_envs("set_attr").set_attr(name, values)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        return tuple(self._driver.gym_envs("call").call(name, *args, **kwargs))
+        """As in Gymnasium, an attribute that is not a method is read."""
+        if self._driver.bridge or args or kwargs:
+            return tuple(self._driver.gym_envs("call with arguments").call(name, *args, **kwargs))
+        return tuple(self.render()) if name == "render" else self.get_attr(name)
 
     def close_extras(self, **kwargs: Any) -> None:
+        self._viewer.close()
         self._driver.envs.close()
 
     def _output(self, obs: Any) -> Any:
@@ -93,6 +132,18 @@ class GymnasiumVector(TheirVectorEnv):
                     values[~present] = 0
             masked |= {name: values, f"_{name}": present.copy()}
         return masked
+
+    def _with_reset_info(self, info: dict[str, Any], began: np.ndarray) -> dict[str, Any]:
+        """An instance that has begun an episode reports on that, in place of a step."""
+        starts = self._driver.reset_info()
+        if not starts or not began.any():
+            return info
+        xp = jnp if self._jax_arrays else np
+        for name, values in starts.items():
+            rows = began.reshape(-1, *[1] * (values.ndim - 1))
+            info[name] = xp.where(rows, values, info.get(name, 0))
+            info[f"_{name}"] = began | info.get(f"_{name}", False)
+        return info
 
     def _same_step_info(self, ts: VectorTimeStep, done: np.ndarray) -> dict[str, Any]:
         info = self._masked(ts.info, ~done)

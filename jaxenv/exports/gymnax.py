@@ -15,6 +15,7 @@ from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import check_single_agent
+from jaxenv.exports.attributes import Guarded
 
 _NO_LIMIT = 2**31 - 1
 
@@ -30,13 +31,19 @@ class State(NamedTuple):
     env_state: PyTree
     obs: PyTree
     time: jax.Array
+    terminated: jax.Array  # These two are the env's own flags for the step that led here.
+    truncated: jax.Array
+
+    def replace(self, **changes: Any) -> "State":
+        return self._replace(**changes)
 
 
-class GymnaxEnv(Environment):
+class GymnaxEnv(Guarded, Environment):
     def __init__(self, env: Env, five_values: bool) -> None:
         check_is_env(env)
         check_single_agent(env, "gymnax")
         self._params, self._five_values = Params(env, env.max_episode_steps or _NO_LIMIT), five_values
+        self._guard(env)
 
     @property
     def default_params(self) -> Params:
@@ -57,32 +64,55 @@ class GymnaxEnv(Environment):
     def observation_space(self, params: Params | None = None) -> Any:
         return _space((params or self._params).env.observation_space)
 
+    def state_space(self, params: Params | None = None) -> Any:
+        raise NotImplementedError("A jaxenv state has no space. For its shapes, use jax.eval_shape(env.reset, key).")
+
+    # gymnax's wrappers replace `reset` and `step` on a copy of the env, so neither may call the other.
+
     @jax.jit(static_argnums=0)
     def reset(self, key: jax.Array, params: Params | None = None) -> tuple[PyTree, State]:
-        env = (params or self._params).env
-        state = _state(env, *env.reset(checked_key(key)), jnp.int32(0))
-        return state.obs, state
+        return self.reset_env(key, params)
 
     @jax.jit(static_argnums=0)
     def step(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
-        params, (step_key, reset_key) = params or self._params, jax.random.split(checked_key(key))
-        env_state, ts = params.env.step(step_key, state.env_state, conform(params.env.action_space, action, "action"))
-        stepped = _state(params.env, env_state, ts.obs, state.time + 1)
-        truncated = ts.truncated | (stepped.time >= params.max_steps_in_episode)
-        done = ts.terminated | truncated
+        step_key, reset_key = jax.random.split(checked_key(key))
+        final_obs, stepped, reward, terminated, info = self.step_env(step_key, state, action, params)
+        truncated = self.is_truncated(stepped, params)
+        done = terminated | truncated
         # Under vmap, the resets are drawn only if some instance needs one.
-        fresh = jax.lax.cond(any_in_batch(done), lambda: self.reset(reset_key, params)[1], lambda: stepped)
+        fresh = jax.lax.cond(any_in_batch(done), lambda: self.reset_env(reset_key, params)[1], lambda: stepped)
         state = jax.tree.map(lambda new, old: jnp.where(done, new, old), fresh, stepped)
-        ending = {"terminated": ts.terminated, "truncated": truncated, "final_observation": stepped.obs}
-        info = {**ts.info, **ending, "discount": jnp.where(ts.terminated, 0.0, 1.0)}
-        return state.obs, state, ts.reward, *([done] if self._five_values else [ts.terminated, truncated]), info
+        info = {**info, "terminated": terminated, "truncated": truncated, "final_observation": final_obs}
+        return state.obs, state, reward, *([done] if self._five_values else [terminated, truncated]), info
+
+    def reset_env(self, key: jax.Array, params: Params | None = None) -> tuple[PyTree, State]:
+        env = (params or self._params).env
+        state = _state(env, *env.reset(checked_key(key)), jnp.int32(0), False, False)
+        return state.obs, state
+
+    def step_env(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
+        """A step with no reset. As in gymnax's own envs, no gradient passes through the observation or the state."""
+        env = (params or self._params).env
+        env_state, ts = env.step(checked_key(key), state.env_state, conform(env.action_space, action, "action"))
+        state = jax.lax.stop_gradient(_state(env, env_state, ts.obs, state.time + 1, ts.terminated, ts.truncated))
+        return state.obs, state, ts.reward, state.terminated, {**ts.info, "discount": self.discount(state, params)}
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> PyTree:
         return state.obs
 
+    def is_terminated(self, state: State, params: Params | None = None) -> jax.Array:
+        return state.terminated
 
-def _state(env: Env, env_state: PyTree, obs: PyTree, time: jax.Array) -> State:
-    return State(jax.tree.map(as_array, env_state), conform(env.observation_space, obs, "obs"), time)
+    def is_truncated(self, state: State, params: Params | None = None) -> jax.Array:
+        return state.truncated | (state.time >= (params or self._params).max_steps_in_episode)
+
+    def discount(self, state: State, params: Params | None = None) -> jax.Array:
+        return jnp.where(state.terminated, 0.0, 1.0)
+
+
+def _state(env: Env, env_state: PyTree, obs: PyTree, time: jax.Array, *flags: Any) -> State:
+    obs = conform(env.observation_space, obs, "obs")
+    return State(jax.tree.map(as_array, env_state), obs, time, *map(as_array, flags))
 
 
 def _space(space: ours.Space) -> Any:

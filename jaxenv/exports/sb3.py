@@ -1,8 +1,10 @@
 """A VectorEnv as Stable-Baselines3's VecEnv."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
+import jax
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -10,18 +12,24 @@ from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.driver import Driver
 from jaxenv.exports.shared import refuse_options, row
 
+_OWN_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
+
 
 class SB3Envs(VecEnv):
+    metadata: dict[str, Any]
+
     def __init__(self, envs: VectorEnv, render_mode: str | None) -> None:
         self._driver, self._began = Driver(envs, render_mode), time.time()
         self._actions: Any = None
         super().__init__(envs.num_envs, self._driver.observation_space, self._driver.action_space)
+        self.metadata = {**self.metadata, "render_fps": envs._base._render_fps()}
 
     def reset(self) -> Any:
         for options in self._options:
             refuse_options(options)
         obs = self._driver.reset(self._seeds)
         self._reset_seeds()
+        self._note_starts(range(self.num_envs))
         return self._driver.copied(obs)
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -35,6 +43,7 @@ class SB3Envs(VecEnv):
         for info, timed_out in zip(infos, (step.truncated & ~step.terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = timed_out
         if done.any():
+            self._note_starts(np.flatnonzero(done))
             returns, lengths, seconds = np.asarray(ts.episode_return), np.asarray(ts.episode_length), time.time()
             for i in np.flatnonzero(done):
                 infos[i]["terminal_observation"] = row(step.final_obs, i)
@@ -49,9 +58,17 @@ class SB3Envs(VecEnv):
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         ids = list(self._get_indices(indices))
-        if attr_name in ("render_mode", "observation_space", "action_space"):
+        if attr_name in _OWN_ATTRIBUTES:
             return [getattr(self._driver, attr_name)] * len(ids)
-        return self._driver.gym_envs(f"get_attr({attr_name!r})").get_attr(attr_name, ids)
+        if attr_name == "metadata" and self._driver.bridge is None:
+            return [self.metadata] * len(ids)
+        return self._driver.get_attr(attr_name, ids)
+
+    def has_attr(self, attr_name: str) -> bool:
+        """SB3's own would fetch the value, and with a method the whole env, from each worker."""
+        if self._driver.bridge is None or attr_name in _OWN_ATTRIBUTES:
+            return bool(super().has_attr(attr_name))
+        return self._driver.bridge._has_attr(attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         ids = list(self._get_indices(indices))
@@ -64,3 +81,8 @@ class SB3Envs(VecEnv):
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         """No Gym wrapper is visible from here. `info["episode"]` is there as if there were a Monitor."""
         return [False for _ in self._get_indices(indices)]
+
+    def _note_starts(self, ids: Iterable[int]) -> None:
+        if info := jax.tree.map(np.asarray, self._driver.reset_info()):
+            for i in ids:
+                self.reset_infos[i] = row(info, i)

@@ -8,10 +8,11 @@ import numpy as np
 
 from jaxenv.bridges.host.gym_spaces import GymSpace, as_batch
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.env import Env
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.spaces.containers import as_tree
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, as_array
 
 
 def key_for(seed: int | None) -> jax.Array:
@@ -41,9 +42,15 @@ def row(tree: PyTree, i: Any) -> Any:
     return tuple(row(part, i) for part in tree) if isinstance(tree, tuple | list) else tree[i].copy()
 
 
-def checked_render_mode(render_mode: str | None) -> str | None:
-    if render_mode not in (None, "rgb_array"):
-        raise ValueError(f"render_mode must be None or 'rgb_array', but got {render_mode!r}. jaxenv opens no window.")
+def reset_info(env: Env | None, env_state: PyTree) -> dict[str, jax.Array]:
+    """What Gymnasium's version of the env reports at a reset, for the envs that say so."""
+    describe = getattr(env, "_reset_info", None)
+    return {} if describe is None else {name: as_array(value) for name, value in describe(env_state).items()}
+
+
+def checked_render_mode(render_mode: str | None, modes: tuple[str, ...] = ("rgb_array",)) -> str | None:
+    if render_mode not in (None, *modes):
+        raise ValueError(f"render_mode must be None or {' or '.join(map(repr, modes))}, but got {render_mode!r}.")
     return render_mode
 
 

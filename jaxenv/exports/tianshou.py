@@ -8,11 +8,12 @@ from tianshou.env import BaseVectorEnv
 
 from jaxenv.core.spaces import Tuple
 from jaxenv.core.vector import VectorEnv
+from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.driver import Driver
 from jaxenv.exports.shared import refuse_options, row
 
 
-class TianshouEnvs(BaseVectorEnv):
+class TianshouEnvs(Guarded, BaseVectorEnv):
     def __init__(self, envs: VectorEnv) -> None:  # The base's constructor would build a worker for each instance.
         self._driver = Driver(envs)
         if isinstance(envs.observation_space, Tuple):
@@ -22,6 +23,7 @@ class TianshouEnvs(BaseVectorEnv):
         self.timeout, self.ready_id = None, list(range(envs.num_envs))
         self.waiting_id: list[int] = []
         self._seeds: list[int | None] = [None] * envs.num_envs  # Each is used at its instance's next reset.
+        self._guard(self._driver.env)
 
     def seed(self, seed: Any = None) -> list[Any]:
         self._seeds = self._listed(seed)
@@ -34,7 +36,8 @@ class TianshouEnvs(BaseVectorEnv):
         refuse_options({name: value for name, value in kwargs.items() if value})
         obs = self._driver.reset(self._seeds if given is None else self._listed(given), mask)
         self._seeds = [None if used else seed for seed, used in zip(self._seeds, mask, strict=True)]
-        return _rows(self._driver.copied(obs), ids), np.array([{"env_id": i} for i in ids])
+        info = jax.tree.map(np.asarray, self._driver.reset_info())
+        return _rows(self._driver.copied(obs), ids), np.array([{**row(info, i), "env_id": i} for i in ids])
 
     def step(self, action: Any, id: Any = None) -> Any:
         ids, mask = self._chosen(id)
@@ -50,7 +53,7 @@ class TianshouEnvs(BaseVectorEnv):
         ids, _ = self._chosen(id)
         if key in ("observation_space", "action_space"):
             return [getattr(self._driver, key)] * len(ids)
-        return self._driver.gym_envs(f"get_env_attr({key!r})").get_attr(key, ids)
+        return self._driver.get_attr(key, ids)
 
     def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:
         ids, _ = self._chosen(id)

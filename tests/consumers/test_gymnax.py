@@ -1,7 +1,9 @@
+import gymnax
 import jax
 import jax.numpy as jnp
 import pytest
 import rejax
+from gymnax.wrappers.gym import GymnaxToVectorGymWrapper
 
 import jaxenv
 from tests.helpers import Counter, equal, key, run_export_snippet
@@ -24,6 +26,30 @@ def test_endings_under_vmap_over_parameters(five_values):
     equal(obs, [[1, 0, 1], [1, 2, 0], [1, 2, 0]])
     equal(final, [[1, 2, 1], [1, 2, 3], [1, 2, 3]])
     equal(flags, [obs == 0] if five_values else [[[0, 1, 0], [0, 0, 1], [0, 0, 0]], [[0, 0, 0], [0, 0, 1], [0, 0, 1]]])
+
+
+def test_gradients_pass_as_in_gymnaxs_own_env():
+    def slopes(env):
+        params = env.default_params
+        state = env.reset(key(), params)[1]
+        obs, reward = jax.jacobian(lambda action: env.step(key(), state, action, params)[:3:2])(jnp.ones(1))
+        return bool(obs.any()), bool(reward.any())
+
+    assert (
+        slopes(jaxenv.to_gymnax(jaxenv.make("Pendulum-v1"))) == slopes(gymnax.make("Pendulum-v1")[0]) == (False, True)
+    )
+
+
+def test_the_methods_without_auto_reset():
+    env = jaxenv.to_gymnax(Counter(goal=1.0))
+    obs, state, reward, terminated, _ = env.step_env(key(), env.reset_env(key(), env.default_params)[1], 0)
+    assert (obs[0], reward, terminated, env.is_terminated(state), env.is_truncated(state)) == (1, 1, True, True, False)
+
+
+def test_under_gymnaxs_gym_wrapper():
+    envs = GymnaxToVectorGymWrapper(jaxenv.to_gymnax(Counter()), num_envs=2)
+    envs.reset(seed=0)
+    equal([envs.step(jnp.zeros(2, int))[0][:, 0] for _ in range(4)], [[1, 1], [2, 2], [0, 0], [1, 1]])
 
 
 def test_rejax_ppo_learns_the_lander():

@@ -1,3 +1,5 @@
+import threading
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import jaxenv
-from tests.exports.test_gymnasium import TWINS, make_source
+from tests.exports.test_gymnasium import TWINS, Twin, make_source
 from tests.helpers import Noisy, equal, run_export_snippet
 
 torch.set_num_threads(1)
@@ -42,6 +44,31 @@ def test_seeds_attributes_and_refusals():
     envs.set_attr("goal", [1], indices=[1])
     assert envs.get_attr("goal") == envs.env_method("evaluate", "self.goal") == [2, [1], 9]
     envs.close()
+
+
+class Locked(Twin):
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()
+
+    def action_masks(self):
+        return np.array([True, False])
+
+
+def test_has_attr_sends_no_value():
+    envs = jaxenv.to_sb3(jaxenv.from_gym(Locked, 2, num_workers=1))
+    assert [envs.has_attr(name) for name in ("action_masks", "lock", "gravity")] == [True, True, False]
+    envs.close()
+
+
+def test_parameters_the_frame_rate_and_what_a_reset_reports():
+    envs = jaxenv.to_sb3(jaxenv.make_vec("CartPole-v1", 2, per_env={"gravity": np.array([1.0, 2.0])}))
+    assert (envs.get_attr("gravity"), envs.metadata["render_fps"]) == ([1, 2], 50)
+
+    envs, taxi = jaxenv.to_sb3(jaxenv.make_vec("Taxi-v4", 3, max_episode_steps=1)), gymnasium.make("Taxi-v4").unwrapped
+    for move_on in (envs.reset, lambda: envs.step(np.zeros(3, int))[0]):
+        expected = [taxi.action_mask(obs) for obs in move_on()]
+        equal([info["action_mask"] for info in envs.reset_infos], expected)
 
 
 def test_ppo_learns():

@@ -183,7 +183,7 @@ def test_what_cannot_be_honoured_raises(monkeypatch):
         "no options": lambda: jaxenv.to_gymnasium(Counter()).reset(options={"low": 0}),
         "needs envs from from_gym": lambda: envs.set_attr("goal", 2),
         "render_mode='rgb_array'": envs.render,
-        "opens no window": lambda: jaxenv.to_gymnasium(Counter(), render_mode="human"),
+        "render_mode must be None or": lambda: jaxenv.to_gymnasium(Counter(), render_mode="ansi"),
         r"jaxenv\[sb3\]": lambda: jaxenv.to_sb3(counters([1.0])),
     }
     for message, case in cases.items():

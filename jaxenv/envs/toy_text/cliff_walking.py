@@ -57,3 +57,7 @@ class CliffWalking(Env):
         draw_flag(canvas, (x - 0.15, y + 0.3), -0.6)
         canvas.walker(state)
         return canvas.image()
+
+    def _reset_info(self, state: jax.Array) -> dict[str, float]:
+        """Gymnasium's `info` at a reset, for the exports."""
+        return {"prob": 1.0}

@@ -94,6 +94,10 @@ class FrozenLake(Env):
         canvas.walker(state)
         return canvas.image()
 
+    def _reset_info(self, state: jax.Array) -> dict[str, float]:
+        """Gymnasium's `info` at a reset, for the exports."""
+        return {"prob": 1.0}
+
     def _is_on(self, cell: jax.Array, letters: str) -> jax.Array:
         return jnp.asarray(np.isin(self.tiles, list(letters)).ravel())[cell]
 

@@ -100,6 +100,10 @@ class Taxi(Env):
         _draw_passenger(canvas, state)
         return canvas.image()
 
+    def _reset_info(self, state: TaxiState) -> dict[str, jax.Array | float]:
+        """Gymnasium's `info` at a reset, for the exports."""
+        return {"prob": 1.0, "action_mask": self.action_mask(_encode(state))}
+
     def _drive(self, key: jax.Array, cell: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array | float]:
         """The next cell, and the probability of that outcome."""
         is_move = action < PICK_UP
