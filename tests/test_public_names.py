@@ -1,11 +1,12 @@
-"""These names are kept for good. Add to the list with care, and take nothing from it."""
+"""These names, and the arguments in public_api.txt, are kept for good. Add with care, and take nothing away."""
 
 import importlib
 import re
 
 import pytest
 
-from tests.helpers import ROOT
+from tests import public_api
+from tests.helpers import BUILT_IN_IDS, ROOT
 
 PUBLIC = {
     "jaxenv": """
@@ -36,3 +37,11 @@ def test_the_names_are_these_and_each_is_documented(name):
     for each in module.__all__:
         assert getattr(module, each).__doc__
         assert re.search(rf"`(jaxenv\.)?{each}\b", manual)
+
+
+def test_the_arguments_keywords_and_flags_are_those_listed():
+    lines = (ROOT / "tests/public_api.txt").read_text().replace("\n    ", " ").splitlines()
+    listed = {line for line in lines if line and not line.startswith("#")}
+    found = {*public_api.of_modules(PUBLIC), *public_api.of_envs(BUILT_IN_IDS), *public_api.of_command()}
+    changes = [f"{'not listed' if line in found else 'listed    '}  {line}" for line in sorted(listed ^ found)]
+    assert not changes, "\n".join(["jaxenv differs from tests/public_api.txt:", *changes])

@@ -14,7 +14,7 @@ def checked_count(name: str, value: Any, minimum: int = 1) -> int:
     """`value` as a Python int of at least `minimum`."""
     if isinstance(value, jax.core.Tracer):
         raise TypeError(f"{name} decides a shape, so it cannot be traced. Close over it, or make it a static argument.")
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if not _is_int(value):
         raise TypeError(f"{name} must be an int, but got {value!r}.")
     if value < minimum:
         raise ValueError(f"{name} must be at least {minimum}, but got {value}.")
@@ -23,11 +23,19 @@ def checked_count(name: str, value: Any, minimum: int = 1) -> int:
 
 def checked_index(i: Any, num_envs: int) -> int:
     """An instance's number. A negative one counts from the end."""
-    if isinstance(i, bool | np.bool_) or not hasattr(i, "__index__"):
+    if not _is_int(i):
         raise TypeError(f"An instance is named by an int, but got {i!r}.")
     if not -num_envs <= i < num_envs:
         raise IndexError(f"There is no instance {i}. Choose one from 0 to {num_envs - 1}.")
     return operator.index(i) % num_envs
+
+
+def _is_int(value: Any) -> bool:
+    try:
+        operator.index(value)  # Every array has __index__, which only a whole scalar honours.
+    except TypeError:
+        return False
+    return not isinstance(value, bool | np.bool_)
 
 
 def checked_mask(mask: Any, num_envs: int) -> jax.Array:
@@ -68,5 +76,17 @@ def check_probability(name: str, value: Any) -> None:
 
 
 def check_positive(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, _NUMBERS) or not value > 0:
+    if isinstance(value, bool) or not isinstance(value, _NUMBERS) or np.size(value) != 1 or not value > 0:
         raise ValueError(f"{name} must be a positive number, but got {value!r}.")
+
+
+def check_not_negative(name: str, value: Any) -> None:
+    if not isinstance(value, _NUMBERS) or not np.all(np.isfinite(value) & (value >= 0)):
+        raise ValueError(f"{name} must be a finite number that is zero or more, but got {value!r}.")
+
+
+def check_broadcasts(name: str, value: Any, shape: tuple[int, ...]) -> None:
+    """Refuse an array that would change this shape, or does not fit it."""
+    own = np.shape(value)
+    if len(own) > len(shape) or any(size not in (1, full) for size, full in zip(own[::-1], shape[::-1], strict=False)):
+        raise ValueError(f"{name} must be one number or have shape {shape}, but has shape {own}.")

@@ -37,6 +37,7 @@ def make_mesh(devices: Devices, num_envs: int) -> Mesh | None:
 def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], shared: Any, batch: Any) -> PyTree:
     """Call `function(shared, batch)` on each device with its part of the batch, and join the results."""
     if mesh is None:
+        _check_not_explicitly_split(batch)
         return function(shared, batch)
     if jax.sharding.get_abstract_mesh().explicit_axes:
         raise ValueError(
@@ -48,6 +49,15 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
     return jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)(
         shared, batch
     )
+
+
+def _check_not_explicitly_split(batch: PyTree) -> None:
+    """A split along an explicit axis is part of an array's type, and the rest of the batch does not share it."""
+    if len({any(jax.typeof(leaf).sharding.spec[:1]) for leaf in jax.tree.leaves(batch)}) > 1:
+        raise ValueError(
+            "Only some of these arrays are split over a mesh's explicit axes. Make the mesh with axis_types of "
+            "jax.sharding.AxisType.Auto and pass it as devices=, or gather them with jax.sharding.reshard(x, jax.P())."
+        )
 
 
 def local_cpus() -> list[Any]:

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.env import Env
+from jaxenv.core.parameters import Parameters, checked_parameters, noting_arrays_for_floats
 from jaxenv.core.random import key_at
 from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import Struct, check_field_names, field, static_names, with_fields
+from jaxenv.core.struct import Struct, field, with_fields
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree, as_array, find_drift, is_key, named_leaves
-
-Parameters = Mapping[str, PyTree]
 
 # An instance's keys are key_at(stream, episode number, slot). Step t of an episode has the slot _FIRST_STEP + t.
 _RANDOMIZE, _RESET, _FIRST_STEP = range(3)
@@ -46,19 +45,22 @@ class Instance(Struct):
         parameters = {}
         if self.randomize is not None:
             parameters = checked_parameters(self.env, self.randomize(key_at(stream, number, _RANDOMIZE)), "randomize")
-        env_state, obs = checked_reset(with_fields(self.env, parameters), key_at(stream, number, _RESET))
-        return Episode(parameters, _to_plain_arrays(env_state), conform(self.env.observation_space, obs, "reset's obs"))
+        with noting_arrays_for_floats(self.env):
+            env_state, obs = checked_reset(with_fields(self.env, parameters), key_at(stream, number, _RESET))
+            obs = conform(self.env.observation_space, obs, "reset's obs")
+        return Episode(parameters, _to_plain_arrays(env_state), obs)
 
     def advance(
         self, episode: Episode, stream: jax.Array, number: jax.Array, length: jax.Array, action: PyTree
     ) -> tuple[Episode, TimeStep]:
         """Take the step that follows `length` earlier ones in episode `number`."""
         env, env_state = self.unpack(episode)
-        next_state, ts = checked_step(env, key_at(stream, number, _FIRST_STEP + length), env_state, action)
-        next_state = jax.tree.map(as_array, next_state)
-        if drift := find_drift("state", env_state, next_state):
-            raise ContractError(f"In {type(env).__name__}, {drift}")
-        obs = conform(env.observation_space, ts.obs, "step's obs")
+        with noting_arrays_for_floats(env):
+            next_state, ts = checked_step(env, key_at(stream, number, _FIRST_STEP + length), env_state, action)
+            next_state = jax.tree.map(as_array, next_state)
+            if drift := find_drift("state", env_state, next_state):
+                raise ContractError(f"In {type(env).__name__}, {drift}")
+            obs = conform(env.observation_space, ts.obs, "step's obs")
         ts = ts.replace(obs=obs, reward=jnp.asarray(ts.reward, float), info=jax.tree.map(as_array, dict(ts.info)))
         return Episode(episode.parameters, _to_plain_arrays(next_state), obs), ts
 
@@ -124,31 +126,3 @@ def _check_arrays(env: Env, leaves: Mapping[str, Any]) -> None:
 
 def reward_shape(env: Env) -> tuple[int, ...]:
     return () if env.num_agents is None else (env.num_agents,)
-
-
-def checked_parameters(env: Env, values: Any, source: str, batch_shape: tuple[int, ...] = ()) -> dict[str, PyTree]:
-    """Values for some of the env's leaf fields, as arrays with `batch_shape` before each field's own shape."""
-    if not isinstance(values, Mapping):
-        raise TypeError(f"{source} must give a dict from field names to values, but gave a {type(values).__name__}.")
-    check_field_names(type(env), values)
-    checked = {}
-    for name, value in values.items():
-        if name in static_names(env):
-            raise ValueError(
-                f"{source} cannot vary {type(env).__name__}.{name}, which is static (an int, bool or str, read by a "
-                "space, or declared so). Set it for all instances, or declare it with jaxenv.field(static=False)."
-            )
-        checked[name] = _like_field(getattr(env, name), value, f"{source}[{name!r}]", batch_shape)
-    return checked
-
-
-def _like_field(current: PyTree, value: PyTree, name: str, batch_shape: tuple[int, ...]) -> PyTree:
-    def like_leaf(old: Any, new: Any) -> jax.Array:
-        new, shape = jnp.asarray(new), batch_shape + jnp.shape(old)
-        if new.shape != shape:
-            each = ", one value an instance" if batch_shape else ", a value for one instance"
-            raise ValueError(f"{name} must have shape {shape}{each}, but has shape {new.shape}.")
-        keeps_values = jnp.issubdtype(jnp.result_type(old), jnp.floating) or not jnp.issubdtype(new.dtype, jnp.floating)
-        return new.astype(jnp.result_type(old)) if keeps_values else as_array(new)
-
-    return jax.tree.map(like_leaf, current, value)

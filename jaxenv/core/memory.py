@@ -2,9 +2,11 @@
 
 While a function is traced, nothing says where it will run: under `jit`, an argument that is committed to a device
 overrules the default one. So the size rides on a primitive that does nothing, and is checked when JAX lowers that.
+By then JAX has dropped the arrays that nothing uses, and their share of the size with them.
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +15,9 @@ from typing import Any, TypeVar
 import jax
 from jax.extend.backend import get_default_device
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, partial_eval
+
+from jaxenv.core.trees import num_bytes
 
 T = TypeVar("T")
 
@@ -27,8 +31,10 @@ class Need:
     what: str
     remedy: str
 
-    def times(self, copies: int) -> "Need":
-        return dataclasses.replace(self, size=copies * self.size, num_envs=copies * self.num_envs)
+    def scaled(self, old_bytes: int, new_bytes: int, copies: int = 1) -> "Need":
+        """For when the arrays that carry it go from one size to another."""
+        size = self.size * new_bytes // max(old_bytes, 1)
+        return dataclasses.replace(self, size=size, num_envs=copies * self.num_envs)
 
     def check(self, capacity: float) -> None:
         if self.size > capacity:
@@ -41,9 +47,11 @@ class Need:
 def if_it_fits(need: Need, tree: T) -> T:
     """The same arrays. A program that uses them is refused unless its devices have the memory.
 
-    A `vmap` that maps them multiplies the need.
+    Each array carries a share of the need, by its size. A `vmap` that maps it multiplies that share.
     """
-    return jax.tree.map(lambda x: _needs.bind(x, need=need), tree)
+    leaves, structure = jax.tree.flatten(tree)
+    checked: T = jax.tree.unflatten(structure, _needs.bind(*leaves, need=need))
+    return checked
 
 
 def check_on_default_device(need: Need) -> None:
@@ -81,27 +89,47 @@ def _in_units(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
-def _lower(context: Any, x: Any, *, need: Need) -> list[Any]:
+def _lower(context: Any, *operands: Any, need: Need) -> Sequence[Any]:
     module = context.module_context
     num_devices = getattr(module.axis_context, "num_devices", 1)  # Under shard_map, the need is one device's.
     need.check(_capacity(module.platforms, module.backend, num_devices))
-    return [x]
+    return operands
 
 
-def _run_eagerly(x: Any, *, need: Need) -> Any:
-    if isinstance(x, jax.Array):
-        _check_on(need, list(x.devices()))
-    return x
+def _run_eagerly(*operands: Any, need: Need) -> Sequence[Any]:
+    if placements := [list(x.devices()) for x in operands if isinstance(x, jax.Array)]:
+        _check_on(need, max(placements, key=len))
+    return operands
 
 
-def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], *, need: Need) -> tuple[Any, int | None]:
-    (x,), (axis,) = operands, axes
-    return _needs.bind(x, need=need if axis is None else need.times(mapped.size)), axis
+def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], *, need: Need) -> tuple[Any, Any]:
+    if any(axis is not None for axis in axes):
+        each = [
+            num_bytes(x) // (1 if axis is None else mapped.size or 1) for x, axis in zip(operands, axes, strict=True)
+        ]
+        need = need.scaled(sum(each), num_bytes(operands), mapped.size)
+    return _needs.bind(*operands, need=need), axes
+
+
+def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], *, need: Need) -> tuple[Any, Any]:
+    return _needs.bind(*primals, need=need), list(tangents)
+
+
+def _drop_unused(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
+    equation = rest[-1]  # What comes before it depends on the version of JAX.
+    if not any(used):
+        return used, None
+    inputs, outputs = (list(itertools.compress(each, used)) for each in (equation.invars, equation.outvars))
+    sizes = [variable.aval.size * variable.aval.dtype.itemsize for variable in equation.outvars]
+    need = equation.params["need"].scaled(sum(sizes), sum(itertools.compress(sizes, used)))
+    return used, equation.replace(invars=inputs, outvars=outputs, params={"need": need})
 
 
 _needs = Primitive("jaxenv_needs_memory")
+_needs.multiple_results = True
 _needs.def_impl(_run_eagerly)
-_needs.def_abstract_eval(lambda x, *, need: x)
-ad.defjvp(_needs, lambda tangent, x, *, need: tangent)
+_needs.def_abstract_eval(lambda *operands, need: operands)
+ad.primitive_jvps[_needs] = _differentiate
 batching.fancy_primitive_batchers[_needs] = _batch
+partial_eval.dce_rules[_needs] = _drop_unused
 mlir.register_lowering(_needs, _lower, cacheable=False)

@@ -17,14 +17,16 @@ from jaxenv.core.backend import any_in_batch, materialize
 from jaxenv.core.devices import on_each_device
 from jaxenv.core.env import Env
 from jaxenv.core.fingerprint import fingerprint
-from jaxenv.core.instance import Episode, Instance, Parameters, reward_shape
+from jaxenv.core.instance import Episode, Instance, reward_shape
 from jaxenv.core.memory import Need, if_it_fits
+from jaxenv.core.parameters import Parameters, check_instances
 from jaxenv.core.random import Purpose, instance_streams
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field, with_fields
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes, select, zero_unless
+from jaxenv.core.varying import varying_together
 from jaxenv.core.vector import VectorEnv, resized
 
 
@@ -68,6 +70,7 @@ class NativeVectorEnv(VectorEnv):
 
     def reset(self, key: jax.Array) -> tuple[NativeState, PyTree]:
         state = self._reset(checked_key(key))
+        check_instances(self.template.env, state.episode.parameters, "randomize")
         return state, state.episode.obs
 
     def step(
@@ -148,6 +151,16 @@ class NativeVectorEnv(VectorEnv):
         return on_each_device(self.mesh, jax.vmap(draw, (None, 0)), self.template, (self.per_env, episodes))
 
 
+def ended_before_step(before: PyTree, after: PyTree, mask: jax.Array) -> PyTree:
+    """The state `after` a step, wrapped or not, in which the instances in `mask` have the one `before` as final."""
+
+    def taken_back(old: PyTree, new: PyTree) -> PyTree:
+        keeps_final = isinstance(new, NativeState) and new.final is not None
+        return new._replace(final=select(mask, old.episode, new.final)) if keeps_final else new
+
+    return jax.tree.map(taken_back, before, after, is_leaf=lambda node: isinstance(node, NativeState))
+
+
 def _render_at(env: Env, env_state: PyTree, size: tuple[int, int] | None) -> jax.Array:
     if size is not None and "render_size" in env.__dataclass_fields__:  # Far cheaper than shrinking a large frame.
         return with_fields(env, {"render_size": size}).render(env_state)
@@ -162,7 +175,7 @@ def _first_episodes(template: Instance, batch: tuple[Parameters, jax.Array]) -> 
     per_env, streams = batch
     count = len(streams)
     episode = _draw(template, per_env, streams, jnp.zeros(count, jnp.uint32))
-    return NativeState(
+    state = NativeState(
         stream=streams,
         episode_number=jnp.zeros(count, jnp.uint32),
         episode_return=jnp.zeros((count, *reward_shape(template.env))),
@@ -172,12 +185,13 @@ def _first_episodes(template: Instance, batch: tuple[Parameters, jax.Array]) -> 
         spare_tag=jnp.zeros(count, jnp.uint32),
         final=None,
     )
+    return varying_together(state, template, per_env)
 
 
 def _step(
     template: Instance, batch: tuple[Parameters, NativeState, PyTree, jax.Array | None]
 ) -> tuple[NativeState, VectorTimeStep]:
-    per_env, state, actions, mask = batch
+    per_env, state, actions, mask = varying_together(batch, template)
     actions = materialize(actions)
     episode, ts = jax.vmap(lambda own, *args: template.with_parameters(own).advance(*args))(
         per_env, state.episode, state.stream, state.episode_number, state.episode_length, actions
@@ -189,7 +203,8 @@ def _step(
         final=None if state.final is None else episode,
     )
     if template.env.max_episode_steps is not None:
-        ts = ts.replace(truncated=ts.truncated | (stepped.episode_length >= template.env.max_episode_steps))
+        limit = min(template.env.max_episode_steps, jnp.iinfo(jnp.int32).max)  # Lengths are counted no further.
+        ts = ts.replace(truncated=ts.truncated | (stepped.episode_length >= limit))
     if mask is not None:
         stepped, ts = select(mask, stepped, state), zero_unless(mask, ts)
     state = _next_episodes(template, (per_env, stepped, ts.done))
@@ -208,7 +223,7 @@ def _step(
 
 def _next_episodes(template: Instance, batch: tuple[Parameters, NativeState, jax.Array]) -> NativeState:
     """Move the instances in the mask on to their next episode."""
-    per_env, state, mask = batch
+    per_env, state, mask = varying_together(batch, template)
     next_number = state.episode_number + 1
 
     # A state may be stepped by envs with other parameters than before, and their spares would be wrong.
@@ -219,7 +234,7 @@ def _next_episodes(template: Instance, batch: tuple[Parameters, NativeState, jax
     wanted_tag, differentiated = jax.vmap(tag)(per_env, state.stream, next_number)
     spare, spare_tag = jax.lax.cond(
         any_in_batch(mask & ((state.spare_tag != wanted_tag) | differentiated)),
-        lambda: (_draw(template, per_env, state.stream, next_number), wanted_tag),
+        lambda: varying_together((_draw(template, per_env, state.stream, next_number), wanted_tag), mask),
         lambda: (state.spare, state.spare_tag),
     )
     return state._replace(

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
+from jaxenv.core.annotations import ARRAY_TYPES, annotations_of, fits, is_real_array
 from jaxenv.core.suggest import suggestion
 
 _SCALAR_TYPES: dict[Any, type] = {name: kind for kind in (float, int, bool, str) for name in (kind, kind.__name__)}
-_ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
 
 
 def field(*, static: bool | None = None, **options: Any) -> Any:
@@ -142,6 +142,8 @@ def _settle_fields(struct: Struct) -> None:
             raise traced_static_error(struct, name)
     vars(struct)["_static_names"] = names
     struct._check_fields()
+    for spec in specs:  # After the class's own checks, whose messages say more.
+        _check_declaration(struct, spec)
 
 
 def is_traced(value: Any) -> bool:
@@ -163,13 +165,29 @@ def _checked_value(struct: Struct, spec: dataclasses.Field[Any]) -> Any:
         value = value.item()
     if kind is None or type(value) is kind or (value is None and spec.default is None):
         return value
-    if kind is float and isinstance(value, _ARRAY_TYPES):
+    if kind is float and is_real_array(value):
         return value if jax.numpy.issubdtype(value.dtype, np.floating) else value.astype(np.float32)
     if (kind is float and type(value) is int) or (kind is bool and type(value) is int and value in (0, 1)):
         return kind(value)
-    if isinstance(value, _ARRAY_TYPES) or (isinstance(value, kind) and not isinstance(value, bool)):
+    if (kind is not str and is_real_array(value)) or (isinstance(value, kind) and not isinstance(value, bool)):
         return value
-    raise TypeError(f"{type(struct).__name__}.{spec.name} must be of type {kind.__name__}, but got {value!r}.")
+    name, is_several = f"{type(struct).__name__}.{spec.name}", kind is float and isinstance(value, list | tuple)
+    advice = f" If {spec.name} takes several numbers, pass them as np.array([...])." if is_several else ""
+    raise TypeError(f"{name} must be of type {kind.__name__}, but got {value!r}.{advice}")
+
+
+def _check_declaration(struct: Struct, spec: dataclasses.Field[Any]) -> None:
+    """Python does not enforce annotations, so one that the field's own default breaks is taken for a loose one."""
+    cls: type = type(struct)
+    value, annotation = getattr(struct, spec.name), annotations_of(cls).get(spec.name, spec.type)
+    if fits(value, annotation):
+        return
+    default = spec.default if spec.default_factory is dataclasses.MISSING else spec.default_factory()
+    if default is dataclasses.MISSING or fits(default, annotation):
+        example = "" if default is dataclasses.MISSING or default is None else f", such as {default!r}"
+        raise TypeError(
+            f"{type(struct).__name__}.{spec.name} must be of type {annotation}{example}, but got {value!r}."
+        )
 
 
 def _is_static(spec: dataclasses.Field[Any], value: Any, forced: bool) -> bool:
@@ -181,7 +199,7 @@ def _is_static(spec: dataclasses.Field[Any], value: Any, forced: bool) -> bool:
     if forced or _SCALAR_TYPES.get(spec.type) in (int, bool, str):
         return True
     leaves = jax.tree.leaves(value)
-    numeric = all(isinstance(leaf, (int, float, *_ARRAY_TYPES)) for leaf in leaves)
+    numeric = all(isinstance(leaf, (int, float, *ARRAY_TYPES)) for leaf in leaves)
     return not numeric or all(isinstance(leaf, int | np.integer | np.bool_) for leaf in leaves)
 
 
@@ -191,7 +209,7 @@ def field_values(struct: Any) -> dict[str, Any]:
 
 def _by_value(value: Any) -> Hashable:
     """A hashable stand-in that is equal for equal values, arrays and lists included."""
-    if isinstance(value, _ARRAY_TYPES) and not is_traced(value):
+    if isinstance(value, ARRAY_TYPES) and not is_traced(value):
         array = np.asarray(value)
         return array.dtype, array.shape, array.tobytes()
     if isinstance(value, Mapping):

@@ -173,8 +173,12 @@ def resized(frame: jax.Array, size: tuple[int, int] | None) -> jax.Array:
     return jnp.round(jax.image.resize(frame.astype(jnp.float32), (*size, 3), "linear")).astype(jnp.uint8)
 
 
+def rewards_shape(envs: VectorEnv) -> tuple[int, ...]:
+    return (envs.num_envs,) if envs.num_agents is None else (envs.num_envs, envs.num_agents)
+
+
 def zero_rewards(envs: VectorEnv) -> jax.Array:
-    return jnp.zeros(envs.num_envs if envs.num_agents is None else (envs.num_envs, envs.num_agents))
+    return jnp.zeros(rewards_shape(envs))
 
 
 def check_single_agent(envs: Env | VectorEnv, user: str) -> None:

@@ -9,8 +9,9 @@ import jax
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.devices import Devices, make_mesh
 from jaxenv.core.env import Env, check_is_env
-from jaxenv.core.instance import Instance, checked_parameters
+from jaxenv.core.instance import Instance
 from jaxenv.core.native import NativeVectorEnv
+from jaxenv.core.parameters import check_instances, checked_parameters
 from jaxenv.core.registry import make
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
@@ -40,7 +41,9 @@ def vectorize(
     if max_episode_steps is not ...:
         limit = None if max_episode_steps is None else checked_count("max_episode_steps", max_episode_steps)
         env = with_fields(env, {"max_episode_steps": limit})
-    per_env = checked_parameters(env, {} if per_env is None else per_env, "per_env", (num_envs,))
+    with jax.ensure_compile_time_eval():  # Values that are known stay so under jit, and are checked there too.
+        per_env = checked_parameters(env, {} if per_env is None else per_env, "per_env", (num_envs,))
+        check_instances(env, per_env, "per_env")
     if randomize is not None:
         _check_randomize(env, randomize, per_env)
     return NativeVectorEnv(Instance(env, randomize), per_env, num_envs, make_mesh(devices, num_envs))

@@ -20,7 +20,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.devices import check_cpu_back_end
+from jaxenv.core.paths import local_path
 from jaxenv.core.struct import is_traced
+from jaxenv.logs.writer import CsvFile
 
 _WRITER = Path(__file__).with_name("writer.py")
 _SECONDS_BETWEEN_MESSAGES = 0.05
@@ -44,11 +46,12 @@ class Logger:
         tensorboard: str | os.PathLike[str] | None = None,
         step_name: str = "step",
     ) -> None:
-        _prepare(csv, tensorboard)
+        csv, tensorboard = _local_text("csv", csv), _local_text("tensorboard", tensorboard)
+        _prepare(csv, tensorboard, step_name)
         self._takes_arrays, self._step_name = tensorboard is not None, step_name
         self._rows: queue.SimpleQueue[Any] = queue.SimpleQueue()  # None ends it.
         self._closed, self._failure = False, ""
-        command = [sys.executable, "-P", str(_WRITER), os.fspath(csv or ""), os.fspath(tensorboard or ""), step_name]
+        command = [sys.executable, "-P", str(_WRITER), csv or "", tensorboard or "", step_name]
         # In a group of its own, Ctrl-C does not reach it, and it ends when its input does.
         apart: Any = {"process_group": 0} if os.name == "posix" else {"creationflags": _NEW_WINDOWS_GROUP}
         self._writer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **apart)
@@ -137,7 +140,11 @@ class Logger:
             raise OSError(f"The log could not be written. {self._failure}")
 
 
-def _prepare(csv: str | os.PathLike[str] | None, tensorboard: str | os.PathLike[str] | None) -> None:
+def _local_text(name: str, path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else str(local_path(name, path))
+
+
+def _prepare(csv: str | None, tensorboard: str | None, step_name: str) -> None:
     """What would fail in the writer fails here, at once."""
     if csv is None and tensorboard is None:
         raise ValueError("Say where to log: Logger(csv='metrics.csv'), Logger(tensorboard='logs'), or both.")
@@ -145,8 +152,12 @@ def _prepare(csv: str | os.PathLike[str] | None, tensorboard: str | os.PathLike[
         check_tensorboard()
         Path(tensorboard).mkdir(parents=True, exist_ok=True)
     if csv is not None:
-        Path(csv).parent.mkdir(parents=True, exist_ok=True)
-        Path(csv).open("a").close()
+        path = Path(csv)
+        if path.exists() and not path.is_file():
+            raise OSError(f"csv must be the path of an ordinary file, but is {csv!r}.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
+        CsvFile(path, step_name)
 
 
 def check_tensorboard() -> None:

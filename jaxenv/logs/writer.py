@@ -5,9 +5,14 @@ It reads pickled lists of rows until its input ends.
 
 import contextlib
 import csv
+import itertools
 import os
 import pickle
+import re
+import shutil
+import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +23,81 @@ _HISTOGRAM_BINS = 64
 
 
 class CsvFile:
+    """Adds to a file that an editor or a spreadsheet may have saved, and keeps its cells, line ends and mark."""
+
     def __init__(self, path: Path, step_name: str) -> None:
-        self._path, self._step_name = path, step_name
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            self._columns = next(csv.reader(file), [])
-        if self._columns and step_name not in self._columns:
-            raise ValueError(f"{path} has no column {step_name!r}, so it is not this log. Choose another file.")
+        self._path, self._step_name = path.resolve(), step_name  # A link stays one when the file is replaced.
+        try:
+            self._header = self._read_header()
+        except UnicodeDecodeError:
+            raise OSError(f"{path} is not UTF-8 text. Save it as UTF-8, or choose another file.") from None
+        except csv.Error as error:
+            raise OSError(f"{path} is damaged ({error}). Mend its quotation marks, or choose another file.") from None
+        if self._header and self._column_of(step_name) is None:
+            raise OSError(
+                f"{path} has no column {step_name!r} in its first row, {self._header}, so it is not this log. Put the "
+                "names first and save it with commas between the cells, or choose another file."
+            )
 
     def write(self, rows: list[Row]) -> None:
-        cells = [
-            {name: "" if x is None else str(x) for name, x in values.items() if not isinstance(x, np.ndarray)}
-            for _, _, values in rows
-        ]
-        records = [{self._step_name: row[0], **each} for row, each in zip(rows, cells, strict=True) if each]
-        columns = list(dict.fromkeys([*self._columns, *(name for record in records for name in record)]))
-        if columns != self._columns:
-            self._widen(columns)
+        records = [{self._step_name: str(step), **cells} for step, _, values in rows if (cells := _cells(values))]
+        names = dict.fromkeys(name for record in records for name in record)
+        if new := [_as_text(name) for name in names if self._column_of(name) is None]:
+            self._widen([*self._header, *new])
+        columns = {name: self._column_of(name) for name in names}
+        numbered: list[Any] = [{columns[name]: cell for name, cell in record.items()} for record in records]
         with self._path.open("a", newline="", encoding="utf-8") as file:
-            csv.DictWriter(file, columns, lineterminator="\n").writerows(records)
+            file.write(self._line_end if records and self._ends_mid_line() else "")
+            csv.DictWriter(file, range(len(self._header)), lineterminator=self._line_end).writerows(numbered)
 
-    def _widen(self, columns: list[str]) -> None:
+    def _read_header(self) -> list[str]:
+        """As wide as the widest row, so that a new column holds nothing of the old rows."""
+        with self._path.open(newline="", encoding="utf-8") as file:
+            first_line = file.readline()
+        self._encoding = "utf-8-sig" if first_line.startswith("\ufeff") else "utf-8"
+        self._line_end = first_line[len(first_line.rstrip("\r\n")) :] or "\n"
+        rows = self._rows()
+        header = next(rows, [])
+        return header + [""] * (max(map(len, rows), default=0) - len(header))
+
+    def _rows(self) -> Iterator[list[str]]:
+        """From the header on."""
+        with self._path.open(newline="", encoding=self._encoding) as file:
+            yield from itertools.dropwhile(lambda row: not "".join(row).strip(), csv.reader(file, strict=True))
+
+    def _column_of(self, name: str) -> int | None:
+        """A spreadsheet may drop the apostrophe, and a person may put a space after each comma."""
+        for headings in (self._header, [heading.strip() for heading in self._header]):
+            for spelling in (_as_text(name), name):
+                if spelling in headings:
+                    return headings.index(spelling)
+        return None
+
+    def _ends_mid_line(self) -> bool:
+        with self._path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            return file.read() not in (b"", b"\n", b"\r")
+
+    def _widen(self, header: list[str]) -> None:
         draft = self._path.with_name(f".{self._path.name}.draft")
-        with (
-            self._path.open(newline="", encoding="utf-8-sig") as old,
-            draft.open("w", newline="", encoding="utf-8") as new,
-        ):
-            writer = csv.DictWriter(new, columns, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(csv.DictReader(old))
+        with draft.open("w", newline="", encoding=self._encoding) as file:
+            writer = csv.writer(file, lineterminator=self._line_end)
+            writer.writerow(header)
+            old_rows = filter(None, itertools.islice(self._rows(), 1, None))
+            writer.writerows(row + [""] * (len(header) - len(row)) for row in old_rows)
+        shutil.copymode(self._path, draft)
         draft.replace(self._path)
-        self._columns = columns
+        self._header = header
+
+
+def _cells(values: dict[str, Any]) -> dict[str, str]:
+    return {name: "" if x is None else str(x) for name, x in values.items() if not isinstance(x, np.ndarray)}
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name like "=1+1". One like "-loss" can call nothing, and programs look it up."""
+    is_formula = name.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-[^\W\d][\w/.]*", name)
+    return f"'{name}" if is_formula else name
 
 
 class EventFile:
@@ -85,6 +135,7 @@ def _give_way() -> None:
 
 
 def main(csv_path: str, tensorboard: str, step_name: str) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: None)  # A scheduler sends it to every process. The last rows are to come.
     with contextlib.ExitStack() as stack:
         outputs: list[CsvFile | EventFile] = [CsvFile(Path(csv_path), step_name)] if csv_path else []
         if tensorboard:

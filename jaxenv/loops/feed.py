@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -63,6 +64,9 @@ class Feed:
 
     def get(self, timeout: float | None = None) -> Batch | None:
         """The oldest batch. None if there is none within `timeout` seconds, or sampling has stopped."""
+        if timeout is not None and math.isnan(timeout):  # No time would ever pass it.
+            raise ValueError("timeout must be a number of seconds, or None to wait for a batch, but got nan.")
+        timeout = None if timeout is None or timeout > threading.TIMEOUT_MAX else timeout
         with self._changed:
             self._changed.wait_for(lambda: self._has_fresh_batch() or self._stopped, timeout)
             if not self._queue:
@@ -73,8 +77,10 @@ class Feed:
             return dataclasses.replace(batch, lag=self.version - batch.version)
 
     def drain(self) -> list[Batch]:
-        """The batches that are ready, without waiting."""
+        """The batches that are ready, without waiting. Once none is left, it raises the sampler's error."""
         with self._changed:
+            if not self._queue:
+                self._raise_error()
             return list(iter(lambda: self.get(0) if self._queue else None, None))
 
     def publish(self, weights: PyTree) -> int:

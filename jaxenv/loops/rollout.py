@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 
+from jaxenv.core import varying
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.memory import Need, check_on_default_device, if_it_fits
 from jaxenv.core.random import Purpose, key_at, stream
@@ -77,7 +78,7 @@ def rollout(
         return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
 
     start = (state, envs.observe(state), carry, jnp.uint32(0))
-    (state, _, carry, _), rows = envs._run(lambda: jax.lax.scan(step, start, length=num_steps))
+    (state, _, carry, _), rows = envs._run(lambda: varying.scan(step, start, length=num_steps))
     return state, dataclasses.replace(rows, final_carry=carry)
 
 
@@ -98,11 +99,9 @@ def transition(ts: VectorTimeStep, obs: PyTree, actions: PyTree, extras: PyTree)
 
 
 def checked_size(envs: VectorEnv, num_steps: int, row: Trajectory) -> Trajectory:
-    """The same row, in a rollout that is refused if `num_steps` of them cannot fit."""
-    remedy = "Collect it in shorter pieces, or write a lax.scan over envs.step that keeps only what you need."
+    """The same row, in a rollout that is refused if `num_steps` of the parts that are used cannot fit."""
+    remedy = "Collect it in shorter pieces, or call it under jit and use only the parts that you need."
     need = Need(num_steps * num_bytes(row), envs.num_envs, f"A rollout of {num_steps:,} steps", remedy)
     if num_steps >= 2**31:  # JAX would overflow in counting the steps, before it came to the check.
         check_on_default_device(need)
-    # Not the extras, which a vmap may map without making more copies of the rest.
-    obs, reward, next_obs = if_it_fits(need, (row.obs, row.reward, row.next_obs))
-    return dataclasses.replace(row, obs=obs, reward=reward, next_obs=next_obs)
+    return if_it_fits(need, row)

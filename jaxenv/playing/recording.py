@@ -5,11 +5,11 @@ import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jaxenv.core.paths import local_path
 from jaxenv.loops.rollout import Trajectory
 
 FORMAT, FORMAT_VERSION = "jaxenv recording", 1
@@ -17,7 +17,7 @@ _LONGEST_HEADER = 1_000_000
 
 
 def check_unused(path: str | os.PathLike[str]) -> None:
-    if os.path.lexists(path):
+    if os.path.lexists(local_path("record", path)):
         raise FileExistsError(f"{path} exists, and will not be overwritten. Record to another file.")
 
 
@@ -26,8 +26,9 @@ class Recorder:
 
     def __init__(self, path: str | os.PathLike[str], example: Trajectory, about: Mapping[str, Any]) -> None:
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, **about, "step": _describe(_fields(example))}
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        self._file = Path(path).open("xb")  # noqa: SIM115 (it stays open until close)
+        path = local_path("record", path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = path.open("xb")
         self._file.write(json.dumps(header).encode() + b"\n")
         self._file.flush()
 
@@ -44,7 +45,7 @@ def load_recording(path: str | os.PathLike[str]) -> Trajectory:
 
     `extras` has `by_person`, `feedback` and `seconds`.
     """
-    with Path(path).open("rb") as file:
+    with local_path("A recording", path).open("rb") as file:
         header, body = _checked_header(file.readline(_LONGEST_HEADER), path), bytearray(file.read())
     try:
         kind = _record_type(header["step"])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
+from jaxenv.core import varying
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.struct import field
 from jaxenv.core.suggest import suggestion
@@ -43,7 +44,7 @@ class ActionRepeat(Wrapper):
         running = jnp.ones(self.num_envs, bool) if mask is None else mask
         # What a step that moves no instance reports, without compiling the inner step a second time.
         _, blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.envs.step, state.inner, actions, running))
-        (inner, _, ts), _ = jax.lax.scan(repeat, (state.inner, running, blank), length=self.repeats)
+        (inner, _, ts), _ = varying.scan(repeat, (state.inner, running, blank), length=self.repeats)
         return WrapperState(inner, state.own), ts
 
     def _merge(self, so_far: VectorTimeStep, ts: VectorTimeStep) -> VectorTimeStep:

@@ -14,6 +14,7 @@ from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
+from jaxenv.core.varying import varying_together
 from jaxenv.core.vector import VectorEnv, check_vector_env
 
 T = TypeVar("T")
@@ -59,7 +60,7 @@ class Wrapper(VectorEnv):
     def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
         key = checked_key(key)
         inner, obs = self.envs.reset(key)
-        state = WrapperState(inner, self._start(key, inner, obs))
+        state = WrapperState(inner, varying_together(self._start(key, inner, obs), inner))
         return state, self._observe(state)
 
     def step(

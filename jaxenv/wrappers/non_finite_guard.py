@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 
+from jaxenv.core.native import ended_before_step
 from jaxenv.core.timestep import VectorTimeStep
-from jaxenv.core.trees import PyTree, all_finite, select, zero_unless
+from jaxenv.core.trees import PyTree, all_finite, is_key, select, zero_unless
 from jaxenv.core.vector import zero_rewards
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
@@ -28,13 +29,18 @@ class NonFiniteGuard(Wrapper):
     def _observe(self, state: WrapperState) -> PyTree:
         return jax.tree.map(_finite_or_zero, self.envs.observe(state.inner))
 
+    def _env_states(self, state: WrapperState, final: bool) -> PyTree:
+        return jax.tree.map(_finite_or_zero, super()._env_states(state, final))
+
     def _step(
         self, state: WrapperState, actions: PyTree, mask: jax.Array | None
     ) -> tuple[WrapperState, VectorTimeStep]:
         obs_before = self.envs.observe(state.inner)
         inner, ts = self.envs.step(state.inner, actions, mask)
         bad = ts.active & ~all_finite((obs_before, ts.final_obs, ts.reward, ts.episode_return), self.num_envs)
-        inner, obs = self.envs.reset_where(inner, bad & ~ts.done)
+        bad_worlds = bad.reshape(self._base.num_envs, -1).any(axis=1)  # Agents as instances start anew together.
+        bad = ts.active & jnp.repeat(bad_worlds, self.num_envs // len(bad_worlds))
+        inner, obs = self.envs.reset_where(ended_before_step(state.inner, inner, bad_worlds), bad & ~ts.done)
         obs = jax.tree.map(_finite_or_zero, obs)
         ts = ts.replace(
             obs=obs,
@@ -48,5 +54,5 @@ class NonFiniteGuard(Wrapper):
         return WrapperState(inner, zero_unless(~ts.done, ts.episode_return)), ts
 
 
-def _finite_or_zero(obs: jax.Array) -> jax.Array:
-    return jnp.where(jnp.isfinite(obs), obs, jnp.zeros_like(obs))
+def _finite_or_zero(leaf: jax.Array) -> jax.Array:
+    return leaf if is_key(leaf) else jnp.where(jnp.isfinite(leaf), leaf, jnp.zeros_like(leaf))

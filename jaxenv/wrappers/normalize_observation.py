@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.arguments import check_positive
+from jaxenv.core.arguments import check_broadcasts, check_not_negative, check_positive
 from jaxenv.core.spaces import Box, Space
 from jaxenv.core.spaces.containers import as_tree, map_space
 from jaxenv.core.struct import field
@@ -34,7 +34,11 @@ class NormalizeObservation(Wrapper):
     def _check_fields(self) -> None:
         super()._check_fields()
         check_positive("clip", math.inf if self.clip is None else self.clip)
-        if not any(isinstance(part, Box) for part in jax.tree.leaves(as_tree(self.envs.observation_space))):
+        check_not_negative("epsilon", self.epsilon)
+        boxes = [part for part in jax.tree.leaves(as_tree(self.envs.observation_space)) if isinstance(part, Box)]
+        for box in boxes:
+            check_broadcasts("epsilon", self.epsilon, box.shape)
+        if not boxes:
             raise TypeError(
                 f"NormalizeObservation needs a Box, and {self.envs.observation_space} has none. "
                 "Put FlattenObservation inside it."

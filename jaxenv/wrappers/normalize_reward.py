@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.arguments import check_positive, check_probability
+from jaxenv.core.arguments import check_broadcasts, check_not_negative, check_positive, check_probability
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
-from jaxenv.core.vector import VectorEnv, zero_rewards
+from jaxenv.core.vector import VectorEnv, rewards_shape, zero_rewards
 from jaxenv.wrappers.base import Wrapper, WrapperState
 from jaxenv.wrappers.statistics import RunningStatistics
 
@@ -38,6 +38,9 @@ class NormalizeReward(Wrapper):
     def _check_fields(self) -> None:
         super()._check_fields()
         check_probability("gamma", self.gamma)
+        check_not_negative("epsilon", self.epsilon)
+        check_broadcasts("gamma", self.gamma, rewards_shape(self))
+        check_broadcasts("epsilon", self.epsilon, rewards_shape(self))
         check_positive("clip", math.inf if self.clip is None else self.clip)
 
     def frozen(self, state: WrapperState, onto: VectorEnv | None = None) -> VectorEnv:

@@ -28,18 +28,15 @@ class RunningStatistics(NamedTuple):
         batch = jax.lax.stop_gradient(batch.astype(float))
         used = mask & all_finite(batch**2, len(batch))
         added = used.sum(dtype=jnp.uint32)
-        row_weights = align(used / jnp.maximum(added, 1).astype(float), batch)
-        batch = zero_unless(used, batch)
-        batch_mean = (row_weights * batch).sum(axis=0)
-        batch_variance = (row_weights * (batch - batch_mean[None]) ** 2).sum(axis=0)
+        batch_mean, batch_variance = _moments(batch, used)
 
         share = added / jnp.maximum(self.num_samples + added, 1)
         shift = batch_mean - self.mean
         variance = self.variance + share * (batch_variance - self.variance) + share * (1 - share) * shift**2
-        count_low = self.count_low + added
+        count_low, is_first = self.count_low + added, (self.num_samples == 0) & (added > 0)
         return RunningStatistics(
-            mean=self.mean + share * shift,
-            variance=jnp.where(self.num_samples == 0, jnp.where(added > 0, batch_variance, self.variance), variance),
+            mean=jnp.where(is_first, batch_mean, self.mean + share * shift),
+            variance=jnp.where(is_first, batch_variance, variance),
             count_low=count_low,
             count_high=self.count_high + (count_low < added),
         )
@@ -49,6 +46,20 @@ class RunningStatistics(NamedTuple):
         return self.scale(batch - jnp.broadcast_to(self.mean, batch.shape), epsilon, clip)
 
     def scale(self, batch: jax.Array, epsilon: float, clip: float | None) -> jax.Array:
-        scaled = batch * jnp.broadcast_to(jax.lax.rsqrt(self.variance + epsilon), batch.shape)
+        variance = jnp.maximum(self.variance + epsilon, jnp.finfo(jnp.float32).tiny)  # Both may be 0.
+        scaled = batch * jnp.broadcast_to(jax.lax.rsqrt(variance), batch.shape)
         # Infinity stays visible to a guard further out.
         return scaled if clip is None else jnp.where(jnp.isinf(batch), batch, jnp.clip(scaled, -clip, clip))
+
+
+def _moments(batch: jax.Array, used: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The mean and the variance of the rows that are used.
+
+    They are measured from one of the values. A sum of the values themselves is rounded in proportion to their size,
+    and for an entry that never changes, that error would pass for its deviation.
+    """
+    origin = jnp.where(used.any(), jnp.where(align(used, batch), batch, -jnp.inf).max(axis=0), 0)
+    offsets = zero_unless(used, batch - origin[None])
+    weights = align(used / jnp.maximum(used.sum(), 1).astype(float), batch)
+    mean_offset = (weights * offsets).sum(axis=0)
+    return origin + mean_offset, (weights * (offsets - mean_offset[None]) ** 2).sum(axis=0)

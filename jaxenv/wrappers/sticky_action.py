@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core import random
-from jaxenv.core.arguments import check_probability
+from jaxenv.core.arguments import check_broadcasts, check_probability
 from jaxenv.core.spaces.containers import zeros
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
-from jaxenv.core.vector import VectorEnv
+from jaxenv.core.vector import VectorEnv, rewards_shape
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 
@@ -29,6 +29,7 @@ class StickyAction(Wrapper):
     def _check_fields(self) -> None:
         super()._check_fields()
         check_probability("repeat_action_probability", self.repeat_action_probability)
+        check_broadcasts("repeat_action_probability", self.repeat_action_probability, rewards_shape(self))
 
     def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> StickyState:
         return StickyState(

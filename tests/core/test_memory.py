@@ -13,6 +13,7 @@ import jaxenv
 from jaxenv.core import memory
 from jaxenv.core.devices import copied_to, spare_cpu
 from jaxenv.realtime import Sampler, play
+from jaxenv.wrappers import PixelObservation
 from tests.helpers import Noisy, equal, idle_policy, key
 
 pytestmark = pytest.mark.every_jax
@@ -128,6 +129,19 @@ def test_a_state_too_large_for_memory_is_refused(num_envs, monkeypatch):
     monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
     with pytest.raises(MemoryError, match=rf"The state of {num_envs:,} instances needs .* only 1.0 GB"):
         jaxenv.make_vec("CartPole-v1", num_envs).reset(key())
+
+
+def test_only_the_parts_of_a_rollout_that_are_used_count(monkeypatch):
+    monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
+    envs = PixelObservation(cartpoles(), (50, 50))  # The pictures of 20,000 steps take 0.6 GB.
+
+    def lowered(use):
+        return jax.jit(lambda: use(reset_and_collect(envs, 20_000))).lower()
+
+    assert lowered(lambda traj: traj.reward.sum()).compile().memory_analysis().temp_size_in_bytes < 10**7
+    assert lowered(lambda traj: traj.obs).out_info.shape == (20_000, 4, 50, 50, 3)
+    with pytest.raises(MemoryError, match=r"needs 1\.2 GB"):
+        lowered(lambda traj: (traj.obs, traj.next_obs))
 
 
 def test_more_steps_than_an_int32_counts_are_refused():

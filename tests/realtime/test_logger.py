@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from jaxenv.logs.writer import CsvFile
 from jaxenv.realtime import Logger
 
 
@@ -55,3 +56,74 @@ def test_mistakes_are_explained(tmp_path):
     with pytest.raises(OSError, match="not this log"):
         Logger(csv=tmp_path / "other.csv").close()
     assert (tmp_path / "other.csv").read_text() == "name,age\n"
+
+
+def add_to(path, contents, *rows):
+    """The file's bytes after the writer has added these rows, as steps 2, 3 and so on."""
+    path.write_bytes(contents)
+    CsvFile(path, "step").write([(step, 0.0, values) for step, values in enumerate(rows, 2)])
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"step,loss\n1,0.25", b"step,loss\n1,0.25\n2,0.5\n"),
+        (b"step,loss", b"step,loss\n2,0.5\n"),
+        (b"step,loss\r\n1,0.25", b"step,loss\r\n1,0.25\r\n2,0.5\r\n"),
+        (b"step,loss\r1,0.25\r", b"step,loss\r1,0.25\r2,0.5\r"),
+        (b"loss, step\n0.25, 1\n", b"loss, step\n0.25, 1\n0.5,2\n"),
+        (b"\nstep,loss,,\n1,0.25,a,b\n", b"\nstep,loss,,\n1,0.25,a,b\n2,0.5,,\n"),
+        (b"\n", b"step,loss\n2,0.5\n"),
+        (b"\xef\xbb\xbfstep,x\r\n1,7", b"\xef\xbb\xbfstep,x,loss\r\n1,7,\r\n2,,0.5\r\n"),
+        (b"step,x,x\n1,7,8\n", b"step,x,x,loss\n1,7,8,\n2,,,0.5\n"),
+        (b'step,x\n0\n1,7,"a\nnote"\n', b'step,x,,loss\n0,,,\n1,7,"a\nnote",\n2,,,0.5\n'),
+    ],
+)
+def test_a_file_that_was_saved_elsewhere_keeps_its_cells_and_its_form(tmp_path, before, after):
+    assert add_to(tmp_path / "log.csv", before, {"loss": 0.5}) == after
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"step;loss\n1;0,25\n", "commas between the cells"),
+        (b"My run\nstep,loss\n", "names first"),
+        ("step,loss\n".encode("utf-16"), "Save it as UTF-8"),
+        (b'step,loss\n1,"0.2', "quotation marks"),
+    ],
+)
+def test_a_file_that_cannot_be_added_to_is_refused_at_once(tmp_path, contents, message):
+    (path := tmp_path / "log.csv").write_bytes(contents)
+    with pytest.raises(OSError, match=message):
+        Logger(csv=path)
+    assert path.read_bytes() == contents
+
+
+def test_no_name_becomes_a_formula_or_gets_a_second_column(tmp_path):
+    path, metrics = tmp_path / "log.csv", {"=1+1": 1, "@A1": 2, "-1+2": 3, "-loss": 4}
+    first = add_to(path, b"", metrics)
+    assert first == b"step,'=1+1,'@A1,'-1+2,-loss\n2,1,2,3,4\n"
+    assert add_to(path, first, metrics) == first + b"2,1,2,3,4\n"
+    assert add_to(path, b"step,=1+1\n", {"=1+1": 1}) == b"step,=1+1\n2,1\n"
+
+
+def test_a_new_column_keeps_a_link_and_the_files_permissions(tmp_path):
+    (target := tmp_path / "target.csv").touch(mode=0o600)
+    (link := tmp_path / "link.csv").symlink_to(target)
+    assert add_to(link, b"step\n1\n", {"x": 7}) == target.read_bytes() == b"step,x\n1,\n2,7\n"
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_path_may_start_at_home_but_must_be_a_local_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(OSError, match="ordinary file"):
+        Logger(csv=tmp_path)
+    for output in ("csv", "tensorboard"):
+        with pytest.raises(ValueError, match=f"{output} must be on a local or mounted disk"):
+            Logger(**{output: "gs://bucket/log"})
+    with Logger(csv="~/log.csv") as logger:
+        logger.log(1, {"x": 7})
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"log.csv": "step,x\n1,7\n"}

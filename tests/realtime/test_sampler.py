@@ -65,6 +65,27 @@ def test_drops_are_counted_and_reported(caplog):
     assert "from a full queue" in caplog.text
 
 
+def test_draining_gives_the_last_batches_and_then_the_samplers_error():
+    class FailsLater(Instant):
+        steps = itertools.count()
+
+        def step(self, action):
+            if next(self.steps) == 4:
+                raise KeyError("the engine seized")
+            return super().step(action)
+
+    with jaxenv.from_gym(FailsLater, 1, num_workers=0) as envs:
+        feed = Sampler(envs, lambda key, obs: jnp.zeros(1, int), key(), 4)
+        feed._thread.join()
+        assert [batch.number for batch in feed.drain()] == [0]
+        with pytest.raises(jaxenv.BridgeError, match="seized"):
+            feed.drain()
+        assert feed.get(timeout=np.inf) is None
+        with pytest.raises(ValueError, match="timeout must be a number"):
+            feed.get(timeout=np.nan)
+        feed.close()
+
+
 def test_an_error_on_either_side_reaches_the_other():
     class Failing(Instant):
         def step(self, action):

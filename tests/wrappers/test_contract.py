@@ -107,3 +107,25 @@ def test_all_together_on_several_devices_and_under_vmap():
     expected = jax.jit(collect)(1)
     close(jax.jit(lambda: collect(1, jax.devices()[:2]))(), expected, 1e-4)
     close(jax.jit(jax.vmap(collect))(jnp.arange(2))[1], expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        *(
+            (name, {"epsilon": epsilon}, "epsilon must be")
+            for name in ("NormalizeObservation", "NormalizeReward")
+            for epsilon in (-1.0, np.nan, np.inf, np.ones(7))
+        ),
+        ("NormalizeObservation", {"clip": np.ones(3)}, "clip must be a positive number"),
+        ("NormalizeReward", {"gamma": np.ones((4, 1))}, r"gamma must be one number or have shape \(4,\)"),
+        ("StickyAction", {"repeat_action_probability": np.ones(3)}, r"one number or have shape \(4,\)"),
+        ("FrameStack", {"stack_size": np.array([2, 3])}, "stack_size must be an int"),
+        ("ActionRepeat", {"repeats": np.array(2.5)}, "repeats must be an int"),
+        ("ActionRepeat", {"repeats": 2, "sum_info": True}, "sum_info must be of type"),
+        ("RescaleAction", {"min_action": np.nan}, "NaN|finite"),
+    ],
+)
+def test_a_bad_parameter_is_refused_where_the_wrapper_is_made(name, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        getattr(wrappers, name)(pendulums(), **options)

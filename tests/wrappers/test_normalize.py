@@ -89,3 +89,20 @@ def test_one_bad_instance_leaves_the_statistics_finite(bad):
     state, ts = scan(envs, envs.reset(key())[0], 5, idle(envs).at[7].set(bad))
     chex.assert_tree_all_finite((state.own, state.inner.own))
     chex.assert_tree_all_finite(jax.tree.map(lambda x: np.delete(x, 7, axis=1), (ts.obs, ts.reward)))
+
+
+@pytest.mark.parametrize("epsilon", [1e-8, 0.0])
+@pytest.mark.parametrize("count", [10, 100, 100_003])
+def test_an_entry_that_never_changes_becomes_zero(count, epsilon):
+    batch = np.tile(np.float32([1000.1, -0.3, 1e9, 0]), (count, 1))
+    statistics, update = RunningStatistics.empty((4,)), jax.jit(RunningStatistics.update)
+    for mask in (np.zeros(count, bool), np.arange(count) > 2, np.ones(count, bool)):
+        statistics = update(statistics, batch, mask)
+    equal(statistics.standardize(batch[:1], epsilon, 10.0), 0)
+
+
+def test_a_small_spread_far_from_zero_is_measured():
+    batch = np.random.default_rng(0).normal(1000, 0.002, (100_000, 2)).astype(np.float32)
+    statistics = jax.jit(RunningStatistics.update)(RunningStatistics.empty((2,)), batch)
+    np.testing.assert_allclose(statistics.mean, batch.mean(0, float), rtol=1e-7)
+    np.testing.assert_allclose(statistics.variance, batch.var(0, float), rtol=1e-3)

@@ -11,6 +11,7 @@ import numpy as np
 from jaxenv.core import random
 from jaxenv.core.backend import sin_cos, stack_float32
 from jaxenv.core.env import Env
+from jaxenv.core.parameters import check_floats
 from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
@@ -46,6 +47,10 @@ class Acrobot(Env):
 
     max_episode_steps = 500
     render_fps = 15
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_floats(self, not_negative=["link_length_1", "link_mass_1", "link_mass_2", "link_moi"])
 
     @property
     def observation_space(self) -> Box:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxenv.core import random
 from jaxenv.core.backend import sin_cos, stack_float32
 from jaxenv.core.env import Env
+from jaxenv.core.parameters import check_floats
 from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
@@ -42,6 +43,10 @@ class CartPole(Env):
 
     max_episode_steps = 500
     render_fps = 50
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_floats(self, positive=["masscart", "length"], not_negative=["masspole"])
 
     @property
     def observation_space(self) -> Box:

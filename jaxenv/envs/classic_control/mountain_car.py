@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxenv.core import random
 from jaxenv.core.backend import sin_cos, stack_float32
 from jaxenv.core.env import Env
+from jaxenv.core.parameters import check_floats
 from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
@@ -34,6 +35,10 @@ class _Valley(Env):
     max_position: float = 0.6
     max_speed: float = 0.07
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_floats(self)
 
     @property
     def observation_space(self) -> Box:

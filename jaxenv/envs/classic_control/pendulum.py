@@ -10,6 +10,7 @@ import numpy as np
 from jaxenv.core import random
 from jaxenv.core.backend import sin_cos, stack_float32
 from jaxenv.core.env import Env
+from jaxenv.core.parameters import check_floats
 from jaxenv.core.spaces import Box
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
@@ -36,6 +37,10 @@ class Pendulum(Env):
     render_size: tuple[int, int] = field(default=(400, 400), static=True, kw_only=True)
 
     max_episode_steps = 200
+
+    def _check_fields(self) -> None:
+        super()._check_fields()
+        check_floats(self, positive=["m", "l"])
 
     @property
     def observation_space(self) -> Box:

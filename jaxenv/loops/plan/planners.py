@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from jaxenv.core import varying
 from jaxenv.core.arguments import check_positive, check_probability, checked_count, checked_key
 from jaxenv.core.devices import Devices, make_mesh, on_each_device
 from jaxenv.core.env import Env, check_is_env
@@ -80,6 +82,8 @@ class Planner(Struct, abc.ABC):
         for name, minimum in (("horizon", 1), ("num_candidates", 2), ("num_rounds", 1), ("num_samples", 1)):
             checked_count(name, getattr(self, name), minimum)
         check_probability("discount", self.discount)
+        if self.cost_limit is not None and not is_traced(self.cost_limit) and np.isnan(self.cost_limit).any():
+            raise ValueError("cost_limit must be a number, or None for no limit, but got nan.")
         for name in ("terminal_value", "state_from_obs"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise TypeError(f"{name} must be a function of one observation, but got {getattr(self, name)!r}.")
@@ -99,7 +103,7 @@ class Planner(Struct, abc.ABC):
             return (*self._refit(ranked, spread), ranked.codes[0]), (ranked.value[0], ranked.cost[0])
 
         start = mean, self._first_spread(mean), self._proposals.mode(mean)
-        (mean, _, best), (value, cost) = jax.lax.scan(search, start, jax.random.split(search_key, self.num_rounds))
+        (mean, _, best), (value, cost) = varying.scan(search, start, jax.random.split(search_key, self.num_rounds))
         chosen = self._choose(mean, best)
         later = jnp.concatenate([chosen[1:], neutral[:1]])
         return Plan(actions=self._proposals.decode(chosen), value=value[-1], cost=cost[-1], warm_start=later)

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from jaxenv.core import varying
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.instance import checked_step
 from jaxenv.core.random import Purpose, key_at, stream
@@ -56,7 +57,7 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
 
     copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (shape[0], *x.shape)), _with_new_keys(state, keys))
     start = copies, zeros(env.observation_space, shape[:1]), jnp.ones(shape[0], bool), jnp.zeros(shape[0], bool)
-    (*_, terminated), rows = jax.lax.scan(step, start, (jnp.arange(shape[1]), _swap_axes(actions)))
+    (*_, terminated), rows = varying.scan(step, start, (jnp.arange(shape[1]), _swap_axes(actions)))
     obs, reward, info, active = _swap_axes(rows)
     return Simulation(obs=obs, reward=reward, info=info, active=active, terminated=terminated)
 

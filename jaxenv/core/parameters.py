@@ -1,0 +1,131 @@
+"""Checks of an env's parameters, and of the values that `per_env` and `randomize` give them."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.env import Env
+from jaxenv.core.struct import check_field_names, is_traced, static_names
+from jaxenv.core.trees import PyTree, as_array
+
+Parameters = Mapping[str, PyTree]
+
+_FIRST_ROWS_CHECKED = 64  # Building an env for each of a million instances would take minutes.
+
+
+def check_floats(env: Env, positive: Collection[str] = (), not_negative: Collection[str] = ()) -> None:
+    """Refuse NaN in any float field, and the wrong sign in those that are named. Traced values pass."""
+    for name, value in _float_fields(env).items():
+        if is_traced(value):
+            continue
+        rule, holds = "a number", ~np.isnan(value)
+        if name in positive:
+            rule, holds = "positive", np.greater(value, 0)
+        elif name in not_negative:
+            rule, holds = "zero or positive", np.greater_equal(value, 0)
+        if not holds.all():
+            raise ValueError(f"{type(env).__name__}.{name} must be {rule}, but got {value}.")
+
+
+@contextlib.contextmanager
+def noting_arrays_for_floats(env: Env) -> Iterator[None]:
+    """Some envs take an array for a float field. One that cannot fails far from the cause, so the error names it."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        for name, value in _float_fields(env).items():
+            if np.ndim(value):
+                error.add_note(
+                    f"{type(env).__name__}.{name} is declared as a float, but has shape {np.shape(value)}. If that "
+                    f"is one value for each instance, pass it as per_env={{{name!r}: values}}."
+                )
+        raise
+
+
+def _float_fields(env: Env) -> dict[str, Any]:
+    values = {spec.name: getattr(env, spec.name) for spec in dataclasses.fields(env) if spec.type in (float, "float")}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def checked_parameters(env: Env, values: Any, source: str, batch_shape: tuple[int, ...] = ()) -> dict[str, PyTree]:
+    """Values for some of the env's leaf fields, as arrays with `batch_shape` before each field's own shape."""
+    if not isinstance(values, Mapping):
+        raise TypeError(f"{source} must give a dict from field names to values, but gave a {type(values).__name__}.")
+    check_field_names(type(env), values)
+    checked = {}
+    for name, value in values.items():
+        if name in static_names(env):
+            raise ValueError(
+                f"{source} cannot vary {type(env).__name__}.{name}, which is static (an int, bool or str, read by a "
+                "space, or declared so). Set it for all instances, or declare it with jaxenv.field(static=False)."
+            )
+        checked[name] = _like_field(getattr(env, name), value, f"{source}[{name!r}]", batch_shape)
+    return checked
+
+
+def _like_field(current: PyTree, value: PyTree, name: str, batch_shape: tuple[int, ...]) -> PyTree:
+    rows_shape = (*batch_shape, len(current)) if type(current) in (tuple, list) else None
+    if isinstance(value, jax.Array | np.ndarray) and value.shape == rows_shape:
+        value = type(current)(value[..., i] for i in range(len(current)))
+    structure: Any = jax.tree.structure(current)
+    try:
+        parts = structure.flatten_up_to(value)
+    except ValueError:
+        alternative = f", or be one array of shape {rows_shape}" if rows_shape else ""
+        raise ValueError(f"{name} must have the containers of the field's value, {current!r}{alternative}.") from None
+    pairs = zip(jax.tree.leaves(current), parts, strict=True)
+    return structure.unflatten(_like_leaf(*pair, name, batch_shape) for pair in pairs)
+
+
+def _like_leaf(old: Any, given: Any, name: str, batch_shape: tuple[int, ...]) -> jax.Array:
+    try:
+        new = jnp.asarray(given)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be an array of numbers, but is {given!r:.200}.") from None
+    if jnp.iscomplexobj(new) and not jnp.iscomplexobj(old):
+        raise TypeError(f"{name} must hold real numbers, but has dtype {new.dtype}.")
+    if new.shape != (shape := batch_shape + jnp.shape(old)):
+        each = ", one value an instance" if batch_shape else ", a value for one instance"
+        raise ValueError(f"{name} must have shape {shape}{each}, but has shape {new.shape}.")
+    keeps_values = jnp.issubdtype(jnp.result_type(old), jnp.floating) or not jnp.issubdtype(new.dtype, jnp.floating)
+    return new.astype(jnp.result_type(old)) if keeps_values else as_array(new)
+
+
+def check_instances(env: Env, parameters: Parameters, source: str) -> None:
+    """Put the values of a batch of instances through the env's own checks, as `make` does. Traced values pass."""
+    known = {name: jax.tree.map(np.asarray, value) for name, value in parameters.items() if _is_on_this_host(value)}
+    for row in _telling_rows(jax.tree.leaves(known)):
+        own = {name: _row_like(getattr(env, name), value, row) for name, value in known.items()}
+        if (error := _refusal(env, own)) and not _refusal(env, {}):  # Not every env can be built from its fields.
+            raise ValueError(f"{source} gives instance {row} a value that is refused. {error}") from error
+
+
+def _is_on_this_host(value: PyTree) -> bool:
+    return not is_traced(value) and all(leaf.is_fully_addressable for leaf in jax.tree.leaves(value))
+
+
+def _telling_rows(columns: list[np.ndarray]) -> list[int]:
+    """The first few, and those with a least or a greatest value. NaN counts as both."""
+    rows: set[int] = set()
+    for column in columns:
+        if column.size:
+            rows.update(range(min(len(column), _FIRST_ROWS_CHECKED)))
+            rows.update(int(place) // column[0].size for place in (column.argmin(), column.argmax()))
+    return sorted(rows)
+
+
+def _row_like(current: PyTree, batch: PyTree, row: int) -> PyTree:
+    return jax.tree.map(lambda old, new: float(new[row]) if type(old) is float else new[row, ...], current, batch)
+
+
+def _refusal(env: Env, values: Parameters) -> Exception | None:
+    try:
+        env.replace(**values)
+    except (TypeError, ValueError, AssertionError) as error:
+        return error
+    return None

@@ -1,0 +1,84 @@
+"""Describes jaxenv's arguments, env keywords and flags, in the form of public_api.txt."""
+
+import argparse
+import dataclasses
+import importlib
+import inspect
+
+import jaxenv
+from jaxenv.cli.main import _parser
+from jaxenv.core import registry
+
+
+class _Shown(str):
+    __repr__ = str.__str__
+
+
+def signature(function, defaults=None):
+    """Without annotations, `self`, and private arguments."""
+    shown = []
+    for name, each in inspect.signature(function).parameters.items():
+        default = (defaults or {}).get(name, each.default)
+        if default is not each.empty and callable(default):
+            default = _Shown(default.__name__)
+        if name != "self" and not name.startswith("_"):
+            shown.append(each.replace(annotation=each.empty, default=default))
+    return str(inspect.Signature(shown))
+
+
+def members(cls):
+    """The methods with their signatures, and the properties. Fields are in the signature of the class."""
+    fields = getattr(cls, "__dataclass_fields__", getattr(cls, "_fields", ()))
+    own = [vars(base) for base in cls.__mro__ if base.__module__.startswith("jaxenv")]
+    names = {name for each in own for name in each if name == "__call__" or not name.startswith("_")} - set(fields)
+    values = {name: getattr(cls, name) for name in sorted(names)}
+    return {name: signature(value) if callable(value) else "" for name, value in values.items()}
+
+
+def of_modules(module_names):
+    modules = map(importlib.import_module, module_names)
+    public = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
+    for name, value in sorted(public.items()):
+        if inspect.isfunction(value):
+            yield name + signature(value)
+        elif inspect.isclass(value):
+            yield from of_class(name, value, [base for base in public.values() if base in value.__mro__[1:]])
+
+
+def of_class(name, cls, public_bases):
+    """What a public base already has is not repeated."""
+    has_constructor = dataclasses.is_dataclass(cls) or issubclass(cls, tuple) or inspect.isfunction(cls.__init__)
+    yield name + (signature(cls) if has_constructor else "")
+    inherited = {pair for base in public_bases for pair in members(base).items()}
+    yield from (f"{name}.{member}{shown}" for member, shown in members(cls).items() if (member, shown) not in inherited)
+
+
+def of_envs(env_ids):
+    for env_id in env_ids:
+        yield env_id + signature(type(jaxenv.make(env_id)), registry._REGISTRY[env_id].defaults)
+
+
+def of_command(parser=None):
+    """A line for each flag. Positional arguments share the command's line, since their order matters."""
+    parser = parser or _parser()
+    actions = [action for action in parser._actions if not isinstance(action, argparse._HelpAction)]
+    yield " ".join([parser.prog, *(_argument(action) for action in actions if not action.option_strings)])
+    for action in actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for subparser in action.choices.values():
+                yield from of_command(subparser)
+        elif action.option_strings:
+            yield f"{parser.prog} {_argument(action)}"
+
+
+def _argument(action):
+    name = "/".join(action.option_strings) or f"<{action.dest}>"
+    notes = {
+        "nargs": action.nargs or None,
+        "choices": list(action.choices) if isinstance(action.choices, list | tuple) else None,
+        "default": None if action.default is argparse.SUPPRESS or action.nargs == 0 else action.default,
+        "required": (action.required and bool(action.option_strings)) or None,
+    }
+    takes_value = " VALUE" if action.option_strings and action.nargs != 0 else ""
+    listed = ", ".join(f"{note}={value!r}" for note, value in notes.items() if value is not None)
+    return name + takes_value + (f" ({listed})" if listed else "")
