@@ -11,7 +11,7 @@ import jax
 from common import CLASSIC_CONTROL, NUM_ENVS, millions, print_heading, print_row, race
 
 import jaxenv
-from jaxenv.loops.throughput import Stopwatch, random_play
+from jaxenv.profiling.throughput import Stopwatch, random_play
 
 
 def gymnax_play(env_id: str, action_space: jaxenv.spaces.Space) -> Stopwatch:

@@ -7,7 +7,7 @@ import jax
 from common import print_heading, print_row, race
 
 import jaxenv
-from jaxenv.loops.throughput import Stopwatch, random_play
+from jaxenv.profiling.throughput import Stopwatch, random_play
 
 NUM_ENVS = 256
 

@@ -16,7 +16,7 @@ import jax
 from common import NUM_ENVS, millions, print_heading, print_row, race
 
 import jaxenv
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 ROOT = Path(__file__).parents[1]
 

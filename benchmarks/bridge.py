@@ -26,7 +26,7 @@ def jitted_loop(stack: contextlib.ExitStack, envs: Any) -> Rate:
     """The observations arrive in the state. Like the other loops, this does nothing more with them."""
     import jax
 
-    from jaxenv.loops.throughput import Stopwatch
+    from jaxenv.profiling.throughput import Stopwatch
 
     def step(key: jax.Array, state: Any) -> tuple[Any, Any]:
         state, ts = envs.step(state, envs.action_space.sample(key, envs.num_envs))
@@ -39,7 +39,7 @@ def first_ready(stack: contextlib.ExitStack, envs: Any) -> Rate:
     """A quarter of the instances at a time, with send and recv."""
     import jax
 
-    from jaxenv.loops.throughput import Stopwatch
+    from jaxenv.profiling.throughput import Stopwatch
 
     def step(key: jax.Array, state: Any) -> tuple[Any, Any]:
         state, ids, ts = envs.recv(state, envs.num_envs // 4)

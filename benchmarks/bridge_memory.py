@@ -8,7 +8,7 @@ import psutil
 from common import print_heading, print_row
 
 import jaxenv
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 NUM_ENVS = 640
 

@@ -10,7 +10,7 @@ import jax
 from common import print_heading, print_row, run_process
 
 import jaxenv
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 
 def measure(env_id: str) -> None:

@@ -9,7 +9,7 @@ import jax
 from common import NUM_ENVS, SIMPLE_IDS, millions, print_heading, print_row, race
 
 import jaxenv
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 SYNC_NUM_ENVS = 64  # SyncVectorEnv is a Python loop, which gains nothing from more.
 

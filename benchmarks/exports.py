@@ -11,7 +11,7 @@ from common import print_heading, print_row, race
 from physics import WARM_UP_STEPS, python_loop
 
 import jaxenv
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 NUM_ENVS = 1024
 

@@ -10,7 +10,7 @@ from common import millions, print_heading, print_row, race
 
 import jaxenv
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 
 def rollouts(env_id: str, num_envs: int, plain: bool) -> Callable[[float], float]:

@@ -14,8 +14,8 @@ from common import NUM_ENVS, print_heading, print_row, race
 from mpe2 import simple_spread_v4
 
 import jaxenv
-from jaxenv.core.devices import make_mesh, on_each_device
-from jaxenv.loops.throughput import Stopwatch, random_play
+from jaxenv.profiling.throughput import Stopwatch, random_play
+from jaxenv.runtime.devices import make_mesh, on_each_device
 
 
 def mpe2_loop() -> Callable[[float], float]:

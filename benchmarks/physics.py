@@ -12,8 +12,8 @@ from bridge_envs import loop_rate
 from common import print_heading, print_row, race
 
 import jaxenv
-from jaxenv.core.devices import largest_divisor
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
+from jaxenv.runtime.devices import largest_divisor
 
 OUR_BATCHES, ENVPOOL_BATCHES = (1, 16, 256, 2048), (64, 512, 2048)
 WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.

@@ -7,7 +7,7 @@ from common import millions, print_heading, print_row, race
 import jaxenv
 from jaxenv.core.trees import select
 from jaxenv.envs.classic_control.cartpole import CartPole, CartPoleState
-from jaxenv.loops.throughput import Stopwatch, random_play
+from jaxenv.profiling.throughput import Stopwatch, random_play
 
 
 class CostlyReset(CartPole):

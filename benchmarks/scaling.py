@@ -9,7 +9,7 @@ import sys
 from common import print_heading, print_row, run_process
 
 import jaxenv
-from jaxenv.loops.throughput import random_play
+from jaxenv.profiling.throughput import random_play
 
 
 def measure(num_envs: int) -> None:

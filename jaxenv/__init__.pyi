@@ -13,7 +13,6 @@ from .bridges.from_pettingzoo import from_pettingzoo as from_pettingzoo
 from .bridges.host.errors import BridgeError as BridgeError
 from .checking.check_env import check_env as check_env
 from .checking.fault import EnvCheckError as EnvCheckError
-from .core.configure import configure as configure
 from .core.env import Env as Env
 from .core.registry import env_ids as env_ids
 from .core.registry import make as make
@@ -22,8 +21,6 @@ from .core.struct import field as field
 from .core.timestep import TimeStep as TimeStep
 from .core.timestep import VectorTimeStep as VectorTimeStep
 from .core.vector import VectorEnv as VectorEnv
-from .core.vectorize import make_vec as make_vec
-from .core.vectorize import vectorize as vectorize
 from .exports.functions import to_dm_env as to_dm_env
 from .exports.functions import to_gym3 as to_gym3
 from .exports.functions import to_gymnasium as to_gymnasium
@@ -32,8 +29,11 @@ from .exports.functions import to_sb3 as to_sb3
 from .exports.functions import to_tianshou as to_tianshou
 from .loops.evaluate import Evaluation as Evaluation
 from .loops.evaluate import evaluate as evaluate
-from .loops.profile import Profile as Profile
-from .loops.profile import profile as profile
 from .loops.rollout import Trajectory as Trajectory
 from .loops.rollout import rollout as rollout
 from .loops.rollout_async import rollout_async as rollout_async
+from .native.vectorize import make_vec as make_vec
+from .native.vectorize import vectorize as vectorize
+from .profiling.profile import Profile as Profile
+from .profiling.profile import profile as profile
+from .runtime.configure import configure as configure

@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "cli": {"bridges", "checking", "core", "diagnosis", "loops", "planning", "playing", "training", "wrappers"},
 }
 # Two modules of plain data, whose types a run folder stores.
-STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.planar.model.")
+STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")
 
 
 def imported_names(package):

@@ -20,9 +20,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jaxenv.bridges.host.errors import BridgeError
-from jaxenv.core.devices import check_cpu_back_end
 from jaxenv.core.struct import is_traced
 from jaxenv.core.trees import PyTree
+from jaxenv.runtime.devices import check_cpu_back_end
 
 HostFunction = Callable[..., Sequence[np.ndarray]]
 Types = Sequence[jax.ShapeDtypeStruct]

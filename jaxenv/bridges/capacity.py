@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from jaxenv.core.memory import _host_memory
+from jaxenv.runtime.memory import _host_memory
 
 _BYTES_A_WORKER = 32_000_000  # Python, NumPy and Gymnasium, before any env is built.
 _DESCRIPTORS_A_WORKER = 4  # Two pipes, the lifeline and the progress counter.

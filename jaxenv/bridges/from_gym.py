@@ -19,9 +19,9 @@ from jaxenv.bridges.host.signature import Wanted, info_spaces
 from jaxenv.bridges.host.vector_engine import vector_engine
 from jaxenv.bridges.sources import Factory, Source, factories, is_cheap
 from jaxenv.core.arguments import check_positive, checked_count
-from jaxenv.core.configure import usable_cores
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.conversion import to_gymnasium
+from jaxenv.runtime.configure import usable_cores
 
 _CHEAP_ENVS_A_WORKER = 32  # With fewer, the messages cost more than the second core gains.
 _EXTRA_SECONDS_TO_START = 20

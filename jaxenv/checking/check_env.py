@@ -7,7 +7,7 @@ from jaxenv.checking.running import check_purity, check_values, check_vmap
 from jaxenv.checking.tracing import check_agent_axes, check_keys, check_render, check_types, explained
 from jaxenv.core.arguments import checked_count, checked_key
 from jaxenv.core.env import Env, check_is_env
-from jaxenv.core.instance import ContractError
+from jaxenv.native.instance import ContractError
 
 
 def check_env(env: Env, *, key: jax.Array | None = None, num_steps: int = 1000) -> None:

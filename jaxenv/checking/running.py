@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxenv.checking.fault import EnvCheckError, first_difference, named
 from jaxenv.core.env import Env
-from jaxenv.core.instance import checked_reset, checked_step
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.trees import PyTree, is_key, named_leaves
+from jaxenv.native.instance import checked_reset, checked_step
 
 Finding = tuple[jax.Array, jax.Array]  # Whether there is a fault, and a value that shows it.
 

@@ -13,11 +13,11 @@ import numpy as np
 from jaxenv import core
 from jaxenv.checking.fault import EnvCheckError
 from jaxenv.core.env import Env, can_render
-from jaxenv.core.instance import checked_reset, checked_step
 from jaxenv.core.spaces.agents import check_agent_axis
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree, find_drift, named_leaves, same_structure
+from jaxenv.native.instance import checked_reset, checked_step
 
 _NEEDS_A_VALUE = (
     jax.errors.ConcretizationTypeError,

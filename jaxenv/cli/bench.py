@@ -9,11 +9,11 @@ from jaxenv.bridges.bridged import fallback_notice
 from jaxenv.bridges.from_gym import from_gym
 from jaxenv.bridges.sources import needs_bridge
 from jaxenv.cli.options import add_env_parameters, count
-from jaxenv.core.devices import largest_divisor
 from jaxenv.core.registry import make
 from jaxenv.core.vector import VectorEnv
-from jaxenv.core.vectorize import vectorize
-from jaxenv.loops.throughput import measure_throughput
+from jaxenv.native.vectorize import vectorize
+from jaxenv.profiling.throughput import measure_throughput
+from jaxenv.runtime.devices import largest_divisor
 
 _DEFAULT_NUM_ENVS = 4096
 _DEFAULT_NUM_BRIDGED = 64

@@ -9,8 +9,8 @@ import warnings
 import jax
 from jax.extend.backend import get_default_device
 
-from jaxenv.core.configure import usable_cores
 from jaxenv.diagnosis import engines, gpu
+from jaxenv.runtime.configure import usable_cores
 
 _PACKAGES = ("jaxenv", "jax", "jaxlib", *gpu.PLUGINS, "libtpu", "llvmlite", "numpy", "gymnasium")
 _SETTINGS = ("JAX_", "JAXENV_", "XLA_", "CUDA_VISIBLE_DEVICES")  # The starts of the variables that matter.

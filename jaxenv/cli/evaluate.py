@@ -5,7 +5,7 @@ import functools
 
 from jaxenv.cli.options import count, print_scores
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
-from jaxenv.training.run import load
+from jaxenv.training.runs.run import load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,8 @@ import jax
 
 from jaxenv.cli import bench, check, doctor, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
-from jaxenv.core.configure import configure
-from jaxenv.core.termination import Terminated, sigterm_as_interrupt
+from jaxenv.runtime.configure import configure
+from jaxenv.runtime.termination import Terminated, sigterm_as_interrupt
 
 COMMANDS = {
     "list": list_envs,

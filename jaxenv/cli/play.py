@@ -5,14 +5,14 @@ import argparse
 from jaxenv.bridges.from_gym import from_gym
 from jaxenv.bridges.sources import needs_bridge
 from jaxenv.cli.options import add_env_parameters, count
-from jaxenv.core.paths import local_path
 from jaxenv.core.vector import VectorEnv
-from jaxenv.core.vectorize import make_vec, vectorize
-from jaxenv.playing.game import play
-from jaxenv.training import models
-from jaxenv.training.run import Run, load
-from jaxenv.training.spec import RunSpec
-from jaxenv.training.stored_ids import check_stored_parameters
+from jaxenv.live.playing.game import play
+from jaxenv.native.vectorize import make_vec, vectorize
+from jaxenv.runtime.paths import local_path
+from jaxenv.training.runs import models
+from jaxenv.training.runs.run import Run, load
+from jaxenv.training.runs.spec import RunSpec
+from jaxenv.training.runs.stored_ids import check_stored_parameters
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 

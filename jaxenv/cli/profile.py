@@ -5,8 +5,8 @@ import argparse
 from jaxenv import planning
 from jaxenv.cli.options import add_env_parameters, count
 from jaxenv.core.registry import make
-from jaxenv.core.vectorize import vectorize
-from jaxenv.loops.profile import profile
+from jaxenv.native.vectorize import vectorize
+from jaxenv.profiling.profile import profile
 from jaxenv.training.profiling import profile_training
 from jaxenv.wrappers import StateObservation
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxenv.cli.options import add_env_parameters, count, print_scores
-from jaxenv.core.processes import is_leader
+from jaxenv.runtime.processes import is_leader
 from jaxenv.training import PPOConfig, train, tuned_config
-from jaxenv.training.run_folder import RunFolder
-from jaxenv.training.stored_ids import check_stored_id
+from jaxenv.training.runs.run_folder import RunFolder
+from jaxenv.training.runs.stored_ids import check_stored_id
 
 PROCESS_OPTIONS = ("coordinator", "num_processes", "process_index")  # For `configure`.
 _FORMS: dict[type, dict[str, Any]] = {

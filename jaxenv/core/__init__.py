@@ -1,1 +1,1 @@
-"""The two interfaces, and what turns one into the other. Imports nothing else from jaxenv."""
+"""The contract: the two interfaces and their parts, and nothing that runs them. Imports nothing else from jaxenv."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_key
-from jaxenv.core.backend import random_bits, threefry
+from jaxenv.core.threefry import random_bits, threefry
 
 
 class Purpose(enum.IntEnum):

@@ -9,10 +9,10 @@ from jax.extend.backend import backends, get_default_device
 
 from jaxenv.core.env import Env
 from jaxenv.core.registry import make
-from jaxenv.core.vectorize import vectorize
 from jaxenv.kernels.primitive import kernels_in
 from jaxenv.kernels.targets import route
-from jaxenv.loops.throughput import random_play
+from jaxenv.native.vectorize import vectorize
+from jaxenv.profiling.throughput import random_play
 
 ENGINES = {"Box2D": "LunarLander-v3", "MuJoCo": "HalfCheetah-v5"}  # And the task that stands for each.
 TOLERANCE = 1e-3

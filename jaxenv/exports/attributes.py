@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from jaxenv.core.env import Env
-from jaxenv.core.native import NativeState
 from jaxenv.core.struct import with_fields
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
+from jaxenv.native.envs import NativeState
 
 # What Gymnasium's versions of the built-in envs keep, beyond the parameters that ours have too.
 _GYMNASIUMS_NAMES = {

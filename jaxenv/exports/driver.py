@@ -13,10 +13,7 @@ import numpy as np
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.backend import on_one_thread
-from jaxenv.core.devices import copied_to, spare_cpu
 from jaxenv.core.env import Env
-from jaxenv.core.native import NativeState, NativeVectorEnv
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
@@ -25,6 +22,9 @@ from jaxenv.exports.attributes import read_from_instances
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
 from jaxenv.exports.shared import checked_render_mode, in_space, key_for, own_actions, reset_info, row
+from jaxenv.native.envs import NativeState, NativeVectorEnv
+from jaxenv.runtime.devices import copied_to, spare_cpu
+from jaxenv.runtime.xla import on_one_thread
 
 Seeds = int | Sequence[int | None] | None
 

@@ -40,8 +40,8 @@ def vector(
     jax_arrays: bool = False,
     **options: Any,
 ) -> Any:
-    from jaxenv.core.vectorize import make_vec
     from jaxenv.exports.functions import to_gymnasium
+    from jaxenv.native.vectorize import make_vec
 
     if options.get("max_episode_steps") == -1:  # Gymnasium's way to say that there is no limit.
         options["max_episode_steps"] = None

@@ -9,13 +9,13 @@ from gymnax.environments.environment import Environment
 
 from jaxenv.core import spaces as ours
 from jaxenv.core.arguments import checked_key
-from jaxenv.core.backend import any_in_batch
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import check_single_agent
 from jaxenv.exports.attributes import Guarded
+from jaxenv.runtime.xla import any_in_batch
 
 _NO_LIMIT = 2**31 - 1
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.env import Env, check_is_env
-from jaxenv.core.instance import Instance
 from jaxenv.core.random import Purpose, stream
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.conversion import to_gymnasium
@@ -16,6 +15,7 @@ from jaxenv.core.vector import check_single_agent
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
 from jaxenv.exports.shared import in_space, key_for, own_actions, reset_info
+from jaxenv.native.instance import Instance
 
 _BEFORE_THE_FIRST = np.uint32(2**32 - 1)  # An episode's number.
 

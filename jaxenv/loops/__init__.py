@@ -1,1 +1,1 @@
-"""Loops that run a policy over a VectorEnv."""
+"""Running a policy in envs: rollouts and evaluation."""

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core import varying
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.memory import Need, check_on_default_device, if_it_fits
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.timestep import Record, VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
+from jaxenv.runtime import varying
+from jaxenv.runtime.memory import Need, check_on_default_device, if_it_fits
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

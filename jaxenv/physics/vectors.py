@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.backend import sin_cos
+from jaxenv.runtime.angles import sin_cos
 
 Scalar: TypeAlias = Any  # A Python number or flag, or a JAX one.
 T = TypeVar("T")

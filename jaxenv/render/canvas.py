@@ -12,8 +12,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_image_size
-from jaxenv.core.backend import materialize
 from jaxenv.render.text import rasterize
+from jaxenv.runtime.xla import materialize
 
 Point: TypeAlias = Any  # An (x, y) pair in world units.
 Color: TypeAlias = Any  # "#rrggbb", or red, green and blue from 0 to 255.

@@ -6,7 +6,7 @@ actions = run.policy(key, obs)
 
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.policy import TrainedPolicy
-from jaxenv.training.run import Run, load
+from jaxenv.training.runs.run import Run, load
 from jaxenv.training.trainer import train
 from jaxenv.training.tuned import tuned_config
 

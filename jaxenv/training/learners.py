@@ -10,12 +10,12 @@ from jax.sharding import Mesh
 
 from jaxenv.bridges.bridged import bridge_under
 from jaxenv.bridges.state import with_live_envs
-from jaxenv.core.processes import gathered
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
+from jaxenv.runtime.processes import gathered
 from jaxenv.training import ppo
-from jaxenv.training.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays
-from jaxenv.training.spec import RunSpec
+from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays
+from jaxenv.training.runs.spec import RunSpec
 
 
 class Learner:

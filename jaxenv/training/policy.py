@@ -11,8 +11,8 @@ from jaxenv.core.spaces.flatten import flat_space, flatten
 from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.distributions import checked_action_space, to_action
-from jaxenv.training.networks import ActorCritic, initial_weights
+from jaxenv.training.networks.actor_critic import ActorCritic, initial_weights
+from jaxenv.training.networks.distributions import checked_action_space, to_action
 from jaxenv.wrappers.statistics import RunningStatistics
 
 EPSILON, CLIP = 1e-8, 10.0  # Of both normalisers. Stored policies depend on them.

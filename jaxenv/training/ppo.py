@@ -16,7 +16,7 @@ from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.loops.rollout import Trajectory, rollout
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.distributions import to_action
+from jaxenv.training.networks.distributions import to_action
 from jaxenv.training.policy import CLIP, EPSILON, TrainedPolicy, features, initial_policy, network
 from jaxenv.wrappers.statistics import RunningStatistics
 

@@ -11,16 +11,16 @@ from jaxenv.bridges.bridged import bridge_under
 from jaxenv.bridges.from_gym import from_gym
 from jaxenv.bridges.sources import needs_bridge
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.devices import largest_divisor
 from jaxenv.core.env import Env
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
-from jaxenv.core.vectorize import vectorize
-from jaxenv.training import models
+from jaxenv.native.vectorize import vectorize
+from jaxenv.runtime.devices import largest_divisor
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.distributions import checked_action_space
 from jaxenv.training.learners import owns_its_envs
-from jaxenv.training.spec import RunSpec, describe, describe_bridged, describe_made
-from jaxenv.training.stored_ids import check_stored_parameters
+from jaxenv.training.networks.distributions import checked_action_space
+from jaxenv.training.runs import models
+from jaxenv.training.runs.spec import RunSpec, describe, describe_bridged, describe_made
+from jaxenv.training.runs.stored_ids import check_stored_parameters
 from jaxenv.training.tuned import recipe_for
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxenv.loops.profile import Profile, profile
+from jaxenv.profiling.profile import Profile, profile
 from jaxenv.training import ppo
 from jaxenv.training.preparation import prepare
 

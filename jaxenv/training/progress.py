@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from jaxenv.training.history import History
+from jaxenv.training.runs.history import History
 
 _LINES_IN_A_LOG = 10
 

@@ -9,11 +9,11 @@ import numpy as np
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.registry import make
 from jaxenv.loops.evaluate import Evaluation
-from jaxenv.training.models import own_model, same_model
 from jaxenv.training.policy import TrainedPolicy
-from jaxenv.training.run import UNLIMITED_EPISODE_STEPS, Run
-from jaxenv.training.spec import RunSpec
-from jaxenv.training.stored_ids import check_stored_parameters
+from jaxenv.training.runs.models import own_model, same_model
+from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run
+from jaxenv.training.runs.spec import RunSpec
+from jaxenv.training.runs.stored_ids import check_stored_parameters
 
 _MOST_ENVS_AT_ONCE = 100
 

@@ -12,21 +12,21 @@ import jax
 import numpy as np
 
 from jaxenv.bridges.bridged import fallback_notice
-from jaxenv.core import processes
-from jaxenv.core.termination import sigterm_as_interrupt
 from jaxenv.core.vector import VectorEnv
-from jaxenv.logs.logger import check_tensorboard
+from jaxenv.live.logger import check_tensorboard
+from jaxenv.runtime import processes
+from jaxenv.runtime.termination import sigterm_as_interrupt
 from jaxenv.training import ppo
-from jaxenv.training.arrays import Arrays, to_arrays
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.history import METRICS, History
 from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
-from jaxenv.training.pictures import check_drawing, save_pictures
 from jaxenv.training.preparation import prepare
 from jaxenv.training.progress import showing_progress
-from jaxenv.training.run import Run, stored_history
-from jaxenv.training.run_folder import RunFolder
-from jaxenv.training.spec import RunSpec
+from jaxenv.training.runs.arrays import Arrays, to_arrays
+from jaxenv.training.runs.history import METRICS, History
+from jaxenv.training.runs.pictures import check_drawing, save_pictures
+from jaxenv.training.runs.run import Run, stored_history
+from jaxenv.training.runs.run_folder import RunFolder
+from jaxenv.training.runs.spec import RunSpec
 
 
 def train(

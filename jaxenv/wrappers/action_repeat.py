@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core import varying
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.struct import field
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select
+from jaxenv.runtime import varying
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 

@@ -14,8 +14,8 @@ from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
-from jaxenv.core.varying import varying_together
 from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.runtime.varying import varying_together
 
 T = TypeVar("T")
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv.core.devices import check_cpu_back_end
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
+from jaxenv.runtime.devices import check_cpu_back_end
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 

@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.native import ended_before_step
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, all_finite, is_key, select, zero_unless
 from jaxenv.core.vector import zero_rewards
+from jaxenv.native.envs import ended_before_step
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.arguments import checked_image_size
-from jaxenv.core.backend import any_in_batch
 from jaxenv.core.spaces import Box
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select
+from jaxenv.runtime.xla import any_in_batch
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601

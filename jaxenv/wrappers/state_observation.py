@@ -4,10 +4,10 @@ import jax
 
 from jaxenv.core.spaces import Dict
 from jaxenv.core.spaces.containers import widest_space
-from jaxenv.core.state_leaves import STATE, visible_leaves
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select
 from jaxenv.core.vector import check_single_agent
+from jaxenv.native.state_leaves import STATE, visible_leaves
 from jaxenv.wrappers.base import Wrapper, WrapperState
 
 

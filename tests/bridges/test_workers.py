@@ -219,7 +219,7 @@ def step(_, carry):
     weights = jnp.sin(carry[1])  # Enough work to move the callbacks off the main thread.
     return envs.step(carry[0], (weights[:2] > 9).astype(int))[0], weights
 
-from jaxenv.core.termination import sigterm_as_interrupt
+from jaxenv.runtime.termination import sigterm_as_interrupt
 with sigterm_as_interrupt():
     start = envs.reset(jax.random.key(0))[0], jnp.ones(int(sys.argv[2]))
     jax.block_until_ready(jax.lax.fori_loop(0, 10**9, step, start))

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxenv.core import backend
+from jaxenv.runtime import xla as backend
 from tests.helpers import close, equal, key
 
 

@@ -15,7 +15,7 @@ assert jax.device_count() == 3
 
 CONFIGURE = """
 import os, jax, jaxenv, pytest
-from jaxenv.core.configure import usable_cores
+from jaxenv.runtime.configure import usable_cores
 os.environ["XLA_FLAGS"] = "--xla_cpu_prefer_vector_width=128"
 jaxenv.configure()
 assert jax.device_count() == usable_cores()

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import jaxenv
-from jaxenv.core import memory
-from jaxenv.core.devices import copied_to, spare_cpu
 from jaxenv.realtime import Sampler, play
+from jaxenv.runtime import memory
+from jaxenv.runtime.devices import copied_to, spare_cpu
 from jaxenv.wrappers import PixelObservation
 from tests.helpers import Noisy, equal, idle_policy, key
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import jaxenv
 from jaxenv import spaces
-from jaxenv.core.instance import Instance
 from jaxenv.core.random import Purpose, instance_streams
+from jaxenv.native.instance import Instance
 from tests.helpers import Counter, Noisy, close, counters, equal, idle, key, play, random_policy, scan, types_of
 
 

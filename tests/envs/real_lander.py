@@ -11,7 +11,7 @@ from gymnasium.envs.box2d.lunar_lander import heuristic
 import jaxenv
 from jaxenv.core.trees import select
 from jaxenv.envs.box2d.lander_model import LANDER
-from jaxenv.physics.rigid import settings
+from jaxenv.physics.box2d import settings
 
 LIMIT = 1000
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxenv.core.backend import sin_cos
 from jaxenv.kernels import lanewise, pack
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
+from jaxenv.runtime.angles import sin_cos
 from tests.helpers import close, equal, key
 
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import ImageGrab
 
 import jaxenv
-from jaxenv.playing.controls import Controls
+from jaxenv.live.playing.controls import Controls
 from jaxenv.realtime import load_recording, play
 from tests.helpers import ROOT, Noisy, child_environment, equal, wait_until
 

@@ -11,9 +11,10 @@ import pytest
 
 import jaxenv
 from jaxenv.kernels import pack
-from jaxenv.training import checkpoint, format_1, load
-from jaxenv.training.arrays import check_nothing_is_left, from_arrays, to_arrays
-from jaxenv.training.run_folder import RunFolder
+from jaxenv.training import load
+from jaxenv.training.runs import checkpoint, format_1
+from jaxenv.training.runs.arrays import check_nothing_is_left, from_arrays, to_arrays
+from jaxenv.training.runs.run_folder import RunFolder
 from tests.helpers import ROOT, Noisy, equal, key, scan
 
 RELEASED = ROOT / "tests/training/format_1"

@@ -8,7 +8,7 @@ from scipy import stats
 import jaxenv
 from jaxenv import spaces, wrappers
 from jaxenv.training import PPOConfig, ppo, train
-from jaxenv.training.distributions import Gaussian, categorical
+from jaxenv.training.networks.distributions import Gaussian, categorical
 from jaxenv.training.policy import features, network
 from tests.helpers import Counter, Noisy, close, counters, equal, idle_policy, key
 

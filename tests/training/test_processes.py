@@ -18,7 +18,7 @@ CONFIG = PPOConfig(total_steps=1024, num_steps=8, num_minibatches=2, hidden_size
 MEMBER = """
 import sys, jax, numpy as np, jaxenv
 jaxenv.configure(cpu_devices=1, coordinator=sys.argv[2], num_processes=2, process_index=int(sys.argv[-1]))
-from jaxenv.core.processes import gathered
+from jaxenv.runtime.processes import gathered
 from jaxenv.training import train
 from tests.training.test_processes import CONFIG, rewards
 

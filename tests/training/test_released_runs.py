@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from jaxenv.training import load, train
-from jaxenv.training.arrays import from_arrays
-from jaxenv.training.run import envs_for
+from jaxenv.training.runs.arrays import from_arrays
+from jaxenv.training.runs.run import envs_for
 from tests.helpers import ROOT, key
 
 RUNS = ROOT / "tests/training/released_runs"

@@ -12,8 +12,9 @@ from PIL import Image
 
 import jaxenv
 from jaxenv import spaces
-from jaxenv.training import PPOConfig, load, spec, train
+from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
+from jaxenv.training.runs import spec
 from tests.helpers import ROOT, Noisy, close, equal, key, play
 
 SHORT = PPOConfig(total_steps=3 * 16 * 8, num_steps=8, num_minibatches=2, hidden_sizes=(8,))

@@ -7,10 +7,11 @@ import sys
 import pytest
 
 from jaxenv.cli.main import main
-from jaxenv.core.termination import sigterm_as_interrupt
-from jaxenv.logs.logger import Logger
-from jaxenv.training import checkpoint, load
-from jaxenv.training.history import History
+from jaxenv.live.logger import Logger
+from jaxenv.runtime.termination import sigterm_as_interrupt
+from jaxenv.training import load
+from jaxenv.training.runs import checkpoint
+from jaxenv.training.runs.history import History
 from tests.helpers import python
 
 JOINED = """
@@ -21,7 +22,8 @@ signal.raise_signal(signal.SIGTERM)
 
 TOO_LARGE = """
 import resource, jax, psutil, pytest
-from jaxenv.training import PPOConfig, train
+from jaxenv.training import PPOConfig
+from jaxenv.training import train
 jax.numpy.zeros(2).block_until_ready()
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (4 << 30),) * 2)
 with pytest.raises(MemoryError, match="Lower hidden_sizes"):

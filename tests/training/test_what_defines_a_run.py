@@ -10,10 +10,11 @@ import pytest
 import jaxenv
 from jaxenv.core import registry
 from jaxenv.envs.mujoco.models import in_gymnasium
-from jaxenv.training import PPOConfig, load, models, train
+from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.preparation import prepare
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
-from jaxenv.training.run_folder import RunFolder
+from jaxenv.training.runs import models
+from jaxenv.training.runs.run_folder import RunFolder
 from tests.helpers import ROOT, Counter, close
 
 ID = "InvertedPendulum-v5"

@@ -11,7 +11,7 @@ import threading
 import time
 from types import FrameType
 
-from jaxenv.core.termination import Terminated, sigterm_interrupts
+from jaxenv.runtime.termination import Terminated, sigterm_interrupts
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 

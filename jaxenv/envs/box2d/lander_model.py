@@ -2,9 +2,9 @@
 
 import math
 
-from jaxenv.physics.rigid.bodies import Body, Motion, polygon
-from jaxenv.physics.rigid.island import Mechanism
-from jaxenv.physics.rigid.joints import Joint
+from jaxenv.physics.box2d.bodies import Body, Motion, polygon
+from jaxenv.physics.box2d.island import Mechanism
+from jaxenv.physics.box2d.joints import Joint
 from jaxenv.physics.vectors import ZERO, Vec
 
 PIXEL = 1 / 30

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core.backend import materialize
 from jaxenv.envs.box2d.lander_model import HEIGHT, HULL, LANDER, PIXEL, WIDTH
-from jaxenv.physics.rigid.bodies import Motion
-from jaxenv.physics.rigid.world import World
+from jaxenv.physics.box2d.bodies import Motion
+from jaxenv.physics.box2d.world import World
 from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
+from jaxenv.runtime.xla import materialize
 
 _SKY, _MOON, _HULL, _LEGS = "#10172a", "#eceff4", "#8066e6", "#b3a4f2"
 

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core import random
-from jaxenv.core.backend import materialize, sin_cos, stack_float32
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.spaces.base import conform
@@ -28,9 +27,11 @@ from jaxenv.envs.box2d.lander_model import (
     PIXEL,
     WIDTH,
 )
-from jaxenv.physics.rigid.bodies import Motion
-from jaxenv.physics.rigid.world import World, new_world, step, step_in_air
+from jaxenv.physics.box2d.bodies import Motion
+from jaxenv.physics.box2d.world import World, new_world, step, step_in_air
 from jaxenv.physics.vectors import ZERO, Rotation, Vec
+from jaxenv.runtime.angles import sin_cos
+from jaxenv.runtime.xla import materialize, stack_float32
 
 _INITIAL_FORCE = 1000.0
 _WIND_PHASES = 9999

@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core import random
-from jaxenv.core.backend import sin_cos, stack_float32
 from jaxenv.core.env import Env
-from jaxenv.core.parameters import check_floats
 from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import TimeStep
+from jaxenv.native.parameters import check_floats
 from jaxenv.render import Canvas, palette
+from jaxenv.runtime.angles import sin_cos
+from jaxenv.runtime.xla import stack_float32
 
 PUSHES = Discrete(2)  # Left, right.
 

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.arguments import check_positive, checked_count
-from jaxenv.core.backend import materialize, sin_cos, stack_float32
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Dict, MultiBinary
 from jaxenv.core.spaces.base import conform
@@ -20,6 +19,8 @@ from jaxenv.envs.driving.maps import NUM_SEGMENTS, built_in_road, check_road
 from jaxenv.envs.driving.road import Road, Whereabouts, is_dead_end, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import Vehicles, drive, in_frame_of, touches
+from jaxenv.runtime.angles import sin_cos
+from jaxenv.runtime.xla import materialize, stack_float32
 
 CONTROLS = Box(-1, 1, (2,))  # From braking to accelerating, and from right to left.
 ROAD_EDGE = 0.6  # In lane widths from the nearest centre line, for the car's centre.

@@ -5,11 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.backend import materialize, sin_cos
 from jaxenv.envs.driving.road import Road, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, Vehicles, in_frame_of, touches
 from jaxenv.render import Canvas, palette
+from jaxenv.runtime.angles import sin_cos
+from jaxenv.runtime.xla import materialize
 
 _BEHIND, _AHEAD = 18.0, 42.0
 _LOOKUP_SPACING = 0.4  # The map is asked on a grid this fine, and interpolated.

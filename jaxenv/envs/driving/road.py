@@ -9,10 +9,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from jaxenv.core.arguments import check_positive
-from jaxenv.core.backend import materialize
 from jaxenv.core.struct import Struct, field
 from jaxenv.envs.driving.polylines import plane_polylines
 from jaxenv.envs.driving.segments import NearestSegments, SegmentIndex, index_segments
+from jaxenv.runtime.xla import materialize
 
 _JOINING_DISTANCE = 0.5  # From one lane's end to the start of the next.
 _SAMPLE_SPACING = 1.0

@@ -12,9 +12,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import check_positive, checked_count
-from jaxenv.core.backend import materialize
 from jaxenv.core.struct import Struct, field, is_traced
 from jaxenv.envs.driving.polylines import plane_polylines
+from jaxenv.runtime.xla import materialize
 
 _CELLS_IN_A_RADIUS = 12
 _MOST_CELLS = 16_000_000

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core import random
-from jaxenv.core.backend import materialize
 from jaxenv.envs.driving.road import Place, Road, distances_from, locate, moved, pose_at, random_place
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, Vehicles, in_frame_of
+from jaxenv.runtime.xla import materialize
 
 _ACCELERATION, _GENTLE_BRAKING, _HARDEST_BRAKING = 1.5, 2.0, 8.0  # In m/s².
 _GAP_AT_REST, _HEADWAY_SECONDS = 2.0, 1.2

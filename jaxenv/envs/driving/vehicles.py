@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.backend import materialize, sin_cos
+from jaxenv.runtime.angles import sin_cos
+from jaxenv.runtime.xla import materialize
 
 LENGTH, WIDTH, WHEELBASE = 4.5, 1.8, 2.7
 _ACCELERATION, _BRAKING, _GRIP = 3.0, 6.0, 8.0  # In m/s².

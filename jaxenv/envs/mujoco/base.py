@@ -18,9 +18,9 @@ from jaxenv.core.struct import field, is_traced
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco import picture
 from jaxenv.envs.mujoco.models import model_for, settled
-from jaxenv.physics.planar.integration import Simulated, simulate
-from jaxenv.physics.planar.kinematics import link_frames
-from jaxenv.physics.planar.model import Model, Scales
+from jaxenv.physics.mujoco.integration import Simulated, simulate
+from jaxenv.physics.mujoco.kinematics import link_frames
+from jaxenv.physics.mujoco.model import Model, Scales
 
 _SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
     "mass": ("positive and finite", lambda scale: scale > 0),

@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.backend import sin_cos
 from jaxenv.core.spaces import Box
 from jaxenv.core.timestep import TimeStep
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
 from jaxenv.envs.mujoco.picture import View
-from jaxenv.physics.planar.integration import simulate
+from jaxenv.physics.mujoco.integration import simulate
+from jaxenv.runtime.angles import sin_cos
 
 
 class InvertedDoublePendulum(GymnasiumTask):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.backend import materialize
-from jaxenv.physics.planar.kinematics import link_frames
-from jaxenv.physics.planar.model import WORLD, Model
+from jaxenv.physics.mujoco.kinematics import link_frames
+from jaxenv.physics.mujoco.model import WORLD, Model
 from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
+from jaxenv.runtime.xla import materialize
 
 _BRANCH_COLORS = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.RED)
 

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core import random
-from jaxenv.core.backend import sin_cos
 from jaxenv.core.spaces import Box
 from jaxenv.core.timestep import TimeStep
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
 from jaxenv.envs.mujoco.picture import View
+from jaxenv.runtime.angles import sin_cos
 
 _TARGET_RADIUS = 0.2
 

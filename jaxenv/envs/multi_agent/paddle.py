@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxenv.core import random
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.backend import materialize
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, MultiDiscrete
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import TimeStep
 from jaxenv.render import Canvas, palette
+from jaxenv.runtime.xla import materialize
 
 MOVES = MultiDiscrete([3, 3])  # None, up, down.
 _PIXELS = 84

@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxenv.core import random
 from jaxenv.core.arguments import check_probability, checked_count
-from jaxenv.core.backend import materialize
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, MultiDiscrete
 from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import TimeStep
 from jaxenv.render import Canvas, palette
+from jaxenv.runtime.xla import materialize
 
 _DT, _DAMPING, _THRUST = 0.1, 0.25, 5.0
 _RADIUS, _CONTACT_STIFFNESS, _CONTACT_MARGIN = 0.15, 100.0, 1e-3

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from jaxenv.physics.planar.model import Model, from_json
+from jaxenv.physics.mujoco.model import Model, from_json
 
 STORED = (
     "half_cheetah",
@@ -30,7 +30,7 @@ def load_model(source: Any) -> Model:
         import mujoco
     except ImportError:
         raise ImportError("Reading a model of your own needs MuJoCo. Install it with `pip install mujoco`.") from None
-    from jaxenv.physics.planar.loader import read
+    from jaxenv.physics.mujoco.loader import read
 
     if isinstance(source, str | os.PathLike):
         if not (path := Path(source).expanduser()).is_file():

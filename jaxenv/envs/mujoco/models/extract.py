@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from jaxenv.envs.mujoco.models import STORED, in_gymnasium, load_model
-from jaxenv.physics.planar.model import Model, to_json
+from jaxenv.physics.mujoco.model import Model, to_json
 
 
 def from_gymnasium(name: str) -> Model:

@@ -1,0 +1,54 @@
+"""The compiled part of a game: a step in which the person may overrule the policy, and its picture."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.bridges.bridged import bridge_under
+from jaxenv.core.spaces.base import conform
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv
+from jaxenv.live.feed import with_weights
+from jaxenv.loops.policy import Actor
+from jaxenv.loops.rollout import Trajectory, transition
+from jaxenv.runtime.devices import made_on, spare_cpu
+
+
+class Stage:
+    def __init__(self, envs: VectorEnv, policy: Callable[..., Any] | None, key: jax.Array) -> None:
+        self._envs, self._policy, self._key = envs, policy, key
+        self._advance = jax.jit(self._step)
+        self._draw = envs.render if bridge_under(envs) else jax.jit(envs.render)
+        self.reset()
+
+    def reset(self) -> None:
+        self._state, self._count = made_on(spare_cpu(), lambda: self._envs.reset(self._key)[0]), 0
+
+    def step(self, weights: PyTree, action: np.ndarray, by_person: bool) -> Trajectory:
+        """One row, with a time axis."""
+        arguments = self._state, weights, np.uint32(self._count), action, np.bool_(by_person)
+        self._state, row = self._envs._run(lambda: self._advance(*arguments))
+        self._count += 1
+        traj: Trajectory = jax.device_get(row)
+        return traj
+
+    def frame(self) -> np.ndarray:
+        with jax.default_device(spare_cpu()):  # Where a bridge puts its frame.
+            return np.asarray(self._draw(self._state))
+
+    def _step(
+        self, state: PyTree, weights: PyTree, count: jax.Array, action: jax.Array, by_person: jax.Array
+    ) -> tuple[PyTree, Trajectory]:
+        envs = self._envs
+        key, obs = jax.random.fold_in(self._key, count), envs.observe(state)
+        if self._policy is None:
+            actions = envs.action_space.sample(key, envs.num_envs)
+        else:
+            _, actions, _ = Actor(with_weights(self._policy, weights), None).act(key, None, obs)
+        actions = conform(envs.action_space, actions, "The policy's actions", (envs.num_envs,))
+        actions = actions.at[0].set(jnp.where(by_person, action, actions[0]))
+        state, ts = envs.step(state, actions)
+        return state, jax.tree.map(lambda x: x[None], transition(ts, obs, actions, None))

@@ -1,1 +1,0 @@
-"""Writing metrics in another process."""

@@ -1,0 +1,78 @@
+"""From one Env to a VectorEnv."""
+
+from collections.abc import Callable, Mapping
+from types import EllipsisType
+from typing import Any
+
+import jax
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.env import Env, check_is_env
+from jaxenv.core.registry import make
+from jaxenv.core.struct import with_fields
+from jaxenv.core.vector import VectorEnv
+from jaxenv.native.envs import NativeVectorEnv
+from jaxenv.native.instance import Instance
+from jaxenv.native.parameters import check_instances, checked_parameters
+from jaxenv.runtime.devices import Devices, make_mesh
+
+
+def vectorize(
+    env: Env,
+    num_envs: int,
+    *,
+    max_episode_steps: int | EllipsisType | None = ...,
+    devices: Devices = None,
+    per_env: Mapping[str, Any] | None = None,
+    randomize: Callable[[jax.Array], Mapping[str, Any]] | None = None,
+) -> VectorEnv:
+    """Run `num_envs` instances of `env` together, with a time limit and auto-reset.
+
+    Args:
+        env: The task.
+        num_envs: The number of instances.
+        max_episode_steps: The time limit. Left out, it is the env's; None turns it off.
+        devices: Devices or a mesh to split the instances over. The default is one device.
+        per_env: Parameters with one value an instance, kept for good: `{"m": masses}`.
+        randomize: A function from a key to one instance's parameters, drawn anew at every reset.
+    """
+    check_is_env(env)
+    num_envs = checked_count("num_envs", num_envs)
+    if max_episode_steps is not ...:
+        limit = None if max_episode_steps is None else checked_count("max_episode_steps", max_episode_steps)
+        env = with_fields(env, {"max_episode_steps": limit})
+    with jax.ensure_compile_time_eval():  # Values that are known stay so under jit, and are checked there too.
+        per_env = checked_parameters(env, {} if per_env is None else per_env, "per_env", (num_envs,))
+        check_instances(env, per_env, "per_env")
+    if randomize is not None:
+        _check_randomize(env, randomize, per_env)
+    return NativeVectorEnv(Instance(env, randomize), per_env, num_envs, make_mesh(devices, num_envs))
+
+
+def make_vec(
+    id: str,
+    /,
+    num_envs: int,
+    *,
+    max_episode_steps: int | EllipsisType | None = ...,
+    devices: Devices = None,
+    per_env: Mapping[str, Any] | None = None,
+    randomize: Callable[[jax.Array], Mapping[str, Any]] | None = None,
+    **parameters: Any,
+) -> VectorEnv:
+    """Short for `vectorize(make(id, **parameters), num_envs, ...)`."""
+    env = make(id, **parameters)
+    return vectorize(
+        env, num_envs, max_episode_steps=max_episode_steps, devices=devices, per_env=per_env, randomize=randomize
+    )
+
+
+def _check_randomize(env: Env, randomize: Any, per_env: Mapping[str, Any]) -> None:
+    if not callable(randomize):
+        raise TypeError(
+            f"randomize must be a function from a key to a dict of parameters, but got a {type(randomize).__name__}. "
+            "For fixed values, use per_env."
+        )
+    drawn = jax.eval_shape(lambda: checked_parameters(env, randomize(jax.random.key(0)), "randomize"))
+    if both := drawn.keys() & per_env.keys():
+        raise ValueError(f"{min(both)!r} is set by both per_env and randomize. Leave it out of one of them.")

@@ -1,0 +1,119 @@
+"""Continuous collision: a body that the discrete step took into the ground goes back to its impact, and on from there.
+
+As in Box2D, this moves the one body and ignores its joints.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
+from jaxenv.physics.box2d.collision import Manifold, collide
+from jaxenv.physics.box2d.contacts import Contact, ContactConstraint, Footing, separate
+from jaxenv.physics.box2d.island import Mechanism
+from jaxenv.physics.box2d.settings import IMPACT_BAUMGARTE, IMPACT_DISTANCE, IMPACT_TOLERANCE, LINEAR_SLOP
+from jaxenv.physics.box2d.terrain import Edge, clearance
+from jaxenv.physics.box2d.time_of_impact import NEVER, time_of_impact
+from jaxenv.physics.vectors import Scalar, choose
+
+_MOST_IMPACTS_AN_EDGE = 9
+_POSITION_ITERATIONS = 20
+_CONVERGED = 1e-7  # A change of speed below float32's resolution, after which more iterations do nothing.
+
+
+class _Sweep(NamedTuple):
+    start: Motion
+    body: Body  # At the end of the step.
+    footing: Footing
+    time_left: Scalar
+    allowances: tuple[Scalar, ...]  # How many more impacts each edge may have.
+    finished: Scalar
+
+
+def may_hit(shape: Shape, start: Motion, end: Motion, edge: Edge) -> Scalar:
+    return clearance(shape, (start, end), edge) < IMPACT_DISTANCE + 2 * IMPACT_TOLERANCE  # With room for rounding.
+
+
+def resolve_impacts(
+    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], start: Motion, body: Body, footing: Footing
+) -> tuple[Body, Footing]:
+    def candidates(sweep: _Sweep) -> list[Scalar]:
+        pairs = zip(edges, sweep.allowances, strict=True)
+        return [may_hit(shape, sweep.start, sweep.body.pose, edge) & (left > 0) for edge, left in pairs]
+
+    def unfinished(sweep: _Sweep) -> Scalar:
+        first, second = candidates(sweep)
+        return ~sweep.finished & (first | second)
+
+    def next_impact(sweep: _Sweep) -> _Sweep:
+        time, edge_number = _first_impact(shape, sweep.start, sweep.body.pose, edges, candidates(sweep))
+        return _sub_step(mechanism, shape, edges, sweep, time, edge_number)
+
+    first = _Sweep(start, body, footing, mechanism.dt, (_MOST_IMPACTS_AN_EDGE,) * 2, False)
+    last = jax.lax.while_loop(unfinished, next_impact, first)
+    return last.body, last.footing
+
+
+def _first_impact(
+    shape: Shape, start: Motion, end: Motion, edges: Sequence[Edge], wanted: Sequence[Scalar]
+) -> tuple[Scalar, Scalar]:
+    """Its time, and its edge's number in the pair."""
+
+    def try_edge(carry: tuple[Scalar, Scalar, Scalar]) -> tuple[Scalar, Scalar, Scalar]:
+        number, earliest = carry[0], carry[1:]
+        time = time_of_impact(shape, start, end, choose(number == 0, *edges))
+        return jnp.where(wanted[1], number + 1, 2), *choose(time < earliest[0], (time, number), earliest)
+
+    return jax.lax.while_loop(lambda carry: carry[0] < 2, try_edge, (jnp.where(wanted[0], 0, 1), NEVER, 0))[1:]
+
+
+def _sub_step(
+    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], sweep: _Sweep, time: Scalar, edge_number: Scalar
+) -> _Sweep:
+    happens = time < NEVER - 1e-6
+    pose = sweep.start.towards(sweep.body.pose, time)
+    manifolds = [collide(shape, pose, edge) for edge in edges]
+    hit_first = choose(edge_number == 0, manifolds, manifolds[::-1])
+    solid = happens & hit_first[0].touching  # Otherwise the edge is ignored for the rest of the step.
+
+    contacts, allowances = [], []
+    for i, (contact, manifold) in enumerate(zip(sweep.footing.contacts, manifolds, strict=True)):
+        is_hit = happens & (edge_number == i)
+        contacts.append(choose(solid | is_hit, contact.updated(manifold), contact))
+        allowances.append(jnp.where(is_hit, jnp.where(solid, sweep.allowances[i] - 1, 0), sweep.allowances[i]))
+
+    pose = _solve_position(shape, pose, hit_first, solid)
+    velocity = _solve_velocity(shape, pose, sweep.body.velocity, hit_first, solid, mechanism.velocity_iterations)
+    time_left = (1 - time) * sweep.time_left
+    start, body, time_left = choose(
+        solid, (pose, integrate(pose, velocity, time_left), time_left), (sweep.start, sweep.body, sweep.time_left)
+    )
+    return _Sweep(start, body, sweep.footing.with_contacts(contacts), time_left, tuple(allowances), ~happens)
+
+
+def _solve_position(shape: Shape, pose: Motion, manifolds: Sequence[Manifold], wanted: Scalar) -> Motion:
+    def iterate(carry: tuple[Scalar, Motion, Scalar]) -> tuple[Scalar, Motion, Scalar]:
+        count, (pose, deepest) = carry[0] + 1, separate(shape, carry[1], manifolds, IMPACT_BAUMGARTE)
+        return count, pose, (deepest > 1.5 * LINEAR_SLOP) & (count < _POSITION_ITERATIONS)
+
+    return jax.lax.while_loop(lambda carry: carry[2], iterate, (0, pose, wanted))[1]
+
+
+def _solve_velocity(
+    shape: Shape, pose: Motion, velocity: Motion, manifolds: Sequence[Manifold], wanted: Scalar, iterations: int
+) -> Motion:
+    """The impulses start from zero and are not kept: they would be far too large for the next step."""
+    constraints = [ContactConstraint.of(shape, pose, manifold) for manifold in manifolds]
+
+    def iterate(carry: tuple[Scalar, Motion, Any, Scalar]) -> tuple[Scalar, Motion, Any, Scalar]:
+        count, velocity, impulses = carry[0] + 1, carry[1], list(carry[2])
+        for i, constraint in enumerate(constraints):
+            velocity, impulses[i] = constraint.solve(velocity, impulses[i])
+        pairs = zip(jax.tree.leaves(impulses), jax.tree.leaves(carry[2]), strict=True)
+        change = shape.inverse_mass * sum(jnp.abs(new - old) for new, old in pairs)
+        return count, velocity, impulses, (change > _CONVERGED) & (count < iterations)
+
+    start = (0, velocity, [Contact().impulses] * len(constraints), wanted)
+    return jax.lax.while_loop(lambda carry: carry[3], iterate, start)[1]

@@ -1,0 +1,50 @@
+"""The ground: a chain of separate edges over evenly spaced points."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxenv.kernels import traced_once
+from jaxenv.physics.box2d.bodies import Motion, Shape
+from jaxenv.physics.vectors import Rotation, Scalar, Vec, choose, clamp
+
+
+class Edge(NamedTuple):
+    start: Vec
+    end: Vec
+    tangent: Vec  # Of unit length. The sky is on its left.
+
+
+@traced_once
+def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Edge, Edge]:
+    """The two edges that meet at the inner point nearest to `x`. A body smaller than `spacing` can touch no other.
+
+    The even-numbered one is first, so an edge keeps its place in the pair as a body moves along it.
+    """
+    middle = clamp(jnp.rint(x / spacing), 1, len(heights) - 2)
+    nearby = tuple(heights[:3])
+    for i in range(2, len(heights) - 1):
+        nearby = choose(middle == i, tuple(heights[i - 1 : i + 2]), nearby)
+    left, center, right = (Vec((middle + i - 1) * spacing, height) for i, height in enumerate(nearby))
+    before, after = _edge(left, center), _edge(center, right)
+    return choose(middle == 2 * jnp.floor(middle / 2), (after, before), (before, after))
+
+
+@traced_once
+def clearance(shape: Shape, poses: Sequence[Motion], edge: Edge) -> Scalar:
+    """A lower bound on the distance to the edge, in each of these poses and on the straight way between them."""
+    gaps = []
+    for pose in poses:
+        up = Rotation.by(pose.angular).undo(edge.tangent.left())
+        lowest = functools.reduce(jnp.minimum, [up.dot(vertex) for vertex in shape.vertices])
+        above = edge.tangent.left().dot(pose.linear - edge.start) + lowest
+        gaps.append((above, edge.start.x - pose.linear.x - shape.radius, pose.linear.x - edge.end.x - shape.radius))
+    above, before, beyond = (functools.reduce(jnp.minimum, each) for each in zip(*gaps, strict=True))
+    bulge = shape.radius * (poses[-1].angular - poses[0].angular) ** 2 / 8  # A vertex moves on an arc.
+    return jnp.maximum(above - bulge, jnp.maximum(before, beyond))
+
+
+def _edge(start: Vec, end: Vec) -> Edge:
+    return Edge(start, end, (end - start) * (1 / (end - start).length()))

@@ -1,0 +1,139 @@
+"""When a moving polygon first comes within reach of an edge, by conservative advancement along separating axes."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.physics.box2d.bodies import Motion, Shape
+from jaxenv.physics.box2d.settings import IMPACT_DISTANCE, IMPACT_TOLERANCE
+from jaxenv.physics.box2d.terrain import Edge
+from jaxenv.physics.vectors import Rotation, Scalar, Vec, choose, clamp, least
+
+NEVER = 1.0
+_MOST_AXES, _MOST_PUSH_BACKS, _MOST_ROOT_ITERATIONS = 20, 16, 50
+
+
+class _Axis(NamedTuple):
+    """A direction from the edge towards the body."""
+
+    direction: Vec
+    turns_with_body: Scalar  # If it is the normal of one of the body's faces. It is then in the body's frame.
+
+    def at(self, pose: Motion) -> Vec:
+        return choose(self.turns_with_body, Rotation.by(pose.angular).apply(self.direction), self.direction)
+
+
+class _Witnesses(NamedTuple):
+    """The points of the two shapes that come nearest along an axis, each in its own frame."""
+
+    on_body: Vec
+    on_edge: Vec
+
+    def separation(self, axis: _Axis, pose: Motion) -> Scalar:
+        return axis.at(pose).dot(pose.linear - self.on_edge + Rotation.by(pose.angular).apply(self.on_body))
+
+
+class _Search(NamedTuple):
+    time: Scalar  # The shapes are known to be apart until then.
+    finished: Scalar = False
+    hit: Scalar = False
+    count: Scalar = 0
+
+
+def time_of_impact(shape: Shape, start: Motion, end: Motion, edge: Edge) -> Scalar:
+    """The share of the way from `start` to `end`. It is NEVER for a miss, and for shapes that overlap."""
+
+    def along_next_axis(search: _Search) -> _Search:
+        distance, axis = _nearest_features(shape, start.towards(end, search.time), edge)
+        arrived = distance < IMPACT_DISTANCE + IMPACT_TOLERANCE
+        advanced = _advance(shape, start, end, edge, axis, _Search(search.time, arrived, arrived & (distance > 0)))
+        return advanced._replace(count=search.count + 1)
+
+    search = jax.lax.while_loop(lambda x: ~x.finished & (x.count < _MOST_AXES), along_next_axis, _Search(0.0))
+    return jnp.where(search.hit, search.time, NEVER)
+
+
+def _nearest_features(shape: Shape, pose: Motion, edge: Edge) -> tuple[Scalar, _Axis]:
+    """The distance between the outlines, which is zero if they overlap, and the axis that it lies along."""
+    rotation = Rotation.by(pose.angular)
+    start, end = rotation.undo(edge.start - pose.linear), rotation.undo(edge.end - pose.linear)
+    tangent = rotation.undo(edge.tangent)
+
+    candidates = [(_offset(vertex, start, end, tangent)[0], False) for vertex in shape.vertices]
+    for first, last, normal in shape.faces():
+        for point in (start, end):
+            offset, beside_face = _offset(point, first, last, normal.left())
+            candidates.append((-offset, beside_face))
+    squared, (offset, is_bodys_face) = least((each[0].dot(each[0]), each) for each in candidates)
+    direction = offset * jax.lax.rsqrt(jnp.maximum(squared, 1e-20))
+
+    heights = [tangent.cross(vertex - start) for vertex in shape.vertices]
+    apart = (functools.reduce(jnp.minimum, heights) > 0) | (functools.reduce(jnp.maximum, heights) < 0)
+    for first, _, normal in shape.faces():
+        apart |= jnp.minimum(normal.dot(start - first), normal.dot(end - first)) > 0
+    axis = _Axis(choose(is_bodys_face, direction, rotation.apply(direction)), is_bodys_face)
+    return jnp.where(apart, jnp.sqrt(squared), 0), axis
+
+
+def _offset(point: Vec, start: Vec, end: Vec, tangent: Vec) -> tuple[Vec, Scalar]:
+    """From the nearest point of a segment to `point`, and whether that lies between the ends."""
+    along, across = tangent.dot(point - start), tangent.cross(point - start)
+    beyond = along - clamp(along, 0, tangent.dot(end - start))
+    return tangent * beyond + tangent.left() * across, beyond == 0
+
+
+def _advance(shape: Shape, start: Motion, end: Motion, edge: Edge, axis: _Axis, search: _Search) -> _Search:
+    """Go as far as this axis shows to be safe, by pushing a deadline back until the deepest point is not too deep."""
+
+    def push_back(carry: tuple[_Search, Scalar, Scalar]) -> tuple[_Search, Scalar, Scalar]:
+        search, deadline, _ = carry
+        late_pose = start.towards(end, deadline)
+        witnesses = _deepest(shape, late_pose, edge, axis)
+
+        def excess(time: Scalar) -> Scalar:
+            return witnesses.separation(axis, start.towards(end, time)) - IMPACT_DISTANCE
+
+        early, late = excess(search.time), excess(deadline)
+        clears, too_deep = late > IMPACT_TOLERANCE, late <= -IMPACT_TOLERANCE
+        there_already = too_deep & (early <= IMPACT_TOLERANCE)
+        goes_on = too_deep & ~there_already
+        root = _find_root(excess, _Bracket(search.time, early, deadline, late), goes_on)
+        time = jnp.where(too_deep, search.time, deadline)
+        hit = there_already & (early >= -IMPACT_TOLERANCE)
+        return _Search(time, clears | there_already, hit, search.count + 1), root, goes_on
+
+    def unfinished(carry: tuple[_Search, Scalar, Scalar]) -> Scalar:
+        return carry[2] & (carry[0].count < _MOST_PUSH_BACKS)
+
+    return jax.lax.while_loop(unfinished, push_back, (search, 1.0, ~search.finished))[0]
+
+
+def _deepest(shape: Shape, pose: Motion, edge: Edge, axis: _Axis) -> _Witnesses:
+    direction = axis.at(pose)
+    local = Rotation.by(pose.angular).undo(direction)
+    _, on_body = least((local.dot(vertex), vertex) for vertex in shape.vertices)
+    return _Witnesses(on_body, choose(direction.dot(edge.tangent) > 0, edge.end, edge.start))
+
+
+class _Bracket(NamedTuple):
+    early_time: Scalar
+    early: Scalar  # Positive.
+    late_time: Scalar
+    late: Scalar
+
+
+def _find_root(excess: Callable[[Scalar], Scalar], bracket: _Bracket, wanted: Scalar) -> Scalar:
+    """Bisection and the secant rule in turn."""
+
+    def narrow(carry: tuple[Scalar, _Bracket, Scalar, Scalar]) -> tuple[Scalar, _Bracket, Scalar, Scalar]:
+        count, old, _, _ = carry
+        share = jnp.where(count & 1 == 1, old.early / (old.early - old.late), 0.5)
+        time = old.early_time + share * (old.late_time - old.early_time)
+        value = excess(time)
+        new = choose(value > 0, old._replace(early_time=time, early=value), old._replace(late_time=time, late=value))
+        return count + 1, new, time, (jnp.abs(value) >= IMPACT_TOLERANCE) & (count + 1 < _MOST_ROOT_ITERATIONS)
+
+    return jax.lax.while_loop(lambda carry: carry[3], narrow, (0, bracket, bracket.late_time, wanted))[2]

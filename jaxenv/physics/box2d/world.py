@@ -1,0 +1,118 @@
+"""A whole step: find contacts, solve the island, then go back over any body that hit the ground on its way."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxenv.kernels import Packed, lanewise, pack
+from jaxenv.physics.box2d import continuous
+from jaxenv.physics.box2d.bodies import Body, Motion, Shape
+from jaxenv.physics.box2d.collision import collide
+from jaxenv.physics.box2d.contacts import Footing
+from jaxenv.physics.box2d.island import Island, Mechanism, solve
+from jaxenv.physics.box2d.joints import JointImpulse
+from jaxenv.physics.box2d.settings import SKIN
+from jaxenv.physics.box2d.terrain import Edge, clearance, edges_near
+from jaxenv.physics.vectors import Scalar
+
+
+class World(NamedTuple):
+    """`bodies` and `footings` have a row for each body."""
+
+    bodies: Packed[Body]
+    footings: Packed[Footing]
+    island: Packed[Island]
+    heights: jax.Array  # Of the terrain's points.
+
+
+def new_world(mechanism: Mechanism, bodies: Sequence[Body], heights: jax.Array) -> World:
+    island = pack(Island((JointImpulse(),) * len(mechanism.joints)))
+    return World(_stacked(bodies), _stacked([Footing()] * len(bodies)), island, heights)
+
+
+def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
+    """`kicks` is what the step's forces and impulses add to each body's velocity."""
+    # Most instances are in the air, where the solve is several times cheaper, and few have an impact.
+    run = functools.partial(lanewise, static=(mechanism,))
+    *in_air, near_ground = run(_solve_in_air, world, kicks)
+    bodies, footings, island, may_hit = run(
+        _solve_on_ground, world, kicks, where=near_ground.unpack(), otherwise=in_air
+    )
+
+    def resolve(shape: Any, before: Any, after: Any, footing: Any, needed: jax.Array) -> Any:
+        return run(_resolve, shape, world.heights, before, after, footing, where=needed, otherwise=(after, footing))
+
+    most_vertices = max(len(shape.vertices) for shape in mechanism.shapes)
+    shapes = _stacked([shape.padded(most_vertices) for shape in mechanism.shapes])
+    bodies, footings = jax.vmap(resolve)(shapes, world.bodies, bodies, footings, may_hit.unpack())
+    return World(bodies, footings, island, world.heights)
+
+
+def step_in_air(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
+    """`step`, for bodies that are known to be far from the ground."""
+    bodies, _, island, _, _ = lanewise(_solve_in_air, world, kicks, static=(mechanism,))
+    return world._replace(bodies=bodies, island=island)
+
+
+# In these, the world is unpacked.
+
+
+def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
+    """Its last result says whether a body is too near the ground for the others to hold."""
+    none: list[Any] = [[]] * len(world.bodies)
+    bodies, island, _ = solve(mechanism, _kicked(world.bodies, kicks), world.island, none, none)
+    near = False
+    for shape, body, footing in zip(mechanism.shapes, world.bodies, world.footings, strict=True):
+        for edge, contact in zip(_edges(mechanism, world.heights, body), footing.contacts, strict=True):
+            near |= contact.touching | (clearance(shape, [body.pose], edge) < 1.1 * SKIN)
+    return bodies, world.footings, island, _may_hit(mechanism, world, bodies, island), near
+
+
+def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
+    manifolds = [
+        [collide(shape, body.pose, edge) for edge in _edges(mechanism, world.heights, body)]
+        for shape, body in zip(mechanism.shapes, world.bodies, strict=True)
+    ]
+    contacts = [
+        [contact.updated(manifold) for contact, manifold in zip(footing.contacts, own, strict=True)]
+        for footing, own in zip(world.footings, manifolds, strict=True)
+    ]
+    impulses = [[contact.impulses for contact in own] for own in contacts]
+    bodies, island, impulses = solve(mechanism, _kicked(world.bodies, kicks), world.island, manifolds, impulses)
+    footings = [
+        footing.with_contacts([contact._replace(impulses=new) for contact, new in zip(*own, strict=True)])
+        for footing, *own in zip(world.footings, contacts, impulses, strict=True)
+    ]
+    return bodies, footings, island, _may_hit(mechanism, world, bodies, island)
+
+
+def _resolve(
+    mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, footing: Footing
+) -> tuple[Body, Footing]:
+    edges = _edges(mechanism, heights, before)
+    return continuous.resolve_impacts(mechanism, shape, edges, before.pose, after, footing)
+
+
+def _may_hit(mechanism: Mechanism, world: Any, moved: Sequence[Body], island: Island) -> list[Scalar]:
+    def may_hit(shape: Shape, before: Body, after: Body) -> Scalar:
+        edges = _edges(mechanism, world.heights, before)
+        return functools.reduce(operator.or_, (continuous.may_hit(shape, before.pose, after.pose, x) for x in edges))
+
+    return [flag & ~island.asleep for flag in map(may_hit, mechanism.shapes, world.bodies, moved)]
+
+
+def _edges(mechanism: Mechanism, heights: Sequence[Scalar], body: Body) -> tuple[Edge, Edge]:
+    return edges_near(heights, mechanism.terrain_spacing, body.pose.linear.x)
+
+
+def _kicked(bodies: Sequence[Body], kicks: Sequence[Motion]) -> list[Body]:
+    return [Body(body.pose, body.velocity.advanced(kick, 1.0)) for body, kick in zip(bodies, kicks, strict=True)]
+
+
+def _stacked(items: Sequence[Any]) -> Packed[Any]:
+    """For constants."""
+    return pack(jax.tree.map(lambda *leaves: np.array(leaves), *items))

@@ -1,0 +1,1 @@
+"""Measuring how fast envs step, and where a loop's time goes."""

@@ -1,0 +1,1 @@
+"""What runs programs: settings, devices, processes, memory, and the workarounds for XLA."""

@@ -1,0 +1,65 @@
+"""Everything that is written for XLA's sake, so that the rest reads as mathematics.
+
+Nothing here changes a result by more than rounding.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+T = TypeVar("T")
+
+XLA_CPU_FLAGS = (
+    # With a device on each core, splitting small kernels over threads as well only adds hand-overs.
+    "--xla_disable_hlo_passes=cpu-parallel-task-assigner",
+    # A ceiling: processors with narrower vectors use what they have.
+    "--xla_cpu_prefer_vector_width=512",
+)
+
+
+@functools.cache
+def on_one_thread() -> dict[str, Any]:
+    """Compiler options that put a CPU program's kernels in a row, so that few are handed to other threads."""
+    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    try:
+        jax.jit(jnp.negative, compiler_options=options).lower(0).compile()
+    except jax.errors.JaxRuntimeError:  # This XLA does not have them.
+        return {}
+    return options
+
+
+@jax.custom_batching.custom_vmap
+def any_in_batch(flags: jax.Array) -> jax.Array:
+    """Whether any flag is set, here or in any lane of an outer `vmap`.
+
+    A `lax.cond` on the answer stays a branch under `vmap`, where it would otherwise compute both sides.
+    """
+    return jnp.any(flags)
+
+
+@any_in_batch.def_vmap
+def _any_in_batch_vmap(axis_size: int, in_batched: list[bool], flags: jax.Array) -> tuple[jax.Array, bool]:
+    return any_in_batch(flags), False
+
+
+@jax.jit  # Or each call from plain Python would compile the branches.
+def materialize(tree: T) -> T:
+    """Compute these arrays once and store them. On a CPU, XLA would compute them again for each of their users."""
+    result: T = jax.lax.platform_dependent(tree, cpu=_fusion_barrier, default=lambda tree: tree)
+    return result
+
+
+def _fusion_barrier(tree: Any) -> Any:
+    if jax.__version_info__ >= (0, 11):
+        return jax.lax.optimization_barrier(tree)
+    # Older versions drop barriers before they fuse, but never fuse across a branch that they cannot predict.
+    always = jax.lax.optimization_barrier(jnp.asarray(True))
+    return jax.lax.cond(always, lambda tree: tree, lambda tree: jax.tree.map(jnp.zeros_like, tree), tree)
+
+
+def stack_float32(scalars: Iterable[jax.Array]) -> jax.Array:
+    """Join scalars into a vector. On a CPU, work that is fused into a `stack` runs one element at a time."""
+    return jnp.stack(materialize(list(scalars)), dtype=jnp.float32)

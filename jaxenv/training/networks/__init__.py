@@ -1,0 +1,1 @@
+"""The networks that PPO trains, and their distributions over actions."""

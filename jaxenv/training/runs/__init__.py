@@ -1,0 +1,1 @@
+"""A run: what defines it, its folder and its checkpoints."""

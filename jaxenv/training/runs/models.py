@@ -1,0 +1,70 @@
+"""The planar model that a run holds, since the file that it came from may change or go."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxenv.core.env import Env
+from jaxenv.core.registry import make
+from jaxenv.core.vector import VectorEnv
+from jaxenv.physics.mujoco.model import Model, from_json, to_json
+
+__all__ = ["Model"]  # So that no other file here imports physics.
+
+KEYWORD = "xml_file"
+MODEL_VERSION = 1
+
+
+def own_model(envs: Env | VectorEnv) -> Model | None:
+    """The model of the planar env in `envs`, unless there is none, or it is a built-in task's default."""
+    env: Any = next(filter(_is_planar, jax.tree.leaves(envs, _is_planar)), None)
+    is_built_in = type(env).__module__.startswith("jaxenv.")
+    if env is None or (is_built_in and env.xml_file == getattr(type(env), KEYWORD, None)):
+        return None
+    model: Model = env._model
+    return model
+
+
+def make_with_model(env_id: str, parameters: Mapping[str, Any], model: Model | None) -> Env:
+    """Like `make`. A model takes the place of the env's file."""
+    if model is None:
+        return make(env_id, **parameters)
+    try:
+        return make(env_id, **{**parameters, KEYWORD: model})
+    except TypeError:  # The id is that of a function which finds the file itself.
+        env = make(env_id, **parameters)
+        return env.replace(**{KEYWORD: model}) if _is_planar(env) else env
+
+
+def same_model(a: Model | None, b: Model | None) -> bool:
+    """Up to the rounding by which two builds of MuJoCo may differ in reading one file."""
+    (ours, our_form), (theirs, their_form) = jax.tree.flatten(a), jax.tree.flatten(b)
+    forms: list[object] = [our_form, their_form]
+    return forms[0] == forms[1] and all(map(_same_value, ours, theirs))
+
+
+def model_to_json(model: Model | None) -> dict[str, Any] | None:
+    if model is None:
+        return None
+    # A motor without limits has infinite ones, which strict JSON has no number for.
+    fields = json.loads(json.dumps(to_json(model)), parse_constant=lambda text: {"float": text})
+    return {"format_version": MODEL_VERSION, "fields": fields}
+
+
+def model_from_json(stored: dict[str, Any] | None) -> Model | None:
+    if stored is None:
+        return None
+    fields = json.loads(json.dumps(stored["fields"]), object_hook=lambda x: float(x["float"]) if "float" in x else x)
+    model: Model = from_json(dict(fields))
+    return model
+
+
+def _is_planar(node: Any) -> bool:
+    return isinstance(node, Env) and KEYWORD in node.__dataclass_fields__ and hasattr(type(node), "_model")
+
+
+def _same_value(a: Any, b: Any) -> bool:
+    return math.isclose(a, b, abs_tol=1e-12) if isinstance(a, float) and isinstance(b, float) else bool(a == b)

@@ -1,0 +1,229 @@
+"""All that defines a run, and its form in config.json."""
+
+import dataclasses
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.env import Env
+from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from jaxenv.core.struct import Struct, field_values
+from jaxenv.core.trees import is_key, named_leaves
+from jaxenv.training.config import PPOConfig
+from jaxenv.training.runs import models
+
+FORMAT_VERSION = 2
+_MAX_SEED = 2**32 - 1
+
+
+class UnknownVersion(Exception):
+    """The message completes the sentence "The run has ..."."""
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSpec:
+    env_id: str | None  # None if the caller built the envs.
+    parameters: dict[str, Any]
+    bridged: bool  # Whether the id is Gym's. It stays so if a later release has a native env of that name.
+    env_fields: dict[str, Any]  # What the id and the parameters leave open, to compare on resuming.
+    num_envs: int
+    num_devices: int
+    seed: int
+    num_seeds: int
+    config: PPOConfig
+    observation_space: Space
+    action_space: Space
+    model: models.Model | None = None  # A planar env's, if it is the user's own.
+    format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no model.
+
+    def __post_init__(self) -> None:
+        for name, minimum in (("num_envs", 1), ("num_devices", 1), ("seed", 0), ("num_seeds", 1)):
+            object.__setattr__(self, name, checked_count(name, getattr(self, name), minimum))
+        if self.seeds[-1] > _MAX_SEED:
+            raise ValueError(f"Seeds must be at most {_MAX_SEED}, but got {self.seeds[-1]}.")
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.num_seeds)
+
+    @property
+    def steps_per_iteration(self) -> int:
+        return self.num_envs * self.config.num_steps
+
+
+def to_json(spec: RunSpec) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "written_by": {"jaxenv": _version("jaxenv"), "jax": _version("jax")},
+        "env_id": spec.env_id,
+        "parameters": {name: _plain(name, value) for name, value in spec.parameters.items()},
+        "bridged": spec.bridged,
+        "env_fields": spec.env_fields,
+        "num_envs": spec.num_envs,
+        "num_devices": spec.num_devices,
+        "seed": spec.seed,
+        "num_seeds": spec.num_seeds,
+        "ppo": {**field_values(spec.config), "hidden_sizes": list(spec.config.hidden_sizes)},
+        "observation_space": _space_to_json(spec.observation_space),
+        "action_space": _space_to_json(spec.action_space),
+        "model": models.model_to_json(spec.model),
+    }
+
+
+def from_json(stored: dict[str, Any]) -> RunSpec:
+    version = _checked_version(stored, "format version", FORMAT_VERSION)
+    model = stored["model"] if version > 1 else None
+    if model is not None:
+        _checked_version(model, "a model of format version", models.MODEL_VERSION)
+    if not isinstance(stored["env_id"], str | None):
+        raise TypeError(f"env_id is {stored['env_id']!r}")
+    return RunSpec(
+        env_id=stored["env_id"],
+        parameters={name: _restored(value) for name, value in stored["parameters"].items()},
+        bridged=stored["bridged"],
+        env_fields=dict(stored["env_fields"]),
+        num_envs=stored["num_envs"],
+        num_devices=stored["num_devices"],
+        seed=stored["seed"],
+        num_seeds=stored["num_seeds"],
+        config=PPOConfig(**stored["ppo"]),
+        observation_space=_space_from_json(stored["observation_space"]),
+        action_space=_space_from_json(stored["action_space"]),
+        model=models.model_from_json(model),
+        format_version=version,
+    )
+
+
+def differences(stored: RunSpec, wanted: RunSpec) -> Iterator[str]:
+    """The ways in which `wanted` is another run. It may use other devices."""
+    old, new = ({**each, **each["ppo"], **each["env_fields"]} for each in (to_json(stored), to_json(wanted)))
+    apart = ("ppo", "env_fields", "num_devices", "model")
+    yield from changed_fields({name: value for name, value in old.items() if name not in apart}, new)
+    if stored.format_version > 1 and not models.same_model(stored.model, wanted.model):
+        yield f"another model in {models.KEYWORD}"
+
+
+def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for name in old:  # A field on one side only may be one that a later release added or renamed.
+        if old[name] != new.get(name, old[name]):
+            yield f"{name}={old[name]!r}, not {new[name]!r}"
+
+
+def describe_made(env_id: str, env: Env) -> dict[str, Any]:
+    """The numbers of an env that is not Gymnasium's task, since its defaults may be edited or read from a file.
+
+    Strings are left out. They are often paths, which differ between machines.
+    """
+    fields = {} if env_id in gymnasium.registry else describe(env, "env")
+    return {name: text for name, text in fields.items() if text[0] not in "'\"" and f".{models.KEYWORD}" not in name}
+
+
+def describe_bridged(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A checksum of a MuJoCo task's file, which only MuJoCo itself could step and so cannot be held as a model."""
+    path = Path(str(parameters.get(models.KEYWORD))).expanduser()
+    if models.KEYWORD not in parameters or not path.is_file():
+        return {}
+    content = path.read_bytes().replace(b"\r\n", b"\n")
+    return {f"the checksum of {models.KEYWORD}": f"{zlib.crc32(content):08x}"}
+
+
+def describe(value: Any, name: str) -> dict[str, Any]:
+    """Each number and string inside the envs, and a checksum of each array. Functions are left out."""
+    described: dict[str, str] = {}
+    for path, leaf in named_leaves(value, name, is_leaf=lambda node: node is None or isinstance(node, Struct)).items():
+        if isinstance(leaf, Struct):
+            for field_name, field_value in field_values(leaf).items():
+                described |= describe(field_value, f"{path}.{field_name}")
+        elif isinstance(leaf, str | int | float | None):
+            described[path] = repr(leaf)
+        elif isinstance(leaf, jax.Array | np.ndarray | np.generic) and not is_key(leaf):
+            described[path] = f"array {zlib.crc32(np.asarray(leaf).tobytes()):08x}"
+    return {path: text for path, text in described.items() if not path.endswith((".mesh", ".num_envs", ".num_workers"))}
+
+
+def _checked_version(stored: dict[str, Any], what: str, newest: int) -> int:
+    version: int = stored["format_version"]
+    if version not in range(1, newest + 1):
+        raise UnknownVersion(f"{what} {version!r}, and this jaxenv reads up to version {newest}")
+    return version
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # Run from a checkout.
+        return None
+
+
+def _plain(name: str, value: Any) -> Any:
+    """A parameter in JSON's types, which have no tuple."""
+    if isinstance(value, list | tuple):
+        items = [_plain(name, item) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "dtype") and np.ndim(value) == 0:
+        return _plain(name, value.item())
+    if not isinstance(value, str | int | float | None):
+        raise TypeError(
+            f"A run folder cannot store {name}, which is a {type(value).__name__}. Use numbers, strings and lists, "
+            "or build the envs yourself and pass them in place of the id."
+        )
+    return value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        return tuple(map(_restored, value["tuple"]))
+    return list(map(_restored, value)) if isinstance(value, list) else value
+
+
+def _space_to_json(space: Space) -> dict[str, Any]:
+    match space:
+        case Box():
+            low, high = _bound_to_json(space.low), _bound_to_json(space.high)
+            return {"type": "Box", "low": low, "high": high, "shape": list(space.shape), "dtype": space.dtype.name}
+        case Discrete():
+            return {"type": "Discrete", "n": space.n, "start": space.start}
+        case MultiDiscrete():
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+        case MultiBinary():
+            return {"type": "MultiBinary", "shape": list(space.shape)}
+        case Dict():
+            return {"type": "Dict", "spaces": {name: _space_to_json(part) for name, part in space.items()}}
+        case Tuple():
+            return {"type": "Tuple", "spaces": [_space_to_json(part) for part in space]}
+    raise TypeError(f"A run folder cannot store the space {space!r}.")
+
+
+def _space_from_json(stored: dict[str, Any]) -> Space:
+    match stored["type"]:
+        case "Box":
+            low, high = np.array(stored["low"], float), np.array(stored["high"], float)
+            return Box(low, high, stored["shape"], np.dtype(stored["dtype"]))
+        case "Discrete":
+            return Discrete(stored["n"], stored["start"])
+        case "MultiDiscrete":
+            return MultiDiscrete(stored["nvec"], stored["start"])
+        case "MultiBinary":
+            return MultiBinary(stored["shape"])
+        case "Dict":
+            return Dict({name: _space_from_json(part) for name, part in stored["spaces"].items()})
+        case "Tuple":
+            return Tuple(map(_space_from_json, stored["spaces"]))
+    raise ValueError(f"No space has the type {stored['type']!r}.")
+
+
+def _bound_to_json(bound: np.ndarray) -> Any:
+    """One number if all are equal. JSON has no infinity, so that is a string."""
+    values = bound.astype(float)
+    values = values.flat[0] if np.all(values == values.flat[0]) else values
+    return np.where(np.isinf(values), np.asarray(values).astype(str), np.asarray(values).astype(object)).tolist()
