@@ -7,10 +7,12 @@ it is first used, so a bridge's workers, which import this package, do not load 
 import lazy_loader
 
 from jaxenv import envs as envs  # Registers the built-in ids.
+from jaxenv.core import registry as _registry
 from jaxenv.exports import forks as _forks
 from jaxenv.exports import gymnasium_ids as _gymnasium_ids
 
 _forks.watch_for_forks()
-_gymnasium_ids.register_all()
+for _env_id in _registry.env_ids():
+    _gymnasium_ids.give_to_gymnasium(_env_id)
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

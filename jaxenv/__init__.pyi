@@ -1,4 +1,5 @@
 from . import driving as driving
+from . import ops as ops
 from . import planar as planar
 from . import planning as planning
 from . import realtime as realtime
@@ -11,12 +12,14 @@ from .bridges.from_gym import from_gym as from_gym
 from .bridges.from_gym import from_gym_vector as from_gym_vector
 from .bridges.from_pettingzoo import from_pettingzoo as from_pettingzoo
 from .bridges.host.errors import BridgeError as BridgeError
+from .catalog.register import register as register
 from .checking.check_env import check_env as check_env
+from .checking.check_wrapper import check_wrapper as check_wrapper
 from .checking.fault import EnvCheckError as EnvCheckError
 from .core.env import Env as Env
+from .core.fields import check_fields as check_fields
 from .core.registry import env_ids as env_ids
 from .core.registry import make as make
-from .core.registry import register as register
 from .core.struct import field as field
 from .core.timestep import TimeStep as TimeStep
 from .core.timestep import VectorTimeStep as VectorTimeStep

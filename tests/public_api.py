@@ -55,7 +55,7 @@ def of_class(name, cls, public_bases):
 
 def of_envs(env_ids):
     for env_id in env_ids:
-        yield env_id + signature(type(jaxenv.make(env_id)), registry._REGISTRY[env_id].defaults)
+        yield env_id + signature(type(jaxenv.make(env_id)), registry.REGISTRY[env_id].defaults)
 
 
 def of_command(parser=None):

@@ -3,30 +3,36 @@ import ast
 import pytest
 
 from tests.helpers import ROOT
+from tests.test_public_names import PUBLIC
 
+# From the ground up. A package may import only those that are listed for it.
 MAY_IMPORT = {
-    "core": set(),
-    "render": {"core"},
-    "kernels": set(),
-    "physics": {"core", "kernels"},
-    "envs": {"core", "physics", "render"},
-    "wrappers": {"core"},
-    "loops": {"core"},
-    "checking": {"core"},
-    "bridges": {"core"},
-    "exports": {"bridges", "core"},
-    "logs": {"core"},
-    "playing": {"bridges", "core", "loops", "wrappers"},
-    "training": {"bridges", "checking", "core", "logs", "loops", "render", "wrappers"},
-    "diagnosis": {"core", "kernels", "loops"},
-    "cli": {"bridges", "checking", "core", "diagnosis", "loops", "planning", "playing", "training", "wrappers"},
+    "core": "",
+    "kernels": "",
+    "runtime": "core",
+    "native": "core runtime",
+    "render": "core runtime",
+    "physics": "kernels runtime",
+    "envs": "core physics render",
+    "bridges": "core runtime",
+    "loops": "core runtime",
+    "plan": "core native runtime",
+    "checking": "core native",
+    "wrappers": "core native runtime",
+    "exports": "bridges core native runtime wrappers",
+    "catalog": "bridges core exports native runtime",
+    "profiling": "bridges core loops plan",
+    "live": "bridges core loops runtime wrappers",
+    "diagnosis": "core kernels native profiling",
+    "training": "bridges catalog checking core live loops native profiling render runtime wrappers",
+    "cli": "catalog checking core diagnosis live loops native plan profiling runtime training wrappers",
 }
 # Two modules of plain data, whose types a run folder stores.
 STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")
 
 
-def imported_names(package):
-    for path in (ROOT / "jaxenv" / package).rglob("*.py"):
+def imported_names(*paths):
+    for path in paths:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -35,8 +41,17 @@ def imported_names(package):
 
 @pytest.mark.parametrize("package", [path.parent.name for path in sorted(ROOT.glob("jaxenv/*/__init__.py"))])
 def test_imports_point_one_way(package):
-    names = list(imported_names(package))
+    names = list(imported_names(*(ROOT / "jaxenv" / package).rglob("*.py")))
     if package == "training":
         names = [name for name in names if not ".".join(name).startswith(STORED_TYPES)]
-    assert {name[1] for name in names if name[0] == "jaxenv"} <= MAY_IMPORT[package] | {package}
+    imported = {name[1] for name in names if name[0] == "jaxenv"} & MAY_IMPORT.keys()
+    assert imported <= {*MAY_IMPORT[package].split(), package}
+    assert set(MAY_IMPORT[package].split()) <= set(list(MAY_IMPORT)[: list(MAY_IMPORT).index(package)])
     assert package == "training" or not {"flax", "optax", "orbax"} & {name[0] for name in names}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("jaxenv/envs/classic_control/[a-z]*.py")), ids=lambda path: path.name)
+def test_a_user_can_copy_classic_control(path):
+    ours = [name for name in imported_names(path) if name[0] == "jaxenv"]
+    assert ours
+    assert [name for name in ours if name[-1] not in PUBLIC.get(".".join(name[:-1]), "").split()] == []

@@ -11,21 +11,22 @@ from tests.helpers import BUILT_IN_IDS, ROOT
 PUBLIC = {
     "jaxenv": """
         BridgeError BridgedVectorEnv Env EnvCheckError Evaluation Profile TimeStep Trajectory VectorEnv VectorTimeStep
-        check_env configure env_ids evaluate field from_gym from_gym_vector from_pettingzoo make make_vec profile
-        register rollout rollout_async to_dm_env to_gym3 to_gymnasium to_gymnax to_sb3 to_tianshou vectorize
-        driving planar planning realtime render spaces training wrappers
+        check_env check_fields check_wrapper configure env_ids evaluate field from_gym from_gym_vector from_pettingzoo
+        make make_vec profile register rollout rollout_async to_dm_env to_gym3 to_gymnasium to_gymnax to_sb3 to_tianshou
+        vectorize driving ops planar planning realtime render spaces training wrappers
     """,
     "jaxenv.driving": "NearestSegments Road SegmentIndex Vehicles index_segments make_road pad_polylines",
+    "jaxenv.ops": "integers materialize sin_cos stack_float32 uniform wrap_angle",
     "jaxenv.planar": "PlanarEnv PlanarState load_model",
     "jaxenv.planning": "CEM MPPI Plan RandomShooting Simulation simulate",
     "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play",
-    "jaxenv.render": "Canvas save_gif",
+    "jaxenv.render": "Canvas palette save_gif",
     "jaxenv.spaces": "Box Dict Discrete MultiBinary MultiDiscrete Space Tuple from_gymnasium to_gymnasium",
     "jaxenv.training": "PPOConfig Run TrainedPolicy load train tuned_config",
     "jaxenv.wrappers": """
         ActionRepeat AgentsAsInstances CheckActions ClipAction FlattenObservation FrameStack NonFiniteGuard
         NormalizeObservation NormalizeReward PixelObservation RescaleAction StateObservation StickyAction
-        TransformObservation TransformReward
+        TransformObservation TransformReward Wrapper running_statistics
     """,
 }
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,22 +18,23 @@ from jaxenv.bridges.host.host import Host
 from jaxenv.bridges.host.parcel import Parcel
 from jaxenv.bridges.state import BridgeState, Outcomes, after_recv, after_reset, after_step, first_state, instance_seeds
 from jaxenv.core.arguments import checked_count, checked_index, checked_key, checked_mask
-from jaxenv.core.registry import older_version_hint
+from jaxenv.core.env import Env
 from jaxenv.core.spaces import Dict, Space
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.conversion import from_gymnasium
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
-from jaxenv.core.vector import VectorEnv, resized, zero_rewards
+from jaxenv.core.unwrapped import UnwrappedEnvs, resized
+from jaxenv.core.vector import Metadata, VectorEnv, zero_rewards
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Ids = int | Sequence[int] | None
 _TICKET = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
-class BridgedVectorEnv(VectorEnv):
+class BridgedVectorEnv(UnwrappedEnvs):
     """What `from_gym`, `from_gym_vector` and `from_pettingzoo` return.
 
     The envs live outside JAX, so only the newest state is valid, and they cannot be vmapped or differentiated.
@@ -55,6 +56,12 @@ class BridgedVectorEnv(VectorEnv):
     _frame_shape: tuple[int, ...] | None = field(default=None, static=True, repr=False)  # If the state keeps frames.
 
     mesh = None
+
+    @property
+    def metadata(self) -> Metadata:
+        name, fps = self._host.label
+        place = f"on {self.num_workers} worker processes" if self.num_workers else "in this process"
+        return Metadata(name or "Gym env", fps or Env.render_fps, place)
 
     def reset(self, key: jax.Array) -> tuple[BridgeState, PyTree]:
         seeds = instance_seeds(checked_key(key), self.num_envs)
@@ -140,37 +147,23 @@ class BridgedVectorEnv(VectorEnv):
             wait_for_callbacks()
         self._host.close()
 
-    def _run(self, compute: Callable[[], T]) -> T:
-        self._host.last_error = None
-        try:
-            result: T = jax.block_until_ready(compute())
-        except jax.errors.JaxRuntimeError:
-            if self._host.last_error is None:
+    def _raising_host_errors(self, program: Callable[P, T]) -> Callable[P, T]:
+        def run(*args: P.args, **kwargs: P.kwargs) -> T:
+            self._host.last_error = None
+            try:
+                result: T = jax.block_until_ready(program(*args, **kwargs))
+            except jax.errors.JaxRuntimeError:
+                if self._host.last_error is None:
+                    raise
+                raise self._host.last_error from None
+            except KeyboardInterrupt:
+                self._host.cancel()
                 raise
-            raise self._host.last_error from None
-        except KeyboardInterrupt:
-            self._host.cancel()
-            raise
-        return result
+            return result
 
-    def _timing_the_host(self) -> contextlib.AbstractContextManager[list[tuple[float, float, float]]]:
-        return self._host.timing()
+        return run
 
-    def _has_attr(self, name: str) -> bool:
-        """Whether every instance has it. The value stays where it is, since not every one can be sent."""
-        return all(self._ask("has_attr", None, name))
-
-    def _task_name(self) -> str:
-        with contextlib.suppress(BridgeError, AttributeError):  # It was not made from an id.
-            return str(self.get_attr("spec", 0)[0].name)
-        return "Gym env"
-
-    def _render_fps(self) -> int:
-        with contextlib.suppress(BridgeError):  # It has no metadata.
-            return round(self.get_attr("metadata", 0)[0].get("render_fps") or super()._render_fps())
-        return super()._render_fps()
-
-    def _keeping_final_states(self) -> VectorEnv:
+    def _keeping_final_states(self) -> UnwrappedEnvs:
         return self.replace(_frame_shape=self._frame_shape or self._host.ask("frames", [0], [None])[0][0].shape)
 
     def _render_final(self, state: BridgeState, i: ArrayLike) -> jax.Array:
@@ -220,7 +213,7 @@ class BridgedVectorEnv(VectorEnv):
         return np.ones(self.num_envs, bool)
 
     def _action_leaves(self, actions: PyTree, count: int) -> list[jax.Array]:
-        return jax.tree.leaves(without_gradient(conform(self.action_space, actions, "actions", (count,))))
+        return jax.tree.leaves(without_gradient(self.action_space.conform(actions, "actions", (count,))))
 
     def _types(self, space: Space, count: int | None = None) -> PyTree:
         rows = count or self.num_envs
@@ -260,10 +253,15 @@ def _real_limit(limit: int | None) -> int | None:
 
 def bridge_under(envs: object) -> BridgedVectorEnv | None:
     """The bridged envs that `envs` is or wraps, if any."""
-    return envs._base if isinstance(envs, VectorEnv) and isinstance(envs._base, BridgedVectorEnv) else None
+    return envs.unwrapped if isinstance(envs, VectorEnv) and isinstance(envs.unwrapped, BridgedVectorEnv) else None
 
 
-def fallback_notice(env_id: str | None, envs: Any) -> str:
-    place = f"on {envs.num_workers} worker processes" if envs.num_workers else "in this process"
-    notice = f"jaxenv has no native {env_id}, so Gym's runs through the bridge, {place}. That is much slower."
-    return f"{notice} {older_version_hint(str(env_id))}".strip()
+def all_have(envs: BridgedVectorEnv, name: str) -> bool:
+    """Whether every instance has the attribute. Its value stays where it is, since not every one can be sent."""
+    return all(envs._ask("has_attr", None, name))
+
+
+def timing_the_host(envs: BridgedVectorEnv) -> contextlib.AbstractContextManager[list[tuple[float, float, float]]]:
+    """A list that grows with each step. It gets the seconds that the mean worker and the slowest were busy, and those
+    that the mean one spent on resets."""
+    return envs._host.timing()

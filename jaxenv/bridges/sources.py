@@ -4,7 +4,6 @@ import contextlib
 import copy
 import functools
 import importlib
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType
@@ -13,12 +12,10 @@ from typing import Any, TypeAlias
 import gymnasium
 
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.registry import check_id, env_ids
 from jaxenv.core.suggest import suggestion
 
 Factory: TypeAlias = Callable[..., Any]
 Source: TypeAlias = str | Factory | Sequence[Factory]
-_VERSIONED = re.compile(r"-v\d+$")  # Tells "package:Maze-v0", a Gym id, from "module:Maze", a class.
 _CHEAP_FAMILIES = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")
 
 
@@ -44,13 +41,8 @@ def is_cheap(source: Source) -> bool:
     return isinstance(source, str) and str(_spec(source).entry_point).startswith(_CHEAP_FAMILIES)
 
 
-def needs_bridge(env_id: str) -> bool:
-    """Whether Gym has this id and jaxenv does not. An id that neither has is refused."""
-    if not isinstance(env_id, str) or env_id in env_ids() or (":" in env_id and not _VERSIONED.search(env_id)):
-        check_id(env_id)
-        return False
-    _spec(env_id, also_known=env_ids())
-    return True
+def check_gym_has(env_id: str, also_known: Sequence[str]) -> None:
+    _spec(env_id, also_known)
 
 
 def _with_keywords(factory: Any, keywords: Mapping[str, Any]) -> Factory:

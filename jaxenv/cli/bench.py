@@ -5,15 +5,11 @@ import sys
 
 import jax
 
-from jaxenv.bridges.bridged import fallback_notice
-from jaxenv.bridges.from_gym import from_gym
-from jaxenv.bridges.sources import needs_bridge
+from jaxenv.catalog.resolve import fallback_notice, resolve
 from jaxenv.cli.options import add_env_parameters, count
-from jaxenv.core.registry import make
 from jaxenv.core.vector import VectorEnv
-from jaxenv.native.vectorize import vectorize
 from jaxenv.profiling.throughput import measure_throughput
-from jaxenv.runtime.devices import largest_divisor
+from jaxenv.runtime.devices import Devices, largest_divisor
 
 _DEFAULT_NUM_ENVS = 4096
 _DEFAULT_NUM_BRIDGED = 64
@@ -33,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with _bridged(arguments) if needs_bridge(arguments.env) else _native(arguments) as envs:
+    with _build(arguments) as envs:
         rate, compile_seconds = measure_throughput(envs)
     place = "the host" if envs.mesh is None else f"{envs.mesh.size} x {envs.mesh.devices.flat[0].device_kind}"
     print(f"{arguments.env}: {envs.num_envs:,} instances on {place}")
@@ -41,21 +37,25 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{rate:,.0f} steps/s")
 
 
-def _bridged(arguments: argparse.Namespace) -> VectorEnv:
-    if arguments.devices is not None:
+def _build(arguments: argparse.Namespace) -> VectorEnv:
+    task, num_envs, num_devices = (
+        resolve(arguments.env, dict(arguments.parameters)),
+        arguments.num_envs,
+        arguments.devices,
+    )
+    if task.env is not None:
+        return task.build(*_size_and_devices(num_envs, num_devices))
+    if num_devices is not None:
         raise ValueError(f"{arguments.env} runs on the host, not on devices. Use --set num_workers=N for --devices.")
-    num_envs = _DEFAULT_NUM_BRIDGED if arguments.num_envs is None else arguments.num_envs
-    envs = from_gym(arguments.env, num_envs, **dict(arguments.parameters))
+    envs = task.build(_DEFAULT_NUM_BRIDGED if num_envs is None else num_envs)
     print(fallback_notice(arguments.env, envs), file=sys.stderr)
     return envs
 
 
-def _native(arguments: argparse.Namespace) -> VectorEnv:
-    env = make(arguments.env, **dict(arguments.parameters))
-    available, num_envs, num_devices = jax.local_devices(), arguments.num_envs, arguments.devices
+def _size_and_devices(num_envs: int | None, num_devices: int | None) -> tuple[int, Devices]:
+    available = jax.local_devices()
     if num_devices is not None and not 1 <= num_devices <= len(available):
         raise ValueError(f"--devices must be from 1 to {len(available)} on this machine, but is {num_devices}.")
     if num_envs is None:
         num_envs = _DEFAULT_NUM_ENVS + -_DEFAULT_NUM_ENVS % (num_devices or len(available))
-    devices = available[: num_devices or largest_divisor(num_envs, len(available))]
-    return vectorize(env, num_envs, devices=devices)
+    return num_envs, available[: num_devices or largest_divisor(num_envs, len(available))]

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 from jaxenv.core.registry import env_ids, make
-from jaxenv.core.spaces import Box, Dict, Space, Tuple
+from jaxenv.core.spaces.containers import brief
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +18,5 @@ def run(arguments: argparse.Namespace) -> None:
     table.columns[0].no_wrap = True
     for env_id in env_ids():
         env = make(env_id)
-        table.add_row(env_id, _brief(env.observation_space), _brief(env.action_space), str(env.max_episode_steps))
+        table.add_row(env_id, brief(env.observation_space), brief(env.action_space), str(env.max_episode_steps))
     Console().print(table)
-
-
-def _brief(space: Space) -> str:
-    if isinstance(space, Dict | Tuple):
-        return f"{type(space).__name__} of {len(space)}"
-    return f"Box{space.shape}" if isinstance(space, Box) else str(space)

@@ -2,12 +2,10 @@
 
 import argparse
 
-from jaxenv.bridges.from_gym import from_gym
-from jaxenv.bridges.sources import needs_bridge
+from jaxenv.catalog.resolve import resolve
 from jaxenv.cli.options import add_env_parameters, count
 from jaxenv.core.vector import VectorEnv
 from jaxenv.live.playing.game import play
-from jaxenv.native.vectorize import make_vec, vectorize
 from jaxenv.runtime.paths import local_path
 from jaxenv.training.runs import models
 from jaxenv.training.runs.run import Run, load
@@ -44,11 +42,8 @@ def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
         check_stored_parameters(trained)
     given = dict(arguments.parameters)
     parameters = {**(trained.parameters if trained else {}), **given}
-    if arguments.bridge or needs_bridge(arguments.env):
-        return from_gym(arguments.env, 1, **{"num_workers": 0, **parameters})
-    if trained and trained.model and models.KEYWORD not in given:
-        return vectorize(models.make_with_model(arguments.env, parameters, trained.model), 1)
-    return make_vec(arguments.env, 1, **parameters)
+    make = models.maker(trained.model if trained and models.KEYWORD not in given else None)
+    return resolve(arguments.env, parameters, arguments.bridge or None, make).build(1, num_workers=0)
 
 
 def _check_fits(saved: Run, env_id: str, envs: VectorEnv) -> None:

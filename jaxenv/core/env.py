@@ -2,8 +2,8 @@
 
 import abc
 import functools
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 
@@ -35,7 +35,8 @@ class Env(Struct, abc.ABC):
                 return count, jaxenv.TimeStep(obs=count, reward=1.0, terminated=count[0] >= self.goal)
 
     Attributes:
-        max_episode_steps: The time limit that `vectorize` applies, or None for no limit.
+        max_episode_steps: The time limit that `vectorize` applies, or None for no limit. Left unset, it is that of
+            an env that this one holds in a field.
         num_agents: None, or the length of the agent axis that leads the spaces and the reward.
         render_fps: How many frames make a second of video.
     """
@@ -72,7 +73,21 @@ class Env(Struct, abc.ABC):
         """Draw the state as a uint8 array of shape [height, width, 3]. Optional."""
         raise NotImplementedError(f"{type(self).__name__} cannot be drawn. Give it a render(self, state) method.")
 
-    def _check_fields(self) -> None:
+    def reset_info(self, state: PyTree) -> Mapping[str, PyTree]:
+        """The `info` that goes with an episode's first state, for the exports whose reset gives one. Optional."""
+        return {}
+
+    def replace(self, **changes: Any) -> Self:
+        held = _held_envs(vars(self))
+        if held and _leaves_limit_open(self) and self.max_episode_steps == _longest_limit(held):
+            changes = {"max_episode_steps": _longest_limit(_held_envs(vars(self) | changes)), **changes}
+        return super().replace(**changes)
+
+    def _settle_defaults(self, given: Collection[str]) -> None:
+        if "max_episode_steps" not in given and self.max_episode_steps is None and _leaves_limit_open(self):
+            vars(self)["max_episode_steps"] = _longest_limit(_held_envs(vars(self)))
+
+    def __check_init__(self) -> None:
         if self.max_episode_steps is not None:
             checked_count("max_episode_steps", self.max_episode_steps)
 
@@ -89,6 +104,22 @@ class Env(Struct, abc.ABC):
                     f"{space!r}. A Gymnasium space converts with jaxenv.spaces.from_gymnasium."
                 )
         return read
+
+
+def _held_envs(values: Mapping[str, Any]) -> list[Env]:
+    """Those in a field, or in a list, tuple or dict that is one."""
+    parts = (x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else [x] for x in values.values())
+    return [each for part in parts for each in part if isinstance(each, Env)]
+
+
+def _leaves_limit_open(env: Env) -> bool:
+    """Whether its class says nothing of a time limit."""
+    return env.__dataclass_fields__["max_episode_steps"] is Env.__dataclass_fields__["max_episode_steps"]
+
+
+def _longest_limit(envs: list[Env]) -> int | None:
+    limits = [env.max_episode_steps for env in envs]
+    return None if None in limits else max(filter(None, limits), default=None)
 
 
 def check_is_env(env: object) -> None:

@@ -16,7 +16,7 @@ class Purpose(enum.IntEnum):
     INSTANCES = 0x6A780001
     POLICY = 0x6A780002
     IMAGINATION = 0x6A780003
-    STICKY_ACTIONS = 0x6A780100  # Plus the number of such wrappers so far.
+    WRAPPERS = 0x6A780100  # Plus the number of wrappers so far that use keys.
 
 
 def stream(key: jax.Array, purpose: int) -> jax.Array:

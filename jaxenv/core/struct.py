@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -34,6 +34,7 @@ class Struct:
     """Makes each subclass a frozen dataclass, and a pytree of the fields that are not static."""
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    _has_own_repr: ClassVar[bool] = False
 
     def __init_subclass__(cls, *, plain: bool = False, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -41,7 +42,7 @@ class Struct:
             return
         _redeclare_inherited_fields(cls)
         _allow_unhashable_defaults(cls)
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        dataclasses.dataclass(frozen=True, eq=False, repr=not cls._has_own_repr)(cls)
         _check_after_init(cls)
         jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
 
@@ -49,8 +50,11 @@ class Struct:
         """A copy with other values for some fields."""
         return dataclasses.replace(self, **changes)
 
-    def _check_fields(self) -> None:
-        """Refuse bad values. Runs last in construction."""
+    def __check_init__(self) -> None:
+        """Refuse bad values. That of every class runs, from the base on, so it needs no `super()`."""
+
+    def _settle_defaults(self, given: Collection[str]) -> None:
+        """Fill in defaults that depend on other fields. `given` names those that the caller has set."""
 
     def _fields_forced_static(self) -> Iterable[str]:
         """Fields that are static whatever their type, unless they are declared otherwise."""
@@ -73,10 +77,23 @@ def declared_static(spec: dataclasses.Field[Any]) -> bool | None:
 
 
 def with_fields(struct: Any, values: Mapping[str, Any]) -> Any:
-    """Like `replace`, for values that are known to be good: nothing is checked, and what is static stays so."""
+    """Like `replace`, for values that are known to be good: nothing is checked, and what is static stays so.
+
+    A name like "env.gravity" reaches into a field.
+    """
     changed = object.__new__(type(struct))  # Not a copy, which would bring cached properties along.
-    vars(changed).update({**field_values(struct), **values}, _static_names=static_names(struct))
+    vars(changed).update(field_values(struct), _static_names=static_names(struct))
+    vars(changed).update(own_values(struct, values, with_fields))
     return changed
+
+
+def own_values(struct: Any, values: Mapping[str, Any], change: Callable[[Any, dict[str, Any]], Any]) -> dict[str, Any]:
+    """Values for the struct's own fields. Those under dotted names go into the fields that hold them, by `change`."""
+    own = {name: value for name, value in values.items() if "." not in name}
+    for holder in {name.partition(".")[0] for name in values.keys() - own.keys()}:
+        inner = {name.removeprefix(f"{holder}."): x for name, x in values.items() if name.startswith(f"{holder}.")}
+        own[holder] = change(own.get(holder, getattr(struct, holder)), inner)
+    return own
 
 
 def check_field_names(cls: type[Struct], names: Iterable[str]) -> None:
@@ -120,6 +137,7 @@ def _check_after_init(cls: type[Struct]) -> None:
     def checked_init(self: Struct, *args: Any, **kwargs: Any) -> None:
         check_field_names(cls, kwargs)
         init(self, *args, **kwargs)
+        self._settle_defaults(kwargs)
         _settle_fields(self)
 
     cls.__init__ = checked_init  # type: ignore[assignment, method-assign]
@@ -141,7 +159,9 @@ def _settle_fields(struct: Struct) -> None:
         if is_traced(getattr(struct, name)):
             raise traced_static_error(struct, name)
     vars(struct)["_static_names"] = names
-    struct._check_fields()
+    for cls in reversed(type(struct).__mro__):
+        if check := vars(cls).get("__check_init__"):
+            check(struct)
     for spec in specs:  # After the class's own checks, whose messages say more.
         _check_declaration(struct, spec)
 

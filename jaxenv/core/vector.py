@@ -1,9 +1,8 @@
 """The interface that loops, wrappers and learners use: many instances that reset themselves."""
 
 import abc
-import contextlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Self, TypeVar
+import dataclasses
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +10,17 @@ from jax.typing import ArrayLike
 
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.containers import brief
 from jaxenv.core.struct import Struct
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 
-T = TypeVar("T")
+
+@dataclasses.dataclass(frozen=True)
+class Metadata:
+    name: str  # Of the task's class, or of a Gym env's id without its version.
+    render_fps: Any  # An int, or None if it depends on a parameter that is being traced.
+    place: str  # Where the instances run, in words.
 
 
 class VectorEnv(Struct, abc.ABC):
@@ -30,7 +35,11 @@ class VectorEnv(Struct, abc.ABC):
         action_space: The actions of one instance.
         max_episode_steps: The time limit in base steps, or None.
         mesh: The devices that the instances are split over, or None for the default device.
+        metadata: The task's `name` and `render_fps`, and the `place` where it runs, in words.
+        unwrapped: These envs without their wrappers.
     """
+
+    _has_own_repr = True
 
     if TYPE_CHECKING:  # Each may be a field or a property in a subclass.
 
@@ -46,6 +55,10 @@ class VectorEnv(Struct, abc.ABC):
         def max_episode_steps(self) -> int | None: ...
         @property
         def mesh(self) -> jax.sharding.Mesh | None: ...
+        @property
+        def metadata(self) -> Metadata: ...
+        @property
+        def unwrapped(self) -> "VectorEnv": ...
 
     @abc.abstractmethod
     def reset(self, key: jax.Array) -> tuple[PyTree, PyTree]:
@@ -113,43 +126,19 @@ class VectorEnv(Struct, abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @property
-    def _base(self) -> "VectorEnv":
-        """These envs without their wrappers."""
-        return self
+    def __repr__(self) -> str:
+        facts = [
+            f"{self.num_envs:,} instance{'s' * (self.num_envs > 1)}"
+            + f" of {self.num_agents} agents" * bool(self.num_agents),
+            f"observations {brief(self.observation_space)}",
+            f"actions {brief(self.action_space)}",
+            f"time limit {self.max_episode_steps}" if self.max_episode_steps else "no time limit",
+        ]
+        return f"<{_layers(self)}: {', '.join(facts)}, {self.metadata.place}>"
 
-    def _task_name(self) -> str:
-        """For envs without wrappers: the name of the task's class."""
-        return type(self).__name__
 
-    def _render_fps(self) -> int:
-        """For envs without wrappers: how many frames make a second of video."""
-        return Env.render_fps
-
-    def _run(self, compute: Callable[[], T]) -> T:
-        """Run a program that steps these envs. If a host callback fails, raise its error instead of XLA's."""
-        return compute()
-
-    def _timing_the_host(self) -> contextlib.AbstractContextManager[list[tuple[float, float, float]] | None]:
-        """For bare bridged envs, a list that grows with each step. It gets the seconds that the mean worker and the
-        slowest were busy, and those that the mean one spent on resets."""
-        return contextlib.nullcontext()
-
-    def _env_states(self, state: PyTree, final: bool) -> PyTree:
-        """For native envs: each instance's own state as it is, or as its last step left it if `final`."""
-        raise NotImplementedError
-
-    @abc.abstractmethod
-    def _keeping_final_states(self) -> "VectorEnv":
-        """The same envs, whose state also remembers where each instance's last step led before any reset."""
-
-    @abc.abstractmethod
-    def _render_final(self, state: PyTree, i: ArrayLike) -> jax.Array:
-        """Draw instance `i` as its last step left it."""
-
-    @abc.abstractmethod
-    def _frames(self, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
-        """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
+def _layers(envs: Any) -> str:
+    return envs.metadata.name if envs.unwrapped is envs else f"{type(envs).__name__}({_layers(envs.envs)})"
 
 
 def check_vector_env(envs: object, name: str = "envs") -> None:
@@ -165,12 +154,6 @@ def _not_asynchronous(envs: VectorEnv) -> TypeError:
         f"send and recv are for envs straight from from_gym, not for a {type(envs).__name__}. A wrapper needs every "
         "instance at each step, and native envs have no stragglers. Use step, or leave the wrappers off."
     )
-
-
-def resized(frame: jax.Array, size: tuple[int, int] | None) -> jax.Array:
-    if size is None:
-        return frame
-    return jnp.round(jax.image.resize(frame.astype(jnp.float32), (*size, 3), "linear")).astype(jnp.uint8)
 
 
 def rewards_shape(envs: VectorEnv) -> tuple[int, ...]:

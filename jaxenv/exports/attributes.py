@@ -13,7 +13,7 @@ from jaxenv.core.struct import with_fields
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
-from jaxenv.native.envs import NativeState
+from jaxenv.wrappers.layers import unwrapped_state
 
 # What Gymnasium's versions of the built-in envs keep, beyond the parameters that ours have too.
 _GYMNASIUMS_NAMES = {
@@ -67,7 +67,7 @@ def read_parameter(env: Env, name: str) -> Any:
 
 def read_from_instances(envs: VectorEnv, state: PyTree, name: str, ids: Sequence[int]) -> list[Any]:
     """The parameter as `per_env` and `randomize` have set it for each instance. `state` is None before a reset."""
-    base: Any = envs._base
+    base: Any = envs.unwrapped
     env, varied = base.template.env, dict(base.per_env)
     read_parameter(env, name)  # A wrong name is refused first.
     if base.template.randomize is not None:
@@ -80,7 +80,7 @@ def read_from_instances(envs: VectorEnv, state: PyTree, name: str, ids: Sequence
 def _drawn_parameters(state: PyTree) -> dict[str, PyTree]:
     if state is None:
         raise RuntimeError("With randomize, the parameters are drawn at a reset. Call reset first.")
-    return dict(state.episode.parameters) if isinstance(state, NativeState) else _drawn_parameters(state.inner)
+    return dict(unwrapped_state(state).episode.parameters)
 
 
 def _is_parameter(env: Env, name: str) -> bool:

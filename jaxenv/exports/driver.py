@@ -17,14 +17,16 @@ from jaxenv.core.env import Env
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.exports.attributes import read_from_instances
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
-from jaxenv.exports.shared import checked_render_mode, in_space, key_for, own_actions, reset_info, row
+from jaxenv.exports.shared import checked_render_mode, has_reset_info, in_space, key_for, own_actions, reset_info, row
 from jaxenv.native.envs import NativeState, NativeVectorEnv
 from jaxenv.runtime.devices import copied_to, spare_cpu
 from jaxenv.runtime.xla import on_one_thread
+from jaxenv.wrappers.layers import env_states, keeping_final_states, render_final
 
 Seeds = int | Sequence[int | None] | None
 
@@ -52,7 +54,7 @@ class Driver:
         self.render_mode = checked_render_mode(render_mode)
         self.num_envs, self.bridge = envs.num_envs, bridge_under(envs)
         self.observation_space, self.action_space = map(to_gymnasium, (envs.observation_space, envs.action_space))
-        self.envs = envs = envs._keeping_final_states() if render_mode and not self.bridge else envs
+        self.envs = envs = keeping_final_states(envs) if render_mode and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
         self._reset_info: PyTree = None  # For this state, if the last step brought it along.
@@ -68,7 +70,8 @@ class Driver:
         )
         if not jax_arrays and not self.bridge:
             self._step_sooner()
-        self._draw = envs._render_final if self.bridge else jax.jit(envs._render_final)
+        draw = functools.partial(render_final, envs)
+        self._draw = draw if self.bridge else jax.jit(draw)
         self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -132,7 +135,7 @@ class Driver:
     def reset_info(self) -> dict[str, Any]:
         """What Gymnasium's env reports at a reset. A row holds only if its instance is at an episode's start."""
         if self._reset_info is None:
-            self._reset_info = self._describe_starts(self._state) if hasattr(self.env, "_reset_info") else {}
+            self._reset_info = self._describe_starts(self._state) if has_reset_info(self.env) else {}
         return dict(self._reset_info)
 
     def to_numpy(self, ts: VectorTimeStep) -> Step:
@@ -166,7 +169,7 @@ class Driver:
 
     def _step_sooner(self) -> None:
         """Waking another thread, or allocating a new state, takes longer than a cheap env's step."""
-        donated = 0 if self.envs is self.envs._base else ()  # Ctrl-C must not cost a wrapper its statistics.
+        donated = 0 if self.envs is self.envs.unwrapped else ()  # Ctrl-C must not cost a wrapper its statistics.
         step = functools.partial(_bundled_step, self.envs)
         self._step = jax.jit(step, donate_argnums=donated, compiler_options=on_one_thread())
         self._device = spare_cpu() if self.envs.mesh is None and jax.default_backend() == "cpu" else None
@@ -183,7 +186,7 @@ class Driver:
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         try:
-            return self.envs._run(lambda: function(*arguments))
+            return raising_host_errors(self.envs, function)(*arguments)
         except (BridgeError, KeyboardInterrupt):
             self._state = None if self.bridge else self._state  # A bridge's state is void after a failure.
             raise
@@ -208,10 +211,10 @@ def _bundled_step(envs: VectorEnv, state: PyTree, actions: PyTree, mask: jax.Arr
 
 
 def _reset_infos(envs: VectorEnv, state: PyTree) -> dict[str, jax.Array]:
-    if not hasattr(env := _task(envs), "_reset_info"):
+    if not has_reset_info(env := _task(envs)):
         return {}
-    return jax.vmap(functools.partial(reset_info, env))(envs._env_states(state, final=False))
+    return jax.vmap(functools.partial(reset_info, env))(env_states(envs, state, final=False))
 
 
 def _task(envs: VectorEnv) -> Env | None:
-    return envs._base.template.env if isinstance(envs._base, NativeVectorEnv) else None
+    return envs.unwrapped.template.env if isinstance(envs.unwrapped, NativeVectorEnv) else None

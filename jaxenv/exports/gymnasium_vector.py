@@ -36,7 +36,7 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": listed_modes(render_mode)}
-        self.metadata["render_fps"] = envs._base._render_fps()
+        self.metadata["render_fps"] = envs.metadata.render_fps
         self._ended = np.zeros(self.num_envs, bool)  # The instances that show an episode's last observation.
         self._last_obs: Any = None
         self._guard(self._driver.env)

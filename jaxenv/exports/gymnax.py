@@ -10,7 +10,6 @@ from gymnax.environments.environment import Environment
 from jaxenv.core import spaces as ours
 from jaxenv.core.arguments import checked_key
 from jaxenv.core.env import Env, check_is_env
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import check_single_agent
@@ -93,7 +92,7 @@ class GymnaxEnv(Guarded, Environment):
     def step_env(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
         """A step with no reset. As in gymnax's own envs, no gradient passes through the observation or the state."""
         env = (params or self._params).env
-        env_state, ts = env.step(checked_key(key), state.env_state, conform(env.action_space, action, "action"))
+        env_state, ts = env.step(checked_key(key), state.env_state, env.action_space.conform(action, "action"))
         state = jax.lax.stop_gradient(_state(env, env_state, ts.obs, state.time + 1, ts.terminated, ts.truncated))
         return state.obs, state, ts.reward, state.terminated, {**ts.info, "discount": self.discount(state, params)}
 
@@ -111,7 +110,7 @@ class GymnaxEnv(Guarded, Environment):
 
 
 def _state(env: Env, env_state: PyTree, obs: PyTree, time: jax.Array, *flags: Any) -> State:
-    obs = conform(env.observation_space, obs, "obs")
+    obs = env.observation_space.conform(obs, "obs")
     return State(jax.tree.map(as_array, env_state), obs, time, *map(as_array, flags))
 
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from jaxenv.bridges.bridged import all_have
 from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.driver import Driver
 from jaxenv.exports.shared import refuse_options, row
@@ -22,7 +23,7 @@ class SB3Envs(VecEnv):
         self._driver, self._began = Driver(envs, render_mode), time.time()
         self._actions: Any = None
         super().__init__(envs.num_envs, self._driver.observation_space, self._driver.action_space)
-        self.metadata = {**self.metadata, "render_fps": envs._base._render_fps()}
+        self.metadata = {**self.metadata, "render_fps": envs.metadata.render_fps}
 
     def reset(self) -> Any:
         for options in self._options:
@@ -68,7 +69,7 @@ class SB3Envs(VecEnv):
         """SB3's own would fetch the value, and with a method the whole env, from each worker."""
         if self._driver.bridge is None or attr_name in _OWN_ATTRIBUTES:
             return bool(super().has_attr(attr_name))
-        return self._driver.bridge._has_attr(attr_name)
+        return all_have(self._driver.bridge, attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         ids = list(self._get_indices(indices))

@@ -42,10 +42,12 @@ def row(tree: PyTree, i: Any) -> Any:
     return tuple(row(part, i) for part in tree) if isinstance(tree, tuple | list) else tree[i].copy()
 
 
+def has_reset_info(env: Env | None) -> bool:
+    return env is not None and type(env).reset_info is not Env.reset_info and callable(env.reset_info)
+
+
 def reset_info(env: Env | None, env_state: PyTree) -> dict[str, jax.Array]:
-    """What Gymnasium's version of the env reports at a reset, for the envs that say so."""
-    describe = getattr(env, "_reset_info", None)
-    return {} if describe is None else {name: as_array(value) for name, value in describe(env_state).items()}
+    return jax.tree.map(as_array, dict(env.reset_info(env_state))) if env and has_reset_info(env) else {}
 
 
 def checked_render_mode(render_mode: str | None, modes: tuple[str, ...] = ("rgb_array",)) -> str | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, stream
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import check_single_agent
@@ -43,7 +42,7 @@ class _Programs:
         @jax.jit
         def step(state: Bundle, action: PyTree) -> tuple[Bundle, Bundle]:
             episode, stream, number, length = state.open()
-            episode, ts = instance.advance(episode, stream, number, length, conform(env.action_space, action, "action"))
+            episode, ts = instance.advance(episode, stream, number, length, env.action_space.conform(action, "action"))
             timed_out = env.max_episode_steps is not None and length + 1 >= env.max_episode_steps
             scalars = jnp.stack([ts.reward, ts.terminated, ts.truncated | timed_out], dtype=float)
             return bundle((episode, stream, number, length + 1)), bundle((ts.obs, scalars, ts.info))

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxenv.core.arguments import checked_count, checked_key
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.live.feed import Feed, with_weights
 from jaxenv.live.pacer import Pacer
@@ -72,7 +73,7 @@ class Sampler(Feed):
             return (state, traj.final_carry, count + 1), traj
 
         def start() -> tuple[PyTree, ...]:
-            return envs._run(lambda: envs.reset(key))[0], carry, np.uint32(0)
+            return envs.reset(key)[0], carry, np.uint32(0)
 
         self._loop = start() if envs.mesh else made_on(placement, start)
         self._program = jax.jit(collect).lower(self._loop, self._weights).compile()
@@ -107,7 +108,7 @@ class Sampler(Feed):
         if self._pacer:
             self._pacer.wait()
         loop = jax.device_put(self._loop, self._program.input_shardings[0][0])
-        self._loop, traj = self._envs._run(lambda: self._program(loop, weights))
+        self._loop, traj = raising_host_errors(self._envs, self._program)(loop, weights)
         on_host: Trajectory = jax.device_get(traj)
         return on_host
 

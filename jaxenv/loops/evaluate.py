@@ -11,6 +11,7 @@ from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.timestep import Record
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env, zero_rewards
 from jaxenv.loops.policy import Policy, start_actor
 
@@ -93,7 +94,7 @@ def evaluate(
         results=_no_results(envs, math.ceil(num_episodes / envs.num_envs)),
         gave_up=jnp.asarray(False),
     )
-    end = envs._run(lambda: jax.lax.while_loop(unfinished, step, start))
+    end = raising_host_errors(envs, jax.lax.while_loop)(unfinished, step, start)
     if not isinstance(end.gave_up, jax.core.Tracer) and end.gave_up:
         raise RuntimeError(
             f"An episode had not ended after {_ENDLESS:,} steps, and the env has no time limit. "

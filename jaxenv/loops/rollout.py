@@ -10,6 +10,7 @@ from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.timestep import Record, VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
 from jaxenv.runtime import varying
@@ -78,7 +79,7 @@ def rollout(
         return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
 
     start = (state, envs.observe(state), carry, jnp.uint32(0))
-    (state, _, carry, _), rows = envs._run(lambda: varying.scan(step, start, length=num_steps))
+    (state, _, carry, _), rows = raising_host_errors(envs, varying.scan)(step, start, length=num_steps)
     return state, dataclasses.replace(rows, final_carry=carry)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.trees import PyTree, select
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
 from jaxenv.loops.rollout import Trajectory, checked_size, transition
@@ -84,7 +85,7 @@ def rollout_async(
         loop, (rows, ids) = jax.lax.scan(step, loop, jnp.arange(num_steps))
         return loop.state, dataclasses.replace(rows, final_carry=loop.carry), ids
 
-    return envs._run(collect)
+    return raising_host_errors(envs, collect)()
 
 
 def _take(tree: PyTree, ids: jax.Array) -> PyTree:

@@ -16,11 +16,11 @@ from jaxenv.core.arguments import checked_index, checked_key, checked_mask
 from jaxenv.core.env import Env
 from jaxenv.core.random import Purpose, instance_streams
 from jaxenv.core.spaces import Space
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field, with_fields
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes, select, zero_unless
-from jaxenv.core.vector import VectorEnv, resized
+from jaxenv.core.unwrapped import UnwrappedEnvs, resized
+from jaxenv.core.vector import Metadata
 from jaxenv.native.fingerprint import fingerprint
 from jaxenv.native.instance import Episode, Instance, reward_shape
 from jaxenv.native.parameters import Parameters, check_instances
@@ -43,7 +43,7 @@ class NativeState(NamedTuple):
     final: Episode | None  # Where the last step led before any reset, if that is kept.
 
 
-class NativeVectorEnv(VectorEnv):
+class NativeVectorEnv(UnwrappedEnvs):
     """What `vectorize` returns."""
 
     template: Instance
@@ -68,6 +68,15 @@ class NativeVectorEnv(VectorEnv):
     def max_episode_steps(self) -> int | None:
         return self.template.env.max_episode_steps
 
+    @property
+    def metadata(self) -> Metadata:
+        env, mesh = self.template.env, self.mesh
+        place = "on the default device" if mesh is None else f"on {mesh.size} x {mesh.devices.flat[0].device_kind}"
+        try:
+            return Metadata(type(env).__name__, env.render_fps, place)
+        except jax.errors.ConcretizationTypeError:
+            return Metadata(type(env).__name__, None, place)
+
     def reset(self, key: jax.Array) -> tuple[NativeState, PyTree]:
         state = self._reset(checked_key(key))
         check_instances(self.template.env, state.episode.parameters, "randomize")
@@ -76,7 +85,7 @@ class NativeVectorEnv(VectorEnv):
     def step(
         self, state: NativeState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[NativeState, VectorTimeStep]:
-        actions = conform(self.action_space, actions, "actions", (self.num_envs,))
+        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
         return self._step(self._checked(state), actions, None if mask is None else checked_mask(mask, self.num_envs))
 
     def reset_where(
@@ -94,6 +103,10 @@ class NativeVectorEnv(VectorEnv):
             checked_index(i, self.num_envs)
         parameters, episode = jax.tree.map(lambda x: jnp.asarray(x)[i], (self.per_env, self._checked(state).episode))
         return self.template.with_parameters(parameters).unpack(episode)
+
+    def env_states(self, state: NativeState, final: bool) -> PyTree:
+        """Each instance's own state as it is, or as its last step left it if `final`."""
+        return self.template.unpack(state.final if final and state.final else state.episode)[1]
 
     def _checked(self, state: NativeState) -> NativeState:
         if not isinstance(state, NativeState):
@@ -127,17 +140,8 @@ class NativeVectorEnv(VectorEnv):
             return select(mask, self._reset(key), state)
         return on_each_device(self.mesh, _next_episodes, self.template, (self.per_env, state, mask))
 
-    def _task_name(self) -> str:
-        return type(self.template.env).__name__
-
-    def _render_fps(self) -> int:
-        return self.template.env.render_fps
-
-    def _keeping_final_states(self) -> VectorEnv:
+    def _keeping_final_states(self) -> UnwrappedEnvs:
         return self.replace(keeps_final_states=True)
-
-    def _env_states(self, state: NativeState, final: bool) -> PyTree:
-        return self.template.unpack(state.final if final and state.final else state.episode)[1]
 
     def _render_final(self, state: NativeState, i: ArrayLike) -> jax.Array:
         return self.render(state._replace(episode=state.final or state.episode), i)

@@ -1,6 +1,6 @@
 """One instance as the vector layer sees it: an env with its own parameters and random stream."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -8,11 +8,11 @@ import jax.numpy as jnp
 
 from jaxenv.core.env import Env
 from jaxenv.core.random import key_at
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import Struct, field, with_fields
+from jaxenv.core.struct import Struct, with_fields
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree, as_array, find_drift, is_key, named_leaves
 from jaxenv.native.parameters import Parameters, checked_parameters, noting_arrays_for_floats
+from jaxenv.native.randomizer import Randomizer
 
 # An instance's keys are key_at(stream, episode number, slot). Step t of an episode has the slot _FIRST_STEP + t.
 _RANDOMIZE, _RESET, _FIRST_STEP = range(3)
@@ -34,7 +34,7 @@ class Instance(Struct):
     """Starts and advances the episodes of one instance. The vector layer maps it over the batch."""
 
     env: Env
-    randomize: Callable[[jax.Array], Parameters] | None = field(static=True)
+    randomize: Randomizer | None
 
     def with_parameters(self, parameters: Parameters) -> "Instance":
         instance: Instance = with_fields(self, {"env": with_fields(self.env, parameters)})
@@ -47,7 +47,7 @@ class Instance(Struct):
             parameters = checked_parameters(self.env, self.randomize(key_at(stream, number, _RANDOMIZE)), "randomize")
         with noting_arrays_for_floats(self.env):
             env_state, obs = checked_reset(with_fields(self.env, parameters), key_at(stream, number, _RESET))
-            obs = conform(self.env.observation_space, obs, "reset's obs")
+            obs = self.env.observation_space.conform(obs, "reset's obs")
         return Episode(parameters, _to_plain_arrays(env_state), obs)
 
     def advance(
@@ -60,7 +60,7 @@ class Instance(Struct):
             next_state = jax.tree.map(as_array, next_state)
             if drift := find_drift("state", env_state, next_state):
                 raise ContractError(f"In {type(env).__name__}, {drift}")
-            obs = conform(env.observation_space, ts.obs, "step's obs")
+            obs = env.observation_space.conform(ts.obs, "step's obs")
         ts = ts.replace(obs=obs, reward=jnp.asarray(ts.reward, float), info=jax.tree.map(as_array, dict(ts.info)))
         return Episode(episode.parameters, _to_plain_arrays(next_state), obs), ts
 

@@ -1,8 +1,9 @@
 """Checks of an env's parameters, and of the values that `per_env` and `randomize` give them."""
 
 import contextlib
-import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+import itertools
+import operator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -10,26 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.env import Env
-from jaxenv.core.struct import check_field_names, is_traced, static_names
+from jaxenv.core.fields import float_fields
+from jaxenv.core.struct import Struct, field_values, is_traced, own_values, static_names
+from jaxenv.core.suggest import suggestion
 from jaxenv.core.trees import PyTree, as_array
 
 Parameters = Mapping[str, PyTree]
 
 _FIRST_ROWS_CHECKED = 64  # Building an env for each of a million instances would take minutes.
-
-
-def check_floats(env: Env, positive: Collection[str] = (), not_negative: Collection[str] = ()) -> None:
-    """Refuse NaN in any float field, and the wrong sign in those that are named. Traced values pass."""
-    for name, value in _float_fields(env).items():
-        if is_traced(value):
-            continue
-        rule, holds = "a number", ~np.isnan(value)
-        if name in positive:
-            rule, holds = "positive", np.greater(value, 0)
-        elif name in not_negative:
-            rule, holds = "zero or positive", np.greater_equal(value, 0)
-        if not holds.all():
-            raise ValueError(f"{type(env).__name__}.{name} must be {rule}, but got {value}.")
 
 
 @contextlib.contextmanager
@@ -38,7 +27,7 @@ def noting_arrays_for_floats(env: Env) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        for name, value in _float_fields(env).items():
+        for name, value in float_fields(env).items():
             if np.ndim(value):
                 error.add_note(
                     f"{type(env).__name__}.{name} is declared as a float, but has shape {np.shape(value)}. If that "
@@ -47,25 +36,46 @@ def noting_arrays_for_floats(env: Env) -> Iterator[None]:
         raise
 
 
-def _float_fields(env: Env) -> dict[str, Any]:
-    values = {spec.name: getattr(env, spec.name) for spec in dataclasses.fields(env) if spec.type in (float, "float")}
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def checked_parameters(env: Env, values: Any, source: str, batch_shape: tuple[int, ...] = ()) -> dict[str, PyTree]:
     """Values for some of the env's leaf fields, as arrays with `batch_shape` before each field's own shape."""
     if not isinstance(values, Mapping):
         raise TypeError(f"{source} must give a dict from field names to values, but gave a {type(values).__name__}.")
-    check_field_names(type(env), values)
     checked = {}
     for name, value in values.items():
-        if name in static_names(env):
-            raise ValueError(
-                f"{source} cannot vary {type(env).__name__}.{name}, which is static (an int, bool or str, read by a "
-                "space, or declared so). Set it for all instances, or declare it with jaxenv.field(static=False)."
-            )
-        checked[name] = _like_field(getattr(env, name), value, f"{source}[{name!r}]", batch_shape)
+        path = _path_to(env, name)
+        for holder, part in zip(itertools.accumulate(path, getattr, initial=env), path, strict=False):
+            if part in static_names(holder):
+                raise ValueError(
+                    f"{source} cannot vary {type(holder).__name__}.{part}, which is static (an int, bool or str, read "
+                    "by a space, or declared so). Set it for all instances, or declare it with "
+                    "jaxenv.field(static=False)."
+                )
+        if (dotted := ".".join(path)) in checked:
+            raise ValueError(f"{source} names {dotted} twice. Leave one out.")
+        checked[dotted] = _like_field(_value_at(env, dotted), value, f"{source}[{name!r}]", batch_shape)
     return checked
+
+
+def _path_to(env: Env, name: str) -> list[str]:
+    """The names that lead to a field. That of an inner env needs its holder's only if there is another like it."""
+    known = list(_dotted_names(env))
+    matches = [name] if name in known else [each for each in known if each.endswith(f".{name}")]
+    if len(matches) > 1:
+        raise ValueError(f"{name!r} could mean {' or '.join(map(repr, matches))}. Write one of those.")
+    if not matches:
+        raise TypeError(f"{type(env).__name__} has no parameter {name!r}. {suggestion(str(name), known)}")
+    return matches[0].split(".")
+
+
+def _dotted_names(struct: Struct) -> Iterator[str]:
+    for name, value in field_values(struct).items():
+        yield name
+        if isinstance(value, Env):
+            yield from (f"{name}.{inner}" for inner in _dotted_names(value))
+
+
+def _value_at(env: Env, dotted: str) -> PyTree:
+    return operator.attrgetter(dotted)(env)
 
 
 def _like_field(current: PyTree, value: PyTree, name: str, batch_shape: tuple[int, ...]) -> PyTree:
@@ -100,7 +110,7 @@ def check_instances(env: Env, parameters: Parameters, source: str) -> None:
     """Put the values of a batch of instances through the env's own checks, as `make` does. Traced values pass."""
     known = {name: jax.tree.map(np.asarray, value) for name, value in parameters.items() if _is_on_this_host(value)}
     for row in _telling_rows(jax.tree.leaves(known)):
-        own = {name: _row_like(getattr(env, name), value, row) for name, value in known.items()}
+        own = {name: _row_like(_value_at(env, name), value, row) for name, value in known.items()}
         if (error := _refusal(env, own)) and not _refusal(env, {}):  # Not every env can be built from its fields.
             raise ValueError(f"{source} gives instance {row} a value that is refused. {error}") from error
 
@@ -125,7 +135,11 @@ def _row_like(current: PyTree, batch: PyTree, row: int) -> PyTree:
 
 def _refusal(env: Env, values: Parameters) -> Exception | None:
     try:
-        env.replace(**values)
+        _replaced(env, values)
     except (TypeError, ValueError, AssertionError) as error:
         return error
     return None
+
+
+def _replaced(env: Env, values: Parameters) -> Env:
+    return env.replace(**own_values(env, values, _replaced))

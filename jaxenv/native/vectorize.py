@@ -14,6 +14,7 @@ from jaxenv.core.vector import VectorEnv
 from jaxenv.native.envs import NativeVectorEnv
 from jaxenv.native.instance import Instance
 from jaxenv.native.parameters import check_instances, checked_parameters
+from jaxenv.native.randomizer import checked_randomizer
 from jaxenv.runtime.devices import Devices, make_mesh
 
 
@@ -33,8 +34,10 @@ def vectorize(
         num_envs: The number of instances.
         max_episode_steps: The time limit. Left out, it is the env's; None turns it off.
         devices: Devices or a mesh to split the instances over. The default is one device.
-        per_env: Parameters with one value an instance, kept for good: `{"m": masses}`.
-        randomize: A function from a key to one instance's parameters, drawn anew at every reset.
+        per_env: Parameters with one value an instance, kept for good: `{"m": masses}`. A name like "env.m" reaches
+            an env that this one holds.
+        randomize: A function from a key to one instance's parameters, drawn anew at every reset. If it is a
+            pytree, such as a `jax.tree_util.Partial`, new values in it compile nothing.
     """
     check_is_env(env)
     num_envs = checked_count("num_envs", num_envs)
@@ -44,9 +47,8 @@ def vectorize(
     with jax.ensure_compile_time_eval():  # Values that are known stay so under jit, and are checked there too.
         per_env = checked_parameters(env, {} if per_env is None else per_env, "per_env", (num_envs,))
         check_instances(env, per_env, "per_env")
-    if randomize is not None:
-        _check_randomize(env, randomize, per_env)
-    return NativeVectorEnv(Instance(env, randomize), per_env, num_envs, make_mesh(devices, num_envs))
+    randomizer = None if randomize is None else checked_randomizer(env, randomize, per_env)
+    return NativeVectorEnv(Instance(env, randomizer), per_env, num_envs, make_mesh(devices, num_envs))
 
 
 def make_vec(
@@ -65,14 +67,3 @@ def make_vec(
     return vectorize(
         env, num_envs, max_episode_steps=max_episode_steps, devices=devices, per_env=per_env, randomize=randomize
     )
-
-
-def _check_randomize(env: Env, randomize: Any, per_env: Mapping[str, Any]) -> None:
-    if not callable(randomize):
-        raise TypeError(
-            f"randomize must be a function from a key to a dict of parameters, but got a {type(randomize).__name__}. "
-            "For fixed values, use per_env."
-        )
-    drawn = jax.eval_shape(lambda: checked_parameters(env, randomize(jax.random.key(0)), "randomize"))
-    if both := drawn.keys() & per_env.keys():
-        raise ValueError(f"{min(both)!r} is set by both per_env and randomize. Leave it out of one of them.")

@@ -74,7 +74,7 @@ class Planner(Struct, abc.ABC):
     state_from_obs: Callable[[PyTree], PyTree] | None = field(default=None, kw_only=True)
     devices: Devices = field(default=None, static=True, kw_only=True)
 
-    def _check_fields(self) -> None:
+    def __check_init__(self) -> None:
         check_is_env(self.model)
         if self.model.num_agents is not None:
             raise TypeError(f"A planner is for one agent, but the model has num_agents={self.model.num_agents}.")
@@ -187,8 +187,7 @@ class _LocalPlanner(Planner):
     noise: float = field(default=0.5, kw_only=True)
     smoothing: float = field(default=0.5, kw_only=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         check_probability("smoothing", self.smoothing)
         if not is_traced(self.noise):
             check_positive("noise", self.noise)
@@ -207,8 +206,7 @@ class CEM(_LocalPlanner):
 
     num_rounds = 3
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         check_probability("elite_share", self.elite_share)
 
     def _refit(self, ranked: _Ranked, spread: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -224,8 +222,7 @@ class MPPI(_LocalPlanner):
 
     temperature: float = field(default=1.0, kw_only=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         if not is_traced(self.temperature):
             check_positive("temperature", self.temperature)
 

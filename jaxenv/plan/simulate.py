@@ -7,7 +7,6 @@ import jax.numpy as jnp
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, key_at, stream
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.containers import zeros
 from jaxenv.core.timestep import Record
 from jaxenv.core.trees import PyTree, as_array, is_key, select, zero_unless
@@ -44,7 +43,7 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
     shape = jnp.shape(jax.tree.leaves(actions)[0])[:2]
     if len(shape) < 2:
         raise ValueError(f"actions must have shape [candidates, horizon, ...], but have shape {shape}.")
-    actions = conform(env.action_space, actions, "actions", shape)
+    actions = env.action_space.conform(actions, "actions", shape)
     keys = stream(key, Purpose.IMAGINATION)
 
     def step(loop: tuple[PyTree, ...], row: tuple[jax.Array, PyTree]) -> tuple[tuple[PyTree, ...], PyTree]:

@@ -11,9 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.bridges.bridged import bridge_under, timing_the_host
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Actor, Policy, start_actor
 from jaxenv.loops.rollout import Trajectory, rollout
@@ -86,8 +88,8 @@ def profile(
         raise TypeError(f"update must be a function of a trajectory, but got {update!r}.")
     if policy is None:
         policy = lambda key, obs: envs.action_space.sample(key, envs.num_envs)  # noqa: E731
-    replay = envs._run(lambda: _Replay(envs, start_actor(policy, carry, None, envs.num_envs)[0], num_steps))
-    each = envs._run(replay.env_seconds)
+    replay = raising_host_errors(envs, _Replay)(envs, start_actor(policy, carry, None, envs.num_envs)[0], num_steps)
+    each = raising_host_errors(envs, replay.env_seconds)()
     each["planner" if isinstance(policy, Planner) else "policy"] = replay.policy_seconds()
     compiling = replay.compile_seconds
     if update is not None:
@@ -130,8 +132,8 @@ class _Replay:
 
     def env_seconds(self) -> dict[str, float]:
         step = jax.jit(lambda state, actions: jax.lax.scan(self._step, state, actions))
-        with self._envs._base._timing_the_host() as steps:
-            if steps is not None:
+        if bridge := bridge_under(self._envs):
+            with timing_the_host(bridge) as steps:
                 return self._host_seconds(step, steps)
         reset = jax.jit(
             lambda state, done: jax.lax.scan(lambda *args: (self._envs.reset_where(*args)[0], None), state, done)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
 
 Step = Callable[[jax.Array, PyTree], tuple[PyTree, PyTree]]  # (key, state) -> (state, outputs)
@@ -63,4 +64,5 @@ def random_play(envs: VectorEnv) -> Stopwatch:
 def measure_throughput(envs: VectorEnv) -> tuple[float, float]:
     """The median env steps a second under random actions, and the seconds that compiling took."""
     stopwatch = random_play(envs)
-    return envs._run(lambda: statistics.median(stopwatch.rate(0.3) for _ in range(7))), stopwatch.compile_seconds
+    rate = raising_host_errors(envs, stopwatch.rate)
+    return statistics.median(rate(0.3) for _ in range(7)), stopwatch.compile_seconds

@@ -1,6 +1,7 @@
 """Drawing in JAX, and saving what was drawn."""
 
+from jaxenv.render import palette
 from jaxenv.render.canvas import Canvas
 from jaxenv.render.video import save_gif
 
-__all__ = ["Canvas", "save_gif"]
+__all__ = ["Canvas", "palette", "save_gif"]

@@ -12,6 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_image_size
+from jaxenv.render import palette
 from jaxenv.render.text import rasterize
 from jaxenv.runtime.xla import materialize
 
@@ -89,6 +90,13 @@ class Canvas:
             on_left = (end[0] - start[0]) * (self.y - start[1]) > (end[1] - start[1]) * (self.x - start[0])
             inside ^= ((start[1] > self.y) != (end[1] > self.y)) & (on_left == (end[1] > start[1]))
         self.fill(jnp.where(inside, -distance, distance), color, opacity)
+
+    def flag(self, foot: Point, height: float, color: Color = palette.GREEN, opacity: ArrayLike = 1.0) -> None:
+        """A pennant on a pole. The height is negative on a canvas whose y runs downwards."""
+        x, y = foot
+        cloth = [(x, y + height), (x + 0.62 * abs(height), y + 0.77 * height), (x, y + 0.54 * height)]
+        self.polygon(cloth, color, opacity)
+        self.line(foot, (x, y + height), 0.07 * abs(height), palette.INK, opacity)
 
     def text(
         self,

@@ -39,7 +39,7 @@ class PPOConfig(Struct):
             if name != "hidden_sizes":
                 object.__setattr__(self, name, _one_value(name, value))
 
-    def _check_fields(self) -> None:
+    def __check_init__(self) -> None:
         for name in ("total_steps", "num_steps", "num_epochs", "num_minibatches"):
             checked_count(name, getattr(self, name))
         for name in ("learning_rate", "clip_range", "value_coef", "max_grad_norm", "initial_std"):

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 from jaxenv.bridges.bridged import bridge_under
 from jaxenv.bridges.state import with_live_envs
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
 from jaxenv.runtime.processes import gathered
 from jaxenv.training import ppo
@@ -25,7 +26,7 @@ class Learner:
         """Traces the envs, so that a faulty one fails here."""
         self._envs, self._spec = envs, spec
         start = self._over_seeds(lambda seed: ppo.start(envs, spec.config, jax.random.key(seed)))
-        self.state: ppo.TrainState = envs._run(lambda: jax.jit(start)(np.array(spec.seeds, np.uint32)))
+        self.state: ppo.TrainState = raising_host_errors(envs, jax.jit(start))(np.array(spec.seeds, np.uint32))
         jax.block_until_ready(self.state)  # Networks too large for the memory fail here.
         if owns_its_envs(envs):  # Or all processes would play the same episodes.
             self.state = self._over_seeds(self._with_new_episodes)((self.state, self.state))
@@ -55,7 +56,7 @@ class Learner:
 
     def _call_program(self, state: ppo.TrainState) -> PyTree:
         (placement,), _ = self._program.input_shardings
-        return self._envs._run(lambda: self._program(jax.device_put(state, placement)))
+        return raising_host_errors(self._envs, self._program)(jax.device_put(state, placement))
 
     def _with_new_episodes(self, states: tuple[ppo.TrainState, ppo.TrainState]) -> ppo.TrainState:
         """Envs outside the checkpoint cannot be restored, but their wrappers' statistics can."""

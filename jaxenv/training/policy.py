@@ -5,7 +5,6 @@ import jax.numpy as jnp
 
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.flatten import flat_space, flatten
 from jaxenv.core.struct import Struct, field
@@ -53,5 +52,5 @@ def features(policy: TrainedPolicy, obs: PyTree) -> jax.Array:
     """The network's inputs for observations with any leading axes."""
     space = policy.observation_space
     shape, part = jnp.shape(jax.tree.leaves(obs)[0]), jax.tree.leaves(as_tree(space))[0]
-    flat = flatten(space, conform(space, obs, "obs", shape[: len(shape) - len(part.shape)]))
+    flat = flatten(space, space.conform(obs, "obs", shape[: len(shape) - len(part.shape)]))
     return flat if policy.normalizer is None else policy.normalizer.standardize(flat, EPSILON, CLIP).astype(flat.dtype)

@@ -8,18 +8,15 @@ from typing import Any
 import jax
 
 from jaxenv.bridges.bridged import bridge_under
-from jaxenv.bridges.from_gym import from_gym
-from jaxenv.bridges.sources import needs_bridge
+from jaxenv.catalog.resolve import Task, needs_bridge, resolve
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.env import Env
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
-from jaxenv.native.vectorize import vectorize
-from jaxenv.runtime.devices import largest_divisor
+from jaxenv.runtime.devices import Devices, largest_divisor
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.learners import owns_its_envs
 from jaxenv.training.networks.distributions import checked_action_space
 from jaxenv.training.runs import models
-from jaxenv.training.runs.spec import RunSpec, describe, describe_bridged, describe_made
+from jaxenv.training.runs.spec import RunSpec, describe, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_parameters
 from jaxenv.training.tuned import recipe_for
 from jaxenv.wrappers.agents_as_instances import as_single_agents
@@ -53,13 +50,9 @@ def prepare(
         config = config or recipe_for(envs).config
         keeps_model = earlier and earlier.env_id == envs and models.KEYWORD not in (parameters or {})
         parameters = _parameters(envs, parameters, earlier)
-        if bridged:
-            total = num_envs if num_envs is not None else earlier.num_envs if earlier else _tuned_count(envs, 1)
-            envs = cleanup.enter_context(from_gym(envs, _share_of_a_process(total), **parameters))
-            env_fields = describe_bridged(parameters)
-        else:
-            env = _make_env(envs, parameters, earlier.model if earlier and keeps_model else None)
-            env_fields, envs = describe_made(envs, env), _vectorized(envs, env, num_envs, config, earlier)
+        task = _repeatable_task(envs, parameters, bridged, earlier.model if earlier and keeps_model else None)
+        built = cleanup.enter_context(task.build(*_size_and_devices(task, num_envs, config, earlier)))
+        envs, env_fields = as_single_agents(built), describe_task(task)
     else:
         check_vector_env(envs, "train's first argument, if not an env id,")
         if num_envs is not None or parameters is not None:
@@ -92,26 +85,31 @@ def _parameters(env_id: str, given: Mapping[str, Any] | None, earlier: RunSpec |
     return {**({} if limit is None else {"max_episode_steps": limit}), **(given or {})}
 
 
-def _make_env(env_id: str, parameters: Mapping[str, Any], model: models.Model | None) -> Env:
-    env = models.make_with_model(env_id, parameters, model)
-    if env != models.make_with_model(env_id, parameters, model):
+def _repeatable_task(env_id: str, parameters: Mapping[str, Any], bridged: bool, model: models.Model | None) -> Task:
+    task, again = (resolve(env_id, parameters, bridged, models.maker(model)) for _ in range(2))
+    if task.env != again.env:
         raise ValueError(
             f"{env_id} comes out differently each time it is made, so the policy could not be scored on the task "
             "that it learned. Fix what is random through its parameters, or pass a VectorEnv."
         )
-    return env
+    return task
 
 
-def _vectorized(env_id: str, env: Env, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None) -> VectorEnv:
+def _size_and_devices(
+    task: Task, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None
+) -> tuple[int, Devices]:
+    """Bridged envs are built in each process, so their size is that of its share."""
     of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
-    available = min(map(len, of_each_process))
+    available = 1 if task.env is None else min(map(len, of_each_process))
     if earlier is not None:
-        num_envs = num_envs or earlier.num_envs // (env.num_agents or 1)
+        num_envs = earlier.num_envs // task.num_agents if num_envs is None else num_envs
         available = min(available, math.ceil(earlier.num_devices / jax.process_count()))
-    num_envs = _tuned_count(env_id, available) if num_envs is None else num_envs
+    num_envs = _tuned_count(task.env_id, available) if num_envs is None else num_envs
+    if task.env is None:
+        return _share_of_a_process(num_envs), None
     count = _device_count(_share_of_a_process(num_envs), config, available)
     devices = [device for own in of_each_process for device in own[:count]]
-    return as_single_agents(vectorize(env, num_envs, devices=devices if len(devices) > 1 else None))
+    return num_envs, devices if len(devices) > 1 else None
 
 
 def _tuned_count(env_id: str, devices_a_process: int) -> int:

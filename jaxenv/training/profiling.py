@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.profiling.profile import Profile, profile
 from jaxenv.training import ppo
 from jaxenv.training.preparation import prepare
@@ -17,7 +18,7 @@ def profile_training(env_id: str, num_envs: int | None, parameters: Mapping[str,
         envs, spec = prepare(
             env_id, None, num_envs=num_envs, parameters=parameters, seed=0, num_seeds=1, earlier=None, cleanup=cleanup
         )
-        state = envs._run(lambda: jax.jit(functools.partial(ppo.start, envs, spec.config))(jax.random.key(0)))
+        state = raising_host_errors(envs, jax.jit(functools.partial(ppo.start, envs, spec.config)))(jax.random.key(0))
         learn = jax.jit(functools.partial(ppo.learn, envs.mesh, spec.config))
         return profile(
             envs,

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenv.bridges.bridged import fallback_notice
+from jaxenv.catalog.resolve import fallback_notice
 from jaxenv.core.vector import VectorEnv
 from jaxenv.live.logger import check_tensorboard
 from jaxenv.runtime import processes
@@ -77,7 +77,7 @@ def train(
             cleanup.enter_context(sigterm_as_interrupt())
         options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
         envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
-        if spec.bridged and progress:
+        if spec.env_id and spec.bridged and progress:
             print(fallback_notice(spec.env_id, envs), file=sys.stderr)
         if own_folder:
             own_folder.check_usable(spec, resume)

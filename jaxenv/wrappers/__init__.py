@@ -2,6 +2,7 @@
 
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.agents_as_instances import AgentsAsInstances
+from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.check_actions import CheckActions
 from jaxenv.wrappers.clip_action import ClipAction
 from jaxenv.wrappers.flatten_observation import FlattenObservation
@@ -10,6 +11,7 @@ from jaxenv.wrappers.non_finite_guard import NonFiniteGuard
 from jaxenv.wrappers.normalize_observation import NormalizeObservation
 from jaxenv.wrappers.normalize_reward import NormalizeReward
 from jaxenv.wrappers.pixel_observation import PixelObservation
+from jaxenv.wrappers.read_statistics import running_statistics
 from jaxenv.wrappers.rescale_action import RescaleAction
 from jaxenv.wrappers.state_observation import StateObservation
 from jaxenv.wrappers.sticky_action import StickyAction
@@ -32,4 +34,6 @@ __all__ = [
     "StickyAction",
     "TransformObservation",
     "TransformReward",
+    "Wrapper",
+    "running_statistics",
 ]

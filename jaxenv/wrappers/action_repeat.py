@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
-from jaxenv.core.arguments import checked_count
+from jaxenv.core.arguments import checked_count, checked_mask
 from jaxenv.core.struct import field
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select
 from jaxenv.runtime import varying
-from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state
 
 
 class ActionRepeat(Wrapper):
@@ -26,26 +27,32 @@ class ActionRepeat(Wrapper):
     repeats: int
     sum_info: Sequence[str] | None = field(default=None, static=True, kw_only=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         checked_count("repeats", self.repeats)
         if isinstance(self.sum_info, str):
             raise TypeError(f"sum_info must be a list of names, such as [{self.sum_info!r}].")
 
-    @jax.jit  # So that calls from plain Python compile the scan once.
-    def _step(
-        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    def step(
+        self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
+        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
+        running = jnp.ones(self.num_envs, bool) if mask is None else checked_mask(mask, self.num_envs)
+        inner, ts = self._repeat(checked_state(self, state).inner, actions, running)
+        return state._replace(inner=inner), ts
+
+    @jax.jit  # So that calls from plain Python compile the scan once.
+    def _repeat(self, inner: PyTree, actions: PyTree, running: jax.Array) -> tuple[PyTree, VectorTimeStep]:
         def repeat(loop: tuple[PyTree, jax.Array, VectorTimeStep], _: None) -> tuple[PyTree, None]:
             inner, running, so_far = loop
             inner, ts = self.envs.step(inner, actions, running)
             return (inner, running & ~ts.done, self._merge(so_far, ts)), None
 
-        running = jnp.ones(self.num_envs, bool) if mask is None else mask
         # What a step that moves no instance reports, without compiling the inner step a second time.
-        _, blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.envs.step, state.inner, actions, running))
-        (inner, _, ts), _ = varying.scan(repeat, (state.inner, running, blank), length=self.repeats)
-        return WrapperState(inner, state.own), ts
+        _, blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.envs.step, inner, actions, running))
+        (inner, _, ts), _ = varying.scan(repeat, (inner, running, blank), length=self.repeats)
+        return inner, ts
 
     def _merge(self, so_far: VectorTimeStep, ts: VectorTimeStep) -> VectorTimeStep:
         merged = select(so_far.done, so_far, ts)

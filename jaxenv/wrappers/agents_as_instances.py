@@ -11,7 +11,7 @@ from jaxenv.core.spaces.agents import one_agents_space
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.core.vector import VectorEnv
-from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state
 
 
 class AgentsAsInstances(Wrapper):
@@ -21,8 +21,9 @@ class AgentsAsInstances(Wrapper):
     flags and whole `info`. A world steps or starts anew if a mask names any of its agents.
     """
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         if self.envs.num_agents is None:
             raise TypeError("AgentsAsInstances is for envs with num_agents, and these have none. Leave it out.")
         self.observation_space, self.action_space  # noqa: B018 (agents that differ are refused now)
@@ -43,11 +44,15 @@ class AgentsAsInstances(Wrapper):
     def action_space(self) -> Space:
         return one_agents_space(self.envs.action_space, self._count)
 
+    def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
+        state, obs = super().reset(key)
+        return state, self._by_agent(obs)
+
     def reset_where(
         self, state: WrapperState, mask: ArrayLike, key: jax.Array | None = None
     ) -> tuple[WrapperState, PyTree]:
         worlds = self._by_world(checked_mask(mask, self.num_envs)).any(axis=1)
-        inner, obs = self.envs.reset_where(self._checked(state).inner, worlds, key)
+        inner, obs = self.envs.reset_where(checked_state(self, state).inner, worlds, key)
         return WrapperState(inner, ()), self._by_agent(obs)
 
     def instance(self, state: WrapperState, i: ArrayLike) -> tuple[Env, PyTree]:
@@ -56,24 +61,16 @@ class AgentsAsInstances(Wrapper):
     def render(self, state: WrapperState, i: ArrayLike = 0) -> jax.Array:
         return super().render(state, self._world_of(i))
 
-    def _render_final(self, state: WrapperState, i: ArrayLike) -> jax.Array:
-        return super()._render_final(state, self._world_of(i))
+    def observe(self, state: WrapperState) -> PyTree:
+        return self._by_agent(super().observe(state))
 
-    def _frames(self, state: WrapperState, size: tuple[int, int] | None, final: bool) -> jax.Array:
-        frames: jax.Array = self._to_each_agent(super()._frames(state, size, final))
-        return frames
-
-    def _env_states(self, state: WrapperState, final: bool) -> PyTree:
-        return self._to_each_agent(super()._env_states(state, final))
-
-    def _observe(self, state: WrapperState) -> PyTree:
-        return self._by_agent(self.envs.observe(state.inner))
-
-    def _step(
-        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    def step(
+        self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
+        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
+        mask = None if mask is None else checked_mask(mask, self.num_envs)
         worlds = None if mask is None else self._by_world(mask).any(axis=1)
-        inner, ts = self.envs.step(state.inner, self._by_world(actions), worlds)
+        inner, ts = self.envs.step(checked_state(self, state).inner, self._by_world(actions), worlds)
         own = {name: getattr(ts, name) for name in ("obs", "final_obs", "reward", "episode_return")}
         shared = {name: value for name, value in vars(ts).items() if name not in own}
         ts = VectorTimeStep(**self._by_agent(own), **self._to_each_agent(shared))

@@ -1,37 +1,88 @@
-"""What the wrappers share."""
+"""The class that every wrapper is written on."""
 
-import abc
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_key, checked_mask
 from jaxenv.core.env import Env
+from jaxenv.core.random import Purpose, instance_streams, key_at
 from jaxenv.core.spaces import Space
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.timestep import VectorTimeStep
-from jaxenv.core.trees import PyTree
-from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.core.timestep import TimeStep, VectorTimeStep
+from jaxenv.core.trees import PyTree, select, zero_unless
+from jaxenv.core.vector import Metadata, VectorEnv, check_vector_env
 from jaxenv.runtime.varying import varying_together
+from jaxenv.wrappers import hooks
 
-T = TypeVar("T")
+_ACTION, _STEP, _RESET = range(3)  # A hook's key is key_at(stream, count, slot).
+
+
+class Draws(NamedTuple):
+    """Where a wrapper's keys come from, with one row an instance."""
+
+    stream: jax.Array
+    count: jax.Array  # type: ignore[assignment]
 
 
 class WrapperState(NamedTuple):
     inner: PyTree
     own: PyTree
+    draws: Draws | None = None
 
 
 class Wrapper(VectorEnv):
-    """Checks the arguments and passes everything on unchanged. A subclass overrides the private hooks it needs."""
+    """Changes what a VectorEnv takes and gives. Subclassing makes a frozen dataclass, with fields as in an `Env`.
+
+    Override the hooks that you need. Each is a pure function of one instance and of its `memory`, any pytree that
+    `on_reset` gives. Masks, `final_obs`, `reset_where` and a new memory for each episode are seen to.
+
+        class ActionDelay(Wrapper):
+            def on_reset(self, key, obs):
+                return jnp.zeros(self.action_space.shape, self.action_space.dtype)
+
+            def on_action(self, key, memory, action):
+                return action, memory
+
+    Override `observation_space` or `action_space` if the wrapper changes it. `jaxenv.check_wrapper` tests the result.
+
+    Attributes:
+        envs: The envs that are wrapped.
+        uses_keys: Set it to False if no hook draws. They then get None, and the state holds no random streams.
+    """
 
     envs: VectorEnv
 
-    def _check_fields(self) -> None:
+    uses_keys: ClassVar[bool] = True
+
+    def __check_init__(self) -> None:
         check_vector_env(self.envs, f"{type(self).__name__}'s first argument")
+        hooks.check_names(self)
+
+    @hooks.default
+    def on_reset(self, key: jax.Array, obs: PyTree) -> PyTree:
+        """The memory with which an episode starts, given its first inner observation."""
+        return None
+
+    @hooks.default
+    def on_action(self, key: jax.Array, memory: PyTree, action: PyTree) -> tuple[PyTree, PyTree]:
+        """The new memory, and the action for the inner env."""
+        return memory, action
+
+    @hooks.default
+    def on_step(self, key: jax.Array, memory: PyTree, ts: TimeStep) -> tuple[PyTree, TimeStep]:
+        """The new memory, and the step to report, whose reward, flags and `info` may differ from the inner one's.
+
+        `ts.obs` is the step's true successor, even at an episode's end. Setting a flag ends the episode.
+        """
+        return memory, ts
+
+    @hooks.default
+    def on_observation(self, memory: PyTree, obs: PyTree) -> PyTree:
+        """What to show for an inner observation. It follows `on_reset` and `on_step`."""
+        return obs
 
     @property
     def num_envs(self) -> int:
@@ -57,106 +108,118 @@ class Wrapper(VectorEnv):
     def mesh(self) -> Mesh | None:
         return self.envs.mesh
 
+    @property
+    def metadata(self) -> Metadata:
+        return self.envs.metadata
+
+    @property
+    def unwrapped(self) -> VectorEnv:
+        return self.envs.unwrapped
+
     def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
-        key = checked_key(key)
-        inner, obs = self.envs.reset(key)
-        state = WrapperState(inner, varying_together(self._start(key, inner, obs), inner))
-        return state, self._observe(state)
+        inner, obs = self.envs.reset(checked_key(key))
+        draws = _first_draws(self, key)
+        memory = hooks.on_reset(self, _keys(draws, _RESET), obs)
+        state = WrapperState(inner, *varying_together((memory, draws), inner))
+        return state, hooks.on_observation(self, state.own, obs)
 
     def step(
         self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
-        actions = conform(self.action_space, actions, "actions", (self.num_envs,))
+        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
         mask = None if mask is None else checked_mask(mask, self.num_envs)
-        return self._step(self._checked(state), actions, mask)
+        inner, old_memory, draws = checked_state(self, state)
+        memory, actions = hooks.on_action(self, _keys(draws, _ACTION), old_memory, actions)
+        inner, ts = self.envs.step(inner, actions, mask)
+        memory, changes = hooks.on_step(self, _keys(draws, _STEP), memory, ts)
+        if mask is not None:
+            memory, changes = _in_memory(self, mask, memory, old_memory), zero_unless(mask, changes)
+        inner, ts = _with_changes(self.envs, inner, ts, changes)
+        final_obs = hooks.on_observation(self, memory, ts.final_obs)
+        draws = _advanced(draws, ts.active)
+        memory = _restarted(self, ts.done, memory, draws, ts.obs)
+        obs = hooks.on_observation(self, memory, ts.obs)
+        return WrapperState(inner, memory, draws), ts.replace(obs=obs, final_obs=final_obs)
 
     def reset_where(
         self, state: WrapperState, mask: ArrayLike, key: jax.Array | None = None
     ) -> tuple[WrapperState, PyTree]:
         mask = checked_mask(mask, self.num_envs)
-        inner, obs = self.envs.reset_where(self._checked(state).inner, mask, key)
-        state = WrapperState(inner, self._restart(WrapperState(inner, state.own), obs, mask, key))
-        return state, self._observe(state)
+        inner, memory, draws = checked_state(self, state)
+        inner, obs = self.envs.reset_where(inner, mask, key)
+        draws = _advanced(draws, mask) if key is None else select(mask, _first_draws(self, key), draws)
+        memory = _restarted(self, mask, memory, draws, obs)
+        return WrapperState(inner, memory, draws), hooks.on_observation(self, memory, obs)
 
     def observe(self, state: WrapperState) -> PyTree:
-        return self._observe(self._checked(state))
+        return hooks.on_observation(self, checked_state(self, state).own, self.envs.observe(state.inner))
 
     def instance(self, state: WrapperState, i: ArrayLike) -> tuple[Env, PyTree]:
-        return self.envs.instance(self._checked(state).inner, i)
+        return self.envs.instance(checked_state(self, state).inner, i)
 
     def render(self, state: WrapperState, i: ArrayLike = 0) -> jax.Array:
-        return self.envs.render(self._checked(state).inner, i)
+        return self.envs.render(checked_state(self, state).inner, i)
 
     def frozen(self, state: WrapperState, onto: VectorEnv | None = None) -> VectorEnv:
-        return self.replace(envs=self.envs.frozen(self._checked(state).inner, onto))
+        return self.replace(envs=self.envs.frozen(checked_state(self, state).inner, onto))
 
     def close(self) -> None:
         self.envs.close()
 
-    @property
-    def _base(self) -> VectorEnv:
-        return self.envs._base
 
-    def _run(self, compute: Callable[[], T]) -> T:
-        return self.envs._run(compute)
-
-    def _keeping_final_states(self) -> VectorEnv:
-        return self.replace(envs=self.envs._keeping_final_states())
-
-    def _env_states(self, state: WrapperState, final: bool) -> PyTree:
-        return self.envs._env_states(state.inner, final)
-
-    def _render_final(self, state: WrapperState, i: ArrayLike) -> jax.Array:
-        return self.envs._render_final(state.inner, i)
-
-    def _frames(self, state: WrapperState, size: tuple[int, int] | None, final: bool) -> jax.Array:
-        return self.envs._frames(state.inner, size, final)
-
-    def _checked(self, state: WrapperState) -> WrapperState:
-        if not isinstance(state, WrapperState):
-            raise TypeError(
-                f"{type(self).__name__} expected the state that its own reset returned, but got a "
-                f"{type(state).__name__}. Wrap the envs first, then write `state, obs = envs.reset(key)`."
-            )
-        return state
-
-    # The hooks.
-
-    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> PyTree:
-        """The wrapper's own state after `reset`, given the inner state and observations."""
-        return ()
-
-    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> PyTree:
-        """The wrapper's own state after the inner `reset_where`, which gave `obs`."""
-        return state.own
-
-    def _observe(self, state: WrapperState) -> PyTree:
-        return self.envs.observe(state.inner)
-
-    def _step(
-        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
-    ) -> tuple[WrapperState, VectorTimeStep]:
-        inner, ts = self.envs.step(state.inner, self._inner_actions(actions), mask)
-        own, ts = self._after_step(WrapperState(inner, state.own), ts)
-        return WrapperState(inner, own), ts
-
-    def _inner_actions(self, actions: PyTree) -> PyTree:
-        return actions
-
-    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[PyTree, VectorTimeStep]:
-        """The wrapper's own state and what it reports, after the inner step, which gave `ts`."""
-        return state.own, ts
+def checked_state(wrapper: Wrapper, state: PyTree) -> WrapperState:
+    if not isinstance(state, WrapperState):
+        raise TypeError(
+            f"{type(wrapper).__name__} expected the state that its own reset returned, but got a "
+            f"{type(state).__name__}. Wrap the envs first, then write `state, obs = envs.reset(key)`."
+        )
+    return state
 
 
-class ObservationWrapper(Wrapper):
-    """A wrapper whose observation is a function of the inner one alone."""
+def whole_worlds(envs: VectorEnv, mask: jax.Array) -> jax.Array:
+    """The mask with all agents of each world that it touches, since agents as instances start anew together."""
+    if (count := envs.num_envs // envs.unwrapped.num_envs) == 1:
+        return mask
+    return jnp.repeat(mask.reshape(-1, count).any(axis=1), count)
 
-    @abc.abstractmethod
-    def _convert(self, obs: PyTree) -> PyTree:
-        """Convert a batch of observations."""
 
-    def _observe(self, state: WrapperState) -> PyTree:
-        return self._convert(self.envs.observe(state.inner))
+def _with_changes(
+    envs: VectorEnv, state: PyTree, ts: VectorTimeStep, changes: dict[str, PyTree]
+) -> tuple[PyTree, VectorTimeStep]:
+    """The step as `on_step` left it. An episode that it has ended is reset, and one that had ended stays so."""
+    changed = ts.replace(**changes)
+    if not changes.keys() & {"terminated", "truncated"}:
+        return state, changed
+    done = whole_worlds(envs, ts.done | changed.done) & ts.active
+    state, obs = envs.reset_where(state, done & ~ts.done)
+    truncated = changed.truncated | (done & ~changed.terminated)
+    return state, changed.replace(obs=obs, final_obs=select(done, ts.final_obs, obs), truncated=truncated)
 
-    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[PyTree, VectorTimeStep]:
-        return state.own, ts.replace(obs=self._convert(ts.obs), final_obs=self._convert(ts.final_obs))
+
+def _restarted(wrapper: Wrapper, mask: jax.Array, memory: PyTree, draws: Draws | None, obs: PyTree) -> PyTree:
+    return _in_memory(wrapper, whole_worlds(wrapper, mask), hooks.on_reset(wrapper, _keys(draws, _RESET), obs), memory)
+
+
+def _in_memory(wrapper: Wrapper, mask: jax.Array, chosen: PyTree, others: PyTree) -> PyTree:
+    """Without `on_reset`, `state.own` is no memory, but whatever the subclass keeps for the whole batch."""
+    return select(mask, chosen, others) if hooks.is_overridden(wrapper.on_reset) else others
+
+
+def _first_draws(wrapper: Wrapper, key: jax.Array) -> Draws | None:
+    if not wrapper.uses_keys:
+        return None
+    streams = instance_streams(key, Purpose.WRAPPERS + _num_using_keys(wrapper), wrapper.num_envs)
+    return Draws(streams, jnp.zeros(wrapper.num_envs, jnp.uint32))
+
+
+def _num_using_keys(envs: VectorEnv) -> int:
+    """Stacked wrappers must not share their draws."""
+    return envs.uses_keys + _num_using_keys(envs.envs) if isinstance(envs, Wrapper) else 0
+
+
+def _advanced(draws: Draws | None, mask: jax.Array) -> Draws | None:
+    return draws and Draws(draws.stream, draws.count + mask)
+
+
+def _keys(draws: Draws | None, slot: int) -> jax.Array | None:
+    return None if draws is None else jax.vmap(lambda stream, count: key_at(stream, count, slot))(*draws)

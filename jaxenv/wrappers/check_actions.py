@@ -29,6 +29,8 @@ class CheckActions(Wrapper):
 
     warn: bool = field(default=True, kw_only=True)
 
+    uses_keys = False
+
     def step(
         self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:

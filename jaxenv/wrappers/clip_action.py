@@ -13,8 +13,9 @@ from jaxenv.wrappers.base import Wrapper
 class ClipAction(Wrapper):
     """Accept any floats, and clip them to the inner Box."""
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         float_actions(self.envs, "ClipAction")
 
     @property
@@ -22,9 +23,9 @@ class ClipAction(Wrapper):
         inner = float_actions(self.envs, "ClipAction")
         return Box(-math.inf, math.inf, inner.shape, inner.dtype)
 
-    def _inner_actions(self, actions: jax.Array) -> jax.Array:
+    def on_action(self, key: jax.Array, memory: None, action: jax.Array) -> tuple[None, jax.Array]:
         inner = float_actions(self.envs, "ClipAction")
-        return jnp.clip(actions, inner.low[None], inner.high[None])
+        return memory, jnp.clip(action, inner.low, inner.high)
 
 
 def float_actions(envs: VectorEnv, wrapper_name: str) -> Box:

@@ -6,14 +6,16 @@ from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.agents import one_agents_space, repeated_space
 from jaxenv.core.spaces.flatten import flat_space, flatten
 from jaxenv.core.trees import PyTree
-from jaxenv.wrappers.base import ObservationWrapper
+from jaxenv.wrappers.base import Wrapper
 
 
-class FlattenObservation(ObservationWrapper):
+class FlattenObservation(Wrapper):
     """Turn any observation into one float32 vector: dict entries in sorted order, discrete values one-hot.
 
     With several agents, each gets a vector.
     """
+
+    uses_keys = False
 
     @property
     def observation_space(self) -> Space:
@@ -25,5 +27,5 @@ class FlattenObservation(ObservationWrapper):
         space = self.envs.observation_space
         return space if self.num_agents is None else one_agents_space(space, self.num_agents)
 
-    def _convert(self, obs: PyTree) -> jax.Array:
+    def on_observation(self, memory: None, obs: PyTree) -> jax.Array:
         return flatten(self._unflattened, obs)

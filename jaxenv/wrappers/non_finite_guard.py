@@ -2,12 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, all_finite, is_key, select, zero_unless
-from jaxenv.core.vector import zero_rewards
+from jaxenv.core.vector import rewards_shape
 from jaxenv.native.envs import ended_before_step
-from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state, whole_worlds
 
 
 class NonFiniteGuard(Wrapper):
@@ -18,33 +19,28 @@ class NonFiniteGuard(Wrapper):
     for the bad values, and ends at its first step.
     """
 
-    # The wrapper's own state is each episode's return before the step.
+    uses_keys = False
 
-    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> jax.Array:
-        return zero_rewards(self)
+    def on_reset(self, key: jax.Array, obs: PyTree) -> jax.Array:
+        """The memory is the episode's return before the step."""
+        return jnp.zeros(rewards_shape(self)[1:])
 
-    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> jax.Array:
-        return zero_unless(~mask, state.own)
+    def on_observation(self, memory: jax.Array, obs: PyTree) -> PyTree:
+        return finite_or_zero(obs)
 
-    def _observe(self, state: WrapperState) -> PyTree:
-        return jax.tree.map(_finite_or_zero, self.envs.observe(state.inner))
-
-    def _env_states(self, state: WrapperState, final: bool) -> PyTree:
-        return jax.tree.map(_finite_or_zero, super()._env_states(state, final))
-
-    def _step(
-        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
+    def step(
+        self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
-        obs_before = self.envs.observe(state.inner)
+        obs_before = self.envs.observe(checked_state(self, state).inner)
         inner, ts = self.envs.step(state.inner, actions, mask)
         bad = ts.active & ~all_finite((obs_before, ts.final_obs, ts.reward, ts.episode_return), self.num_envs)
-        bad_worlds = bad.reshape(self._base.num_envs, -1).any(axis=1)  # Agents as instances start anew together.
-        bad = ts.active & jnp.repeat(bad_worlds, self.num_envs // len(bad_worlds))
-        inner, obs = self.envs.reset_where(ended_before_step(state.inner, inner, bad_worlds), bad & ~ts.done)
-        obs = jax.tree.map(_finite_or_zero, obs)
+        bad = ts.active & whole_worlds(self, bad)
+        inner = ended_before_step(state.inner, inner, bad.reshape(self.unwrapped.num_envs, -1).any(axis=1))
+        inner, obs = self.envs.reset_where(inner, bad & ~ts.done)
+        obs = finite_or_zero(obs)
         ts = ts.replace(
             obs=obs,
-            final_obs=select(bad, jax.tree.map(_finite_or_zero, obs_before), select(ts.done, ts.final_obs, obs)),
+            final_obs=select(bad, finite_or_zero(obs_before), select(ts.done, ts.final_obs, obs)),
             reward=zero_unless(~bad, ts.reward),
             terminated=ts.terminated & ~bad,
             truncated=ts.truncated | bad,
@@ -54,5 +50,5 @@ class NonFiniteGuard(Wrapper):
         return WrapperState(inner, zero_unless(~ts.done, ts.episode_return)), ts
 
 
-def _finite_or_zero(leaf: jax.Array) -> jax.Array:
-    return leaf if is_key(leaf) else jnp.where(jnp.isfinite(leaf), leaf, jnp.zeros_like(leaf))
+def finite_or_zero(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: x if is_key(x) else jnp.where(jnp.isfinite(x), x, jnp.zeros_like(x)), tree)

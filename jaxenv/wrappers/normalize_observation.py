@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import check_broadcasts, check_not_negative, check_positive
 from jaxenv.core.spaces import Box, Space
@@ -12,6 +13,7 @@ from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
+from jaxenv.runtime.varying import varying_together
 from jaxenv.wrappers.base import Wrapper, WrapperState
 from jaxenv.wrappers.statistics import RunningStatistics
 
@@ -31,8 +33,9 @@ class NormalizeObservation(Wrapper):
     epsilon: float = field(default=1e-8, static=True, kw_only=True)
     _fixed: PyTree = field(default=None, static=False, kw_only=True, repr=False)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         check_positive("clip", math.inf if self.clip is None else self.clip)
         check_not_negative("epsilon", self.epsilon)
         boxes = [part for part in jax.tree.leaves(as_tree(self.envs.observation_space)) if isinstance(part, Box)]
@@ -54,23 +57,33 @@ class NormalizeObservation(Wrapper):
     def frozen(self, state: WrapperState, onto: VectorEnv | None = None) -> VectorEnv:
         return super().frozen(state, onto).replace(_fixed=self._statistics(state))
 
-    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> PyTree:
+    def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
+        state, obs = super().reset(key)
         empty = jax.tree.map(
             lambda part: RunningStatistics.empty(part.shape) if isinstance(part, Box) else None,
             as_tree(self.envs.observation_space),
         )
-        return self._updated(empty, obs, True)
+        statistics = varying_together(self._updated(empty, obs, True), state.inner)
+        return state._replace(own=statistics), self._standardize(statistics, obs)
 
-    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> PyTree:
-        return self._updated(state.own, obs, mask)
-
-    def _observe(self, state: WrapperState) -> PyTree:
-        return self._standardize(self._statistics(state), self.envs.observe(state.inner))
-
-    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[PyTree, VectorTimeStep]:
+    def step(
+        self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
+    ) -> tuple[WrapperState, VectorTimeStep]:
+        state, ts = super().step(state, actions, mask)
         statistics = self._updated(state.own, ts.obs, ts.active)
         obs, final_obs = (self._standardize(statistics, each) for each in (ts.obs, ts.final_obs))
-        return statistics, ts.replace(obs=obs, final_obs=final_obs)
+        return state._replace(own=statistics), ts.replace(obs=obs, final_obs=final_obs)
+
+    def reset_where(
+        self, state: WrapperState, mask: ArrayLike, key: jax.Array | None = None
+    ) -> tuple[WrapperState, PyTree]:
+        state, obs = super().reset_where(state, mask, key)
+        statistics = self._updated(state.own, obs, jnp.asarray(mask))
+        return state._replace(own=statistics), self._standardize(statistics, obs)
+
+    def observe(self, state: WrapperState) -> PyTree:
+        obs = super().observe(state)
+        return self._standardize(self._statistics(state), obs)
 
     def _statistics(self, state: WrapperState) -> PyTree:
         return state.own if self._fixed is None else self._fixed

@@ -3,14 +3,17 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_image_size
 from jaxenv.core.spaces import Box
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select
+from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch
-from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers import layers
+from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state, whole_worlds
 
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
@@ -29,12 +32,13 @@ class PixelObservation(Wrapper):
     size: tuple[int, int] | None = field(default=None, static=True)
     grayscale: bool = field(default=False, kw_only=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         if self.size is not None:
             object.__setattr__(self, "size", checked_image_size("size", self.size))
         # The last picture of an episode shows a state that auto-reset would throw away.
-        object.__setattr__(self, "envs", self.envs._keeping_final_states())
+        object.__setattr__(self, "envs", layers.keeping_final_states(self.envs))
         self.observation_space  # noqa: B018 (an env that cannot be drawn fails now, not at the first reset)
 
     @property
@@ -42,18 +46,28 @@ class PixelObservation(Wrapper):
         frames = jax.eval_shape(lambda: self._draw(self.envs.reset(jax.random.key(0))[0], final=False))
         return Box(0, 255, frames.shape[1:], np.uint8)
 
-    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> jax.Array:
-        return self._draw(inner, final=False)
+    def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
+        state, _ = super().reset(key)
+        obs = varying_together(self._draw(state.inner, final=False), state.inner)
+        return state._replace(own=obs), obs
 
-    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> jax.Array:
-        return self._redraw(state.inner, mask, state.own, final=False)
-
-    def _observe(self, state: WrapperState) -> jax.Array:
-        return state.own
-
-    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[jax.Array, VectorTimeStep]:
+    def step(
+        self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
+    ) -> tuple[WrapperState, VectorTimeStep]:
+        state, ts = super().step(state, actions, mask)
         obs = self._draw(state.inner, final=False)
-        return obs, ts.replace(obs=obs, final_obs=self._redraw(state.inner, ts.done, obs, final=True))
+        final_obs = self._redraw(state.inner, ts.done, obs, final=True)
+        return state._replace(own=obs), ts.replace(obs=obs, final_obs=final_obs)
+
+    def reset_where(
+        self, state: WrapperState, mask: ArrayLike, key: jax.Array | None = None
+    ) -> tuple[WrapperState, PyTree]:
+        state, _ = super().reset_where(state, mask, key)
+        obs = self._redraw(state.inner, whole_worlds(self, jnp.asarray(mask)), state.own, final=False)
+        return state._replace(own=obs), obs
+
+    def observe(self, state: WrapperState) -> PyTree:
+        return checked_state(self, state).own
 
     @jax.jit(static_argnames="final")
     def _redraw(self, inner: PyTree, mask: jax.Array, frames: jax.Array, final: bool) -> jax.Array:
@@ -65,7 +79,7 @@ class PixelObservation(Wrapper):
 
     @jax.jit(static_argnames="final")
     def _draw(self, inner: PyTree, final: bool) -> jax.Array:
-        frames = self.envs._frames(inner, self.size, final)
+        frames = layers.frames(self.envs, inner, self.size, final)
         if self.grayscale:
             luma = sum(weight * frames[..., i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
             frames = jnp.round(luma).astype(jnp.uint8)

@@ -18,8 +18,9 @@ class RescaleAction(Wrapper):
     min_action: Any = field(default=-1.0, static=True)
     max_action: Any = field(default=1.0, static=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         inner, outer = float_actions(self.envs, "RescaleAction"), self.action_space
         if not np.isfinite([inner.low, inner.high, outer.low, outer.high]).all() or np.any(outer.low == outer.high):
             raise ValueError(
@@ -32,11 +33,11 @@ class RescaleAction(Wrapper):
         inner = float_actions(self.envs, "RescaleAction")
         return Box(self.min_action, self.max_action, inner.shape, inner.dtype)
 
-    def _inner_actions(self, actions: jax.Array) -> jax.Array:
+    def on_action(self, key: jax.Array, memory: None, action: jax.Array) -> tuple[None, jax.Array]:
         inner, outer = float_actions(self.envs, "RescaleAction"), self.action_space
-        share = (actions - outer.low[None]) / (outer.high - outer.low)[None]
-        mapped = (1 - share) * inner.low[None] + share * inner.high[None]
+        share = (action - outer.low) / (outer.high - outer.low)
+        mapped = (1 - share) * inner.low + share * inner.high
         # Rounding must not carry a valid action out of the inner space.
-        overshoot = mapped - jnp.clip(mapped, inner.low[None], inner.high[None])
-        valid = (actions >= outer.low[None]) & (actions <= outer.high[None])
-        return mapped - jax.lax.stop_gradient(jnp.where(valid, overshoot, 0))
+        overshoot = mapped - jnp.clip(mapped, inner.low, inner.high)
+        valid = (action >= outer.low) & (action <= outer.high)
+        return memory, mapped - jax.lax.stop_gradient(jnp.where(valid, overshoot, 0))

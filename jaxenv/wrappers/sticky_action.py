@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
 from jaxenv.core import random
 from jaxenv.core.arguments import check_broadcasts, check_probability
 from jaxenv.core.spaces.containers import zeros
-from jaxenv.core.timestep import VectorTimeStep
-from jaxenv.core.trees import PyTree, select, zero_unless
-from jaxenv.core.vector import VectorEnv, rewards_shape
-from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.core.trees import PyTree, select
+from jaxenv.core.vector import rewards_shape
+from jaxenv.wrappers.base import Wrapper
+from jaxenv.wrappers.hooks import INSTANCES
 
 
-class StickyState(NamedTuple):
-    stream: jax.Array
-    num_draws: jax.Array
+class LastAction(NamedTuple):
     last_action: PyTree
     has_acted: jax.Array
 
@@ -26,37 +26,19 @@ class StickyAction(Wrapper):
 
     repeat_action_probability: float = 0.25
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         check_probability("repeat_action_probability", self.repeat_action_probability)
         check_broadcasts("repeat_action_probability", self.repeat_action_probability, rewards_shape(self))
 
-    def _start(self, key: jax.Array, inner: PyTree, obs: PyTree) -> StickyState:
-        return StickyState(
-            stream=random.instance_streams(key, random.Purpose.STICKY_ACTIONS + _count_sticky(self), self.num_envs),
-            num_draws=jnp.zeros(self.num_envs, jnp.uint32),
-            last_action=zeros(self.action_space, (self.num_envs,)),
-            has_acted=jnp.zeros(self.num_envs, bool),
-        )
+    def on_reset(self, key: jax.Array, obs: PyTree) -> LastAction:
+        return LastAction(zeros(self.action_space), jnp.asarray(False))
 
-    def _restart(self, state: WrapperState, obs: PyTree, mask: jax.Array, key: jax.Array | None) -> StickyState:
-        own: StickyState = state.own
-        if key is None:
-            return own._replace(has_acted=own.has_acted & ~mask)
-        return select(mask, self._start(key, state.inner, obs), own)
+    def on_action(self, key: jax.Array, memory: LastAction, action: PyTree) -> tuple[LastAction, PyTree]:
+        luck = random.uniform(key, rewards_shape(self)[1:])  # Each agent has its own.
+        action = select(memory.has_acted & (luck < self._own_probability()), memory.last_action, action)
+        return LastAction(action, jnp.asarray(True)), action
 
-    def _step(
-        self, state: WrapperState, actions: PyTree, mask: jax.Array | None
-    ) -> tuple[WrapperState, VectorTimeStep]:
-        own: StickyState = state.own
-        shape = () if self.num_agents is None else (self.num_agents,)  # Each agent has its own luck.
-        draws = jax.vmap(lambda *args: random.uniform(random.key_at(*args), shape))(own.stream, own.num_draws)
-        actions = select(zero_unless(own.has_acted, draws < self.repeat_action_probability), own.last_action, actions)
-        inner, ts = self.envs.step(state.inner, actions, mask)
-        stepped = StickyState(own.stream, own.num_draws + 1, actions, ~ts.done)
-        return WrapperState(inner, select(ts.active, stepped, own)), ts
-
-
-def _count_sticky(envs: VectorEnv) -> int:
-    """Stacked sticky wrappers must not share their draws."""
-    return isinstance(envs, StickyAction) + _count_sticky(envs.envs) if isinstance(envs, Wrapper) else 0
+    def _own_probability(self) -> ArrayLike:
+        if np.ndim(self.repeat_action_probability) == 0:
+            return self.repeat_action_probability
+        return jnp.broadcast_to(self.repeat_action_probability, rewards_shape(self))[jax.lax.axis_index(INSTANCES)]

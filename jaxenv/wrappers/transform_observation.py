@@ -5,14 +5,13 @@ from collections.abc import Callable
 import jax
 
 from jaxenv.core.spaces import Space
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.spaces.containers import from_tree, widest_space, zeros
 from jaxenv.core.struct import field
 from jaxenv.core.trees import PyTree
-from jaxenv.wrappers.base import ObservationWrapper
+from jaxenv.wrappers.base import Wrapper
 
 
-class TransformObservation(ObservationWrapper):
+class TransformObservation(Wrapper):
     """Apply a function to each instance's observation.
 
     Args:
@@ -24,8 +23,9 @@ class TransformObservation(ObservationWrapper):
     function: Callable[[PyTree], PyTree] = field(static=True)
     space: Space | None = field(default=None, static=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         if not callable(self.function):
             raise TypeError(f"TransformObservation needs a function of one observation, but got {self.function!r}.")
         if self.space is not None:
@@ -38,5 +38,5 @@ class TransformObservation(ObservationWrapper):
         result = jax.eval_shape(lambda: self.function(zeros(self.envs.observation_space)))
         return widest_space(result)
 
-    def _convert(self, obs: PyTree) -> PyTree:
-        return jax.vmap(lambda one: conform(self.observation_space, self.function(one), "The new observation"))(obs)
+    def on_observation(self, memory: None, obs: PyTree) -> PyTree:
+        return self.function(obs)

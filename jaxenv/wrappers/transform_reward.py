@@ -3,12 +3,10 @@
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 
 from jaxenv.core.struct import field
-from jaxenv.core.timestep import VectorTimeStep
-from jaxenv.core.trees import PyTree, zero_unless
-from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.core.timestep import TimeStep
+from jaxenv.wrappers.base import Wrapper
 
 
 class TransformReward(Wrapper):
@@ -16,13 +14,11 @@ class TransformReward(Wrapper):
 
     function: Callable[[jax.Array], jax.Array] = field(static=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    uses_keys = False
+
+    def __check_init__(self) -> None:
         if not callable(self.function):
             raise TypeError(f"TransformReward needs a function of one reward, but got {self.function!r}.")
 
-    def _after_step(self, state: WrapperState, ts: VectorTimeStep) -> tuple[PyTree, VectorTimeStep]:
-        reward = jnp.asarray(jax.vmap(self.function)(ts.reward), float)
-        if reward.shape != ts.reward.shape:
-            raise ValueError(f"The new reward must have shape {ts.reward.shape[1:]}, but has {reward.shape[1:]}.")
-        return state.own, ts.replace(reward=zero_unless(ts.active, reward))
+    def on_step(self, key: jax.Array, memory: None, ts: TimeStep) -> tuple[None, TimeStep]:
+        return memory, ts.replace(reward=self.function(ts.reward))

@@ -7,7 +7,7 @@ from tests.helpers import Counter, Noisy
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+    monkeypatch.setattr(registry, "REGISTRY", dict(registry.REGISTRY))
 
 
 @pytest.mark.parametrize("entry_point", [Counter, "tests.helpers:Counter", lambda **options: Counter(**options)])

@@ -62,5 +62,5 @@ def test_a_function_of_ones_own_is_called_once_it_is_registered(tmp_path, monkey
     run = load(edited_run(tmp_path, env_id=f"{__name__}:make_cartpole"))
     with pytest.raises(ValueError, match=r"jaxenv\.register\('MyEnv-v0', make_cartpole\)"):
         run.frozen_envs()
-    monkeypatch.setitem(registry._REGISTRY, "MyEnv-v0", registry._Entry(make_cartpole, {}))
+    monkeypatch.setitem(registry.REGISTRY, "MyEnv-v0", registry.Entry(make_cartpole, {}))
     assert run.frozen_envs().max_episode_steps == 500

@@ -57,9 +57,9 @@ def test_a_run_keeps_its_model_and_refuses_another(naming, robot, tmp_path):
 
 @pytest.mark.parametrize("by_function", [False, True])
 def test_a_model_that_an_id_brings_along_is_kept_too(by_function, robot, tmp_path, monkeypatch):
-    entry = registry._Entry(type(jaxenv.make(ID)), {"xml_file": robot})
-    entry = registry._Entry(lambda: jaxenv.make(ID, xml_file=robot), {}) if by_function else entry
-    monkeypatch.setitem(registry._REGISTRY, "Robot-v0", entry)
+    entry = registry.Entry(type(jaxenv.make(ID)), {"xml_file": robot})
+    entry = registry.Entry(lambda: jaxenv.make(ID, xml_file=robot), {}) if by_function else entry
+    monkeypatch.setitem(registry.REGISTRY, "Robot-v0", entry)
     model, earlier = jaxenv.planar.load_model(robot), begin(tmp_path / "run", "Robot-v0")
     edit(robot)
     assert spec_for("Robot-v0", earlier=earlier).model == model
@@ -89,7 +89,7 @@ def test_a_model_without_limits_survives_strict_json(robot):
 
 
 def test_a_default_that_was_edited_is_noticed(tmp_path, monkeypatch):
-    monkeypatch.setitem(registry._REGISTRY, "Mine-v0", registry._Entry(Counter, {"goal": 2.0}))
+    monkeypatch.setitem(registry.REGISTRY, "Mine-v0", registry.Entry(Counter, {"goal": 2.0}))
     train("Mine-v0", SHORT, seed=7, num_envs=2, run_dir=tmp_path, progress=False)
     assert spec_for("Mine-v0", earlier=RunFolder(tmp_path).read_spec()).seed == 7
     jaxenv.register("Mine-v0", Counter, goal=5.0)

@@ -49,7 +49,8 @@ each_wrapper = pytest.mark.parametrize("wrap", [*WRAPPERS.values(), in_every_wra
 
 
 def test_none_is_missing():
-    assert sorted([*WRAPPERS, "AgentsAsInstances"]) == wrappers.__all__  # tests/multi_agent has that one.
+    others = ["AgentsAsInstances", "Wrapper", "running_statistics"]  # tests/multi_agent has the first.
+    assert sorted([*WRAPPERS, *others]) == wrappers.__all__
 
 
 @each_wrapper

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jaxenv.bridges.host.label import Label
 from jaxenv.bridges.host.table import Table
 
 
@@ -12,12 +13,14 @@ class Engine(abc.ABC):
 
     Attributes:
         max_episode_steps: The time limit, if one is known.
+        label: What the first env says of itself.
         may_restart: Whether a step can report a lost episode.
         check_cancelled: Called while it waits, and raises if it should not go on.
     """
 
     table: Table
     max_episode_steps: int | None = None
+    label = Label()
     may_restart = False
     check_cancelled: Callable[[], None] = staticmethod(lambda: None)
 

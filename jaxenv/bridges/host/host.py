@@ -29,7 +29,7 @@ class Host:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._pid = engine, os.getpid()
+        self._engine, self._pid, self.label = engine, os.getpid(), engine.label
         self._lock = threading.RLock()
         self._identity, self._count = secrets.randbits(32), 0
         self._in_flight = np.zeros(engine.table.layout.num_envs, bool)

@@ -51,6 +51,7 @@ class Pool(Engine):
         layout = Layout(signature, len(everyone), x64)
         self.table = Table(layout, allocate(layout.num_bytes))
         self._run(Job("attach", [runner.ids[0] for runner in self._runners], [layout] * len(self._runners)))
+        self.label = descriptions[0].label
         self.max_episode_steps = _longest_episode(descriptions, self._blueprints[0].max_episode_steps)
 
     def reset(self, ids: Sequence[int], seeds: Sequence[int] | None) -> None:

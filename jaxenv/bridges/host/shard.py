@@ -10,6 +10,7 @@ import numpy as np
 from jaxenv.bridges.host.errors import Fault
 from jaxenv.bridges.host.gym_spaces import GymSpace, members
 from jaxenv.bridges.host.instance import Blueprint, Instance
+from jaxenv.bridges.host.label import Label, read_label
 from jaxenv.bridges.host.parcel import Parcel
 from jaxenv.bridges.host.pettingzoo import World
 from jaxenv.bridges.host.table import Layout, Table
@@ -45,6 +46,7 @@ class Description(NamedTuple):
     action_space: GymSpace
     time_limit: int | None
     num_agents: int | None
+    label: Label
 
 
 class Shard:
@@ -93,7 +95,7 @@ class Shard:
             raise ValueError("The factory gave the same env twice. It must build a new one each time it is called.")
         self._instances[i] = instance
         num_agents = len(env.env.agent_names) if isinstance(env.env, World) else None
-        return Description(env.observation_space, env.action_space, env.time_limit, num_agents)
+        return Description(env.observation_space, env.action_space, env.time_limit, num_agents, read_label(env.layers))
 
     def attach(self, i: int, layout: Layout) -> None:
         self._table = Table(layout, self._memory(layout.num_bytes))

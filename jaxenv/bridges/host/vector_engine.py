@@ -12,6 +12,7 @@ from jaxenv.bridges.host.engine import Engine
 from jaxenv.bridges.host.errors import BridgeError, Fault
 from jaxenv.bridges.host.guesses import InfoSamples, named_only
 from jaxenv.bridges.host.gym_spaces import GymSpace, members, plain_space
+from jaxenv.bridges.host.label import read_label
 from jaxenv.bridges.host.signature import Signature, Wanted, needs_examples
 from jaxenv.bridges.host.table import Column, Layout, Table
 
@@ -38,7 +39,7 @@ def vector_engine(envs: Any, info_keys: Wanted, x64: bool) -> Engine:
 
 class _VectorEngine(Engine):
     def __init__(self, envs: Any, info_keys: Wanted, x64: bool) -> None:
-        self._envs = envs
+        self._envs, self.label = envs, read_label([envs, *getattr(envs, "envs", ())[:1]])
         info = self._try_out(info_keys)
         observation_space = plain_space(envs.single_observation_space, "observation_space")
         action_space = plain_space(envs.single_action_space, "action_space")

@@ -45,7 +45,7 @@ class ArraySpace(Space):
             offsets = _wide_integers(key, shape, self.low, self.high)
         return (offsets.astype(self.dtype) + np.broadcast_to(self.low, shape)).astype(self.dtype)
 
-    def _conform(self, x: Any, name: str, batch_shape: tuple[int, ...]) -> jax.Array:
+    def conform(self, x: Any, name: str = "x", batch_shape: tuple[int, ...] = ()) -> jax.Array:
         array, shape = _as_numbers(x), batch_shape + self.shape
         if array is None:
             raise TypeError(f"{name} must be an array of shape {shape} for {self}, but got a {type(x).__name__}.")

@@ -26,11 +26,14 @@ class Space(abc.ABC):
         """Whether `x` is one member of the space, as a bool array. Works under `jit`; `vmap` it for a batch."""
 
     @abc.abstractmethod
-    def _sample(self, key: jax.Array, batch_shape: tuple[int, ...]) -> PyTree: ...
+    def conform(self, x: PyTree, name: str = "x", batch_shape: tuple[int, ...] = ()) -> PyTree:
+        """`x` in the space's containers and dtypes. Refuses another structure, shape or kind of number, by `name`.
+
+        It looks at types and not at values, so it works under `jit`, and costs nothing there.
+        """
 
     @abc.abstractmethod
-    def _conform(self, x: PyTree, name: str, batch_shape: tuple[int, ...]) -> PyTree:
-        """`x` in the space's containers and dtypes. Refuses another structure, shape or kind of number."""
+    def _sample(self, key: jax.Array, batch_shape: tuple[int, ...]) -> PyTree: ...
 
     @abc.abstractmethod
     def _identity(self) -> Hashable:
@@ -49,14 +52,6 @@ class Space(abc.ABC):
 
     def __hash__(self) -> int:
         return hash((type(self), self._identity()))
-
-
-def conform(space: Space, x: PyTree, name: str, batch_shape: tuple[int, ...] = ()) -> PyTree:
-    """`x` in the space's containers and dtypes, or an error that says what was expected of `name`.
-
-    It looks at types alone, so it works while tracing.
-    """
-    return space._conform(x, name, batch_shape)
 
 
 def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:

@@ -27,11 +27,11 @@ class Dict(Space):
         keys = jax.random.split(key, len(self))
         return {name: space._sample(keys[i], batch_shape) for i, (name, space) in enumerate(self.items())}
 
-    def _conform(self, x: PyTree, name: str, batch_shape: tuple[int, ...]) -> dict[str, PyTree]:
+    def conform(self, x: PyTree, name: str = "x", batch_shape: tuple[int, ...] = ()) -> dict[str, PyTree]:
         if not self._has_same_keys(x):
             got = f"the keys {list(x)}" if isinstance(x, Mapping) else f"a {type(x).__name__}"
             raise TypeError(f"{name} must be a dict with the keys {list(self)}, but got {got}.")
-        return {key: space._conform(x[key], f"{name}[{key!r}]", batch_shape) for key, space in self.items()}
+        return {key: space.conform(x[key], f"{name}[{key!r}]", batch_shape) for key, space in self.items()}
 
     def _has_same_keys(self, x: PyTree) -> bool:
         return isinstance(x, Mapping) and set(x) == set(self)
@@ -76,11 +76,11 @@ class Tuple(Space):
         keys = jax.random.split(key, len(self))
         return tuple(space._sample(keys[i], batch_shape) for i, space in enumerate(self))
 
-    def _conform(self, x: PyTree, name: str, batch_shape: tuple[int, ...]) -> tuple[PyTree, ...]:
+    def conform(self, x: PyTree, name: str = "x", batch_shape: tuple[int, ...] = ()) -> tuple[PyTree, ...]:
         if not self._has_same_length(x):
             got = f"{len(x)} entries" if isinstance(x, tuple | list) else f"a {type(x).__name__}"
             raise TypeError(f"{name} must be a tuple of {len(self)} entries, but got {got}.")
-        return tuple(space._conform(x[i], f"{name}[{i}]", batch_shape) for i, space in enumerate(self))
+        return tuple(space.conform(x[i], f"{name}[{i}]", batch_shape) for i, space in enumerate(self))
 
     def _has_same_length(self, x: PyTree) -> bool:
         return isinstance(x, tuple | list) and len(x) == len(self)
@@ -151,3 +151,12 @@ def _checked_space(space: Any) -> Space:
             "A Gymnasium space converts with jaxenv.spaces.from_gymnasium."
         )
     return space
+
+
+def brief(space: Space) -> str:
+    """A few words, whatever its size."""
+    if isinstance(space, Dict | Tuple):
+        return f"{type(space).__name__} of {len(space)}"
+    if isinstance(space, ArraySpace) and (isinstance(space, Box) or len(str(space)) > 40 or "\n" in str(space)):
+        return f"{type(space).__name__}{space.shape}"
+    return str(space)

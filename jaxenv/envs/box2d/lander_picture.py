@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv import ops
 from jaxenv.envs.box2d.lander_model import HEIGHT, HULL, LANDER, PIXEL, WIDTH
 from jaxenv.physics.box2d.bodies import Motion
 from jaxenv.physics.box2d.world import World
 from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.xla import materialize
 
 _SKY, _MOON, _HULL, _LEGS = "#10172a", "#eceff4", "#8066e6", "#b3a4f2"
 
@@ -37,7 +37,7 @@ def _draw_lander(canvas: Canvas, hull: Motion, legs: Sequence[Motion], main: jax
 
 def _draw_moon(canvas: Canvas, heights: jax.Array) -> None:
     spacing, middle = LANDER.terrain_spacing, len(heights) // 2
-    ground = materialize(jnp.interp(canvas.x, spacing * np.arange(len(heights)), heights))
+    ground = ops.materialize(jnp.interp(canvas.x, spacing * np.arange(len(heights)), heights))
     canvas.fill(canvas.y - ground, _MOON)
     for x in ((middle - 1) * spacing, (middle + 1) * spacing):
         top = heights[middle] + 50 * PIXEL
@@ -55,4 +55,4 @@ def _draw_flame(canvas: Canvas, hull: Motion, nozzle: Vec, jet: Vec, half_width:
 
 
 def _placed(pose: Motion, points: Sequence[Vec]) -> list[tuple[jax.Array, jax.Array]]:
-    return materialize([(point.x, point.y) for point in map(pose.to_world, points)])
+    return ops.materialize([(point.x, point.y) for point in map(pose.to_world, points)])

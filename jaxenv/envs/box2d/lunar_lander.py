@@ -7,12 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, Discrete
-from jaxenv.core.spaces.base import conform
+from jaxenv import Env, TimeStep, ops
 from jaxenv.core.struct import field, is_traced
-from jaxenv.core.timestep import TimeStep
 from jaxenv.envs.box2d import lander_picture
 from jaxenv.envs.box2d.lander_model import (
     FIRST_BODIES,
@@ -30,8 +26,7 @@ from jaxenv.envs.box2d.lander_model import (
 from jaxenv.physics.box2d.bodies import Motion
 from jaxenv.physics.box2d.world import World, new_world, step, step_in_air
 from jaxenv.physics.vectors import ZERO, Rotation, Vec
-from jaxenv.runtime.angles import sin_cos
-from jaxenv.runtime.xla import materialize, stack_float32
+from jaxenv.spaces import Box, Discrete
 
 _INITIAL_FORCE = 1000.0
 _WIND_PHASES = 9999
@@ -58,8 +53,7 @@ class LunarLander(Env):
     max_episode_steps = 1000
     render_fps = FPS
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         if not is_traced(self.gravity) and not np.all((self.gravity > -12) & (self.gravity < 0)):
             raise ValueError(f"gravity must be between -12 and 0, as in Gymnasium, but got {self.gravity}.")
 
@@ -73,12 +67,12 @@ class LunarLander(Env):
         return Box(-1, 1, (2,)) if self.continuous else Discrete(4)
 
     def reset(self, key: jax.Array) -> tuple[LanderState, jax.Array]:
-        push, phases, heights = jnp.split(random.uniform(key, (4 + NUM_TERRAIN_POINTS + 1,)), [2, 4])
+        push, phases, heights = jnp.split(ops.uniform(key, (4 + NUM_TERRAIN_POINTS + 1,)), [2, 4])
         phases = jnp.floor(2 * _WIND_PHASES * phases) - _WIND_PHASES
         return self._start(HEIGHT / 2 * heights, _INITIAL_FORCE * (2 * push - 1), phases)
 
     def step(self, key: jax.Array, state: LanderState, action: jax.Array) -> tuple[LanderState, TimeStep]:
-        return self._advance(state, conform(self.action_space, action, "action"), random.uniform(key, (2,), -1, 1))
+        return self._advance(state, self.action_space.conform(action, "action"), ops.uniform(key, (2,), -1, 1))
 
     def render(self, state: LanderState) -> jax.Array:
         return lander_picture.draw(state.world, state.throttles, self.render_size)
@@ -88,13 +82,15 @@ class LunarLander(Env):
         state = LanderState(new_world(LANDER, FIRST_BODIES, _terrain(heights)), wind_phases, jnp.zeros(2))
         wind, wind_phases = self._wind(state)
         world = step_in_air(LANDER, state.world, self._kicks(wind.pushed(HULL, Vec(*push) * LANDER.dt, 0.0)))
-        return LanderState(world, wind_phases, state.throttles), stack_float32(_observe(world))
+        return LanderState(world, wind_phases, state.throttles), ops.stack_float32(_observe(world))
 
     def _advance(self, state: LanderState, action: jax.Array, scatter: jax.Array) -> tuple[LanderState, TimeStep]:
         """`scatter` is the engines' noise: two numbers between -1 and 1."""
         main, side = self._throttles(action)
         wind, wind_phases = self._wind(state)
-        kick = self._fire(wind, state.world.bodies[0].unpack().pose, main, side, materialize(tuple(scatter * PIXEL)))
+        kick = self._fire(
+            wind, state.world.bodies[0].unpack().pose, main, side, ops.materialize(tuple(scatter * PIXEL))
+        )
         world = step(LANDER, state.world, self._kicks(kick))
 
         obs = _observe(world)
@@ -103,7 +99,7 @@ class LunarLander(Env):
         progress = _shaping(obs) - _shaping(_observe(state.world)) - 0.3 * main - 0.03 * jnp.abs(side)
         reward = jnp.where(landed, 100, jnp.where(crashed, -100, progress))
         state = LanderState(world, wind_phases, jnp.stack([main, side]))
-        return state, TimeStep(obs=stack_float32(obs), reward=reward, terminated=landed | crashed)
+        return state, TimeStep(obs=ops.stack_float32(obs), reward=reward, terminated=landed | crashed)
 
     def _throttles(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
         """An engine is off, or at half its power at least."""
@@ -118,7 +114,7 @@ class LunarLander(Env):
         if not self.enable_wind:
             return calm, state.wind_phases
         blows = ~state.world.footings[1:].unpack().grounded.any()
-        waves = sin_cos(0.02 * state.wind_phases)[0] + sin_cos(0.01 * math.pi * (state.wind_phases % 200))[0]
+        waves = ops.sin_cos(0.02 * state.wind_phases)[0] + ops.sin_cos(0.01 * math.pi * (state.wind_phases % 200))[0]
         force, torque = jnp.tanh(waves) * blows * LANDER.dt
         gust = calm.pushed(HULL, Vec(force * self.wind_power, 0.0), torque * self.turbulence_power)
         return gust, state.wind_phases + blows
@@ -140,7 +136,7 @@ class LunarLander(Env):
 
     def _kicks(self, on_hull: Motion) -> list[Motion]:
         fall = Motion(Vec(0.0, self.gravity * LANDER.dt), 0.0)
-        return materialize([on_hull.advanced(fall, 1.0), fall, fall])
+        return ops.materialize([on_hull.advanced(fall, 1.0), fall, fall])
 
 
 def _terrain(heights: jax.Array) -> jax.Array:

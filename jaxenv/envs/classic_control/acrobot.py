@@ -8,16 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, Discrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
-from jaxenv.native.parameters import check_floats
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.angles import sin_cos, wrap_angle
-from jaxenv.runtime.xla import stack_float32
+from jaxenv.spaces import Box, Discrete
 
 TORQUES = Discrete(3)  # -1, 0 and 1, at the elbow.
 GOAL_HEIGHT = 1.0
@@ -48,9 +41,8 @@ class Acrobot(Env):
     max_episode_steps = 500
     render_fps = 15
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        check_floats(self, not_negative=["link_length_1", "link_mass_1", "link_mass_2", "link_moi"])
+    def __check_init__(self) -> None:
+        check_fields(self, not_negative=["link_length_1", "link_mass_1", "link_mass_2", "link_moi"])
 
     @property
     def observation_space(self) -> Box:
@@ -62,19 +54,19 @@ class Acrobot(Env):
         return TORQUES
 
     def reset(self, key: jax.Array) -> tuple[AcrobotState, jax.Array]:
-        state = AcrobotState(*random.uniform(key, (4,), -0.1, 0.1))
+        state = AcrobotState(*ops.uniform(key, (4,), -0.1, 0.1))
         return state, _observe(state)
 
     def step(self, key: jax.Array, state: AcrobotState, action: jax.Array) -> tuple[AcrobotState, TimeStep]:
-        torque = conform(TORQUES, action, "action") - 1.0
+        torque = TORQUES.conform(action, "action") - 1.0
         moved = _runge_kutta(lambda at: self._rates(at, torque), state, self.dt)
         state = AcrobotState(
-            wrap_angle(moved.theta1),
-            wrap_angle(moved.theta2),
+            ops.wrap_angle(moved.theta1),
+            ops.wrap_angle(moved.theta2),
             jnp.clip(moved.theta1_dot, -self.max_vel_1, self.max_vel_1),
             jnp.clip(moved.theta2_dot, -self.max_vel_2, self.max_vel_2),
         )
-        tip_height = -sin_cos(state.theta1)[1] - sin_cos(state.theta1 + state.theta2)[1]
+        tip_height = -ops.sin_cos(state.theta1)[1] - ops.sin_cos(state.theta1 + state.theta2)[1]
         reached = tip_height > GOAL_HEIGHT
         return state, TimeStep(obs=_observe(state), reward=jnp.where(reached, 0, -1), terminated=reached)
 
@@ -83,8 +75,8 @@ class Acrobot(Env):
         canvas.fill(GOAL_HEIGHT - canvas.y, palette.LIGHT_GREEN)
         canvas.line((-2.2, GOAL_HEIGHT), (2.2, GOAL_HEIGHT), 0.024, palette.GREEN)
         # Both links are drawn one unit long, as the goal measures them.
-        sin1, cos1 = sin_cos(state.theta1)
-        sin12, cos12 = sin_cos(state.theta1 + state.theta2)
+        sin1, cos1 = ops.sin_cos(state.theta1)
+        sin12, cos12 = ops.sin_cos(state.theta1 + state.theta2)
         elbow = (sin1, -cos1)
         canvas.line((0, 0), elbow, 0.19, palette.BLUE)
         canvas.line(elbow, (sin1 + sin12, -cos1 - cos12), 0.19, palette.ORANGE)
@@ -94,8 +86,8 @@ class Acrobot(Env):
 
     def _rates(self, state: AcrobotState, torque: jax.Array) -> AcrobotState:
         """The time derivative of the state."""
-        sin1, cos1 = sin_cos(state.theta1)
-        sin2, cos2 = sin_cos(state.theta2)
+        sin1, cos1 = ops.sin_cos(state.theta1)
+        sin2, cos2 = ops.sin_cos(state.theta2)
         m1, m2, length1 = self.link_mass_1, self.link_mass_2, self.link_length_1
         coupling = m2 * length1 * self.link_com_pos_2
 
@@ -129,6 +121,6 @@ def _runge_kutta(rates: Callable[[AcrobotState], AcrobotState], start: AcrobotSt
 
 
 def _observe(state: AcrobotState) -> jax.Array:
-    sin1, cos1 = sin_cos(state.theta1)
-    sin2, cos2 = sin_cos(state.theta2)
-    return stack_float32([cos1, sin1, cos2, sin2, state.theta1_dot, state.theta2_dot])
+    sin1, cos1 = ops.sin_cos(state.theta1)
+    sin2, cos2 = ops.sin_cos(state.theta2)
+    return ops.stack_float32([cos1, sin1, cos2, sin2, state.theta1_dot, state.theta2_dot])

@@ -7,16 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, Discrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
-from jaxenv.native.parameters import check_floats
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.angles import sin_cos
-from jaxenv.runtime.xla import stack_float32
+from jaxenv.spaces import Box, Discrete
 
 PUSHES = Discrete(2)  # Left, right.
 
@@ -45,9 +38,8 @@ class CartPole(Env):
     max_episode_steps = 500
     render_fps = 50
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        check_floats(self, positive=["masscart", "length"], not_negative=["masspole"])
+    def __check_init__(self) -> None:
+        check_fields(self, positive=["masscart", "length"], not_negative=["masspole"])
 
     @property
     def observation_space(self) -> Box:
@@ -59,11 +51,11 @@ class CartPole(Env):
         return PUSHES
 
     def reset(self, key: jax.Array) -> tuple[CartPoleState, jax.Array]:
-        state = CartPoleState(*random.uniform(key, (4,), -0.05, 0.05))
+        state = CartPoleState(*ops.uniform(key, (4,), -0.05, 0.05))
         return state, _observe(state)
 
     def step(self, key: jax.Array, state: CartPoleState, action: jax.Array) -> tuple[CartPoleState, TimeStep]:
-        force = jnp.where(conform(PUSHES, action, "action") == 1, self.force_mag, -self.force_mag)
+        force = jnp.where(PUSHES.conform(action, "action") == 1, self.force_mag, -self.force_mag)
         x_acc, theta_acc = self._accelerations(state, force)
         state = CartPoleState(
             x=state.x + self.tau * state.x_dot,
@@ -84,14 +76,14 @@ class CartPole(Env):
         for side in (-1, 1):
             canvas.circle((state.x + 0.17 * side, 0.09), 0.08, palette.INK)
             canvas.circle((state.x + 0.17 * side, 0.09), 0.03, palette.LIGHT_GREY)
-        sin, cos = sin_cos(state.theta)
+        sin, cos = ops.sin_cos(state.theta)
         pivot = (state.x, 0.33)
         canvas.line(pivot, (pivot[0] + 2 * self.length * sin, pivot[1] + 2 * self.length * cos), 0.08, palette.ORANGE)
         canvas.circle(pivot, 0.05, palette.INK)
         return canvas.image()
 
     def _accelerations(self, state: CartPoleState, force: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sin, cos = sin_cos(state.theta)
+        sin, cos = ops.sin_cos(state.theta)
         total_mass = self.masscart + self.masspole
         pole_share = self.masspole / total_mass
         # The cart's acceleration if the pole kept its angular velocity.
@@ -101,4 +93,4 @@ class CartPole(Env):
 
 
 def _observe(state: CartPoleState) -> jax.Array:
-    return stack_float32(state)
+    return ops.stack_float32(state)

@@ -6,17 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv.core import random
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, Discrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
-from jaxenv.envs.props import draw_flag
-from jaxenv.native.parameters import check_floats
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.angles import sin_cos
-from jaxenv.runtime.xla import stack_float32
+from jaxenv.spaces import Box, Discrete
 
 PUSHES = Discrete(3)  # Left, none, right.
 
@@ -37,16 +29,15 @@ class _Valley(Env):
     max_speed: float = 0.07
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        check_floats(self)
+    def __check_init__(self) -> None:
+        check_fields(self)
 
     @property
     def observation_space(self) -> Box:
         return Box([self.min_position, -self.max_speed], [self.max_position, self.max_speed])
 
     def reset(self, key: jax.Array) -> tuple[MountainCarState, jax.Array]:
-        state = MountainCarState(random.uniform(key, (), -0.6, -0.4), jnp.zeros(()))
+        state = MountainCarState(ops.uniform(key, (), -0.6, -0.4), jnp.zeros(()))
         return state, _observe(state)
 
     def render(self, state: MountainCarState) -> jax.Array:
@@ -55,13 +46,13 @@ class _Valley(Env):
         above_ground = (canvas.y - ground) / jnp.hypot(1, slope)
         canvas.fill(above_ground, palette.LIGHT_GREY)
         canvas.fill(jnp.abs(above_ground) - 0.004, palette.INK)
-        draw_flag(canvas, (self.goal_position, _hill(self.goal_position)[0]), 0.15)
+        canvas.flag((self.goal_position, _hill(self.goal_position)[0]), 0.15)
         _draw_car(canvas, state.position)
         return canvas.image()
 
     def _drive(self, state: MountainCarState, push: jax.Array) -> tuple[MountainCarState, jax.Array]:
         """The next state, and whether it is at the goal."""
-        _, slope = sin_cos(3 * state.position)
+        _, slope = ops.sin_cos(3 * state.position)
         velocity = jnp.clip(state.velocity + (push - self.gravity * slope), -self.max_speed, self.max_speed)
         position = jnp.clip(state.position + velocity, self.min_position, self.max_position)
         hit_wall = (position <= self.min_position) & (velocity < 0)
@@ -81,7 +72,7 @@ class MountainCar(_Valley):
         return PUSHES
 
     def step(self, key: jax.Array, state: MountainCarState, action: jax.Array) -> tuple[MountainCarState, TimeStep]:
-        state, arrived = self._drive(state, (conform(PUSHES, action, "action") - 1) * self.force)
+        state, arrived = self._drive(state, (PUSHES.conform(action, "action") - 1) * self.force)
         return state, TimeStep(obs=_observe(state), reward=-1.0, terminated=arrived)
 
 
@@ -98,7 +89,7 @@ class MountainCarContinuous(_Valley):
         return _throttles()
 
     def step(self, key: jax.Array, state: MountainCarState, action: jax.Array) -> tuple[MountainCarState, TimeStep]:
-        throttle = conform(_throttles(), action, "action")[0].astype(float)
+        throttle = _throttles().conform(action, "action")[0].astype(float)
         state, arrived = self._drive(state, jnp.clip(throttle, -1, 1) * self.power)
         reward = jnp.where(arrived, 100, 0) - 0.1 * throttle**2  # Gymnasium charges for the unclipped throttle.
         return state, TimeStep(obs=_observe(state), reward=reward, terminated=arrived)
@@ -112,7 +103,7 @@ def _hill(x: ArrayLike) -> tuple[jax.Array, jax.Array]:
 def _draw_car(canvas: Canvas, position: jax.Array) -> None:
     ground, slope = _hill(position)
     tilt = jnp.arctan(slope)
-    sin, cos = sin_cos(tilt)
+    sin, cos = ops.sin_cos(tilt)
 
     def on_car(forward: float, up: float) -> tuple[jax.Array, jax.Array]:
         return position + forward * cos - up * sin, ground + forward * sin + up * cos
@@ -130,4 +121,4 @@ def _throttles() -> Box:
 
 
 def _observe(state: MountainCarState) -> jax.Array:
-    return stack_float32(state)
+    return ops.stack_float32(state)

@@ -7,16 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
-from jaxenv.native.parameters import check_floats
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.angles import sin_cos, wrap_angle
-from jaxenv.runtime.xla import stack_float32
+from jaxenv.spaces import Box
 
 
 class PendulumState(NamedTuple):
@@ -38,9 +31,8 @@ class Pendulum(Env):
 
     max_episode_steps = 200
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        check_floats(self, positive=["m", "l"])
+    def __check_init__(self) -> None:
+        check_fields(self, positive=["m", "l"])
 
     @property
     def observation_space(self) -> Box:
@@ -55,26 +47,26 @@ class Pendulum(Env):
         return Box(-self.max_torque, self.max_torque, (1,))
 
     def reset(self, key: jax.Array) -> tuple[PendulumState, jax.Array]:
-        turn, theta_dot = random.uniform(key, (2,), -1, 1)
+        turn, theta_dot = ops.uniform(key, (2,), -1, 1)
         state = PendulumState(math.pi * turn, theta_dot, jnp.zeros(()))
         return state, _observe(state)
 
     def step(self, key: jax.Array, state: PendulumState, action: jax.Array) -> tuple[PendulumState, TimeStep]:
-        torque = conform(self._torques(), action, "action")[0].astype(float)
+        torque = self._torques().conform(action, "action")[0].astype(float)
         torque = jnp.clip(torque, -self.max_torque, self.max_torque)
-        cost = wrap_angle(state.theta) ** 2 + 0.1 * state.theta_dot**2 + 0.001 * torque**2
-        sin, _ = sin_cos(state.theta)
+        cost = ops.wrap_angle(state.theta) ** 2 + 0.1 * state.theta_dot**2 + 0.001 * torque**2
+        sin, _ = ops.sin_cos(state.theta)
         theta_acc = 3 * self.g / (2 * self.l) * sin + 3 / (self.m * self.l**2) * torque
         theta_dot = jnp.clip(state.theta_dot + theta_acc * self.dt, -self.max_speed, self.max_speed)
         # Wrapped, so that float32 keeps its precision however often the pendulum goes round.
-        state = PendulumState(wrap_angle(state.theta + theta_dot * self.dt), theta_dot, torque)
+        state = PendulumState(ops.wrap_angle(state.theta + theta_dot * self.dt), theta_dot, torque)
         return state, TimeStep(obs=_observe(state), reward=-cost, terminated=False)
 
     def render(self, state: PendulumState) -> jax.Array:
         canvas = Canvas(self.render_size, x=(-1.4, 1.4), y=(-1.4, 1.4))
         canvas.fill(jnp.abs(jnp.hypot(canvas.x, canvas.y) - 1) - 0.008, palette.LIGHT_GREY)
         canvas.polygon([(0, 1.16), (-0.06, 1.27), (0.06, 1.27)], palette.GREEN)
-        sin, cos = sin_cos(state.theta)
+        sin, cos = ops.sin_cos(state.theta)
         canvas.line((0, 0), (-sin, cos), 0.17, palette.ORANGE)
         _draw_torque(canvas, state.torque / self.max_torque)
         canvas.circle((0, 0), 0.05, palette.INK)
@@ -91,5 +83,5 @@ def _draw_torque(canvas: Canvas, share: jax.Array) -> None:
 
 
 def _observe(state: PendulumState) -> jax.Array:
-    sin, cos = sin_cos(state.theta)
-    return stack_float32([cos, sin, state.theta_dot])
+    sin, cos = ops.sin_cos(state.theta)
+    return ops.stack_float32([cos, sin, state.theta_dot])

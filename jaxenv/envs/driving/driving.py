@@ -7,20 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core.arguments import check_positive, checked_count
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, Dict, MultiBinary
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field, is_traced
-from jaxenv.core.timestep import TimeStep
+from jaxenv import Env, TimeStep, check_fields, ops
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.struct import field
 from jaxenv.core.trees import find_drift
 from jaxenv.envs.driving import picture, traffic
 from jaxenv.envs.driving.maps import NUM_SEGMENTS, built_in_road, check_road
 from jaxenv.envs.driving.road import Road, Whereabouts, is_dead_end, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import Vehicles, drive, in_frame_of, touches
-from jaxenv.runtime.angles import sin_cos
-from jaxenv.runtime.xla import materialize, stack_float32
+from jaxenv.spaces import Box, Dict, MultiBinary
 
 CONTROLS = Box(-1, 1, (2,))  # From braking to accelerating, and from right to left.
 ROAD_EDGE = 0.6  # In lane widths from the nearest centre line, for the car's centre.
@@ -58,13 +54,9 @@ class Driving(Env):
 
     max_episode_steps = 200
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         check_road(self.road)
-        checked_count("num_vehicles", self.num_vehicles, minimum=0)
-        for name in ("traffic_speed", "max_speed", "dt"):
-            if not is_traced(getattr(self, name)):
-                check_positive(name, getattr(self, name))
+        check_fields(self, positive=["traffic_speed", "max_speed", "dt"], not_negative=["num_vehicles"])
         if self.predictor is not None and not callable(self.predictor):
             raise TypeError(f"predictor must be a function of key, car, others and present, not {self.predictor!r}.")
 
@@ -97,9 +89,9 @@ class Driving(Env):
         return state, self._observe(state)
 
     def step(self, key: jax.Array, state: DrivingState, action: jax.Array) -> tuple[DrivingState, TimeStep]:
-        pedal, steering = jnp.clip(conform(CONTROLS, action, "action").astype(float), -1, 1)
-        car = materialize(drive(state.car, pedal, steering, self.max_speed, self.dt))
-        here, others = materialize(locate(self._road, car.x, car.y)), self._move_traffic(key, state)
+        pedal, steering = jnp.clip(CONTROLS.conform(action, "action").astype(float), -1, 1)
+        car = ops.materialize(drive(state.car, pedal, steering, self.max_speed, self.dt))
+        here, others = ops.materialize(locate(self._road, car.x, car.y)), self._move_traffic(key, state)
         state, arrived = DrivingState(car, here, others), is_dead_end(self._road, here.place)
 
         off_center = here.distance / self._road.lane_width
@@ -138,7 +130,7 @@ class Driving(Env):
         ends = *in_frame_of(car, found.start_x, found.start_y), *in_frame_of(car, found.end_x, found.end_y)
         vehicles, seen = self._nearest_vehicles(car, state.traffic)
         return {
-            "car": stack_float32([car.speed, state.whereabouts.distance, *_alignment(state)]),
+            "car": ops.stack_float32([car.speed, state.whereabouts.distance, *_alignment(state)]),
             "segments": _rows(ends, found.mask),
             "segment_mask": found.mask.astype(jnp.int8),
             "vehicles": _rows(vehicles, seen),
@@ -150,14 +142,14 @@ class Driving(Env):
         vehicles, present = jax.tree.map(lambda each: jnp.pad(each, room), (others.vehicles, others.present))
         ahead, left = in_frame_of(car, vehicles.x, vehicles.y)
         closeness, nearest = jax.lax.top_k(jnp.where(present, -(ahead**2 + left**2), -jnp.inf), self.num_observed)
-        sin, cos = sin_cos(vehicles.heading[nearest] - car.heading)
+        sin, cos = ops.sin_cos(vehicles.heading[nearest] - car.heading)
         features = ahead[nearest], left[nearest], cos, sin, vehicles.speed[nearest]
         return features, -closeness <= self._road.segments.radius**2
 
 
 def _alignment(state: DrivingState) -> tuple[jax.Array, jax.Array]:
     """The cosine and sine of the nearest lane's direction in the car's frame."""
-    (sin, cos), here = sin_cos(state.car.heading), state.whereabouts
+    (sin, cos), here = ops.sin_cos(state.car.heading), state.whereabouts
     return cos * here.direction_x + sin * here.direction_y, cos * here.direction_y - sin * here.direction_x
 
 

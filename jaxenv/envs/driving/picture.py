@@ -5,12 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxenv import ops
 from jaxenv.envs.driving.road import Road, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, Vehicles, in_frame_of, touches
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.angles import sin_cos
-from jaxenv.runtime.xla import materialize
 
 _BEHIND, _AHEAD = 18.0, 42.0
 _LOOKUP_SPACING = 0.4  # The map is asked on a grid this fine, and interpolated.
@@ -37,10 +36,10 @@ def draw(road: Road, car: Vehicles, traffic: Traffic, size: tuple[int, int]) -> 
 
 
 def _draw_lanes(canvas: Canvas, coarse: Canvas, road: Road, car: Vehicles) -> None:
-    sin, cos = sin_cos(car.heading)
+    sin, cos = ops.sin_cos(car.heading)
     here = locate(road, car.x + cos * coarse.x - sin * coarse.y, car.y + sin * coarse.x + cos * coarse.y)
-    fields = materialize((here.distance, sin_cos(0.7 * here.place.along)[0]))
-    distance, stripes = materialize([_enlarged(each, (len(canvas.y), canvas.x.size)) for each in fields])
+    fields = ops.materialize((here.distance, ops.sin_cos(0.7 * here.place.along)[0]))
+    distance, stripes = ops.materialize([_enlarged(each, (len(canvas.y), canvas.x.size)) for each in fields])
     canvas.fill(distance - 0.6 * road.lane_width, _ASPHALT)
     canvas.fill(jnp.maximum(distance - 0.25, stripes), palette.PAPER, 0.35)  # The centre lines, dashed to show motion.
 
@@ -51,12 +50,12 @@ def _enlarged(values: jax.Array, size: tuple[int, int]) -> jax.Array:
         count = values.shape[axis]
         at = jnp.clip((jnp.arange(size[axis]) + 0.5) * count / size[axis] - 0.5, 0, count - 1)
         below, above = (jnp.take(values, index.astype(jnp.int32), axis, mode="clip") for index in (at, at + 1))
-        values = materialize(below + jnp.expand_dims(at % 1, 1 - axis) * (above - below))
+        values = ops.materialize(below + jnp.expand_dims(at % 1, 1 - axis) * (above - below))
     return values
 
 
 def _draw_vehicle(canvas: Canvas, center: tuple[Any, Any], angle: jax.Array, color: str, opacity: jax.Array) -> None:
-    sin, cos = sin_cos(angle)
+    sin, cos = ops.sin_cos(angle)
     with canvas._around(center, 0.6 * LENGTH) as nearby:
         nearby.rectangle(center, (LENGTH, WIDTH), color, opacity, angle=angle, rounding=0.45)
         windscreen = center[0] + 0.8 * cos, center[1] + 0.8 * sin

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.spatial import KDTree
 
+from jaxenv import ops
 from jaxenv.core.arguments import check_positive
 from jaxenv.core.struct import Struct, field
 from jaxenv.envs.driving.polylines import plane_polylines
 from jaxenv.envs.driving.segments import NearestSegments, SegmentIndex, index_segments
-from jaxenv.runtime.xla import materialize
 
 _JOINING_DISTANCE = 0.5  # From one lane's end to the start of the next.
 _SAMPLE_SPACING = 1.0
@@ -68,7 +68,7 @@ def pose_at(road: Road, place: Place) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The x, y and heading on a lane's centre line."""
     steps = jnp.minimum(place.along, road._lanes.length[place.lane]) / _SAMPLE_SPACING
     sample, fraction = road._lanes.first_sample[place.lane] + steps.astype(jnp.int32), steps - jnp.floor(steps)
-    sample, fraction = materialize((sample, fraction))
+    sample, fraction = ops.materialize((sample, fraction))
     before, after = ([each.take(at, mode="clip") for each in road._samples] for at in (sample, sample + 1))
     x, y, heading = (start + fraction * (end - start) for start, end in zip(before, after, strict=True))
     return x, y, heading
@@ -84,7 +84,7 @@ def moved(road: Road, place: Place, distance: Any) -> Place:
 
 def distances_from(road: Road, origin: Place) -> Callable[[Place], jax.Array]:
     """A function that says how far a place lies ahead in the same lane or the next, or gives infinity."""
-    successor, length = materialize((road._lanes.successor[origin.lane], road._lanes.length[origin.lane]))
+    successor, length = ops.materialize((road._lanes.successor[origin.lane], road._lanes.length[origin.lane]))
 
     def distance_to(target: Place) -> jax.Array:
         gap = target.along - origin.along

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxenv import ops
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import Struct, field, is_traced
 from jaxenv.envs.driving.polylines import plane_polylines
-from jaxenv.runtime.xla import materialize
 
 _CELLS_IN_A_RADIUS = 12
 _MOST_CELLS = 16_000_000
@@ -89,10 +89,10 @@ class SegmentIndex(Struct):
         )
         listed, x, y = self._lists[self._list_of_cell[column, row]], x[..., None], y[..., None]
         squares, _ = self._segments.take(listed).project(x, y)
-        squares = materialize(jnp.where((listed >= 0) & (squares <= self.radius**2), squares, jnp.inf))
+        squares = ops.materialize(jnp.where((listed >= 0) & (squares <= self.radius**2), squares, jnp.inf))
         places = squares.argmin(axis=-1, keepdims=True) if count == 1 else jax.lax.top_k(-squares, count)[1]
         ids, squares = (jnp.take_along_axis(each, places, axis=-1, mode="clip") for each in (listed, squares))
-        ids, mask = materialize((ids, squares < jnp.inf))
+        ids, mask = ops.materialize((ids, squares < jnp.inf))
         segments = self._segments.take(ids)
         parts = jnp.sqrt(squares), self._polyline[ids], self._number_in_polyline[ids], segments.project(x, y)[1]
         return NearestSegments(mask, *(jnp.where(mask, part, 0) for part in (*parts, *segments)))

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core import random
+from jaxenv import ops
 from jaxenv.envs.driving.road import Place, Road, distances_from, locate, moved, pose_at, random_place
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, Vehicles, in_frame_of
-from jaxenv.runtime.xla import materialize
 
 _ACCELERATION, _GENTLE_BRAKING, _HARDEST_BRAKING = 1.5, 2.0, 8.0  # In m/s².
 _GAP_AT_REST, _HEADWAY_SECONDS = 2.0, 1.2
@@ -29,7 +28,7 @@ class Traffic(NamedTuple):
 
 def start(key: jax.Array, road: Road, num_vehicles: int, mean_speed: Any) -> tuple[Vehicles, Traffic]:
     """The car and the traffic in a loose queue. Those for which the road has no room are absent."""
-    origin, gaps, sideways, speeds = random.uniform(key, (4, num_vehicles + 2))
+    origin, gaps, sideways, speeds = ops.uniform(key, (4, num_vehicles + 2))
     queue = _queue(road, random_place(road, *origin[:2]), gaps[1:])
     x, y, heading = pose_at(road, queue)
     shift = 3 * road.lane_width * (sideways[1:] - 0.5)
@@ -73,9 +72,9 @@ def follow_lanes(road: Road, traffic: Traffic, car: Vehicles, car_place: Place, 
     for lane, along, leader_speed in zip(*traffic.place, speed, strict=True):  # Far quicker than a matrix of all pairs.
         pressure = jnp.maximum(pressure, _pressure(distance_to(Place(lane, along)), speed, leader_speed))
     acceleration = _ACCELERATION * (1 - (speed / traffic.cruising_speed) ** 4 - pressure**2)
-    speed = materialize(jnp.maximum(speed + dt * jnp.maximum(acceleration, -_HARDEST_BRAKING), 0))
-    place = materialize(moved(road, traffic.place, dt * speed))
-    return Traffic(materialize(Vehicles(*pose_at(road, place), speed)), place, traffic.cruising_speed)
+    speed = ops.materialize(jnp.maximum(speed + dt * jnp.maximum(acceleration, -_HARDEST_BRAKING), 0))
+    place = ops.materialize(moved(road, traffic.place, dt * speed))
+    return Traffic(ops.materialize(Vehicles(*pose_at(road, place), speed)), place, traffic.cruising_speed)
 
 
 def _pressure(distance: jax.Array, speed: jax.Array, leader_speed: jax.Array) -> jax.Array:

@@ -9,11 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv.core import random
+from jaxenv import Env, ops
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.struct import field, is_traced
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco import picture
@@ -21,6 +18,7 @@ from jaxenv.envs.mujoco.models import model_for, settled
 from jaxenv.physics.mujoco.integration import Simulated, simulate
 from jaxenv.physics.mujoco.kinematics import link_frames
 from jaxenv.physics.mujoco.model import Model, Scales
+from jaxenv.spaces import Box
 
 _SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
     "mass": ("positive and finite", lambda scale: scale > 0),
@@ -64,8 +62,7 @@ class PlanarEnv(Env):
         object.__setattr__(self, "xml_file", settled(self.xml_file))  # This is the first use of the model.
         return super()._fields_forced_static()
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
+    def __check_init__(self) -> None:
         checked_count("frame_skip", self.frame_skip)
         for name, shape in self._scale_shapes()._asdict().items():
             value = getattr(self, f"{name}_scale")
@@ -135,7 +132,7 @@ class PlanarEnv(Env):
         return Scales(*(jnp.broadcast_to(getattr(self, f"{name}_scale"), shape) for name, shape in shapes))
 
     def _simulate(self, state: PlanarState, action: jax.Array) -> Simulated:
-        controls = conform(self.action_space, action, "action")
+        controls = self.action_space.conform(action, "action")
         return simulate(self._model, self._scales(), *state, controls, self.frame_skip)
 
 
@@ -146,7 +143,7 @@ class GymnasiumTask(PlanarEnv):
 
     def _reset_with_noise(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> Any:
         count = len(self.init_qpos)
-        position_noise, speed_noise = random.uniform(key, (2, count), -1, 1)
+        position_noise, speed_noise = ops.uniform(key, (2, count), -1, 1)
         if normal_speeds:  # The shift is half of the draws' spacing, which keeps -1 out.
             speed_noise = np.sqrt(2).item() * jax.lax.erf_inv(speed_noise + 2.0**-24)
         return self.reset_to(self.init_qpos + scale * position_noise, scale * speed_noise)

@@ -3,12 +3,11 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.spaces import Box
-from jaxenv.core.timestep import TimeStep
+from jaxenv import TimeStep, ops
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
 from jaxenv.envs.mujoco.picture import View
 from jaxenv.physics.mujoco.integration import simulate
-from jaxenv.runtime.angles import sin_cos
+from jaxenv.spaces import Box
 
 
 class InvertedDoublePendulum(GymnasiumTask):
@@ -51,4 +50,4 @@ class InvertedDoublePendulum(GymnasiumTask):
 
 def _observe(state: PlanarState, limit_forces: jax.Array) -> jax.Array:
     clipped = jnp.clip(jnp.append(state.qvel, limit_forces[0]), -10, 10)
-    return jnp.concatenate([state.qpos[:1], *sin_cos(state.qpos[1:]), clipped])
+    return jnp.concatenate([state.qpos[:1], *ops.sin_cos(state.qpos[1:]), clipped])

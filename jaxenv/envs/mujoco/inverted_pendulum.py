@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.spaces import Box
-from jaxenv.core.timestep import TimeStep
+from jaxenv import TimeStep
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
 from jaxenv.envs.mujoco.picture import View
+from jaxenv.spaces import Box
 
 
 class InvertedPendulum(GymnasiumTask):

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.spaces import Box
-from jaxenv.core.timestep import TimeStep
+from jaxenv import TimeStep
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
+from jaxenv.spaces import Box
 
 
 class Locomotion(GymnasiumTask):

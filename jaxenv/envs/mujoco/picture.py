@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxenv import ops
 from jaxenv.physics.mujoco.kinematics import link_frames
 from jaxenv.physics.mujoco.model import WORLD, Model
 from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.xla import materialize
 
 _BRANCH_COLORS = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.RED)
 
@@ -28,12 +28,12 @@ class View(NamedTuple):
 def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> jax.Array:
     frames = link_frames(model, jnp.unstack(qpos))
     followed = frames[model.bodies[0].link].origin
-    center = materialize(Vec(followed.x * view.follows_x, followed.y * view.follows_y + view.center_y))
+    center = ops.materialize(Vec(followed.x * view.follows_x, followed.y * view.follows_y + view.center_y))
     half_height, half_width = view.height / 2, view.height / 2 * size[1] / size[0]
     canvas = Canvas(size, x=(-half_width, half_width), y=(-half_height, half_height))
     _draw_surroundings(canvas, model, view, canvas.x + center.x, canvas.y + center.y)
     for capsule in model.capsules:
-        ends = materialize([frames[capsule.link].to_world(end) - center for end in (capsule.start, capsule.end)])
+        ends = ops.materialize([frames[capsule.link].to_world(end) - center for end in (capsule.start, capsule.end)])
         start, end = ((point.x, point.y) for point in ends)
         middle, span, outline = (ends[0] + ends[1]) * 0.5, capsule.end - capsule.start, view.height / 400
         with canvas._around((middle.x, middle.y), math.hypot(span.x, span.y) / 2 + capsule.radius + outline) as nearby:

@@ -5,12 +5,10 @@ import math
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core import random
-from jaxenv.core.spaces import Box
-from jaxenv.core.timestep import TimeStep
+from jaxenv import TimeStep, ops
 from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
 from jaxenv.envs.mujoco.picture import View
-from jaxenv.runtime.angles import sin_cos
+from jaxenv.spaces import Box
 
 _TARGET_RADIUS = 0.2
 
@@ -33,8 +31,10 @@ class Reacher(GymnasiumTask):
         return unbounded(10)
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
-        angles, speeds, (area, turn) = random.uniform(key, (3, 2), -1, 1)
-        target = _TARGET_RADIUS * jnp.sqrt((area + 1) / 2) * jnp.stack(sin_cos(math.pi * turn))  # Uniform in a disc.
+        angles, speeds, (area, turn) = ops.uniform(key, (3, 2), -1, 1)
+        target = (
+            _TARGET_RADIUS * jnp.sqrt((area + 1) / 2) * jnp.stack(ops.sin_cos(math.pi * turn))
+        )  # Uniform in a disc.
         return self.reset_to(jnp.append(self.init_qpos[:2] + 0.1 * angles, target), jnp.pad(0.005 * speeds, (0, 2)))
 
     def observe(self, state: PlanarState) -> jax.Array:
@@ -54,5 +54,5 @@ class Reacher(GymnasiumTask):
 
 
 def _observe(state: PlanarState, miss: jax.Array) -> jax.Array:
-    sin, cos = sin_cos(state.qpos[:2])
+    sin, cos = ops.sin_cos(state.qpos[:2])
     return jnp.concatenate([cos, sin, state.qpos[2:], state.qvel[:2], miss])

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.timestep import TimeStep
+from jaxenv import TimeStep
 from jaxenv.envs.mujoco.base import PlanarState
 from jaxenv.envs.mujoco.locomotion import Locomotion
 from jaxenv.envs.mujoco.picture import View

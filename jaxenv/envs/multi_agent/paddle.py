@@ -6,15 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.arguments import checked_count
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, MultiDiscrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.xla import materialize
+from jaxenv.spaces import Box, MultiDiscrete
 
 MOVES = MultiDiscrete([3, 3])  # None, up, down.
 _PIXELS = 84
@@ -51,9 +45,8 @@ class Paddle(Env):
     num_agents = 2
     max_episode_steps = 3000
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        checked_count("points_to_win", self.points_to_win)
+    def __check_init__(self) -> None:
+        check_fields(self, positive=["points_to_win"])
 
     @property
     def observation_space(self) -> Box:
@@ -68,13 +61,13 @@ class Paddle(Env):
         return state, self._observe(state)
 
     def step(self, key: jax.Array, state: PaddleState, action: jax.Array) -> tuple[PaddleState, TimeStep]:
-        action = conform(MOVES, action, "action")
+        action = MOVES.conform(action, "action")
         moves = (action == 1).astype(float) - (action == 2)
         paddles = jnp.clip(state.paddles + _PADDLE_SPEED * moves, _REACH - 1, 1 - _REACH)
         ball = _fly(state.ball, paddles)
         scored = ball.x * _SIDES > 1
         ball = jax.tree.map(lambda new, old: jnp.where(scored.any(), new, old), _serve(key), ball)
-        state = materialize(PaddleState(ball, paddles, state.points + scored))
+        state = ops.materialize(PaddleState(ball, paddles, state.points + scored))
         won = state.points.max() >= self.points_to_win
         return state, TimeStep(obs=self._observe(state), reward=scored.astype(float) - scored[::-1], terminated=won)
 
@@ -99,7 +92,7 @@ class Paddle(Env):
 
 
 def _serve(key: jax.Array) -> Ball:
-    side, y, slope = random.uniform(key, (3,), -1, 1)
+    side, y, slope = ops.uniform(key, (3,), -1, 1)
     return Ball(jnp.zeros(()), 0.5 * y, _SERVE_SPEED * (2 * (side >= 0).astype(float) - 1), 0.7 * _SERVE_SPEED * slope)
 
 
@@ -123,6 +116,6 @@ def _view(ball_x: jax.Array, ball_y: jax.Array, own: jax.Array, other: jax.Array
     paddles = (-middle, own, _REACH, 200), (middle, other, _REACH, 120)
     for x, y, half_height, grey in (*paddles, (ball_x, ball_y, _BALL_RADIUS, 255)):
         inside = jnp.abs(-centers - y) <= half_height, jnp.abs(centers - x) <= _BALL_RADIUS
-        rows, columns = materialize([each * jnp.uint8(grey) for each in inside])
+        rows, columns = ops.materialize([each * jnp.uint8(grey) for each in inside])
         frame = jnp.maximum(frame, rows[:, None] & columns[None])
     return frame

@@ -6,15 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.arguments import check_probability, checked_count
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Box, MultiDiscrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
+from jaxenv import Env, TimeStep, check_fields, field, ops
+from jaxenv.core.arguments import checked_count
 from jaxenv.render import Canvas, palette
-from jaxenv.runtime.xla import materialize
+from jaxenv.spaces import Box, MultiDiscrete
 
 _DT, _DAMPING, _THRUST = 0.1, 0.25, 5.0
 _RADIUS, _CONTACT_STIFFNESS, _CONTACT_MARGIN = 0.15, 100.0, 1e-3
@@ -50,9 +45,8 @@ class SimpleSpread(Env):
     max_episode_steps = 25
     render_fps = 10
 
-    def _check_fields(self) -> None:
-        super()._check_fields()
-        check_probability("local_ratio", self.local_ratio)
+    def __check_init__(self) -> None:
+        check_fields(self, probability=["local_ratio"])
 
     @property
     def num_agents(self) -> int:
@@ -67,17 +61,17 @@ class SimpleSpread(Env):
         return Box(0, 1, (self.N, _MOVES)) if self.continuous_actions else MultiDiscrete([_MOVES] * self.N)
 
     def reset(self, key: jax.Array) -> tuple[SpreadState, jax.Array]:
-        position, landmarks = random.uniform(key, (2, self.N, 2), -1, 1)
+        position, landmarks = ops.uniform(key, (2, self.N, 2), -1, 1)
         state = SpreadState(position, jnp.zeros_like(position), landmarks)
         return state, _observe(state)
 
     def step(self, key: jax.Array, state: SpreadState, action: jax.Array) -> tuple[SpreadState, TimeStep]:
-        action = conform(self.action_space, action, "action")
+        action = self.action_space.conform(action, "action")
         moves = jnp.clip(action, 0, 1) if self.continuous_actions else jax.nn.one_hot(action, _MOVES)
         force = _THRUST * (moves[:, 2::2] - moves[:, 1::2]).astype(float) + _contact_forces(state.position)
         # The position moves first, with the old velocity.
         position, velocity = state.position + _DT * state.velocity, (1 - _DAMPING) * state.velocity + _DT * force
-        state = materialize(SpreadState(position, velocity, state.landmarks))
+        state = ops.materialize(SpreadState(position, velocity, state.landmarks))
 
         misses = _distances(state.position, state.landmarks).min(axis=0)
         collisions = (_distances(state.position, state.position) < 2 * _RADIUS).sum(axis=0) - 1
@@ -109,7 +103,7 @@ def _others(count: int) -> np.ndarray:
 def _contact_forces(position: jax.Array) -> jax.Array:
     distance = _distances(position, position)
     overlap = _CONTACT_MARGIN * jax.nn.softplus((2 * _RADIUS - distance) / _CONTACT_MARGIN)
-    push = materialize(jnp.where(np.eye(len(position), dtype=bool), 0, _CONTACT_STIFFNESS * overlap / distance))
+    push = ops.materialize(jnp.where(np.eye(len(position), dtype=bool), 0, _CONTACT_STIFFNESS * overlap / distance))
     return (push[..., None] * (position[None] - position[:, None])).sum(axis=0)
 
 

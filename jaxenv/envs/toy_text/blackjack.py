@@ -5,13 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core import random
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Discrete, Tuple
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
+from jaxenv import Env, TimeStep, field, ops
 from jaxenv.render import Canvas, palette
+from jaxenv.spaces import Discrete, Tuple
 
 CHOICES = Discrete(2)  # Stick, hit.
 ACE = 1
@@ -80,7 +76,7 @@ class Blackjack(Env):
         return state, _observe(state)
 
     def step(self, key: jax.Array, state: BlackjackState, action: jax.Array) -> tuple[BlackjackState, TimeStep]:
-        hits = conform(CHOICES, action, "action") == 1
+        hits = CHOICES.conform(action, "action") == 1
         cards = _draw_cards(key, MOST_DEALER_DRAWS)  # Only one side draws in a step.
         player, dealer = state.player.add(cards[0], hits), state.dealer
         for card in cards:
@@ -116,7 +112,7 @@ class Blackjack(Env):
 
 
 def _draw_cards(key: jax.Array, count: int) -> jax.Array:
-    return jnp.minimum(1 + random.integers(key, (count,), 13), 10)
+    return jnp.minimum(1 + ops.integers(key, (count,), 13), 10)
 
 
 def _observe(state: BlackjackState) -> Observation:

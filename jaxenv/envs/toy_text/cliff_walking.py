@@ -4,14 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Discrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
-from jaxenv.envs.props import draw_flag
+from jaxenv import Env, TimeStep, field
 from jaxenv.envs.toy_text.grid import GridCanvas, move, slip
 from jaxenv.render import palette
+from jaxenv.spaces import Discrete
 
 MOVES = Discrete(4)
 OFFSETS = ((-1, 0), (0, 1), (1, 0), (0, -1))  # Up, right, down, left.
@@ -40,7 +36,7 @@ class CliffWalking(Env):
 
     def step(self, key: jax.Array, state: jax.Array, action: jax.Array) -> tuple[jax.Array, TimeStep]:
         turn, probability = slip(key, 1 / 3) if self.is_slippery else (0, 1.0)
-        direction = (conform(MOVES, action, "action") + turn) % 4
+        direction = (MOVES.conform(action, "action") + turn) % 4
         cell = move(state, jnp.array(OFFSETS, jnp.int32)[direction], SHAPE)
         fell = (cell > START) & (cell < GOAL)
         cell = jnp.where(fell, START, cell)
@@ -54,10 +50,9 @@ class CliffWalking(Env):
         canvas.rectangle((6, 3.5), (9.94, 0.94), palette.INK, rounding=0.1)
         canvas.text((6, 3.5), "The cliff", 0.42, palette.PAPER)
         x, y = canvas.center(GOAL)
-        draw_flag(canvas, (x - 0.15, y + 0.3), -0.6)
+        canvas.flag((x - 0.15, y + 0.3), -0.6)
         canvas.walker(state)
         return canvas.image()
 
-    def _reset_info(self, state: jax.Array) -> dict[str, float]:
-        """Gymnasium's `info` at a reset, for the exports."""
+    def reset_info(self, state: jax.Array) -> dict[str, float]:
         return {"prob": 1.0}

@@ -7,17 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.arguments import check_probability
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Discrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.core.suggest import suggestion
-from jaxenv.core.timestep import TimeStep
-from jaxenv.envs.props import draw_flag
 from jaxenv.envs.toy_text.grid import GridCanvas, move, slip
 from jaxenv.render import palette
+from jaxenv.spaces import Discrete
 
 MOVES = Discrete(4)
 OFFSETS = ((0, -1), (1, 0), (0, 1), (-1, 0))  # Left, down, right, up.
@@ -51,7 +45,7 @@ class FrozenLake(Env):
             object.__setattr__(self, "desc", _checked_rows(self.desc))
         if not hasattr(self.reward_schedule, "__len__") or len(self.reward_schedule) != 3:
             raise ValueError(f"reward_schedule must hold three rewards (goal, hole, ice), not {self.reward_schedule}.")
-        check_probability("success_rate", self.success_rate)
+        check_fields(self, probability=["success_rate"])
 
     @property
     def tiles(self) -> np.ndarray:
@@ -68,12 +62,12 @@ class FrozenLake(Env):
 
     def reset(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         starts = np.flatnonzero(self.tiles == "S")
-        cell = jnp.asarray(starts, jnp.int32)[random.integers(key, (), len(starts))]
+        cell = jnp.asarray(starts, jnp.int32)[ops.integers(key, (), len(starts))]
         return cell, cell
 
     def step(self, key: jax.Array, state: jax.Array, action: jax.Array) -> tuple[jax.Array, TimeStep]:
         turn, probability = slip(key, self.success_rate) if self.is_slippery else (0, 1.0)
-        direction = (conform(MOVES, action, "action") + turn) % 4
+        direction = (MOVES.conform(action, "action") + turn) % 4
         was_over = self._is_on(state, "GH")
         cell = jnp.where(was_over, state, move(state, jnp.array(OFFSETS, jnp.int32)[direction], self.tiles.shape))
         for_goal, for_hole, for_ice = self.reward_schedule
@@ -90,12 +84,11 @@ class FrozenLake(Env):
         canvas.tiles(self.tiles == "G", palette.LIGHT_GREEN)
         canvas.circle((x, y), 0.39, palette.BLUE, canvas.inside(self.tiles == "H"))
         canvas.circle((x, y + 0.03), 0.33, palette.INK, canvas.inside(self.tiles == "H"))
-        draw_flag(canvas, (x - 0.15, y + 0.3), -0.6, opacity=canvas.inside(self.tiles == "G"))
+        canvas.flag((x - 0.15, y + 0.3), -0.6, opacity=canvas.inside(self.tiles == "G"))
         canvas.walker(state)
         return canvas.image()
 
-    def _reset_info(self, state: jax.Array) -> dict[str, float]:
-        """Gymnasium's `info` at a reset, for the exports."""
+    def reset_info(self, state: jax.Array) -> dict[str, float]:
         return {"prob": 1.0}
 
     def _is_on(self, cell: jax.Array, letters: str) -> jax.Array:

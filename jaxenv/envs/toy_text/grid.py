@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv.core import random
+from jaxenv import ops
 from jaxenv.render import Canvas, palette
 
 
@@ -20,7 +20,7 @@ def move(cell: jax.Array, offset: jax.Array, shape: tuple[int, ...]) -> jax.Arra
 def slip(key: jax.Array, success_rate: ArrayLike) -> tuple[jax.Array, jax.Array]:
     """Draw a quarter turn of -1, 0 or 1, with `success_rate` for none. Returns it and its probability."""
     side_rate = (1 - success_rate) / 2
-    draw = random.uniform(key)
+    draw = ops.uniform(key)
     turn = jnp.where(draw < success_rate, 0, jnp.where(draw < success_rate + side_rate, -1, 1))
     return turn.astype(jnp.int32), jnp.where(turn == 0, success_rate, side_rate).astype(float)
 

@@ -6,15 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core import random
-from jaxenv.core.arguments import check_probability
-from jaxenv.core.env import Env
-from jaxenv.core.spaces import Discrete
-from jaxenv.core.spaces.base import conform
-from jaxenv.core.struct import field
-from jaxenv.core.timestep import TimeStep
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.envs.toy_text.grid import GridCanvas, move, slip
 from jaxenv.render import palette
+from jaxenv.spaces import Discrete
 
 ACTIONS = Discrete(6)
 SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)
@@ -46,8 +41,7 @@ class Taxi(Env):
     render_fps = 4
 
     def __post_init__(self) -> None:
-        check_probability("rainy_probability", self.rainy_probability)
-        check_probability("fickle_probability", self.fickle_probability)
+        check_fields(self, probability=["rainy_probability", "fickle_probability"])
 
     @property
     def observation_space(self) -> Discrete:
@@ -59,14 +53,14 @@ class Taxi(Env):
 
     def reset(self, key: jax.Array) -> tuple[TaxiState, jax.Array]:
         start_key, fickle_key = jax.random.split(key)
-        cell, trip = divmod(random.integers(start_key, (), 25 * 12), 12)
+        cell, trip = divmod(ops.integers(start_key, (), 25 * 12), 12)
         passenger, stands_ahead = divmod(trip, 3)
-        fickle = random.uniform(fickle_key) < self.fickle_probability if self.fickle_passenger else False
+        fickle = ops.uniform(fickle_key) < self.fickle_probability if self.fickle_passenger else False
         state = TaxiState(cell, passenger, (passenger + 1 + stands_ahead) % 4, jnp.asarray(fickle))
         return state, _encode(state)
 
     def step(self, key: jax.Array, state: TaxiState, action: jax.Array) -> tuple[TaxiState, TimeStep]:
-        action = conform(ACTIONS, action, "action")
+        action = ACTIONS.conform(action, "action")
         rain_key, fickle_key = jax.random.split(key)
         cell, probability = self._drive(rain_key, state.cell, action)
 
@@ -100,8 +94,7 @@ class Taxi(Env):
         _draw_passenger(canvas, state)
         return canvas.image()
 
-    def _reset_info(self, state: TaxiState) -> dict[str, jax.Array | float]:
-        """Gymnasium's `info` at a reset, for the exports."""
+    def reset_info(self, state: TaxiState) -> dict[str, jax.Array | float]:
         return {"prob": 1.0, "action_mask": self.action_mask(_encode(state))}
 
     def _drive(self, key: jax.Array, cell: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array | float]:
@@ -135,7 +128,7 @@ def _service(cell: jax.Array, passenger: jax.Array) -> tuple[jax.Array, jax.Arra
 def _change_mind(key: jax.Array, state: TaxiState, carried: jax.Array) -> TaxiState:
     """A fickle passenger picks another destination the first time that the taxi moves with them."""
     changes = state.will_change_mind & carried
-    other = (state.destination + 1 + random.integers(key, (), 3)) % 4
+    other = (state.destination + 1 + ops.integers(key, (), 3)) % 4
     return state._replace(
         destination=jnp.where(changes, other, state.destination), will_change_mind=state.will_change_mind & ~changes
     )

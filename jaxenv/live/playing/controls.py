@@ -10,23 +10,12 @@ import numpy as np
 
 from jaxenv.bridges.bridged import bridge_under
 from jaxenv.bridges.host.errors import BridgeError
+from jaxenv.core.registry import REGISTRY
 from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.vector import VectorEnv
 
 Keys = Mapping[str, Any]  # From a key's name, or several joined by "+", to an action. "" is for no key.
 HAND_BACK, GOOD, BAD, PAUSE, QUIT = "tab", "g", "b", "p", "escape"
-
-_ARROWS_FOR_TWO = {"": (0, 0), "up": (1, 0), "down": (-1, 0)}
-_KEYS_OF_TASKS: list[tuple[str, type, Keys]] = [
-    ("Acrobot", Discrete, {"": 1, "left": 0, "right": 2}),
-    ("CartPole", Discrete, {"left": 0, "right": 1}),
-    ("Driving", Box, {**_ARROWS_FOR_TWO, "left": (0, 0.6), "right": (0, -0.6)}),
-    ("LunarLander", Box, {"": (0, 0), "up": (1, 0), "left": (0, -1), "right": (0, 1)}),
-    ("LunarLander", Discrete, {"": 0, "up": 2, "left": 1, "right": 3}),
-    ("MountainCar", Discrete, {"": 1, "left": 0, "right": 2}),
-    ("Paddle", Discrete, {"": 0, "up": 1, "down": 2}),
-    ("SimpleSpread", Discrete, {"": 0, "left": 1, "right": 2, "down": 3, "up": 4}),
-]
 
 
 class Controls:
@@ -60,10 +49,15 @@ class Controls:
 
 
 def _usual_keys(envs: VectorEnv) -> Keys:
-    space, task = envs.action_space, envs._base._task_name()
-    for name, kind, keys in _KEYS_OF_TASKS:
-        if task == name and isinstance(space, kind):
-            return keys
+    space = envs.action_space
+    for entry in REGISTRY.values():
+        is_task = entry.name.endswith(f":{envs.metadata.name}")
+        if (
+            is_task
+            and entry.keys
+            and all(np.shape(action) == getattr(space, "shape", None) for action in entry.keys.values())
+        ):
+            return entry.keys
     if isinstance(space, Box) and space.shape in ((1,), (2,)) and np.isfinite([space.low, space.high]).all():
         middle, reach = (space.high + space.low) / 2, np.diag(space.high - space.low) / 2
         less, more = (

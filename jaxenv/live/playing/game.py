@@ -65,7 +65,7 @@ def play(
     """
     check_vector_env(envs)
     has_rivals, envs = envs.num_agents is not None, as_single_agents(envs)
-    fps = envs._base._render_fps() if fps is None else fps
+    fps = envs.metadata.render_fps if fps is None else fps
     check_positive("seconds", seconds := math.inf if seconds is None else seconds)
     if record is not None:
         check_unused(record)
@@ -73,7 +73,7 @@ def play(
         window = stack.enter_context(contextlib.closing(Window()))
         feed = Feed(weights, spare_cpu(), _QUEUE_SIZE, "drop_oldest", None)
         stage = Stage(envs, policy, jax.random.key(checked_count("seed", seed, minimum=0)))
-        controls, task = Controls(envs, keys), envs._base._task_name()
+        controls, task = Controls(envs, keys), envs.metadata.name
         if not controls.names and policy is None:
             raise ValueError(
                 f"There are no usual keys for {task}, whose actions are {envs.action_space}. "

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.bridges.bridged import bridge_under
-from jaxenv.core.spaces.base import conform
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
 from jaxenv.live.feed import with_weights
 from jaxenv.loops.policy import Actor
@@ -20,7 +20,7 @@ from jaxenv.runtime.devices import made_on, spare_cpu
 class Stage:
     def __init__(self, envs: VectorEnv, policy: Callable[..., Any] | None, key: jax.Array) -> None:
         self._envs, self._policy, self._key = envs, policy, key
-        self._advance = jax.jit(self._step)
+        self._advance = raising_host_errors(envs, jax.jit(self._step))
         self._draw = envs.render if bridge_under(envs) else jax.jit(envs.render)
         self.reset()
 
@@ -30,7 +30,7 @@ class Stage:
     def step(self, weights: PyTree, action: np.ndarray, by_person: bool) -> Trajectory:
         """One row, with a time axis."""
         arguments = self._state, weights, np.uint32(self._count), action, np.bool_(by_person)
-        self._state, row = self._envs._run(lambda: self._advance(*arguments))
+        self._state, row = self._advance(*arguments)
         self._count += 1
         traj: Trajectory = jax.device_get(row)
         return traj
@@ -48,7 +48,7 @@ class Stage:
             actions = envs.action_space.sample(key, envs.num_envs)
         else:
             _, actions, _ = Actor(with_weights(self._policy, weights), None).act(key, None, obs)
-        actions = conform(envs.action_space, actions, "The policy's actions", (envs.num_envs,))
+        actions = envs.action_space.conform(actions, "The policy's actions", (envs.num_envs,))
         actions = actions.at[0].set(jnp.where(by_person, action, actions[0]))
         state, ts = envs.step(state, actions)
         return state, jax.tree.map(lambda x: x[None], transition(ts, obs, actions, None))

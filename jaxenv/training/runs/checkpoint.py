@@ -63,7 +63,7 @@ def read(folder: Path) -> Checkpoint:
     with format_1.with_manifest(folder) as readable:
         arrays = _restore(readable)
     if CONFIG_COPY not in files:
-        return Checkpoint(format_1.with_named_columns(arrays), None)
+        return Checkpoint(format_1.with_current_names(arrays), None)
     return Checkpoint(arrays, json.loads((folder / CONFIG_COPY).read_bytes()))
 
 

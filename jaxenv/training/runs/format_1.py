@@ -20,11 +20,15 @@ _COLUMNS = {
     "footings": [*(f"contacts.{i}.{name}" for i in "01" for name in _CONTACT), "grounded", "has_touched"],
     "island": [*(f"joint_impulses.{i}.{name}" for i in "01" for name in _JOINT), "still_steps", "asleep"],
 }
+_STICKY_DRAWS = {"own.stream": "draws.stream", "own.num_draws": "draws.count"}
 
 
-def with_named_columns(arrays: Arrays) -> Arrays:
+def with_current_names(arrays: Arrays) -> Arrays:
     """The arrays as format 2 names them."""
     named = dict(arrays)
+    for wrapper in [name.removesuffix(".own.has_acted") for name in arrays if name.endswith(".own.has_acted")]:
+        for old, new in _STICKY_DRAWS.items():
+            named[f"{wrapper}.{new}"] = named.pop(f"{wrapper}.{old}")
     for world in [name.removesuffix(".island.values") for name in arrays if name.endswith(".island.values")]:
         widths = {part: np.shape(arrays.get(f"{world}.{part}.values", 0))[-1:] for part in _COLUMNS}
         if widths != {part: (len(columns),) for part, columns in _COLUMNS.items()}:

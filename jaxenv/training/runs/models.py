@@ -1,8 +1,9 @@
 """The planar model that a run holds, since the file that it came from may change or go."""
 
+import functools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -28,10 +29,12 @@ def own_model(envs: Env | VectorEnv) -> Model | None:
     return model
 
 
-def make_with_model(env_id: str, parameters: Mapping[str, Any], model: Model | None) -> Env:
-    """Like `make`. A model takes the place of the env's file."""
-    if model is None:
-        return make(env_id, **parameters)
+def maker(model: Model | None) -> Callable[..., Env]:
+    """A function like `make`, in whose envs the model takes the place of the file."""
+    return make if model is None else functools.partial(_make_with_model, model)
+
+
+def _make_with_model(model: Model, env_id: str, /, **parameters: Any) -> Env:
     try:
         return make(env_id, **{**parameters, KEYWORD: model})
     except TypeError:  # The id is that of a function which finds the file itself.

@@ -13,12 +13,14 @@ from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.checking.tracing import check_render
 from jaxenv.core.env import can_render
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
 from jaxenv.render.plots import save_learning_curve
 from jaxenv.render.video import save_gif
 from jaxenv.training.policy import TrainedPolicy
 from jaxenv.training.runs.run import Run, envs_for
 from jaxenv.training.runs.run_folder import RunFolder
+from jaxenv.wrappers.layers import keeping_final_states, render_final
 
 _FEWEST_SECONDS = 5  # Short episodes are shown one after another.
 _MOST_FRAMES = 300
@@ -34,8 +36,8 @@ def save_pictures(folder: RunFolder, run: Run, title: str) -> None:
         if bridge := bridge_under(envs):
             _film_bridged(folder, envs, bridge, run)
         elif fps := _frame_rate(envs):
-            envs = envs._keeping_final_states()
-            draw = jax.jit(lambda state: envs._render_final(state, 0))
+            envs = keeping_final_states(envs)
+            draw = jax.jit(lambda state: render_final(envs, state, 0))
             save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps), fps)
 
 
@@ -48,9 +50,9 @@ def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, 
     """Many Gym envs need a display or another package to draw, and a finished run must not fail for that."""
     try:
         if run._spec.bridged or bridge.get_attr("render_mode", 0) == ["rgb_array"]:  # A crash would close the user's.
-            fps = bridge._render_fps()
-            envs = envs._keeping_final_states() if envs.num_envs == 1 else envs  # That draws every instance.
-            draw = functools.partial(envs._render_final, i=0)
+            fps = bridge.metadata.render_fps
+            envs = keeping_final_states(envs) if envs.num_envs == 1 else envs  # That draws every instance.
+            draw = functools.partial(render_final, envs, i=0)
             save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps), fps)
     except BridgeError as error:
         logging.getLogger("jaxenv").warning("There is no GIF of this run. %s", str(error).partition("\n")[0])
@@ -60,7 +62,7 @@ def _frame_rate(envs: VectorEnv) -> int | None:
     """A native env's frames a second, or None if it has no `render`. A faulty one raises."""
     env, _ = jax.eval_shape(lambda: envs.instance(envs.reset(jax.random.key(0))[0], 0))
     check_render(env)
-    return envs._base._render_fps() if can_render(env) else None  # `env` has only the shapes of its parameters.
+    return envs.metadata.render_fps if can_render(env) else None  # `env` has only the shapes of its parameters.
 
 
 def _play(
@@ -68,14 +70,14 @@ def _play(
 ) -> Iterator[jax.Array]:
     """Frames of the first instance's episodes, from their first state to their last."""
     key = jax.random.key(0)
-    advance = jax.jit(lambda state: envs.step(state, policy(key, envs.observe(state))))
+    advance = raising_host_errors(envs, jax.jit(lambda state: envs.step(state, policy(key, envs.observe(state)))))
     count = 0
     for episode in itertools.count():
         state, _ = envs.reset(jax.random.key(episode))
         yield draw(state)
         done = False
         while not done and count < _MOST_FRAMES:
-            state, ts = envs._run(functools.partial(advance, state))
+            state, ts = advance(state)
             done, count = np.asarray(ts.done)[0], count + 1
             yield draw(state)
         if count >= min(fewest_frames, _MOST_FRAMES):

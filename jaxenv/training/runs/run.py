@@ -10,18 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.bridges.from_gym import from_gym
+from jaxenv.catalog.resolve import resolve
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.evaluate import Evaluation, evaluate
-from jaxenv.native.vectorize import vectorize
 from jaxenv.training.policy import TrainedPolicy, initial_policy
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays
 from jaxenv.training.runs.history import METRICS, History
-from jaxenv.training.runs.models import make_with_model
+from jaxenv.training.runs.models import maker
 from jaxenv.training.runs.run_folder import RunFolder
-from jaxenv.training.runs.spec import RunSpec, changed_fields, describe_bridged, describe_made
+from jaxenv.training.runs.spec import RunSpec, changed_fields, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_id
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
@@ -75,7 +75,7 @@ class Run:
             # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
             own_key = jax.random.fold_in(key, np.uint32(self.seeds[index]))
             with envs_for(self, index, num_envs) as envs:
-                result = envs._run(lambda: play(envs, self.policies[index], own_key))
+                result = raising_host_errors(envs, play)(envs, self.policies[index], own_key)
             jax.block_until_ready(result)  # An error is raised here. Converting a failed result could wait for ever.
             return result
 
@@ -140,12 +140,9 @@ def _build(run: Run, num_envs: int) -> VectorEnv:
     assert spec.env_id is not None
     if run._envs is None:  # It was loaded, so the id is the folder's and not the caller's.
         check_stored_id(spec)
-    if spec.bridged:
-        _warn_of_changes(spec, describe_bridged(spec.parameters))
-        return from_gym(spec.env_id, num_envs, **spec.parameters)
-    env = make_with_model(spec.env_id, spec.parameters, spec.model)
-    _warn_of_changes(spec, describe_made(spec.env_id, env))
-    return as_single_agents(vectorize(env, math.ceil(num_envs / (env.num_agents or 1))))
+    task = resolve(spec.env_id, spec.parameters, spec.bridged, maker(spec.model))
+    _warn_of_changes(spec, describe_task(task))
+    return as_single_agents(task.build(math.ceil(num_envs / task.num_agents)))
 
 
 def _warn_of_changes(spec: RunSpec, env_fields: Mapping[str, str]) -> None:

@@ -12,6 +12,7 @@ import gymnasium
 import jax
 import numpy as np
 
+from jaxenv.catalog.resolve import Task
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
@@ -117,7 +118,11 @@ def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[s
             yield f"{name}={old[name]!r}, not {new[name]!r}"
 
 
-def describe_made(env_id: str, env: Env) -> dict[str, Any]:
+def describe_task(task: Task) -> dict[str, Any]:
+    return _describe_bridged(task.parameters) if task.env is None else _describe_made(task.env_id, task.env)
+
+
+def _describe_made(env_id: str, env: Env) -> dict[str, Any]:
     """The numbers of an env that is not Gymnasium's task, since its defaults may be edited or read from a file.
 
     Strings are left out. They are often paths, which differ between machines.
@@ -126,7 +131,7 @@ def describe_made(env_id: str, env: Env) -> dict[str, Any]:
     return {name: text for name, text in fields.items() if text[0] not in "'\"" and f".{models.KEYWORD}" not in name}
 
 
-def describe_bridged(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _describe_bridged(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A checksum of a MuJoCo task's file, which only MuJoCo itself could step and so cannot be held as a model."""
     path = Path(str(parameters.get(models.KEYWORD))).expanduser()
     if models.KEYWORD not in parameters or not path.is_file():

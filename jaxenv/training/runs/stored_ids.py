@@ -6,7 +6,7 @@ import re
 import gymnasium
 
 from jaxenv.core.env import Env
-from jaxenv.core.registry import _REGISTRY
+from jaxenv.core.registry import REGISTRY
 from jaxenv.training.runs.spec import RunSpec
 
 _MODULE = re.compile(r"\w+(\.(?!__main__\b)\w+)*")  # Importing a package's __main__ would run it as a program.
@@ -37,7 +37,7 @@ def _check_id(env_id: str, is_looked_up: bool) -> None:
         return
     found = getattr(importlib.import_module(module), name, None)
     is_env = isinstance(found, type) and issubclass(found, Env)
-    is_registered = any(entry.entry_point in (found, env_id) for entry in _REGISTRY.values())
+    is_registered = any(entry.entry_point in (found, env_id) for entry in REGISTRY.values())
     if found is not None and not is_env and not is_registered:  # `make` explains a name that is missing.
         raise ValueError(
             f"The run's config.json names {env_id!r}, which is not a subclass of jaxenv.Env, so it is not called. "

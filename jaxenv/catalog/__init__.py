@@ -1,0 +1,1 @@
+"""Ids across libraries: registering one everywhere, and finding what one means, native or bridged."""

@@ -1,0 +1,53 @@
+"""From an id to a VectorEnv, whether jaxenv has the task or only Gym."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jaxenv.bridges.from_gym import from_gym
+from jaxenv.bridges.sources import check_gym_has
+from jaxenv.core import registry
+from jaxenv.core.env import Env
+from jaxenv.core.vector import VectorEnv
+from jaxenv.native.vectorize import vectorize
+from jaxenv.runtime.devices import Devices
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What an id and its parameters mean. Its size and its devices may depend on that."""
+
+    env_id: str
+    parameters: Mapping[str, Any]
+    env: Env | None  # None if it is Gym's.
+
+    @property
+    def num_agents(self) -> int:
+        return (self.env and self.env.num_agents) or 1
+
+    def build(self, num_envs: int, devices: Devices = None, **host_options: Any) -> VectorEnv:
+        """`devices` is for a native task. `host_options` are defaults for the keywords of `from_gym`."""
+        if self.env is None:
+            return from_gym(self.env_id, num_envs, **{**host_options, **self.parameters})
+        return vectorize(self.env, num_envs, devices=devices)
+
+
+def resolve(
+    env_id: str, parameters: Mapping[str, Any], bridged: bool | None = None, make: Callable[..., Env] = registry.make
+) -> Task:
+    """The native task if there is one, unless `bridged` says which."""
+    bridged = needs_bridge(env_id) if bridged is None else bridged
+    return Task(env_id, parameters, None if bridged else make(env_id, **parameters))
+
+
+def needs_bridge(env_id: str) -> bool:
+    """Whether Gym has this id and jaxenv does not. An id that neither has is refused."""
+    if registry.find(env_id):
+        return False
+    check_gym_has(env_id, also_known=registry.env_ids())
+    return True
+
+
+def fallback_notice(env_id: str, envs: VectorEnv) -> str:
+    notice = f"jaxenv has no native {env_id}, so Gym's runs through the bridge, {envs.metadata.place}."
+    return f"{notice} That is much slower. {registry.older_version_hint(env_id)}".strip()

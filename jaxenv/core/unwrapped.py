@@ -1,0 +1,56 @@
+"""What lies under all wrappers: native envs or bridged ones.
+
+The private methods are what the library needs of both beyond the contract. Wrappers know nothing of them: the two
+functions here and those in `wrappers/layers.py` reach them through any stack.
+"""
+
+import abc
+from collections.abc import Callable
+from typing import ParamSpec, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class UnwrappedEnvs(VectorEnv):
+    @property
+    def unwrapped(self) -> Self:
+        return self
+
+    def _raising_host_errors(self, program: Callable[P, T]) -> Callable[P, T]:
+        return program
+
+    @abc.abstractmethod
+    def _keeping_final_states(self) -> "UnwrappedEnvs":
+        """The same envs, whose state also remembers where each instance's last step led before any reset."""
+
+    @abc.abstractmethod
+    def _render_final(self, state: PyTree, i: ArrayLike) -> jax.Array:
+        """Draw instance `i` as its last step left it."""
+
+    @abc.abstractmethod
+    def _frames(self, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
+        """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
+
+
+def raising_host_errors(envs: VectorEnv, program: Callable[P, T]) -> Callable[P, T]:
+    """For a program that steps these envs. If a bridged env fails in it, that error is raised in place of XLA's."""
+    return unwrapped(envs)._raising_host_errors(program)
+
+
+def unwrapped(envs: VectorEnv) -> UnwrappedEnvs:
+    assert isinstance(envs.unwrapped, UnwrappedEnvs)
+    return envs.unwrapped
+
+
+def resized(frame: jax.Array, size: tuple[int, int] | None) -> jax.Array:
+    if size is None:
+        return frame
+    return jnp.round(jax.image.resize(frame.astype(jnp.float32), (*size, 3), "linear")).astype(jnp.uint8)

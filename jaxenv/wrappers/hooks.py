@@ -1,0 +1,124 @@
+"""Calling a wrapper's hooks for a whole batch, and checking what they return. One that is left alone costs nothing."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.suggest import suggestion
+from jaxenv.core.timestep import TimeStep, VectorTimeStep
+from jaxenv.core.trees import PyTree, as_array, find_drift, is_key
+
+if TYPE_CHECKING:
+    from jaxenv.wrappers.base import Wrapper
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+INSTANCES = "instances"  # The name of the axis that the hooks are mapped over.
+_DEFAULTS: dict[str, Callable[..., Any]] = {}
+
+
+def default(hook: F) -> F:
+    _DEFAULTS[hook.__name__] = hook
+    return hook
+
+
+def is_overridden(hook: Any) -> bool:
+    return getattr(hook, "__func__", None) not in _DEFAULTS.values()
+
+
+def check_names(wrapper: "Wrapper") -> None:
+    """A misspelt hook would never be called."""
+    for name in dir(type(wrapper)):
+        if name.startswith("on_") and name not in _DEFAULTS and name not in wrapper.__dataclass_fields__:
+            raise TypeError(f"{type(wrapper).__name__}.{name} is no hook. {suggestion(name, _DEFAULTS)}")
+
+
+def on_reset(wrapper: "Wrapper", keys: jax.Array | None, obs: PyTree) -> PyTree:
+    if not is_overridden(wrapper.on_reset):
+        return ()
+    memory = jax.tree.map(as_array, _for_each(wrapper.on_reset)(keys, obs))
+    if any(map(is_key, jax.tree.leaves(memory))):
+        raise TypeError(f"{type(wrapper).__name__}'s memory holds a key. Use the new one that each hook is given.")
+    return memory
+
+
+def on_action(wrapper: "Wrapper", keys: jax.Array | None, own: PyTree, actions: PyTree) -> tuple[PyTree, PyTree]:
+    def call(key: Any, memory: PyTree, action: PyTree) -> tuple[PyTree, PyTree]:
+        memory, action = _checked_pair(wrapper, "on_action", memory, wrapper.on_action(key, memory, action))
+        return memory, wrapper.envs.action_space.conform(action, f"{type(wrapper).__name__}'s inner action")
+
+    return _with_memory(wrapper, call, keys, own, actions) if is_overridden(wrapper.on_action) else (own, actions)
+
+
+def on_step(
+    wrapper: "Wrapper", keys: jax.Array | None, own: PyTree, ts: VectorTimeStep
+) -> tuple[PyTree, dict[str, Any]]:
+    """The memory, and the fields of the step that the hook has replaced."""
+
+    def call(key: Any, memory: PyTree, step: TimeStep) -> tuple[PyTree, dict[str, Any]]:
+        before = {name: jax.tree.flatten(value) for name, value in vars(step).items()}  # The hook may edit a dict.
+        memory, new = _checked_pair(wrapper, "on_step", memory, wrapper.on_step(key, memory, step))
+        if not isinstance(new, TimeStep):
+            raise TypeError(f"{type(wrapper).__name__}.on_step must return the pair (memory, ts.replace(...)).")
+        changes = {name: getattr(new, name) for name in before if not _is_same(before[name], getattr(new, name))}
+        return memory, {name: _checked_change(wrapper, name, getattr(step, name), changes[name]) for name in changes}
+
+    if not is_overridden(wrapper.on_step):
+        return own, {}
+    steps = TimeStep(obs=ts.final_obs, reward=ts.reward, terminated=ts.terminated, truncated=ts.truncated, info=ts.info)
+    return _with_memory(wrapper, call, keys, own, steps)
+
+
+def on_observation(wrapper: "Wrapper", own: PyTree, obs: PyTree) -> PyTree:
+    def call(_: None, memory: PyTree, obs: PyTree) -> tuple[PyTree, PyTree]:
+        shown = wrapper.on_observation(memory, obs)
+        try:
+            return memory, wrapper.observation_space.conform(shown, "The new observation")
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{error} Give {type(wrapper).__name__} an observation_space that fits it.") from None
+
+    return _with_memory(wrapper, call, None, own, obs)[1] if is_overridden(wrapper.on_observation) else obs
+
+
+def _for_each(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.vmap(function, axis_name=INSTANCES)
+
+
+def _with_memory(
+    wrapper: "Wrapper", call: Callable[..., Any], keys: Any, own: PyTree, batch: PyTree
+) -> tuple[Any, Any]:
+    has_memory = is_overridden(wrapper.on_reset)
+    memory, result = _for_each(call)(keys, own if has_memory else None, batch)
+    return memory if has_memory else own, result
+
+
+def _checked_pair(wrapper: "Wrapper", hook: str, memory: PyTree, result: Any) -> tuple[PyTree, Any]:
+    name = f"{type(wrapper).__name__}.{hook}"
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise TypeError(f"{name} must return a pair: the memory, and the {'ts' if hook == 'on_step' else 'action'}.")
+    new = jax.tree.map(as_array, result[0])
+    if drift := find_drift("memory", memory, new):
+        raise TypeError(f"{name} must return a memory like the one from on_reset, but {drift}")
+    return new, result[1]
+
+
+def _is_same(flattened: tuple[list[Any], Any], tree: PyTree) -> bool:
+    leaves, structure = jax.tree.flatten(tree)
+    return bool(structure == flattened[1]) and all(a is b for a, b in zip(leaves, flattened[0], strict=True))
+
+
+def _checked_change(wrapper: "Wrapper", field: str, old: Any, new: Any) -> Any:
+    name = f"{type(wrapper).__name__}.on_step"
+    if field == "obs":
+        raise TypeError(f"{name} changes obs, which would miss an episode's first one. Do that in on_observation.")
+    if field == "info":
+        if not isinstance(new, Mapping):
+            raise TypeError(f"In {name}, info must be a dict of arrays, but is a {type(new).__name__}.")
+        return jax.tree.map(as_array, dict(new))
+    if jnp.shape(new) != old.shape:
+        raise ValueError(f"The new {field} must have shape {old.shape}, but {name} gives it {jnp.shape(new)}.")
+    if field != "reward" and not jnp.issubdtype(jnp.result_type(new), jnp.bool_):
+        raise TypeError(f"In {name}, {field} must be a bool, but is {jnp.result_type(new)}.")
+    return jnp.asarray(new, old.dtype)

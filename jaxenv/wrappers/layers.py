@@ -1,0 +1,58 @@
+"""Reaching through a stack of wrappers, to one of them or to the envs underneath."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import unwrapped
+from jaxenv.core.vector import VectorEnv
+from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state
+
+
+def layers(envs: VectorEnv, state: PyTree) -> Iterator[tuple[Wrapper, WrapperState]]:
+    """Each wrapper with its state, from the outside in."""
+    while isinstance(envs, Wrapper):
+        yield envs, checked_state(envs, state)
+        envs, state = envs.envs, state.inner
+
+
+def unwrapped_state(state: PyTree) -> Any:
+    return unwrapped_state(state.inner) if isinstance(state, WrapperState) else state
+
+
+def keeping_final_states(envs: VectorEnv) -> VectorEnv:
+    """The same envs, whose state also remembers where each instance's last step led before any reset."""
+    if isinstance(envs, Wrapper):
+        return envs.replace(envs=keeping_final_states(envs.envs))
+    return unwrapped(envs)._keeping_final_states()
+
+
+def render_final(envs: VectorEnv, state: PyTree, i: ArrayLike) -> jax.Array:
+    """Draw instance `i` as its last step left it."""
+    return unwrapped(envs)._render_final(unwrapped_state(state), i // _instances_a_world(envs))
+
+
+def frames(envs: VectorEnv, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
+    """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
+    drawn: jax.Array = _for_each_instance(envs, unwrapped(envs)._frames(unwrapped_state(state), size, final))
+    return drawn
+
+
+def env_states(envs: VectorEnv, state: PyTree, final: bool) -> PyTree:
+    """For native envs: each instance's own state as it is, or as its last step left it if `final`."""
+    native: Any = envs.unwrapped
+    return _for_each_instance(envs, native.env_states(unwrapped_state(state), final))
+
+
+def _instances_a_world(envs: VectorEnv) -> int:
+    return envs.num_envs // envs.unwrapped.num_envs
+
+
+def _for_each_instance(envs: VectorEnv, of_worlds: PyTree) -> PyTree:
+    count = _instances_a_world(envs)
+    return of_worlds if count == 1 else jax.tree.map(functools.partial(jnp.repeat, repeats=count, axis=0), of_worlds)
