@@ -34,7 +34,7 @@ def keeping_final_states(envs: VectorEnv) -> VectorEnv:
 
 def render_final(envs: VectorEnv, state: PyTree, i: ArrayLike) -> jax.Array:
     """Draw instance `i` as its last step left it."""
-    return unwrapped(envs)._render_final(unwrapped_state(state), i // _instances_a_world(envs))
+    return unwrapped(envs)._render_final(unwrapped_state(state), jnp.asarray(i) // _instances_a_world(envs))
 
 
 def frames(envs: VectorEnv, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
