@@ -1,3 +1,4 @@
+import gymnasium
 import pytest
 
 import jaxenv
@@ -6,8 +7,12 @@ from tests.helpers import Counter, Noisy
 
 
 @pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "REGISTRY", dict(registry.REGISTRY))
+def _forget_new_ids():
+    before = [(ids, dict(ids)) for ids in (registry.REGISTRY, gymnasium.registry)]
+    yield
+    for ids, entries in before:
+        ids.clear()
+        ids.update(entries)
 
 
 @pytest.mark.parametrize("entry_point", [Counter, "tests.helpers:Counter", lambda **options: Counter(**options)])
@@ -17,6 +22,25 @@ def test_users_can_register(entry_point):
     assert jaxenv.make("Counter-v0") == Counter(2.0, max_episode_steps=9)
     assert jaxenv.make("Counter-v0", goal=5.0).goal == 5.0
     assert jaxenv.make_vec("Counter-v0", 2).max_episode_steps == 9
+
+
+def test_gymnasium_gets_a_registered_id():
+    jaxenv.register("Counter-v0", Counter, goal=9.0, max_episode_steps=2)
+    env = gymnasium.make("jaxenv/Counter-v0")
+    env.reset(seed=0)
+    assert [env.step(env.action_space.sample())[3] for _ in range(2)] == [False, True]
+    assert gymnasium.make_vec("jaxenv/Counter-v0", 3).reset(seed=0)[0].shape[0] == 3
+
+
+def test_a_module_before_the_id_is_imported_first(tmp_path, monkeypatch):
+    (tmp_path / "my_counters.py").write_text(
+        "import jaxenv\njaxenv.register('Counter-v7', 'tests.helpers:Counter', goal=7.0)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert jaxenv.make("my_counters:Counter-v7") == Counter(7.0)
+    assert jaxenv.make_vec("my_counters:Counter-v7", 2).num_envs == 2
+    with pytest.raises(ValueError, match="Did you mean 'Counter-v7'"):
+        jaxenv.make("my_counters:Counter-v8")
 
 
 def test_an_id_can_be_registered_again_only_by_its_owner():
