@@ -16,7 +16,11 @@ import jax
 from common import NUM_ENVS, millions, print_heading, print_row, race
 
 import jaxenv
-from jaxenv.profiling.throughput import random_play
+
+try:
+    from jaxenv.profiling.throughput import random_play
+except ImportError:  # Where commit 667bb58 has it.
+    from jaxenv.loops.throughput import random_play
 
 ROOT = Path(__file__).parents[1]
 

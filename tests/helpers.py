@@ -1,5 +1,6 @@
 """Small envs and functions that many tests use."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -104,6 +105,22 @@ def close(actual, expected, tolerance=1e-5):
 
 def types_of(tree):
     return jax.tree.map(lambda x: (x.shape, x.dtype, jax.typeof(x).weak_type), tree)
+
+
+@contextlib.contextmanager
+def compilations():
+    """Gives a list, which gains an entry for each program that is lowered in the block."""
+    events = []
+
+    def listener(name, *_, **__):
+        if name.endswith("jaxpr_to_mlir_module_duration"):
+            events.append(name)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
 
 
 def child_environment(folder):

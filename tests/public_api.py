@@ -39,10 +39,10 @@ def of_modules(module_names):
     modules = map(importlib.import_module, module_names)
     public = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     for name, value in sorted(public.items()):
-        if inspect.isfunction(value):
-            yield name + signature(value)
-        elif inspect.isclass(value):
+        if inspect.isclass(value):
             yield from of_class(name, value, [base for base in public.values() if base in value.__mro__[1:]])
+        elif callable(value):
+            yield name + signature(value)
 
 
 def of_class(name, cls, public_bases):

@@ -32,6 +32,10 @@ def test_domain_randomization(tmp_path):
     assert randomized > nominal
 
 
+def test_curriculum(tmp_path):
+    assert numbers_in_last_line(tmp_path, "curriculum.py") == [1, 0]
+
+
 def test_learned_model(tmp_path):
     planned, random = numbers_in_last_line(tmp_path, "learned_model.py")
     assert planned > -250 > -1000 > random

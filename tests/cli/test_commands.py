@@ -43,6 +43,12 @@ def command(capsys, monkeypatch, tmp_path):
     return run
 
 
+def test_an_id_behind_its_module_trains_and_is_scored_in_another_process(tmp_path):
+    (tmp_path / "mine.py").write_text("import jaxenv\njaxenv.register('Mine-v0', 'tests.helpers:Counter', goal=2.0)")
+    python(tmp_path, "-m", "jaxenv", "train", "mine:Mine-v0", "--total-steps", 1, "--run-dir", "run")
+    assert score(python(tmp_path, "-m", "jaxenv", "eval", "run").stdout.splitlines()[-1]) == 2
+
+
 def score(line):
     return float(re.fullmatch(r"Evaluated return.*: (\S+) \+/- \S+ \(.*\)", line)[1])
 

@@ -13,7 +13,7 @@ from gymnasium.wrappers import vector as their_wrappers
 
 import jaxenv
 from tests.bridges.gym_envs import Counter as GymCounter
-from tests.helpers import Counter, Noisy, counters, equal
+from tests.helpers import Counter, Noisy, compilations, counters, equal
 
 GOALS = [2.0, 3.0, 9.0]  # With a limit of 3: termination, both at once, and a time-out.
 
@@ -134,16 +134,13 @@ def test_under_gymnasiums_vector_wrappers_and_recorder(tmp_path):
 
 
 def test_jax_arrays_and_no_compiling_after_warm_up():
-    envs, compiled = gymnasium.make_vec("jaxenv/Pendulum-v1", 2, max_episode_steps=2, jax_arrays=True), []
+    envs = gymnasium.make_vec("jaxenv/Pendulum-v1", 2, max_episode_steps=2, jax_arrays=True)
     envs.reset(seed=0)
     results = [envs.step(envs.action_space.sample()) for _ in range(3)]
     assert all(isinstance(each, jax.Array) for each in results[-1][:4])
-    jax.monitoring.register_event_duration_secs_listener(listener := lambda name, *_, **__: compiled.append(name))
-    try:
+    with compilations() as compiled:
         for _ in range(9):
             envs.step(envs.action_space.sample())
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listener)
     assert not compiled
 
 
