@@ -94,7 +94,7 @@ def find(id: str) -> Entry | None:
     if hasattr(_imported(id), name):
         return Entry(id)
     # Gymnasium has the built-in ids too, and "gymnasium:CartPole-v1" means its env.
-    if name in REGISTRY and not REGISTRY[name].name.startswith("jaxenv."):
+    if name in REGISTRY and not _is_built_in(name):
         return REGISTRY[name]
     return None if _VERSIONED.search(name) else Entry(id)
 
@@ -103,11 +103,14 @@ def _unknown(id: str) -> ValueError:
     if hint := older_version_hint(id):
         return ValueError(f"jaxenv has no native {id}. {hint} Or use jaxenv.from_gym({id!r}, num_envs).")
     if ":" in id or _is_gyms(id):
-        return ValueError(
-            f"jaxenv has no native {id}. {'Check what the module gives to jaxenv.register. ' * (':' in id)}"
-            f"Run Gym's with jaxenv.from_gym({id!r}, num_envs)."
-        )
+        users = [each for each in env_ids() if not _is_built_in(each)] if ":" in id else []
+        hint = f"{suggestion(id.rpartition(':')[2], users)} " if users else ""
+        return ValueError(f"jaxenv has no native {id}. {hint}Run Gym's with jaxenv.from_gym({id!r}, num_envs).")
     return ValueError(f"No env has the id {id!r}. {suggestion(id, env_ids())} For a Gym env, use jaxenv.from_gym.")
+
+
+def _is_built_in(id: str) -> bool:
+    return REGISTRY[id].name.startswith("jaxenv.")
 
 
 def _is_gyms(id: str) -> bool:

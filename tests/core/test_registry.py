@@ -59,7 +59,7 @@ def test_an_id_can_be_registered_again_only_by_its_owner():
         ("zzz", {}, "Choose from: Acrobot-v1.*from_gym"),
         ("CarRacing-v3", {}, r"no native CarRacing-v3.*from_gym\('CarRacing-v3', num_envs\)"),
         ("ALE/Pong-v5", {}, r"from_gym\('ALE/Pong-v5'"),
-        ("minigrid:MiniGrid-Empty-5x5-v0", {}, r"from_gym\('minigrid:MiniGrid-Empty-5x5-v0'"),
+        ("gymnasium:CartPole-v1", {}, r"from_gym\('gymnasium:CartPole-v1'"),
         ("FrozenLake-v1", {"slippery": False}, "Did you mean 'is_slippery'"),
         ("CartPole-v1", {"render_mode": "human"}, r"env.render\(state\)"),
         ("tests.helpers:Countr", {}, "Did you mean 'Counter'"),
