@@ -12,6 +12,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxenv
 from jaxenv import spaces
@@ -20,6 +21,15 @@ ROOT = Path(__file__).parent.parent
 BUILT_IN_IDS = jaxenv.env_ids()
 PHYSICS_IDS = [each for each in BUILT_IN_IDS if each.startswith("LunarLander") or each.endswith("-v5")]
 GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry]
+
+
+def marked(values, **chosen):
+    """Parameters for a test. `every_jax=[a]` gives that marker to the value `a`."""
+    return [pytest.param(x, marks=[getattr(pytest.mark, name) for name in chosen if x in chosen[name]]) for x in values]
+
+
+def slow_but(values, quick):
+    return marked(values, slow=[x for x in values if x not in quick])
 
 
 def key(seed=0):
@@ -124,7 +134,7 @@ def compilations():
 
 
 def child_environment(folder):
-    """For a process that runs the checkout's jaxenv, with its cache in `folder`."""
+    """For a process that runs the checkout's jaxenv. It shares this one's compile cache, and has no other."""
     return {**os.environ, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(folder / "cache")}
 
 

@@ -15,7 +15,7 @@ class _Spec(EnvSpec):
     @property
     def max_episode_steps(self) -> int | None:
         if "_limit" not in vars(self):
-            self._limit = _limit_of(self.kwargs["env_id"])
+            self._limit = _limit_of(self.id.removeprefix("jaxenv/"))
         return self._limit
 
     @max_episode_steps.setter

@@ -10,7 +10,7 @@ from jaxenv.bridges import callback
 from tests.bridges.gym_envs import Counter, Failing
 from tests.helpers import equal, idle, idle_policy, key, play, scan
 
-pytestmark = pytest.mark.usefixtures("each_callback")
+pytestmark = [pytest.mark.every_jax, pytest.mark.usefixtures("each_callback")]
 
 
 def test_each_path_is_really_taken(bridge, each_callback):

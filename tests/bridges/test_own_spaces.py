@@ -21,7 +21,7 @@ PARTS = {  # In no sorted order. float32 rounds each bound of "tenths" outwards,
     "tenths": spaces.Box(-0.1, 0.1, (2,), np.float64),
     "vast": spaces.Box(-1e300, 1e300, (1,), np.float64),
     "half": spaces.Box(np.float16(-0.1), np.float16(0.3), (1,), np.float16),
-    "long": spaces.Box(-(2**40), 2**40, (1,), np.int64),
+    "long": spaces.Box(-(2**31) - 1, 2**31, (1,), np.int64),  # Just beyond int32, so that samples fit.
     "choice": spaces.Discrete(3, start=-1, dtype=np.int32),
     "inner": spaces.Tuple([spaces.Dict([("z", spaces.Discrete(200, dtype=np.uint8)), ("a", spaces.MultiBinary(2))])]),
 }

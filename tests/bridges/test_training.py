@@ -14,11 +14,14 @@ from tests.helpers import python
 SHORT = PPOConfig(total_steps=96, num_steps=16, num_epochs=1, num_minibatches=1)
 
 
+@pytest.mark.slow
 def test_ppo_learns_gymnasiums_cartpole(bridge):
     run = train(bridge("CartPole-v1", 16), PPOConfig(total_steps=40_000), progress=False)
     assert run.evaluate(16).returns.mean() > 150
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_path):
     def run(**options):
         envs = wrappers.NormalizeObservation(bridge(Counter, 2, goal=20))
@@ -48,6 +51,7 @@ def test_an_id_that_only_gymnasium_has(tmp_path, capsys):
         train("Pusher-v5", num_seeds=2)
 
 
+@pytest.mark.slow
 def test_the_commands_fall_back_and_say_so(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import gymnasium\n"

@@ -17,7 +17,7 @@ import jaxenv
 from jaxenv import wrappers
 from jaxenv.bridges.state import instance_seeds
 from tests.bridges.gym_envs import Costly, Counter, Echo, FourValues, Lazy, Returning, Sloppy
-from tests.helpers import close, counters, equal, idle, idle_policy, key, play, random_policy, scan
+from tests.helpers import close, counters, equal, idle, idle_policy, key, play, random_policy, scan, slow_but
 from tests.wrappers.test_contract import MASK, WRAPPERS, in_every_wrapper
 
 
@@ -225,7 +225,7 @@ def test_a_gym_env_has_no_state_to_observe(bridge):
         wrappers.StateObservation(bridge(Steered, 4, goal=3))
 
 
-@pytest.mark.parametrize("name", [*sorted(WRAPPERS.keys() - {"StateObservation"}), "all"])
+@pytest.mark.parametrize("name", slow_but([*sorted(WRAPPERS.keys() - {"StateObservation"}), "all"], ["all"]))
 def test_every_wrapper_does_what_it_does_on_native_envs(bridge, name):
     wrap = WRAPPERS.get(name, in_every_wrapper)
 

@@ -59,7 +59,9 @@ def assert_matches_next_step_loop(traj, theirs, obs):
         resetting = terminated | truncated
 
 
-@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize(
+    "mode", [AutoresetMode.NEXT_STEP, pytest.param(AutoresetMode.SAME_STEP, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("options", [{"max_num_frames_per_episode": 200}, {"episodic_life": True}], ids=str)
 def test_ale(mode, options):
     with jaxenv.from_gym_vector(AtariVectorEnv("breakout", 2, autoreset_mode=mode, **options)) as envs:

@@ -195,6 +195,7 @@ for path in "01":
 
 
 @pytest.mark.parametrize("as_file", [True, False], ids=["script", "cell"])
+@pytest.mark.every_jax
 def test_a_class_in_an_unguarded_main_module_on_one_core_without_close(tmp_path, as_file):
     (tmp_path / "script.py").write_text(UNGUARDED)
     result = python(tmp_path, "-W", "error", *(["script.py"] if as_file else ["-c", UNGUARDED]))

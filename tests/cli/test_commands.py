@@ -43,6 +43,8 @@ def command(capsys, monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_an_id_behind_its_module_trains_and_is_scored_in_another_process(tmp_path):
     (tmp_path / "mine.py").write_text("import jaxenv\njaxenv.register('Mine-v0', 'tests.helpers:Counter', goal=2.0)")
     python(tmp_path, "-m", "jaxenv", "train", "mine:Mine-v0", "--total-steps", 1, "--run-dir", "run")
@@ -53,6 +55,8 @@ def score(line):
     return float(re.fullmatch(r"Evaluated return.*: (\S+) \+/- \S+ \(.*\)", line)[1])
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_the_readmes_command_solves_cartpole_here_and_in_gymnasium(tmp_path, command):
     result = python(tmp_path, "-W", "error::DeprecationWarning", "-m", "jaxenv", "train", "CartPole-v1")
     assert score(result.stdout.splitlines()[-1]) >= 475
@@ -61,6 +65,7 @@ def test_the_readmes_command_solves_cartpole_here_and_in_gymnasium(tmp_path, com
     assert score(command("eval runs/CartPole-v1-1 --gymnasium --episodes 10")[1][-1]) >= 475
 
 
+@pytest.mark.slow
 def test_a_run_that_is_interrupted_and_then_killed_ends_as_an_unbroken_one(tmp_path):
     line = "-m jaxenv train Blackjack-v1 --total-steps 6e5 --num-envs 16 --num-steps 32 --hidden-sizes 8 --run-dir"
 

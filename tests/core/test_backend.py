@@ -6,6 +6,8 @@ import pytest
 from jaxenv import ops
 from jaxenv.core.threefry import random_bits
 from jaxenv.runtime.xla import any_in_batch
+
+pytestmark = pytest.mark.every_jax
 from tests.helpers import close, equal, key
 
 

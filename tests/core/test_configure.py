@@ -1,3 +1,5 @@
+import pytest
+
 from tests.helpers import python
 
 IMPORT = """
@@ -59,6 +61,12 @@ jax.jit(lambda key: jaxenv.rollout(envs, envs.reset(key)[0], lambda k, _: envs.a
 )
 print(events.count("cache_hits"), events.count("cache_misses"))
 """
+
+
+@pytest.fixture(autouse=True)
+def _no_shared_cache(monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.delenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS")
 
 
 def test_importing_changes_nothing(tmp_path):

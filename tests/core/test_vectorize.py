@@ -227,6 +227,7 @@ def test_an_outer_vmap_over_seeds_and_parameters(num_devices):
     ],
     ids=["1", "2", "4", "mesh"],
 )
+@pytest.mark.every_jax
 def test_trajectories_do_not_depend_on_the_devices(devices):
     def run(devices):
         envs = jaxenv.vectorize(

@@ -40,6 +40,8 @@ def machine(monkeypatch, tmp_path):
     jax.config.update("jax_platforms", "cpu")
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_the_report(tmp_path):
     result = python(tmp_path, "-m", "jaxenv", "doctor")
     assert f"jax {jax.__version__}, jaxlib" in result.stdout

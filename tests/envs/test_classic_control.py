@@ -76,6 +76,7 @@ def assert_same_steps(env_id, parameters, states, tolerance):
 
 
 @pytest.mark.parametrize(("env_id", "parameters"), CASES)
+@pytest.mark.optimized
 def test_float32_steps_match_along_episodes(env_id, parameters):
     assert_same_steps(env_id, parameters, states_visited(env_id), 1e-5)
 

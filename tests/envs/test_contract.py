@@ -1,5 +1,6 @@
-"""What must hold for every registered env."""
+"""What must hold for every registered env. One program for each is traced and compiled for most of the checks."""
 
+import functools
 import inspect
 import re
 
@@ -10,16 +11,87 @@ import numpy as np
 import pytest
 
 import jaxenv
-from tests.helpers import BUILT_IN_IDS, GYMNASIUM_IDS, key, random_policy, types_of
+from tests.helpers import BUILT_IN_IDS, GYMNASIUM_IDS, key, marked, types_of
+
+NUM_ENVS, NUM_STEPS, NUM_FRAMES, FRAME_SIZE = 1024, 1000, 16, (60, 90)
 
 
-@pytest.fixture(params=BUILT_IN_IDS)
+@pytest.fixture(params=marked(BUILT_IN_IDS, every_jax=["CartPole-v1"]))
 def env_id(request):
     return request.param
 
 
+def space_to_stay_in(env_id, envs):
+    space = envs.observation_space
+    if "Lander" not in env_id:
+        return space
+    unbounded = np.isin(np.arange(8), [1, 3, 4, 5])  # As in Gymnasium, it can climb, fall and spin beyond its bounds.
+    return jaxenv.spaces.Box(np.where(unbounded, -np.inf, space.low), np.where(unbounded, np.inf, space.high))
+
+
+@functools.cache
+def program_of(env_id):
+    """A million steps, half at random and half with one extreme action. Gives whether all were sound, and pictures."""
+    envs = jaxenv.make_vec(env_id, NUM_ENVS, render_size=FRAME_SIZE)
+    inside = jax.vmap(jax.vmap(space_to_stay_in(env_id, envs).contains))
+
+    def program(key):
+        reset_key, held_key, play_key = jax.random.split(key, 3)
+        held = envs.action_space.sample(held_key, NUM_ENVS // 2)
+        if jnp.issubdtype(held.dtype, jnp.floating):
+            held = jnp.sign(held) * envs.action_space.high[None]
+
+        def policy(key, obs):
+            return jnp.concatenate([envs.action_space.sample(key, NUM_ENVS // 2), held])
+
+        def piece(state, key):
+            state, traj = jaxenv.rollout(envs, state, policy, key, 10)
+            return state, inside(traj.obs).all() & inside(traj.next_obs).all() & jnp.isfinite(traj.reward).all()
+
+        state, sound = jax.lax.scan(piece, envs.reset(reset_key)[0], jax.random.split(play_key, NUM_STEPS // 10))
+        return sound.all(), jax.vmap(envs.render, (None, 0))(state, jnp.arange(NUM_FRAMES))
+
+    return jax.jit(program)
+
+
+@functools.cache
+def results_of(env_id):
+    return jax.device_get(program_of(env_id)(key()))
+
+
+def test_a_million_steps_stay_in_the_space(env_id):
+    assert results_of(env_id)[0]
+
+
+def test_renders_under_jit_and_vmap(env_id):
+    frames = results_of(env_id)[1]
+    assert (frames.shape, frames.dtype) == ((NUM_FRAMES, *FRAME_SIZE, 3), np.uint8)
+    assert len(np.unique(frames, axis=0)) > 1  # The picture follows the state.
+
+
+def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
+    text = jax.export.export(program_of(env_id), platforms=["cuda", "tpu"])(key()).mlir_module()
+    assert "stablehlo.while" in text
+    # Nor a matmul, whose precision depends on the back end, nor tuning that is meant for a CPU.
+    assert not re.search(
+        r"@\w*(callback|kernel|gpu)|stablehlo.(send|recv|infeed|outfeed|dot|optimization_barrier)", text
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_passes_the_checker(env_id):
     jaxenv.check_env(jaxenv.make(env_id))
+
+
+@pytest.mark.slow
+def test_a_rollout_uses_no_key_twice_and_a_frame_is_the_same_under_vmap(env_id):
+    with jax.debug_key_reuse(True):
+        jax.jit(lambda key: program_of(env_id)(key)).trace(key())
+    envs = jaxenv.make_vec(env_id, 4, render_size=FRAME_SIZE)
+    state, _ = envs.reset(key())
+    frames = jax.jit(jax.vmap(envs.render, (None, 0)))(state, jnp.arange(4))
+    assert np.abs(jax.jit(envs.render)(state, 3) - frames[3].astype(int)).max() <= 1
 
 
 @pytest.mark.parametrize("env_id", GYMNASIUM_IDS)
@@ -35,65 +107,15 @@ def test_has_gymnasiums_spaces_limit_and_keywords(env_id):
     assert {name: getattr(ours, name) for name in keywords} == keywords
 
 
-def test_types_hold_from_reset_to_step(env_id, x64):
+def test_types_hold_from_reset_to_step_and_a_wrong_action_is_refused(env_id, x64):
     env = jaxenv.make(env_id)
     envs = jaxenv.vectorize(env, 2)
-    for reset, step in [
-        (env.reset, lambda state: env.step(key(), state, env.action_space.sample(key()))),
-        (envs.reset, lambda state: envs.step(state, envs.action_space.sample(key(), 2))),
-    ]:
-        state, obs = jax.eval_shape(reset, key())
-        next_state, ts = jax.eval_shape(step, state)
+    for each, step, batch in [(env, functools.partial(env.step, key()), ()), (envs, envs.step, (2,))]:
+        state, obs = jax.eval_shape(each.reset, key())
+        action, wrong = (jax.eval_shape(lambda x=x: env.action_space.sample(key(), x)) for x in (batch, (3,)))
+        next_state, ts = jax.eval_shape(step, state, action)
         assert types_of((next_state, ts.obs)) == types_of((state, obs))
         assert ts.reward.dtype == (jnp.float64 if x64 else jnp.float32)
-    assert types_of(obs) == types_of(envs.observation_space.sample(key(), 2))
-
-
-def test_a_million_steps_stay_in_the_space(env_id):
-    envs = jaxenv.make_vec(env_id, 1024)
-    held, space = envs.action_space.sample(key(1), 1024), envs.observation_space
-    if "Lander" in env_id:  # As in Gymnasium, it can climb, fall and spin beyond its bounds.
-        unbounded = np.isin(np.arange(8), [1, 3, 4, 5])
-        space = jaxenv.spaces.Box(np.where(unbounded, -np.inf, space.low), np.where(unbounded, np.inf, space.high))
-    if jnp.issubdtype(held.dtype, jnp.floating):
-        held = jnp.sign(held) * envs.action_space.high[None]
-
-    def step(state, key):
-        actions = jnp.concatenate([envs.action_space.sample(key, 512), held[512:]])
-        state, ts = envs.step(state, actions)
-        inside = jax.vmap(space.contains)
-        return state, inside(ts.obs).all() & inside(ts.final_obs).all() & jnp.isfinite(ts.reward).all()
-
-    assert jax.lax.scan(step, envs.reset(key())[0], jax.random.split(key(2), 1000))[1].all()
-
-
-def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
-    envs = jaxenv.make_vec(env_id, 64)
-
-    def collect(key):
-        reset_key, policy_key = jax.random.split(key)
-        return jax.tree.leaves(jaxenv.rollout(envs, envs.reset(reset_key)[0], random_policy(envs), policy_key, 10))
-
-    program = jax.export.export(jax.jit(collect), platforms=["cuda", "tpu"])(key()).mlir_module()
-    assert "stablehlo.while" in program
-    # Nor a matmul, whose precision depends on the back end, nor tuning that is meant for a CPU.
-    assert not re.search(
-        r"@\w*(callback|kernel|gpu)|stablehlo.(send|recv|infeed|outfeed|dot|optimization_barrier)", program
-    )
-    with jax.debug_key_reuse(True):
-        jax.jit(lambda key: collect(key)).trace(key())
-
-
-def test_a_wrong_action_is_refused(env_id):
-    env = jaxenv.make(env_id)
-    with pytest.raises(ValueError, match="action must have shape"):
-        jax.eval_shape(lambda: env.step(key(), env.reset(key())[0], env.action_space.sample(key(), 3)))
-
-
-def test_renders_under_jit_and_vmap(env_id):
-    envs = jaxenv.make_vec(env_id, 16, render_size=(60, 90))
-    state, _ = jaxenv.rollout(envs, envs.reset(key())[0], random_policy(envs), key(), 20)
-    frames = np.asarray(jax.jit(jax.vmap(envs.render, (None, 0)))(state, jnp.arange(16)))
-    assert (frames.shape, frames.dtype) == ((16, 60, 90, 3), np.uint8)
-    assert len(np.unique(frames, axis=0)) > 1  # The picture follows the state.
-    assert np.abs(jax.jit(envs.render)(state, 3) - frames[3].astype(int)).max() <= 1
+        with pytest.raises(ValueError, match=r"actions? must have shape"):
+            jax.eval_shape(step, state, wrong)
+    assert types_of(obs) == types_of(jax.eval_shape(lambda: envs.observation_space.sample(key(), 2)))

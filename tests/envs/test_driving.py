@@ -167,6 +167,7 @@ def test_a_predictor_moves_the_traffic_and_the_rest_stays_exact(straight):
         hold(straight.replace(predictor=lambda key, car, others, present: car), (0, 0))
 
 
+@pytest.mark.slow
 def test_the_constrained_planner_keeps_up_without_a_cost():
     env = jaxenv.make("Driving-v0", road="curves", num_vehicles=6)
     envs, planner = StateObservation(jaxenv.vectorize(env, 2)), CEM(env, num_candidates=64, cost_limit=0.0)

@@ -17,6 +17,7 @@ WINDY = {"continuous": True, "gravity": -6.0, "enable_wind": True, "wind_power":
 @pytest.mark.parametrize(
     ("policy", "num_episodes", "keywords"), [("heuristic", 25, {}), ("heuristic", 12, WINDY), ("random", 100, {})]
 )
+@pytest.mark.optimized
 def test_one_step_from_box2ds_state(policy, num_episodes, keywords):
     errors = one_step_errors(policy, num_episodes, **keywords)
     in_contact = ~errors.in_flight & ~errors.crash
@@ -51,7 +52,12 @@ def test_starts_have_gymnasiums_distribution():
 
 
 @pytest.mark.parametrize(
-    ("policy", "keywords"), [("heuristic", {}), ("heuristic", {"continuous": True}), ("random", {}), ("none", {})]
+    ("policy", "keywords"),
+    [
+        *(pytest.param("heuristic", each, marks=pytest.mark.slow) for each in ({}, {"continuous": True})),
+        ("random", {}),
+        ("none", {}),
+    ],
 )
 def test_episodes_through_auto_reset(policy, keywords):
     """benchmarks/fidelity.py does this with more of Gymnasium's episodes."""

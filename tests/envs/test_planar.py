@@ -17,7 +17,7 @@ from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.models.extract import from_gymnasium
 from jaxenv.planar import PlanarEnv, load_model
 from tests.envs.real_mujoco import PLANAR_IDS, our_steps, qvel_errors, real_steps, saturated_actions, varied_steps
-from tests.helpers import close, equal, key, python
+from tests.helpers import close, equal, key, marked, python
 
 
 @functools.cache
@@ -43,7 +43,8 @@ def assert_same_steps(env, real, tolerance, largest=None):
     equal(ts.terminated, real["terminated"])
 
 
-@pytest.mark.parametrize("env_id", PLANAR_IDS)
+@pytest.mark.parametrize("env_id", marked(PLANAR_IDS, every_jax=["Hopper-v5"]))
+@pytest.mark.optimized
 def test_one_step_from_mujocos_state(env_id, x64):
     assert_same_steps(jaxenv.make(env_id), steps_of(env_id), 1e-10 if x64 else 3e-4, largest=1e-5 if x64 else None)
 

@@ -97,7 +97,7 @@ def test_frozen_lake_takes_a_map_in_any_of_gymnasiums_forms():
         ({"desc": ["Sh", "FG"]}, "S, F, H and G"),
         ({"desc": "SFFG"}, "list of"),
         ({"map_name": "8X8 "}, "Did you mean '8x8'"),
-        ({"success_rate": 80}, "from 0 to 1"),
+        ({"success_rate": 80}, "between 0 and 1"),
         ({"reward_schedule": (1, 0)}, "three rewards"),
     ],
 )

@@ -80,6 +80,7 @@ def test_seeds():
     assert len(np.unique([first[:, 0], envs.reset(seed=8)[0][:, 0], envs.reset()[0][:, 0]])) == 9
 
 
+@pytest.mark.every_jax
 def test_a_reset_mends_an_interrupted_step_and_a_bad_action_loses_nothing(monkeypatch):
     envs = jaxenv.to_gymnasium(counters(GOALS))
     envs.reset(seed=0)

@@ -18,6 +18,8 @@ from jaxenv.kernels.targets.cuda import XLA_TARGET, first_use
 from tests.helpers import close
 from tests.kernels.targets import interpret_launch, kernel_for
 
+pytestmark = pytest.mark.every_jax
+
 X = np.linspace(-2, 2, 120, dtype=np.float32).reshape(40, 3)
 
 
@@ -157,9 +159,10 @@ def test_an_xla_that_cannot_launch_ptx(card):
 
 @pytest.fixture
 def cache(tmp_path):
+    shared = jax.config.jax_compilation_cache_dir
     jax.config.update("jax_compilation_cache_dir", str(tmp_path))
     yield tmp_path
-    jax.config.update("jax_compilation_cache_dir", None)
+    jax.config.update("jax_compilation_cache_dir", shared)
 
 
 def results_in_a_new_process(function):

@@ -9,6 +9,8 @@ import pytest
 from jaxenv.kernels import lanewise, pack
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from jaxenv.runtime.angles import sin_cos
+
+pytestmark = pytest.mark.every_jax
 from tests.helpers import close, equal, key
 
 

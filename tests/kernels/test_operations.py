@@ -24,6 +24,8 @@ from tests.kernels.targets import (
     ptx_of,
 )
 
+pytestmark = pytest.mark.every_jax
+
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 TYPES = ["bool", *INTEGERS, "float32", "float64"]
 

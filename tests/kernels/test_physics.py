@@ -8,7 +8,7 @@ import jaxenv
 from jaxenv.diagnosis import engines
 from jaxenv.kernels.primitive import kernel_p
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
-from tests.helpers import PHYSICS_IDS, key, random_policy
+from tests.helpers import PHYSICS_IDS, key, random_policy, slow_but
 from tests.kernels.targets import as_plain_jax, assemble, assert_same_bits, by_twin, interpreted, ptx_of
 
 NUM_ENVS = 133
@@ -37,7 +37,7 @@ def assert_near(actual, expected):
     assert np.quantile(np.hstack(errors).max(axis=1), 0.98) < 1e-3
 
 
-@pytest.mark.parametrize("env_id", PHYSICS_IDS)
+@pytest.mark.parametrize("env_id", slow_but(PHYSICS_IDS, engines.ENGINES.values()))
 def test_the_ptx_gives_the_twins_bits_and_assembles(env_id, monkeypatch):
     for kernel, operands, on_cpu in recorded_calls(env_id, monkeypatch):
         results = interpreted(kernel, *operands)
@@ -48,6 +48,8 @@ def test_the_ptx_gives_the_twins_bits_and_assembles(env_id, monkeypatch):
 
 
 @pytest.mark.parametrize("env_id", engines.ENGINES.values())
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_plain_jax_takes_the_real_simulators_steps(env_id, monkeypatch):
     """The lander's are in flight, on the ground and in a crash, so each masked kernel is both wanted and not."""
     monkeypatch.setenv(PLAIN_XLA_VARIABLE, "1")

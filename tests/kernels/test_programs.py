@@ -24,6 +24,8 @@ from tests.kernels.targets import (
     ptx_of,
 )
 
+pytestmark = pytest.mark.every_jax
+
 SIZE = 5
 TABLE = np.array([[3, 2**31 - 1], [-8, 2**24 + 1], [0, -5]], np.int32)
 

@@ -96,6 +96,8 @@ class Instant(gymnasium.Env):
         ("transfer", [Instant]),
     ],
 )
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_it_finds_a_bridges_bottleneck(part, factories):
     with jaxenv.from_gym(factories, num_workers=len(factories)) as envs:
         assert profiled(envs, num_steps=4).bottleneck == part

@@ -20,6 +20,7 @@ def state_of(real):
 @pytest.mark.parametrize(
     "keywords", [{}, {"N": 6, "local_ratio": 0.2, "continuous_actions": True}, {"N": 1, "terminate_on_success": True}]
 )
+@pytest.mark.optimized
 def test_simple_spread_is_mpe2s_step_for_step(keywords, x64):
     """In float64 it runs free for whole episodes. In float32 each step starts from mpe2's state."""
     env, real = jaxenv.make("SimpleSpread-v4", **keywords), simple_spread_v4.parallel_env(**keywords)

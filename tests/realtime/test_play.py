@@ -79,6 +79,7 @@ def test_it_plays_a_bridged_env(display, tmp_path):
     assert set(load_recording(path).action.ravel()) == {1, 2}
 
 
+@pytest.mark.slow
 def test_the_interactive_example_learns_what_the_person_does(display, tmp_path):
     log = tmp_path / "interactive.csv"
     with playing(display, tmp_path, ROOT / "examples/interactive.py", "MountainCar-v0") as xdotool:
@@ -94,6 +95,7 @@ def no_screen(monkeypatch):
 
 
 @pytest.mark.usefixtures("no_screen")
+@pytest.mark.every_jax
 def test_new_weights_reach_the_game_and_nothing_compiles_after_the_first_frame(caplog):
     batches, messages = [], []
 

@@ -70,7 +70,7 @@ def test_draining_gives_the_last_batches_and_then_the_samplers_error():
         steps = itertools.count()
 
         def step(self, action):
-            if next(self.steps) == 4:
+            if next(self.steps) == 6:  # In the second batch.
                 raise KeyError("the engine seized")
             return super().step(action)
 

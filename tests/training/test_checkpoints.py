@@ -87,7 +87,7 @@ def test_a_layout_with_other_columns_is_refused():
 
 def test_another_envs_field_is_not_taken_for_the_landers():
     arrays = {"env_state.island.values": np.zeros((1, 10)), "env_state.bodies.values": np.zeros((1, 6))}
-    assert format_1.with_named_columns(arrays).keys() == arrays.keys()
+    assert format_1.with_current_names(arrays).keys() == arrays.keys()
 
 
 def test_spare_starts_are_drawn_again_as_they_were():

@@ -61,6 +61,7 @@ def test_the_critic_learns_that_life_goes_on_after_a_time_limit():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_learns_every_kind_of_action(space, answer):
     env = Guess(space, np.array(answer))
     policy = train(jaxenv.vectorize(env, 16), QUICK, progress=False).policy
@@ -88,6 +89,7 @@ def test_gradients_are_averaged_across_devices():
     chex.assert_trees_all_close(one.policy, four.policy, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_seeds_trained_together_are_those_trained_alone():
     envs = wrappers.NormalizeObservation(jaxenv.vectorize(Noisy(), 16, devices=jax.devices()[:2]))
     config = QUICK.replace(total_steps=500, learning_rate=1e-3)
@@ -107,6 +109,7 @@ def test_trains_with_64_bit_floats_switched_on():
         assert np.isfinite(run.evaluate(2).returns).all()
 
 
+@pytest.mark.slow
 def test_the_tuned_settings_swing_the_pendulum_up():
     assert train("Pendulum-v1", progress=False).evaluate().returns.mean() > -200
 

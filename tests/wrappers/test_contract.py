@@ -1,6 +1,5 @@
 """What must hold for every wrapper."""
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 import jaxenv
 from jaxenv import wrappers
-from tests.helpers import close, equal, key, random_policy, types_of
+from tests.helpers import close, key, random_policy, slow_but, types_of
 
 WRAPPERS = {
     "ActionRepeat": lambda envs: wrappers.ActionRepeat(envs, 2),
@@ -41,10 +40,6 @@ def in_every_wrapper(envs):
     return envs
 
 
-def rows(tree, mask):
-    return jax.tree.map(lambda x: np.asarray(x)[mask], tree)
-
-
 each_wrapper = pytest.mark.parametrize("wrap", [*WRAPPERS.values(), in_every_wrapper], ids=[*WRAPPERS, "all"])
 
 
@@ -65,26 +60,9 @@ def test_types_hold_and_match_the_space(wrap, x64):
     assert ts.reward.dtype == ts.episode_return.dtype == jnp.zeros(()).dtype
 
 
-@each_wrapper
-def test_masks_resets_and_observations(wrap):
-    envs = wrap(pendulums())
-    step, actions = jax.jit(type(envs).step), envs.action_space.sample(key(), 4)
-    state, _ = jax.jit(envs.reset)(key())
-    paused = envs.instance(state, 1)[1]
-    for _ in range(6):
-        state, ts = step(envs, state, actions, MASK)
-        chex.assert_trees_all_close(ts.obs, jax.jit(type(envs).observe)(envs, state), atol=1e-4)
-        chex.assert_trees_all_equal(rows(ts.final_obs, ~ts.done), rows(ts.obs, ~ts.done))
-        assert jax.vmap(envs.observation_space.contains)(ts.final_obs).all()
-        equal(ts.active, MASK)
-        left_out = rows((ts.reward, ts.done, ts.info, ts.episode_return, ts.episode_length), ~MASK)
-        assert not any(part.any() for part in jax.tree.leaves(left_out))
-    chex.assert_trees_all_equal(envs.instance(state, 1)[1], paused)
-
-    state, _ = jax.jit(envs.reset_where)(state, MASK, key(1))
-    fresh = pendulums().instance(pendulums().reset(key(1))[0], 0)[1]
-    chex.assert_trees_all_close(envs.instance(state, 0)[1], fresh, atol=1e-6)
-    chex.assert_trees_all_equal(envs.instance(state, 1)[1], paused)
+@pytest.mark.parametrize("name", slow_but([*WRAPPERS, "all"], ["all"]))
+def test_passes_the_checker(name):
+    jaxenv.check_wrapper(WRAPPERS.get(name, in_every_wrapper), jaxenv.make("Pendulum-v1"))
 
 
 @each_wrapper
@@ -100,6 +78,8 @@ def test_refuses_bad_input_and_forwards_no_unknown_attributes(wrap):
         wrap(jaxenv.make("Pendulum-v1"))
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_all_together_on_several_devices_and_under_vmap():
     def collect(seed, devices=None):
         envs = in_every_wrapper(pendulums(devices=devices))
@@ -124,7 +104,7 @@ def test_all_together_on_several_devices_and_under_vmap():
         ("FrameStack", {"stack_size": np.array([2, 3])}, "stack_size must be an int"),
         ("ActionRepeat", {"repeats": np.array(2.5)}, "repeats must be an int"),
         ("ActionRepeat", {"repeats": 2, "sum_info": True}, "sum_info must be of type"),
-        ("RescaleAction", {"min_action": np.nan}, "NaN|finite"),
+        ("RescaleAction", {"min_action": np.nan}, r"low=\[nan\]"),
     ],
 )
 def test_a_bad_parameter_is_refused_where_the_wrapper_is_made(name, options, message):
