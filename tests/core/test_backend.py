@@ -6,9 +6,9 @@ import pytest
 from jaxenv import ops
 from jaxenv.core.threefry import random_bits
 from jaxenv.runtime.xla import any_in_batch
+from tests.helpers import close, equal, key
 
 pytestmark = pytest.mark.every_jax
-from tests.helpers import close, equal, key
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 4)])

@@ -9,9 +9,9 @@ import pytest
 from jaxenv.kernels import lanewise, pack
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from jaxenv.runtime.angles import sin_cos
+from tests.helpers import close, equal, key
 
 pytestmark = pytest.mark.every_jax
-from tests.helpers import close, equal, key
 
 
 def arithmetic(x, y):
