@@ -56,9 +56,19 @@ def pytest_collection_modifyitems(config, items):
     if not find_cards():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+    _keep_one_case_of_sampled_tests(items)
     for item in items:
         if not item.get_closest_marker("alone"):
             item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+
+
+def _keep_one_case_of_sampled_tests(items):
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("slow"):
+            if item.function in seen:
+                item.add_marker(pytest.mark.slow)
+            seen.add(item.function)
 
 
 def _group_of(item):

@@ -11,6 +11,7 @@ from tests.bridges.gym_envs import Counter, Failing
 from tests.helpers import equal, idle, key
 
 
+@pytest.mark.sampled
 def test_recv_gives_those_that_are_ready_first(bridge, each_callback):
     envs = bridge([functools.partial(Counter, delay=delay) for delay in (1.0, 0, 0)], num_workers=2)
 
@@ -28,6 +29,7 @@ def test_recv_gives_those_that_are_ready_first(bridge, each_callback):
 
 
 @pytest.mark.parametrize("num_workers", [0, 3])
+@pytest.mark.sampled
 def test_rollout_async_gives_each_instance_its_own_transitions(bridge, each_callback, num_workers):
     goals = np.array([2, 3, 4, 5, 6])
     factories = [functools.partial(Counter, goal, delay=0.001 * (goal == 2)) for goal in goals]

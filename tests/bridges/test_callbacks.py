@@ -97,6 +97,7 @@ def test_transformations_that_would_be_wrong_are_refused(bridge):
 
 
 @pytest.mark.parametrize("num_workers", [0, 2])
+@pytest.mark.sampled
 def test_an_envs_exception_arrives_whole_and_spoils_nothing(bridge, num_workers):
     envs = bridge([Failing] * 3 + [lambda: Failing("raise")], num_workers=num_workers)
     with pytest.raises(KeyError, match=r"(?s)Instance 3 raised KeyError in step: 'the gearbox.*in _raise"):

@@ -66,6 +66,7 @@ def assert_same(space, expected):
     equal(spaces.flatten_space(space).high, spaces.flatten_space(expected).high)
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")  # The first observation is a sample of "vast".
 @pytest.mark.parametrize(("kind", "space"), [("gym", SPACE), ("vector", SPACE), ("pettingzoo", AGENTS_SPACE)])
 def test_saturated_actions_are_members_and_a_consumer_gets_the_envs_spaces(kind, space):
     with bridged(kind, space) as envs:

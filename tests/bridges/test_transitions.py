@@ -30,6 +30,7 @@ def random_rollout(envs, num_steps, seed=0):
 
 
 @pytest.mark.parametrize("num_workers", [0, 2])
+@pytest.mark.sampled
 def test_counters_match_native_ones_through_masks_and_resets(bridge, each_callback, num_workers):
     def script(envs):
         state, first = envs.reset(key())
@@ -52,6 +53,7 @@ def test_counters_match_native_ones_through_masks_and_resets(bridge, each_callba
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Blackjack-v1", "HalfCheetah-v5", "ALE/Pong-v5"])
+@pytest.mark.sampled
 def test_matches_gymnasium_stepped_by_hand(bridge, env_id):
     envs = bridge(env_id, 2, max_episode_steps=12, num_workers=1)
     traj = jax.device_get(random_rollout(envs, 30))
@@ -69,6 +71,7 @@ def test_matches_gymnasium_stepped_by_hand(bridge, env_id):
 
 
 @pytest.mark.parametrize("source", ["CartPole-v1", Sloppy, FourValues])
+@pytest.mark.sampled
 def test_results_depend_on_the_key_alone(bridge, source):
     envs = bridge(source, 6)
     expected = random_rollout(envs, 40)
@@ -131,6 +134,7 @@ def test_a_cost_arrives_in_info(bridge):
     equal(play(bridge(Costly, 1), 3).info["cost"][:, 0], [0, 0.5, 0])
 
 
+@pytest.mark.sampled
 def test_nested_spaces_go_both_ways(bridge, each_callback, x64):
     parts = [spaces.Discrete(3, start=-1), spaces.MultiDiscrete([[2, 3]]), spaces.MultiBinary(2)]
     boxes = [
@@ -226,6 +230,7 @@ def test_a_gym_env_has_no_state_to_observe(bridge):
 
 
 @pytest.mark.parametrize("name", slow_but([*sorted(WRAPPERS.keys() - {"StateObservation"}), "all"], ["all"]))
+@pytest.mark.slow
 def test_every_wrapper_does_what_it_does_on_native_envs(bridge, name):
     wrap = WRAPPERS.get(name, in_every_wrapper)
 
@@ -239,6 +244,7 @@ def test_every_wrapper_does_what_it_does_on_native_envs(bridge, name):
     chex.assert_trees_all_close(actual, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_frozen_statistics_carry_from_a_native_env_onto_a_bridged_one(bridge):
     native = wrappers.NormalizeObservation(counters([3.0, 5.0]))
     state, _ = scan(native, native.reset(key())[0], 9)

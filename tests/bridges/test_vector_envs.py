@@ -28,6 +28,7 @@ FACTORIES = [functools.partial(Counter, goal) for goal in (2, 3, 7)]
 @pytest.mark.parametrize(
     "kind", [SyncVectorEnv, functools.partial(AsyncVectorEnv, context="spawn")], ids=["sync", "async"]
 )
+@pytest.mark.sampled
 def test_gymnasiums_in_each_mode_match_from_gym(bridge, kind, mode):
     with jaxenv.from_gym_vector(kind(FACTORIES, autoreset_mode=mode), info_keys=["count"]) as envs:
         chex.assert_trees_all_equal(play(envs, 15), play(bridge(FACTORIES, info_keys=["count"]), 15))
@@ -63,6 +64,7 @@ def assert_matches_next_step_loop(traj, theirs, obs):
     "mode", [AutoresetMode.NEXT_STEP, pytest.param(AutoresetMode.SAME_STEP, marks=pytest.mark.slow)]
 )
 @pytest.mark.parametrize("options", [{"max_num_frames_per_episode": 200}, {"episodic_life": True}], ids=str)
+@pytest.mark.slow
 def test_ale(mode, options):
     with jaxenv.from_gym_vector(AtariVectorEnv("breakout", 2, autoreset_mode=mode, **options)) as envs:
         traj = random_rollout(envs, 250)
@@ -75,6 +77,7 @@ def test_ale(mode, options):
     [("CartPole-v1", {}), ("HalfCheetah-v4", {"max_episode_steps": 40}), ("Breakout-v5", {"episodic_life": True})],
 )
 @pytest.mark.filterwarnings("ignore:.*precision lowered")
+@pytest.mark.slow
 def test_envpool(task, options):
     with jaxenv.from_gym_vector(envpool.make_gymnasium(task, num_envs=3, **options)) as envs:
         traj = random_rollout(envs, 250)

@@ -61,6 +61,7 @@ def test_the_default_keeps_small_cheap_batches_in_this_process(bridge):
 @pytest.mark.parametrize(
     ("how", "message"), [("exit", "exit code 7"), ("segfault", "exit code -11"), ("hang", "timed out after 2 s")]
 )
+@pytest.mark.sampled
 def test_a_lost_worker_is_named_with_its_cause(bridge, how, message):
     envs = bridge([Failing] * 3 + [lambda: Failing(how)], num_workers=2, timeout=2 if how == "hang" else None)
     pids = envs.call("evaluate", "os.getpid()")
@@ -76,6 +77,7 @@ def test_the_timeout_is_for_one_call_of_one_env(bridge):
 
 
 @pytest.mark.parametrize("size", [10, 100_000])
+@pytest.mark.sampled
 def test_the_timeout_holds_in_the_middle_of_a_message(bridge, size):
     envs = bridge(Counter, 1, num_workers=1, timeout=2)
     psutil.Process(*envs.call("evaluate", "os.getpid()")).suspend()
@@ -139,6 +141,7 @@ def test_failures_at_start_up(bridge):
 @pytest.mark.parametrize(
     ("how", "num_workers", "lost"), [("raise", 0, [3]), ("raise", 2, [3]), ("exit", 2, [2, 3]), ("hang", 2, [2, 3])]
 )
+@pytest.mark.sampled
 def test_a_restart_truncates_the_lost_episodes(bridge, tmp_path, caplog, how, num_workers, lost):
     factories = [Failing] * 3 + [lambda: Failing(how, tmp_path / "done")]
     envs = bridge(factories, num_workers=num_workers, max_restarts=1, timeout=2 if how == "hang" else 60)
@@ -196,6 +199,7 @@ for path in "01":
 
 @pytest.mark.parametrize("as_file", [True, False], ids=["script", "cell"])
 @pytest.mark.every_jax
+@pytest.mark.slow
 def test_a_class_in_an_unguarded_main_module_on_one_core_without_close(tmp_path, as_file):
     (tmp_path / "script.py").write_text(UNGUARDED)
     result = python(tmp_path, "-W", "error", *(["script.py"] if as_file else ["-c", UNGUARDED]))
@@ -237,6 +241,7 @@ with sigterm_as_interrupt():
         ("hang", 2, signal.SIGKILL),
     ],
 )
+@pytest.mark.sampled
 def test_a_signal_mid_scan_leaves_nothing_behind(tmp_path, how, work, number):
     command, shared = [sys.executable, "-c", ENDLESS, how, str(work)], set(os.listdir("/dev/shm"))
     with subprocess.Popen(command, env=child_environment(tmp_path), stdout=subprocess.PIPE, text=True) as parent:

@@ -91,6 +91,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.sampled
 def test_a_sound_env_passes(x64):
     assert jaxenv.check_env(Walker()) is None
 

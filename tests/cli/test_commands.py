@@ -93,6 +93,7 @@ def test_a_run_that_is_interrupted_and_then_killed_ends_as_an_unbroken_one(tmp_p
     chex.assert_trees_all_equal(load(tmp_path / "broken").policy, load(tmp_path / "unbroken").policy)
 
 
+@pytest.mark.slow
 def test_train_takes_a_class_settings_and_several_seeds(command, tmp_path):
     (tmp_path / "runs/tests.helpers-Counter-1").mkdir(parents=True)
     code, lines, _ = command(
@@ -107,6 +108,7 @@ def test_list(command):
     assert [line.split()[0] for line in command("list")[1][1:]] == BUILT_IN_IDS
 
 
+@pytest.mark.slow
 def test_bench(command):
     code, lines, _ = command("bench CartPole-v1 --num-envs 6")
     assert (code, lines[0]) == (0, "CartPole-v1: 6 instances on 3 x cpu")
@@ -145,6 +147,7 @@ def test_check(command):
         ("check missing:Env", "No module named 'missing'"),
     ],
 )
+@pytest.mark.sampled
 def test_a_mistake_gets_one_line_and_leaves_nothing_behind(command, tmp_path, line, message):
     code, _, errors = command(line)
     assert code != 0

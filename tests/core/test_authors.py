@@ -48,6 +48,7 @@ def test_a_holder_keeps_the_time_limit_unless_it_has_its_own():
 
 
 @pytest.mark.parametrize("name", ["scale", "env.scale", "env.env.scale"])
+@pytest.mark.sampled
 def test_per_env_and_randomize_reach_inner_fields(name):
     env = Holder(Holder(Noisy()))
     envs = jaxenv.vectorize(env, 2, per_env={name: jnp.array([2.0, 3.0])})
@@ -90,6 +91,7 @@ def test_a_level_that_changes_in_a_scan_holds_from_the_next_reset():
 
 
 @pytest.mark.parametrize("number", [float, int, np.float32, jnp.asarray])
+@pytest.mark.sampled
 def test_a_new_level_in_a_python_loop_compiles_nothing(number):
     state, _ = at_level(number(1)).reset(key())
     actions = idle(at_level(1.0))

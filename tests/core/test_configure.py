@@ -85,6 +85,7 @@ def test_a_late_call_without_a_count_only_warns(tmp_path):
     assert python(tmp_path, "-c", TOO_LATE).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_second_process_finds_the_rollout_in_the_disk_cache(tmp_path):
     first, second = (python(tmp_path, "-c", ROLLOUT).stdout.split() for _ in range(2))
     assert first[0] == second[1] == "0"

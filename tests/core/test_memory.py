@@ -68,6 +68,7 @@ def state_types():
 
 
 @pytest.mark.parametrize("place", [by_default_device, by_committed_argument, by_mesh, by_sampler])
+@pytest.mark.sampled
 def test_only_the_memory_where_the_work_is_placed_counts(fill, place):
     fill(jax.devices()[0])
     assert place(spare_cpu()).reward.shape == (3, 4)
@@ -76,6 +77,7 @@ def test_only_the_memory_where_the_work_is_placed_counts(fill, place):
         place(spare_cpu())
 
 
+@pytest.mark.slow
 def test_the_default_device_may_be_a_platforms_name(fill):
     with jax.default_device(spare_cpu()):
         fill(spare_cpu())
@@ -155,6 +157,7 @@ def test_it_is_checked_without_jit_too():
         memory.if_it_fits(need, jnp.zeros(1))
 
 
+@pytest.mark.slow
 def test_gradients_pass_through_the_check():
     def total(scale):
         return reset_and_collect(jaxenv.vectorize(Noisy(scale), 2)).obs[..., 1].sum()

@@ -30,6 +30,7 @@ SPACES = [
 
 
 @pytest.mark.parametrize("space", SPACES, ids=repr)
+@pytest.mark.sampled
 def test_samples_are_members_here_and_in_gymnasium(space, x64):
     samples = jax.jit(lambda key: space.sample(key, (50,)))(key())
     assert jax.jit(jax.vmap(space.contains))(samples).all()

@@ -148,6 +148,7 @@ def test_per_env_values_are_kept_and_random_ones_drawn_at_every_reset():
     ids=["field", "per_env", "randomize"],
 )
 @pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["concrete", "traced"])
+@pytest.mark.sampled
 def test_a_start_drawn_ahead_is_not_used_once_the_parameters_change(build, wrap):
     @wrap
     def restart(scale, state, mask):
@@ -193,6 +194,7 @@ def test_grad_reaches_a_start_that_was_drawn_ahead():
 
 
 @pytest.mark.parametrize("num_devices", [None, 2])
+@pytest.mark.sampled
 def test_grad_through_a_rollout_matches_finite_differences(num_devices):
     def total_reward(g, gain):
         devices = num_devices and jax.devices()[:num_devices]
@@ -208,6 +210,7 @@ def test_grad_through_a_rollout_matches_finite_differences(num_devices):
 
 
 @pytest.mark.parametrize("num_devices", [None, 2])
+@pytest.mark.sampled
 def test_an_outer_vmap_over_seeds_and_parameters(num_devices):
     def run(seed, scale):
         envs = jaxenv.vectorize(Noisy(scale), 4, devices=num_devices and jax.devices()[:num_devices])
@@ -228,6 +231,7 @@ def test_an_outer_vmap_over_seeds_and_parameters(num_devices):
     ids=["1", "2", "4", "mesh"],
 )
 @pytest.mark.every_jax
+@pytest.mark.sampled
 def test_trajectories_do_not_depend_on_the_devices(devices):
     def run(devices):
         envs = jaxenv.vectorize(

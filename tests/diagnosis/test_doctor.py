@@ -54,6 +54,7 @@ def test_the_report(tmp_path):
 
 
 @pytest.mark.parametrize("error", [0.01, float("nan")])
+@pytest.mark.slow
 def test_a_disagreement_is_a_failure(error, doctor, monkeypatch):
     reference = engines.load_reference("HalfCheetah-v5")
     reference.obs[7, 2] += error
@@ -69,6 +70,7 @@ def test_it_says_why_a_path_is_plain(monkeypatch):
     assert engines.paths("LunarLander-v3") == ["plain JAX, because JAXENV_PLAIN_XLA is set"]
 
 
+@pytest.mark.slow
 def test_a_jax_that_cannot_start(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "missing")
     result = python(tmp_path, "-m", "jaxenv", "doctor", check=False)

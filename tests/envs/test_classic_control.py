@@ -87,12 +87,14 @@ def test_float32_steps_match_anywhere(env_id, parameters):
 
 
 @pytest.mark.parametrize("env_id", BOXES)
+@pytest.mark.sampled
 def test_float64_steps_match_anywhere_to_the_observations_rounding(env_id):
     with jax.enable_x64(True):
         assert_same_steps(env_id, {}, states_anywhere(env_id), 2e-7)
 
 
 @pytest.mark.parametrize("env_id", BOXES)
+@pytest.mark.sampled
 def test_starts_have_gymnasiums_distribution(env_id):
     ours = np.asarray(jaxenv.make_vec(env_id, 10_000).reset(key())[1])
     env = gymnasium.make(env_id).unwrapped

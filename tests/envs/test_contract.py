@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import re
 
 import gymnasium
@@ -11,9 +12,10 @@ import numpy as np
 import pytest
 
 import jaxenv
-from tests.helpers import BUILT_IN_IDS, GYMNASIUM_IDS, key, marked, types_of
+from tests.helpers import BUILT_IN_IDS, GYMNASIUM_IDS, PHYSICS_IDS, key, marked, types_of
 
-NUM_ENVS, NUM_STEPS, NUM_FRAMES, FRAME_SIZE = 1024, 1000, 16, (60, 90)
+NUM_ENVS = 1024 if os.environ.get("JAXENV_TEST_OPTIMIZED") else 64  # Unoptimised code is too slow for more.
+NUM_STEPS, NUM_FRAMES, FRAME_SIZE = 1000, 16, (60, 90)
 
 
 @pytest.fixture(params=marked(BUILT_IN_IDS, every_jax=["CartPole-v1"]))
@@ -31,7 +33,7 @@ def space_to_stay_in(env_id, envs):
 
 @functools.cache
 def program_of(env_id):
-    """A million steps, half at random and half with one extreme action. Gives whether all were sound, and pictures."""
+    """Long rollouts, half at random and half with one extreme action. Gives whether all were sound, and pictures."""
     envs = jaxenv.make_vec(env_id, NUM_ENVS, render_size=FRAME_SIZE)
     inside = jax.vmap(jax.vmap(space_to_stay_in(env_id, envs).contains))
 
@@ -59,7 +61,7 @@ def results_of(env_id):
     return jax.device_get(program_of(env_id)(key()))
 
 
-def test_a_million_steps_stay_in_the_space(env_id):
+def test_long_rollouts_stay_in_the_space(env_id):
     assert results_of(env_id)[0]
 
 
@@ -69,6 +71,7 @@ def test_renders_under_jit_and_vmap(env_id):
     assert len(np.unique(frames, axis=0)) > 1  # The picture follows the state.
 
 
+@pytest.mark.parametrize("env_id", marked(BUILT_IN_IDS, slow=set(PHYSICS_IDS) - {"Reacher-v5"}))
 def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
     text = jax.export.export(program_of(env_id), platforms=["cuda", "tpu"])(key()).mlir_module()
     assert "stablehlo.while" in text
@@ -107,6 +110,7 @@ def test_has_gymnasiums_spaces_limit_and_keywords(env_id):
     assert {name: getattr(ours, name) for name in keywords} == keywords
 
 
+@pytest.mark.parametrize("x64", marked([False, True], slow=[True]), indirect=True)
 def test_types_hold_from_reset_to_step_and_a_wrong_action_is_refused(env_id, x64):
     env = jaxenv.make(env_id)
     envs = jaxenv.vectorize(env, 2)

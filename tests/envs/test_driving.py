@@ -29,6 +29,7 @@ def brute_force(lines, point):
 
 
 @pytest.mark.parametrize(("count", "radius", "stride"), [(1, 6, 3), (5, 12, 2), (40, 30, 25)])
+@pytest.mark.sampled
 def test_the_query_equals_brute_force(count, radius, stride):
     rng = np.random.default_rng(count)
     lines = [rng.uniform(-20, 20, 2) + rng.normal(0, stride, (n, 2)).cumsum(axis=0) for n in (2, 9, 14, 5)]
@@ -110,6 +111,7 @@ def straight():
     return jaxenv.make("Driving-v0", road=make_road(STRAIGHT), num_vehicles=4)
 
 
+@pytest.mark.slow
 def test_traffic_stops_behind_a_stopped_car(straight):
     states, ts = hold(straight, (-1, 0))
     behind = states.traffic.vehicles.x[-1] < states.car.x[-1]
@@ -119,6 +121,7 @@ def test_traffic_stops_behind_a_stopped_car(straight):
     assert not ts.info["cost"].any()
 
 
+@pytest.mark.slow
 def test_costs_are_apart_from_the_reward(straight):
     _, ramming = hold(straight, (1, 0))
     equal(ramming.info["cost"], ramming.info["collision"])
@@ -141,6 +144,7 @@ def test_it_observes_in_its_own_frame(straight):
     close(ts.obs["car"], [car.speed, abs(car.y), turn.real, turn.imag], 1e-4)
 
 
+@pytest.mark.slow
 def test_lanes_lead_into_each_other_and_then_end():
     pieces = [[(x, 0), (x + 8, 0)] for x in range(0, 160, 8)]
     env = jaxenv.make("Driving-v0", road=make_road(pieces), num_vehicles=3, max_speed=9.0)
@@ -152,6 +156,7 @@ def test_lanes_lead_into_each_other_and_then_end():
     assert ((moves >= 0) & (moves < 1.3)).all()
 
 
+@pytest.mark.slow
 def test_a_predictor_moves_the_traffic_and_the_rest_stays_exact(straight):
     def coasting(key, car, others, present):
         return others._replace(x=others.x + 0.1 * others.speed)

@@ -18,6 +18,7 @@ WINDY = {"continuous": True, "gravity": -6.0, "enable_wind": True, "wind_power":
     ("policy", "num_episodes", "keywords"), [("heuristic", 25, {}), ("heuristic", 12, WINDY), ("random", 100, {})]
 )
 @pytest.mark.optimized
+@pytest.mark.sampled
 def test_one_step_from_box2ds_state(policy, num_episodes, keywords):
     errors = one_step_errors(policy, num_episodes, **keywords)
     in_contact = ~errors.in_flight & ~errors.crash
@@ -59,6 +60,7 @@ def test_starts_have_gymnasiums_distribution():
         ("none", {}),
     ],
 )
+@pytest.mark.sampled
 def test_episodes_through_auto_reset(policy, keywords):
     """benchmarks/fidelity.py does this with more of Gymnasium's episodes."""
     theirs, ours = real_episodes(policy, 250, **keywords), our_episodes(policy, 512, each=2, **keywords)
@@ -68,6 +70,7 @@ def test_episodes_through_auto_reset(policy, keywords):
 
 
 @pytest.mark.parametrize("policy", ["random", "none"])
+@pytest.mark.slow
 def test_paired_episodes_that_crash_have_no_bias(policy):
     theirs, ours = real_episodes(policy, 200), paired_episodes(policy, 200)
     assert np.mean(ours["length"] == theirs["length"]) > 0.97
@@ -88,6 +91,7 @@ def test_every_episode_has_its_own_terrain_and_parameters():
         assert len(np.unique(values.reshape(200, -1), axis=0)) == 200
 
 
+@pytest.mark.slow
 def test_an_engines_power_can_differ_between_instances():
     envs = jaxenv.make_vec("LunarLander-v3", 2, per_env={"main_engine_power": jnp.array([0.0, 26.0])})
     gain = np.diff(play(envs, 30, actions=jnp.full(2, 2)).obs[..., 3], axis=0).mean(axis=0) / (400 / 30 / 2 / 50)

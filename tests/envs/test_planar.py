@@ -80,6 +80,7 @@ def test_keywords_and_actions_out_of_bounds(env_id, keywords):
 
 
 @pytest.mark.parametrize("env_id", PLANAR_IDS)
+@pytest.mark.sampled
 def test_starts(env_id):
     ours, theirs = jaxenv.make(env_id), gymnasium.make(env_id).unwrapped
     rows = [(theirs.reset(seed=i)[0], theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
@@ -220,6 +221,7 @@ def test_bad_input():
 
 
 @pytest.mark.parametrize("env_id", ["HalfCheetah-v5", "LunarLander-v3"])
+@pytest.mark.sampled
 def test_the_compiled_step_stays_small(env_id):
     envs = jaxenv.make_vec(env_id, 256)
     program = jax.jit(envs.step).lower(jax.eval_shape(envs.reset, key())[0], envs.action_space.sample(key(), 256))

@@ -49,6 +49,7 @@ def rows(*columns):
         ("Taxi-v4", {"is_rainy": True, "rainy_probability": 0.5}),
     ],
 )
+@pytest.mark.sampled
 def test_every_transition_is_in_gymnasiums_table_with_its_probability(env_id, parameters):
     env, table, num_draws = jaxenv.make(env_id, **parameters), gymnasium.make(env_id, **parameters).unwrapped.P, 600
     pairs = np.array(list(itertools.product(range(env.observation_space.n), range(env.action_space.n))), np.int32)
@@ -142,6 +143,7 @@ RULES = [{}, {"sab": False}, {"sab": False, "natural": True}, {"sab": True, "nat
 
 
 @pytest.mark.parametrize("rules", RULES)
+@pytest.mark.sampled
 def test_blackjack_from_the_same_hands(rules):
     ours, theirs, num_games = (
         jaxenv.make("Blackjack-v1", **rules),
@@ -163,6 +165,7 @@ def test_blackjack_from_the_same_hands(rules):
         assert_same_distribution(rows(*ts.obs, ts.reward, ts.terminated), expected)
 
 
+@pytest.mark.slow
 def test_whole_games_of_blackjack():
     num_games, theirs = 10_000, gymnasium.make("Blackjack-v1").unwrapped
     theirs.reset(seed=0)

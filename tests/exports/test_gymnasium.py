@@ -45,6 +45,7 @@ def make_source(kind):
 
 @pytest.mark.parametrize("kind", ["native", "wrapped", "bridged"])
 @pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.sampled
 def test_equals_sync_vector_env_step_for_step(mode, kind):
     ours, theirs = (
         jaxenv.to_gymnasium(make_source(kind), autoreset_mode=mode),
@@ -118,6 +119,7 @@ def test_no_mode_skips_an_episode():
     equal(starts("Disabled"), starts("SameStep"))
 
 
+@pytest.mark.slow
 def test_under_gymnasiums_vector_wrappers_and_recorder(tmp_path):
     envs = gymnasium.make_vec(
         "jaxenv/CartPole-v1", 2, max_episode_steps=3, render_mode="rgb_array", render_size=(32, 48)
@@ -147,6 +149,7 @@ def test_jax_arrays_and_no_compiling_after_warm_up():
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Blackjack-v1", "Taxi-v4", "InvertedPendulum-v5"])
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")  # Gymnasium's own spaces get these too.
+@pytest.mark.sampled
 def test_a_single_env_passes_gymnasiums_checker(env_id):
     env = gymnasium.make(f"jaxenv/{env_id}", render_mode="rgb_array", render_size=(30, 40))
     assert env.spec.max_episode_steps == gymnasium.spec(env_id).max_episode_steps

@@ -17,6 +17,7 @@ COPIERS = {"deepcopy": copy.deepcopy, "pickle": lambda env: pickle.loads(pickle.
 
 @pytest.mark.parametrize("copied", COPIERS.values(), ids=COPIERS)
 @pytest.mark.parametrize("num_envs", [None, 3])
+@pytest.mark.sampled
 def test_a_copy_goes_on_as_the_original_would_and_leaves_it_alone(copied, num_envs):
     env = jaxenv.to_gymnasium(Noisy() if num_envs is None else jaxenv.vectorize(Noisy(), num_envs))
     action = np.zeros(env.action_space.shape, np.float32)
@@ -83,6 +84,7 @@ def test_the_limit_of_an_env_that_gymnasium_lacks_can_be_lengthened():
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+@pytest.mark.sampled
 def test_taxi_gives_its_mask_with_every_observation(mode):
     mask_of = gymnasium.make("Taxi-v4").unwrapped.action_mask
     obs, info = gymnasium.make("jaxenv/Taxi-v4").reset(seed=0)

@@ -37,6 +37,7 @@ def run(function, x, y):
 
 @pytest.mark.parametrize("plain", "01")
 @pytest.mark.parametrize("function", [arithmetic, loops])
+@pytest.mark.sampled
 def test_matches_jax(function, plain, x64, monkeypatch):
     monkeypatch.setenv(PLAIN_XLA_VARIABLE, plain)
     x, y = 3 * jax.random.normal(key(), (2, 77))

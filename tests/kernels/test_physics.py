@@ -37,7 +37,7 @@ def assert_near(actual, expected):
     assert np.quantile(np.hstack(errors).max(axis=1), 0.98) < 1e-3
 
 
-@pytest.mark.parametrize("env_id", slow_but(PHYSICS_IDS, engines.ENGINES.values()))
+@pytest.mark.parametrize("env_id", slow_but(PHYSICS_IDS, ["HalfCheetah-v5"]))
 def test_the_ptx_gives_the_twins_bits_and_assembles(env_id, monkeypatch):
     for kernel, operands, on_cpu in recorded_calls(env_id, monkeypatch):
         results = interpreted(kernel, *operands)

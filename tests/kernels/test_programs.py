@@ -128,6 +128,7 @@ def generated(seed):
 
 
 @pytest.mark.parametrize("seed", [*range(10), *(pytest.param(each, marks=pytest.mark.slow) for each in range(10, 100))])
+@pytest.mark.sampled
 def test_a_generated_program(seed):
     kernel, operands = kernel_for(generated(seed), *inputs(seed)), as_rows(inputs(seed))
     expected, on_card = as_plain_jax(kernel, *operands), interpreted(kernel, *operands)

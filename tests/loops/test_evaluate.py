@@ -48,6 +48,7 @@ def test_a_policy_with_memory_starts_each_episode_afresh():
         equal(jaxenv.evaluate(envs, only_first_step, key(), 6, **options).returns, [1] * 6)
 
 
+@pytest.mark.slow
 def test_the_same_on_several_devices():
     one, four = (score(jaxenv.vectorize(Noisy(), 8, devices=devices), 21) for devices in (None, jax.devices()))
     close(one.returns, four.returns)

@@ -67,6 +67,7 @@ def test_an_imagined_crash_ends_its_candidate_alone():
 
 @pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.parametrize("kind", PLANNERS)
+@pytest.mark.sampled
 def test_it_runs_up_to_the_fence_in_closed_loop(kind, discrete):
     env = Line(fence=2.2, discrete=discrete)
     planner, envs = kind(env, horizon=3, num_candidates=128, cost_limit=0.0), StateObservation(jaxenv.vectorize(env, 2))
@@ -101,6 +102,7 @@ def test_a_warm_start_carries_the_plan_on():
     assert plans[-1].value > plans[0].value + 5
 
 
+@pytest.mark.slow
 def test_it_never_sees_the_real_futures_random_numbers():
     planner = RandomShooting(Coin(), horizon=1, num_candidates=16)
     assert (abs(returns(planner, Coin(), warm=False) - 200) < 40).all()
@@ -116,6 +118,7 @@ def test_a_diverging_candidate_is_never_chosen():
     assert 0 < MPPI(Brittle(), horizon=1, temperature=0.1).plan(key(), jnp.zeros(1)).actions[0] <= 0.5
 
 
+@pytest.mark.slow
 def test_new_weights_compile_nothing_and_devices_change_nothing():
     @jax.jit
     @chex.assert_max_traces(1)
@@ -128,6 +131,7 @@ def test_new_weights_compile_nothing_and_devices_change_nothing():
     close(planner.replace(devices=jax.devices()[:2])(key(), jnp.zeros((4, 1))), act(planner))
 
 
+@pytest.mark.slow
 def test_it_swings_the_true_pendulum_up():
     env = jaxenv.make("Pendulum-v1")
     assert returns(MPPI(env, num_candidates=64, noise=1.0), env, 4).mean() > -300

@@ -42,18 +42,21 @@ def profiled(envs, policy=None, **options):
         ("compile", Noisy(), {"num_iterations": 1}),
     ],
 )
+@pytest.mark.slow
 def test_it_finds_the_bottleneck(part, env, options):
     result = profiled(jaxenv.vectorize(env, 4), **options)
     assert result.bottleneck == part
     assert part in result.advice
 
 
+@pytest.mark.slow
 def test_it_finds_a_slow_reset():
     seconds = profiled(jaxenv.vectorize(SlowReset(), 4)).seconds
     assert seconds["reset"] > 20 * seconds["policy"]
     assert seconds["reset"] > 0.2 * seconds["env"]  # The env's share is a difference of two noisy times.
 
 
+@pytest.mark.slow
 def test_it_names_a_planner_and_prints_a_table(capsys):
     envs = StateObservation(jaxenv.vectorize(Noisy(), 2))
     profiled(envs, CEM(SlowStep(), horizon=1, num_candidates=2, num_rounds=1), quiet=False)

@@ -61,6 +61,7 @@ def test_a_mask_that_names_one_agent_moves_its_world():
 
 
 @pytest.mark.parametrize("name", [name for name in WRAPPERS if name != "StateObservation"])
+@pytest.mark.sampled
 def test_every_wrapper_keeps_the_agent_axis(name):
     envs = WRAPPERS[name](jaxenv.make_vec("SimpleSpread-v4", 2, continuous_actions=True))
     for each, leading in ((envs, (2, 3)), (AgentsAsInstances(envs), (6,))):
@@ -107,6 +108,7 @@ def test_spaces_without_the_axis_or_that_differ_are_refused():
         AgentsAsInstances(jaxenv.vectorize(Unequal(), 1))
 
 
+@pytest.mark.slow
 def test_an_id_trains_a_shared_policy_and_resumes(tmp_path):
     env_id, config = f"{__name__}:Trio", PPOConfig(total_steps=6000, num_steps=16, hidden_sizes=(), learning_rate=0.1)
     train(env_id, config, num_envs=8, run_dir=tmp_path, progress=False)

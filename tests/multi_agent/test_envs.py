@@ -21,6 +21,7 @@ def state_of(real):
     "keywords", [{}, {"N": 6, "local_ratio": 0.2, "continuous_actions": True}, {"N": 1, "terminate_on_success": True}]
 )
 @pytest.mark.optimized
+@pytest.mark.sampled
 def test_simple_spread_is_mpe2s_step_for_step(keywords, x64):
     """In float64 it runs free for whole episodes. In float32 each step starts from mpe2's state."""
     env, real = jaxenv.make("SimpleSpread-v4", **keywords), simple_spread_v4.parallel_env(**keywords)
@@ -51,6 +52,7 @@ def test_simple_spread_starts_as_mpe2_does():
     assert stats.ks_2samp(ours, theirs).pvalue.min() > 1e-3
 
 
+@pytest.mark.slow
 def test_the_paddle_game_is_zero_sum_fair_and_first_to_three():
     envs = jaxenv.make_vec("Paddle-v0", 500)
     returns = jaxenv.evaluate(envs, random_policy(envs), key(), 1000).returns
@@ -60,6 +62,7 @@ def test_the_paddle_game_is_zero_sum_fair_and_first_to_three():
 
 
 @pytest.mark.parametrize("pixels", [False, True])
+@pytest.mark.sampled
 def test_both_players_see_and_play_the_same_game(pixels):
     env = jaxenv.make("Paddle-v0", pixels=pixels)
     state = env.reset(key())[0]._replace(ball=Ball(*jnp.array([0.8, 0.1, 0.1, 0.0])), paddles=jnp.array([-0.5, 0.0]))

@@ -87,5 +87,6 @@ with jaxenv.from_gym("CartPole-v1", 2, num_workers=0) as bridged, refused():
 
 
 @pytest.mark.parametrize("script", [WORKS, WITHOUT_A_SPARE_CPU, REFUSES], ids=["works", "no spare CPU", "refuses"])
+@pytest.mark.sampled
 def test_without_a_cpu_back_end(tmp_path, script):
     assert python(tmp_path, "-c", f"{START}{script}print('done')").stdout.endswith("done\n")

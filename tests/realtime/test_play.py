@@ -48,6 +48,7 @@ def latest(path):
     return jax.tree.map(lambda x: x[-1, 0] if len(x) else None, load_recording(path))
 
 
+@pytest.mark.slow
 def test_a_person_takes_over_from_a_saved_policy_and_gives_feedback(display, tmp_path):
     path, saved = tmp_path / "game.recording", ROOT / "tests/training/format_1"
     line = f"-m jaxenv play CartPole-v1 --policy {saved} --record {path}"
@@ -69,6 +70,7 @@ def test_a_person_takes_over_from_a_saved_policy_and_gives_feedback(display, tmp
     equal(traj.obs[1:][~traj.done[:-1]], traj.next_obs[:-1][~traj.done[:-1]])
 
 
+@pytest.mark.slow
 def test_it_plays_a_bridged_env(display, tmp_path):
     path = tmp_path / "game.recording"
     with playing(display, tmp_path, "-m", "jaxenv", "play", "MountainCar-v0", "--bridge", "--record", path) as xdotool:

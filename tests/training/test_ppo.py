@@ -79,6 +79,7 @@ def test_distributions_agree_with_scipy():
     close(choices.entropy()[0], stats.entropy(odds))
 
 
+@pytest.mark.slow
 def test_gradients_are_averaged_across_devices():
     """With one minibatch the shuffle does not matter, so any number of devices must agree."""
     config = QUICK.replace(total_steps=500, num_minibatches=1, learning_rate=1e-3)
@@ -103,6 +104,7 @@ def test_seeds_trained_together_are_those_trained_alone():
     assert together.metrics["mean_return"][0, 0] != together.metrics["mean_return"][0, 1]
 
 
+@pytest.mark.slow
 def test_trains_with_64_bit_floats_switched_on():
     with jax.enable_x64(True):
         run = train("Pendulum-v1", QUICK.replace(total_steps=256), num_envs=8, progress=False)

@@ -80,6 +80,7 @@ def test_an_existing_run_is_never_overwritten(folder):
 
 
 @pytest.mark.parametrize("lost", ["3", "*"], ids=["from a checkpoint", "before the first checkpoint"])
+@pytest.mark.sampled
 def test_resuming_gives_the_unbroken_result(finished, folder, lost):
     for path in list(folder.glob(f"checkpoints/{lost}")):
         path.rename(path.with_suffix(".draft"))  # As a kill in mid-write leaves it.
@@ -155,6 +156,7 @@ def test_every_space_survives_strict_json():
     assert spec._space_from_json(json.loads(json.dumps(spec._space_to_json(space), allow_nan=False))) == space
 
 
+@pytest.mark.slow
 def test_a_run_on_the_users_own_envs_keeps_their_wrappers_statistics(tmp_path):
     envs = jaxenv.wrappers.NormalizeObservation(jaxenv.vectorize(Noisy(), 64))
     run = train(envs, SHORT, run_dir=tmp_path, progress=False)
@@ -177,6 +179,7 @@ def test_a_faulty_render_is_found_before_training(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_frame_rate_may_depend_on_a_parameter(tmp_path):
     class Timed(Noisy):
         dt: float = 0.5
@@ -195,6 +198,7 @@ def test_parameters_come_back_with_their_types(finished):
     assert spec.from_json(json.loads(stored)).parameters == parameters
 
 
+@pytest.mark.slow
 def test_a_stored_format_1_run_opens_and_resumes(tmp_path):
     """The folder holds CartPole, stopped by Ctrl-C. It must never be written anew."""
     folder = shutil.copytree(ROOT / "tests/training/format_1", tmp_path / "run")

@@ -88,6 +88,7 @@ def test_a_model_without_limits_survives_strict_json(robot):
     assert models.model_from_json(json.loads(json.dumps(models.model_to_json(model), allow_nan=False))) == model
 
 
+@pytest.mark.slow
 def test_a_default_that_was_edited_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setitem(registry.REGISTRY, "Mine-v0", registry.Entry(Counter, {"goal": 2.0}))
     train("Mine-v0", SHORT, seed=7, num_envs=2, run_dir=tmp_path, progress=False)

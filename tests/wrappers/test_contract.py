@@ -49,6 +49,7 @@ def test_none_is_missing():
 
 
 @each_wrapper
+@pytest.mark.sampled
 def test_types_hold_and_match_the_space(wrap, x64):
     envs = wrap(pendulums())
     state, obs = jax.eval_shape(envs.reset, key())

@@ -10,6 +10,7 @@ from tests.multi_agent.test_agent_axis import Trio
 
 
 @pytest.mark.parametrize("limit", [3, 9], ids=["on the last step", "mid-episode"])
+@pytest.mark.sampled
 def test_a_bad_instance_is_flagged_and_reset_once(limit):
     bare = jaxenv.make_vec("Pendulum-v1", 1024, max_episode_steps=limit)
     envs, step = NonFiniteGuard(bare), jax.jit(NonFiniteGuard.step)
@@ -37,6 +38,7 @@ def test_a_bad_start_never_reaches_the_policy():
 @pytest.mark.parametrize(
     "wrap", [StateObservation, lambda envs: PixelObservation(envs, (8, 8))], ids=["state", "pixels"]
 )
+@pytest.mark.sampled
 def test_a_wrapper_that_reads_the_state_ends_with_the_one_before_the_bad_step(wrap):
     envs = wrap(NonFiniteGuard(jaxenv.make_vec("Pendulum-v1", 2)))
     state, before = envs.reset(key())

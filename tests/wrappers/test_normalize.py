@@ -50,6 +50,7 @@ def test_reset_where_restarts_the_discounted_return():
     equal(envs.reset_where(state, np.array([True, False]))[0].own.discounted_return, [0, 1.5])
 
 
+@pytest.mark.slow
 def test_frozen_statistics_move_to_another_base_and_stay_fixed():
     envs = NormalizeReward(NormalizeObservation(jaxenv.vectorize(Noisy(), 64)))
     trained, _ = scan(envs, envs.reset(key())[0], 20)
@@ -84,6 +85,7 @@ def test_the_count_keeps_growing(count):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e30])
+@pytest.mark.sampled
 def test_one_bad_instance_leaves_the_statistics_finite(bad):
     envs = NormalizeReward(NormalizeObservation(jaxenv.vectorize(Noisy(), 1024)))
     state, ts = scan(envs, envs.reset(key())[0], 5, idle(envs).at[7].set(bad))

@@ -87,6 +87,7 @@ def test_it_runs_around_bridged_envs():
 
 
 @pytest.mark.parametrize("wrap", [ActionDelay, Shaped, EndsAtTwo, ShowsStart])
+@pytest.mark.sampled
 def test_sound_wrappers_pass_the_check(wrap):
     jaxenv.check_wrapper(wrap, Counter(4.0))
 
@@ -161,6 +162,7 @@ class Tally(Wrapper):
         (Tally, "depends on the episode before a reset_where"),
     ],
 )
+@pytest.mark.sampled
 def test_the_check_names_each_fault(wrap, message):
     with pytest.raises(jaxenv.EnvCheckError, match=message):
         jaxenv.check_wrapper(wrap, Noisy())
