@@ -1,6 +1,5 @@
 """Tasks on planar MuJoCo models of your own."""
 
-from jaxenv.envs.mujoco.base import PlanarEnv, PlanarState
-from jaxenv.envs.mujoco.models import load_model
+from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState, load_model
 
 __all__ = ["PlanarEnv", "PlanarState", "load_model"]

@@ -23,6 +23,7 @@ class Entry:
         recipe: PPO's tuned settings, with `num_envs`, and a `max_episode_steps` if a poor policy would never finish.
         keys: The usual keys for `play`. They also serve the Gym env whose name is that of the class.
         older: For each of Gymnasium's earlier ids of the task, how this version differs.
+        was_bridged: Whether a release ran the id through the bridge, so that calls with its options must still work.
     """
 
     entry_point: str | Callable[..., Env]
@@ -31,6 +32,7 @@ class Entry:
     keys: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     older: Mapping[str, str] = dataclasses.field(default_factory=dict)
     has_agents: bool = False
+    was_bridged: bool = False
 
     @property
     def name(self) -> str:

@@ -4,9 +4,10 @@ XLA would cut such a program into thousands of kernels. Here a JAX function of o
 typed program, which becomes vector code on a CPU and a thread's code on an NVIDIA GPU. Elsewhere it runs under `vmap`.
 """
 
+from jaxenv.kernels import records
 from jaxenv.kernels.any_lane import any_lane
 from jaxenv.kernels.lanewise import lanewise
 from jaxenv.kernels.packed import Packed, pack
 from jaxenv.kernels.tracing import traced_once
 
-__all__ = ["Packed", "any_lane", "lanewise", "pack", "traced_once"]
+__all__ = ["Packed", "any_lane", "lanewise", "pack", "records", "traced_once"]

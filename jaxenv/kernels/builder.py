@@ -66,10 +66,10 @@ class Builder:
         return memory
 
     def read_only(self, values: Sequence[Value], dtype: DType) -> Memory:
-        """Scratch that holds these values, and that nothing may store to."""
+        """Scratch that holds these values, and that nothing may store to. It is filled as soon as they are known."""
         key = ("memory", *values)
         if (memory := self._find(key)) is None:
-            memory = Memory(self._new_id(), self._depth_for(values), dtype, len(values), tuple(values))
+            memory = Memory(self._new_id(), max(x.depth for x in values), dtype, len(values), tuple(values))
             self._remember(key, memory)
         return memory
 

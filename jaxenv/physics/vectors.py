@@ -2,32 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
+from jaxenv.physics.scalars import Scalar, minus, plus, times
 from jaxenv.runtime.angles import sin_cos
 
-Scalar: TypeAlias = Any  # A Python number or flag, or a JAX one.
 T = TypeVar("T")
-
-
-def times(a: Scalar, b: Scalar) -> Scalar:
-    """A product that vanishes with a factor known to be zero. Models are full of those.
-
-    No compiler may leave such a product out, since the other factor could be NaN.
-    """
-    return 0.0 if _is_zero(a) or _is_zero(b) else a * b
-
-
-def plus(a: Scalar, b: Scalar) -> Scalar:
-    """A compiler drops a term that is known to be zero, but tracing it takes time."""
-    return b if _is_zero(a) else a if _is_zero(b) else a + b
-
-
-def _is_zero(x: Scalar) -> bool:
-    return isinstance(x, int | float) and x == 0
 
 
 @jax.tree_util.register_dataclass
@@ -40,7 +23,7 @@ class Vec:
         return Vec(plus(self.x, other.x), plus(self.y, other.y))
 
     def __sub__(self, other: "Vec") -> "Vec":
-        return Vec(self.x - other.x, self.y - other.y)
+        return Vec(minus(self.x, other.x), minus(self.y, other.y))
 
     def __neg__(self) -> "Vec":
         return Vec(-self.x, -self.y)
@@ -52,7 +35,7 @@ class Vec:
         return plus(times(self.x, other.x), times(self.y, other.y))
 
     def cross(self, other: "Vec") -> Scalar:
-        return times(self.x, other.y) - times(self.y, other.x)
+        return minus(times(self.x, other.y), times(self.y, other.x))
 
     def left(self) -> "Vec":
         """Turned a quarter anticlockwise: the velocity of this point on a body that spins at 1 rad/s."""

@@ -1,4 +1,4 @@
-"""Tasks that Gymnasium runs on MuJoCo, and whose bodies move in a plane."""
+"""Tasks that Gymnasium runs on MuJoCo."""
 
 from jaxenv.core.registry import add
 
@@ -8,43 +8,75 @@ _NO_LAST_BONUS = "the step that ends an episode gets no reward for being healthy
 
 add(
     "HalfCheetah-v5",
-    f"{__name__}.half_cheetah:HalfCheetah",
+    f"{__name__}.planar.half_cheetah:HalfCheetah",
     recipe=dict(_PPO, num_envs=256, total_steps=8_000_000, gamma=0.98, gae_lambda=0.9),
     older={"HalfCheetah-v4": _ONLY_NAMES},
 )
 add(
     "Hopper-v5",
-    f"{__name__}.hopper:Hopper",
+    f"{__name__}.planar.hopper:Hopper",
     recipe=dict(_PPO, total_steps=3_000_000, num_steps=128, learning_rate=5e-4, entropy_coef=0.003),
     older={"Hopper-v4": _NO_LAST_BONUS},
 )
 add(
     "InvertedDoublePendulum-v5",
-    f"{__name__}.inverted_double_pendulum:InvertedDoublePendulum",
+    f"{__name__}.planar.inverted_double_pendulum:InvertedDoublePendulum",
     recipe=dict(_PPO, total_steps=1_500_000, num_steps=64, initial_std=0.3),
     older={"InvertedDoublePendulum-v4": f"two constant observations are gone, and {_NO_LAST_BONUS}"},
 )
 add(
     "InvertedPendulum-v5",
-    f"{__name__}.inverted_pendulum:InvertedPendulum",
+    f"{__name__}.planar.inverted_pendulum:InvertedPendulum",
     recipe=dict(_PPO, total_steps=500_000, num_steps=64, initial_std=0.3),
     older={"InvertedPendulum-v4": _NO_LAST_BONUS},
 )
 add(
     "Reacher-v5",
-    f"{__name__}.reacher:Reacher",
+    f"{__name__}.planar.reacher:Reacher",
     recipe=dict(_PPO, num_envs=256, total_steps=2_000_000, gamma=0.95, initial_std=0.3),
     older={"Reacher-v4": "a constant observation is gone, and the reward is computed after the step"},
 )
 add(
     "Swimmer-v5",
-    f"{__name__}.swimmer:Swimmer",
+    f"{__name__}.planar.swimmer:Swimmer",
     recipe=dict(_PPO, num_envs=32, num_steps=1000, gamma=0.9999, gae_lambda=0.995),
     older={"Swimmer-v4": _ONLY_NAMES},
 )
 add(
     "Walker2d-v5",
-    f"{__name__}.walker2d:Walker2d",
+    f"{__name__}.planar.walker2d:Walker2d",
     recipe=dict(_PPO, num_envs=256),
     older={"Walker2d-v4": f"both feet have the same friction, and {_NO_LAST_BONUS}"},
+)
+
+_SPATIAL_PPO = dict(_PPO, num_envs=256, learning_rate=5e-4, initial_std=0.3)
+_NO_CONTACT_COST = f"contact forces are observed and cost reward, and {_NO_LAST_BONUS}"
+
+add(
+    "Ant-v5",
+    f"{__name__}.spatial.ant:Ant",
+    recipe=dict(_SPATIAL_PPO, total_steps=10_000_000),
+    older={"Ant-v4": _NO_CONTACT_COST},
+    was_bridged=True,
+)
+add(
+    "Humanoid-v5",
+    f"{__name__}.spatial.humanoid:Humanoid",
+    recipe=dict(_SPATIAL_PPO, total_steps=10_000_000, initial_std=0.2),
+    older={"Humanoid-v4": f"constant observations are gone, contact forces cost reward, and {_NO_LAST_BONUS}"},
+    was_bridged=True,
+)
+add(
+    "HumanoidStandup-v5",
+    f"{__name__}.spatial.humanoid:HumanoidStandup",
+    recipe=dict(_SPATIAL_PPO, total_steps=5_000_000, initial_std=0.2),
+    older={"HumanoidStandup-v4": "constant observations are gone"},
+    was_bridged=True,
+)
+add(
+    "Pusher-v5",
+    f"{__name__}.spatial.pusher:Pusher",
+    recipe=dict(_SPATIAL_PPO, total_steps=5_000_000, gamma=0.97, learning_rate=1e-3, initial_std=0.5),
+    older={"Pusher-v4": "the object is heavier, and the reward is computed after the step"},
+    was_bridged=True,
 )

@@ -1,8 +1,7 @@
-"""What the planar tasks share."""
+"""What all tasks on MuJoCo's models share."""
 
-import abc
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,7 @@ from jax.typing import ArrayLike
 from jaxenv import Env, ops
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.struct import field, is_traced
-from jaxenv.core.suggest import suggestion
-from jaxenv.envs.mujoco import picture
 from jaxenv.envs.mujoco.models import model_for, settled
-from jaxenv.physics.mujoco.integration import Simulated, simulate
-from jaxenv.physics.mujoco.kinematics import link_frames
 from jaxenv.physics.mujoco.model import Model, Scales
 from jaxenv.spaces import Box
 
@@ -27,25 +22,8 @@ _SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
 }
 
 
-class PlanarState(NamedTuple):
-    """MuJoCo's joint positions and velocities."""
-
-    qpos: jax.Array
-    qvel: jax.Array
-
-
-class PlanarEnv(Env):
-    """A task on a planar MuJoCo model. A subclass gives `observation_space`, `reset`, `step` and `observe`.
-
-    Attributes:
-        xml_file: The path of the model, which is read once, or what `load_model` gives.
-        frame_skip: The physics steps in one env step.
-        gravity_scale: A factor on gravity.
-        mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
-        friction_scale: The same for friction against the floor.
-        damping_scale: One number, or one for each joint.
-        gear_scale: One number, or one for each motor.
-    """
+class ModelEnv(Env):
+    """A task on a MuJoCo model. `PlanarEnv` and `MujocoEnv` describe the fields, and choose the engine."""
 
     xml_file: Any = field(static=True, kw_only=True)
     frame_skip: int = field(default=1, kw_only=True)
@@ -55,8 +33,6 @@ class PlanarEnv(Env):
     damping_scale: float = field(default=1.0, kw_only=True)
     gear_scale: float = field(default=1.0, kw_only=True)
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
-
-    _view = picture.View()
 
     def _fields_forced_static(self) -> Iterable[str]:
         object.__setattr__(self, "xml_file", settled(self.xml_file))  # This is the first use of the model.
@@ -84,69 +60,56 @@ class PlanarEnv(Env):
     @property
     def init_qpos(self) -> np.ndarray:
         """The reference pose."""
-        return np.array([link.reference for link in self._model.links])
+        return np.concatenate([joint.reference for joint in self._model.joints])
+
+    @property
+    def init_qvel(self) -> np.ndarray:
+        """Zeros, one for each degree of freedom."""
+        return np.zeros(self._model.num_dofs())
 
     @property
     def action_space(self) -> Box:
         return Box(*np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).reshape(-1, 2).T)
-
-    @abc.abstractmethod
-    def observe(self, state: PlanarState) -> jax.Array:
-        """The observation of a state that was just set, as after a reset."""
-
-    def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[PlanarState, jax.Array]:
-        """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
-        state = PlanarState(jnp.asarray(qpos, float), jnp.asarray(qvel, float))
-        for name, values in state._asdict().items():
-            if values.shape != self.init_qpos.shape:
-                raise ValueError(f"{name} must have shape {self.init_qpos.shape}, but has shape {values.shape}.")
-        return state, self.observe(state)
-
-    def simulate(self, state: PlanarState, action: jax.Array) -> PlanarState:
-        """Hold the action for `frame_skip` physics steps."""
-        return PlanarState(*self._simulate(state, action)[:2])
-
-    def position_of(self, name: str, qpos: jax.Array) -> jax.Array:
-        """Where a body's origin or a site is in this pose: its x, and its z or y."""
-        markers = {marker.name: marker for marker in self._model.markers}
-        if name not in markers:
-            raise ValueError(f"The model has no body or site {name!r}. {suggestion(name, markers)}")
-        place = link_frames(self._model, jnp.unstack(qpos))[markers[name].link].to_world(markers[name].place)
-        return jnp.stack([place.x, place.y])
-
-    def render(self, state: PlanarState) -> jax.Array:
-        return picture.draw(self._model, state.qpos, self._view, self.render_size)
 
     @property
     def _model(self) -> Model:
         return model_for(self.xml_file)
 
     def _scale_shapes(self) -> Scales:
-        bodies, joints, motors = (
-            (len(parts),) for parts in (self._model.bodies, self._model.links, self._model.motors)
-        )
+        bodies, joints, motors = ((len(x),) for x in (self._model.bodies[1:], self._model.joints, self._model.motors))
         return Scales(gravity=(), mass=bodies, friction=bodies, damping=joints, gear=motors)
 
     def _scales(self) -> Scales:
         shapes = self._scale_shapes()._asdict().items()
         return Scales(*(jnp.broadcast_to(getattr(self, f"{name}_scale"), shape) for name, shape in shapes))
 
-    def _simulate(self, state: PlanarState, action: jax.Array) -> Simulated:
-        controls = self.action_space.conform(action, "action")
-        return simulate(self._model, self._scales(), *state, controls, self.frame_skip)
+    def _controls(self, action: jax.Array) -> jax.Array:
+        controls: jax.Array = self.action_space.conform(action, "action")
+        return controls
+
+    def _checked_joints(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[jax.Array, jax.Array]:
+        qpos, qvel = jnp.asarray(qpos, float), jnp.asarray(qvel, float)
+        for name, values, like in (("qpos", qpos, self.init_qpos), ("qvel", qvel, self.init_qvel)):
+            if values.shape != like.shape:
+                raise ValueError(f"{name} must have shape {like.shape}, but has shape {values.shape}.")
+        return qpos, qvel
 
 
-class GymnasiumTask(PlanarEnv):
+class GymnasiumTask(ModelEnv):
     default_camera_config: Any = field(default=None, static=True, kw_only=True)  # Taken as in Gymnasium, and unused.
 
     max_episode_steps = 1000
 
-    def _reset_with_noise(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> Any:
-        count = len(self.init_qpos)
-        position_noise, speed_noise = ops.uniform(key, (2, count), -1, 1)
+    def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:
+        position_noise, speed_noise = ops.uniform(key, (2, len(self.init_qpos)), -1, 1)
+        speed_noise = speed_noise[: len(self.init_qvel)]
         if normal_speeds:  # The shift is half of the draws' spacing, which keeps -1 out.
             speed_noise = np.sqrt(2).item() * jax.lax.erf_inv(speed_noise + 2.0**-24)
-        return self.reset_to(self.init_qpos + scale * position_noise, scale * speed_noise)
+        return self.init_qpos + scale * position_noise, scale * speed_noise
+
+
+def sum_of_squares(values: ArrayLike) -> jax.Array:
+    return jnp.sum(jnp.square(jnp.asarray(values, float)))
 
 
 def unbounded(size: int) -> Box:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxenv.physics.box2d.settings import MAX_ROTATION, MAX_TRANSLATION
-from jaxenv.physics.vectors import ZERO, Rotation, Scalar, Vec, clamp
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import ZERO, Rotation, Vec, clamp
 
 
 class Shape(NamedTuple):

@@ -9,7 +9,8 @@ from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.collision import NO_FEATURE, Manifold
 from jaxenv.physics.box2d.settings import LINEAR_SLOP, MAX_LINEAR_CORRECTION, SKIN
-from jaxenv.physics.vectors import Scalar, Symmetric2, Vec, choose, clamp
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import Symmetric2, Vec, choose, clamp
 
 _MAX_CONDITION_NUMBER = 1000
 

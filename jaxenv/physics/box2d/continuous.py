@@ -16,7 +16,8 @@ from jaxenv.physics.box2d.island import Mechanism
 from jaxenv.physics.box2d.settings import IMPACT_BAUMGARTE, IMPACT_DISTANCE, IMPACT_TOLERANCE, LINEAR_SLOP
 from jaxenv.physics.box2d.terrain import Edge, clearance
 from jaxenv.physics.box2d.time_of_impact import NEVER, time_of_impact
-from jaxenv.physics.vectors import Scalar, choose
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import choose
 
 _MOST_IMPACTS_AN_EDGE = 9
 _POSITION_ITERATIONS = 20

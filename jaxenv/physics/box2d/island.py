@@ -15,7 +15,8 @@ from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
 from jaxenv.physics.box2d.collision import Manifold
 from jaxenv.physics.box2d.contacts import ContactConstraint, Impulses, separate
 from jaxenv.physics.box2d.joints import Joint, JointConstraint, JointImpulse
-from jaxenv.physics.vectors import ZERO, Scalar, choose
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import ZERO, choose
 
 
 class Mechanism(NamedTuple):

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 
 from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape
-from jaxenv.physics.vectors import Rotation, Scalar, Vec, choose, clamp
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import Rotation, Vec, choose, clamp
 
 
 class Edge(NamedTuple):

@@ -17,7 +17,7 @@ from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge, clearance, edges_near
-from jaxenv.physics.vectors import Scalar
+from jaxenv.physics.scalars import Scalar
 
 
 class World(NamedTuple):

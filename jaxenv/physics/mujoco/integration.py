@@ -1,33 +1,35 @@
-"""Stepping through time, by Euler's method with implicit damping or by the classic Runge-Kutta method."""
+"""Stepping through time, by Euler's method or by the classic Runge-Kutta method."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxenv.kernels import lanewise
-from jaxenv.physics.mujoco.articulated import ArticulatedTree
-from jaxenv.physics.mujoco.constraints import Mobilities, constraint_rows, mobilities
-from jaxenv.physics.mujoco.forces import dampings, free_dynamics, motor_forces
-from jaxenv.physics.mujoco.kinematics import link_frames
-from jaxenv.physics.mujoco.model import Model, Scales
-from jaxenv.physics.mujoco.solver import solve
-from jaxenv.physics.vectors import Scalar, times
+from jaxenv.physics.mujoco.model import Model
+from jaxenv.physics.scalars import Scalar, plus, plus_times
+from jaxenv.physics.space import Quaternion, Vec3, X
 
 Joints = list[Scalar]
+T = TypeVar("T")  # What an engine keeps from one evaluation of the dynamics to the next.
+Accelerate = Callable[[Joints, Joints, T], tuple[Joints, T]]  # Of qpos and qvel.
+
+# (1 - x/2 cot(x/2)) / x^2 as a series in x^2, from the highest power.
+_COTANGENT_SERIES = (691 / 1307674368000, 1 / 47900160, 1 / 1209600, 1 / 30240, 1 / 720, 1 / 12)
 
 
 class Simulated(NamedTuple):
-    """Vectors with an entry for each joint.
+    """What an engine gives after some steps.
 
     Attributes:
         qpos: The new positions.
         qvel: The new velocities.
-        moved: The change in position, which keeps its precision far from the origin.
+        moved: The change in qpos, which keeps its precision far from the origin. For a quaternion, the new one.
         lagging_qpos: Where the dynamics were last evaluated. MuJoCo's body and site positions are those of this pose.
-        limit_forces: What the joints' limits applied there.
+        limit_forces: What the limits of hinges and slides applied there.
+        lagging_qvel: The velocities there. Only the spatial engine gives this and the rest.
+        contact_wrenches: What contacts applied to each body there, about the base of its tree.
+        overflowed: Whether any step had more contacts than there is room for.
     """
 
     qpos: jax.Array
@@ -35,87 +37,83 @@ class Simulated(NamedTuple):
     moved: jax.Array
     lagging_qpos: jax.Array
     limit_forces: jax.Array
+    lagging_qvel: Any = None
+    contact_wrenches: Any = None
+    overflowed: Any = None
 
 
-def simulate(
-    model: Model, scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, num_steps: int
-) -> Simulated:
-    (mobility,) = lanewise(mobilities, scales, static=(model,))  # Once for all instances, if they share their scales.
-    results = lanewise(_simulate, scales, mobility, qpos, qvel, controls, static=(model, num_steps))
-    return Simulated(*(each.values[:, 0] for each in results))
+class _Change(NamedTuple):
+    """Since the start of a step."""
 
-
-class _Evaluation(NamedTuple):
-    """What is kept of the last evaluation of the dynamics."""
-
-    qpos: Joints
-    limit_forces: Joints
-    pushing: list[Scalar]
-
-
-class _State(NamedTuple):
-    moved: Joints
+    travel: Joints  # For each degree of freedom. That of a quaternion is a rotation vector.
     qvel: Joints
 
-    def advanced(self, velocity: Joints, acceleration: Joints, time: Scalar) -> "_State":
-        return _State(_plus(self.moved, velocity, time), _plus(self.qvel, acceleration, time))
+    def advanced(self, velocity: Joints, acceleration: Joints, time: Scalar) -> "_Change":
+        return _Change(plus_times(self.travel, velocity, time), plus_times(self.qvel, acceleration, time))
 
 
-Accelerate = Callable[[_State, _Evaluation], tuple[Joints, _Evaluation]]
+def integrate(
+    model: Model, num_steps: int, accelerate: Accelerate[T], qpos: Joints, qvel: Joints, kept: T
+) -> tuple[Joints, Joints, Joints, T]:
+    """Returns the first three fields of `Simulated`, and what the last evaluation kept."""
+    turning = {
+        i for x, at in zip(model.joints, model.position_ranges(), strict=True) if x.has_quaternion for i in at[-4:]
+    }
+    origin = [0.0 if i in turning else x for i, x in enumerate(qpos)]
+    method = _runge_kutta if model.runge_kutta else _euler
+
+    def step(_: Any, carry: tuple[Joints, Joints, T]) -> tuple[Joints, Joints, T]:
+        moved, qvel, kept = carry
+
+        def evaluate(change: _Change, kept: T) -> tuple[Joints, T]:
+            there = _displaced(model, moved, change.travel) if model.runge_kutta else moved
+            return accelerate(list(map(plus, origin, there)), change.qvel, kept)
+
+        change, kept = method(model, evaluate, _Change([0.0] * len(qvel), qvel), kept)
+        return _displaced(model, moved, change.travel), change.qvel, kept
+
+    unmoved = [x if i in turning else 0.0 for i, x in enumerate(qpos)]
+    moved, qvel, kept = jax.lax.fori_loop(0, num_steps, step, (unmoved, qvel, kept))
+    return list(map(plus, origin, moved)), qvel, moved, kept
 
 
-def _simulate(
-    model: Model, num_steps: int, scales: Scales, mobility: Mobilities, qpos: Joints, qvel: Joints, controls: Joints
-) -> tuple[Joints, ...]:
-    accelerate = functools.partial(_accelerate, model, scales, mobility, motor_forces(model, scales, controls), qpos)
-    step = functools.partial(_runge_kutta if model.runge_kutta else _euler, accelerate, model.timestep)
-    zeros = [0.0] * len(qpos)
-    start = (_State(zeros, qvel), _Evaluation(qpos, zeros, [True] * _num_rows(model)))
-    state, last = jax.lax.fori_loop(0, num_steps, lambda _, carry: step(*carry), start)
-    return _plus(qpos, state.moved, 1), state.qvel, state.moved, last.qpos, last.limit_forces
+def _euler(model: Model, evaluate: Callable[..., Any], start: _Change, kept: T) -> tuple[_Change, T]:
+    acceleration, kept = evaluate(start, kept)
+    return start.advanced(plus_times(start.qvel, acceleration, model.timestep), acceleration, model.timestep), kept
 
 
-def _euler(accelerate: Accelerate, dt: float, state: _State, last: _Evaluation) -> tuple[_State, _Evaluation]:
-    acceleration, last = accelerate(state, last)
-    return state.advanced(_plus(state.qvel, acceleration, dt), acceleration, dt), last
-
-
-def _runge_kutta(accelerate: Accelerate, dt: float, start: _State, last: _Evaluation) -> tuple[_State, _Evaluation]:
-    def stage(i: Scalar, carry: tuple[_State, _State, _Evaluation]) -> tuple[_State, _State, _Evaluation]:
-        probe, end, last = carry
-        acceleration, last = accelerate(probe, last)
+def _runge_kutta(model: Model, evaluate: Callable[..., Any], start: _Change, kept: T) -> tuple[_Change, T]:
+    def stage(i: Scalar, carry: tuple[_Change, _Change, T]) -> tuple[_Change, _Change, T]:
+        (probe, end, kept), dt = carry, model.timestep
+        acceleration, kept = evaluate(probe, kept)
+        velocity = _rates_of_travel(model, probe)
         reach, share = jnp.where(i < 2, dt / 2, dt), jnp.where((i == 0) | (i == 3), dt / 6, dt / 3)
-        return start.advanced(probe.qvel, acceleration, reach), end.advanced(probe.qvel, acceleration, share), last
+        return start.advanced(velocity, acceleration, reach), end.advanced(velocity, acceleration, share), kept
 
-    return jax.lax.fori_loop(0, 4, stage, (start, start, last))[1:]
-
-
-def _accelerate(
-    model: Model, scales: Scales, mobility: Mobilities, motors: Joints, start: Joints, state: _State, last: _Evaluation
-) -> tuple[Joints, _Evaluation]:
-    qpos = _plus(start, state.moved, 1)
-    frames = link_frames(model, qpos, state.qvel)
-    dynamics = free_dynamics(model, scales, frames, qpos, state.qvel, motors)
-    rows = constraint_rows(model, scales, mobility, frames, qpos, state.qvel)
-    acceleration, pushing = solve(model, frames, dynamics, rows, last.pushing)
-
-    limit_forces: Joints = [0.0] * len(qpos)
-    for row in rows:
-        for i, sign in row.joint_forces.items():
-            limit_forces[i] = sign * row.weight * jnp.maximum(row.target - sign * acceleration[i], 0)
-
-    if not model.runge_kutta:  # The dampers resist the velocity at the end of the step, not that at its start.
-        extra = [model.timestep * damping for damping in dampings(model, scales)]
-        tree = ArticulatedTree(model, frames, dynamics.inertias, _plus(dynamics.armatures, extra, 1))
-        resisted = tree.solve({}, {i: times(each, acceleration[i]) for i, each in enumerate(extra)})
-        acceleration = _plus(acceleration, resisted.joints, -1)
-    return acceleration, _Evaluation(qpos, limit_forces, pushing)
+    return jax.lax.fori_loop(0, 4, stage, (start, start, kept))[1:]
 
 
-def _num_rows(model: Model) -> int:
-    on_floor = sum(1 if contact.friction is None else 3 for contact in model.floor_contacts)
-    return sum(link.limit is not None for link in model.links) + on_floor + len(model.pair_contacts)
+def _rates_of_travel(model: Model, change: _Change) -> Joints:
+    """A rotation vector does not grow at the rate of the spin. MuJoCo allows for that, by Munthe-Kaas's method."""
+    rates = list(change.qvel)
+    for joint, dofs in zip(model.joints, model.speed_ranges(), strict=True):
+        if joint.has_quaternion:
+            at = slice(dofs.stop - 3, dofs.stop)
+            turn, spin, series = Vec3(*change.travel[at]), Vec3(*change.qvel[at]), 0.0
+            for coefficient in _COTANGENT_SERIES:
+                series = series * turn.dot(turn) + coefficient
+            rates[at] = spin + turn.cross(spin) * 0.5 + turn.cross(turn.cross(spin)) * series
+    return rates
 
 
-def _plus(values: Sequence[Any], rates: Sequence[Any], factor: Scalar) -> Joints:
-    return [value + rate * factor for value, rate in zip(values, rates, strict=True)]
+def _displaced(model: Model, positions: Sequence[Scalar], travel: Sequence[Scalar]) -> Joints:
+    result: Joints = []
+    for joint, at, dofs in zip(model.joints, model.position_ranges(), model.speed_ranges(), strict=True):
+        own, by = positions[at.start : at.stop], travel[dofs.start : dofs.stop]
+        if joint.has_quaternion:
+            turn = Vec3(*by[-3:])
+            turned = Quaternion.of(own[-4:]).after(Quaternion.about(turn.direction(X), turn.length()))
+            result += [*map(plus, own[:-4], by[:-3]), *turned.numbers()]
+        else:
+            result += map(plus, own, by)
+    return result

@@ -1,17 +1,15 @@
-"""What a planar model consists of, and its form in JSON.
+"""What a MuJoCo model consists of, and its form in JSON. Every place is in the world's frame, in the reference pose.
 
-There is a link for each degree of freedom, so a body with three joints has two massless links before its own. A link's
-frame has its origin at the joint, and is aligned with the world in the reference pose. WORLD stands for the world.
+Bodies, joints and geoms have MuJoCo's numbers, so body 0 is the world.
 """
 
-import dataclasses
+import itertools
 import typing
 from types import NoneType, UnionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from jaxenv.physics.vectors import Scalar, Vec
-
-WORLD = -1
+WORLD = -1  # In place of a joint, for what no joint moves.
+Numbers: TypeAlias = tuple[float, ...]  # A vector, or a quaternion with w first.
 
 
 class Softness(NamedTuple):
@@ -33,112 +31,136 @@ class Limit(NamedTuple):
     softness: Softness
 
 
-class Link(NamedTuple):
+class Joint(NamedTuple):
     name: str
-    parent: int
-    offset: Vec  # From the parent's origin, in its frame.
-    turn: float  # For a hinge, 1 if a positive angle is anticlockwise and otherwise -1. For a slide, 0.
-    slide: Vec  # For a slide, its direction in the parent's frame.
-    reference: float  # The joint's position in the reference pose.
+    kind: str  # "free", "ball", "hinge" or "slide".
+    body: int
+    anchor: Numbers
+    axis: Numbers
+    reference: Numbers  # Its entries of qpos in the reference pose.
     armature: float
     damping: float
     stiffness: float
     spring_rest: float
     limit: Limit | None
 
-
-class Drag(NamedTuple):
-    """A fluid's resistance: linear in a body's speed and spin, and quadratic along and across `axis`."""
-
-    axis: Vec
-    viscous: float
-    viscous_spin: float
-    along: float
-    across: float
-    spin: float
+    @property
+    def has_quaternion(self) -> bool:
+        """That is its last four entries of qpos. Its last three of qvel are then a spin, in the body's axes."""
+        return self.kind in ("free", "ball")
 
 
 class Body(NamedTuple):
     name: str
-    link: int
-    center: Vec
+    parent: int
+    position: Numbers
+    orientation: Numbers
+    center: Numbers  # Of mass.
+    principal_axes: Numbers
     mass: float
-    inertia: float  # About the centre of mass.
-    drag: Drag | None
-    only_slides: bool = False  # MuJoCo's `body_simple == 2`, for which it works out softness from the mass alone.
+    moments: Numbers
+    only_slides: bool  # MuJoCo's `body_simple == 2`, for which it works out softness from the mass alone.
 
 
-class Capsule(NamedTuple):
-    """A sphere has both ends in one place."""
-
-    link: int
-    start: Vec
-    end: Vec
-    radius: float
-
-
-class FloorContact(NamedTuple):
-    """A sphere, or one end of a capsule, against the floor."""
-
+class Geom(NamedTuple):
+    name: str
+    kind: str
     body: int
-    center: Vec
-    radius: float
+    position: Numbers
+    orientation: Numbers
+    size: Numbers
+    color: Numbers  # With an alpha of zero if MuJoCo would not draw it.
+
+
+class Surface(NamedTuple):
+    softness: Softness
     friction: float | None  # None for a frictionless contact.
-    softness: Softness
 
 
-class PairContact(NamedTuple):
-    """Two capsules, without friction."""
+class Pair(NamedTuple):
+    """Two geoms that can collide, in the order plane, sphere, capsule, cylinder."""
 
-    bodies: tuple[int, ...]
-    capsules: tuple[Capsule, ...]
-    softness: Softness
+    first: int
+    second: int
+    surface: int
 
 
 class Motor(NamedTuple):
-    link: int
-    gear: float
+    joint: int
+    gears: Numbers  # One for each of the joint's degrees of freedom.
     lowest: float
     highest: float
 
 
-class Marker(NamedTuple):
-    """A body's origin, or a site."""
-
+class Site(NamedTuple):
     name: str
-    link: int
-    place: Vec
+    body: int
+    position: Numbers
+
+
+class Tendon(NamedTuple):
+    """A weighted sum of joint positions, which exerts no force."""
+
+    joints: tuple[int, ...]
+    weights: Numbers
 
 
 class Model(NamedTuple):
-    """A planar MuJoCo model, as `load_model` gives it. Its fields are not a stable interface."""
+    """A MuJoCo model, as `load_model` gives it. Its fields are not a stable interface."""
 
     timestep: float
     runge_kutta: bool
-    gravity: Vec
-    floor_height: float | None
-    links: tuple[Link, ...]
+    gravity: Numbers
+    density: float  # Of the fluid around it.
+    viscosity: float
     bodies: tuple[Body, ...]
-    floor_contacts: tuple[FloorContact, ...]
-    pair_contacts: tuple[PairContact, ...]
+    joints: tuple[Joint, ...]
+    geoms: tuple[Geom, ...]
+    surfaces: tuple[Surface, ...]
+    pairs: tuple[Pair, ...]
     motors: tuple[Motor, ...]
-    markers: tuple[Marker, ...]
-    capsules: tuple[Capsule, ...]  # To draw.
+    sites: tuple[Site, ...]
+    tendons: tuple[Tendon, ...]
+
+    def position_ranges(self) -> list[range]:
+        """Each joint's entries of qpos."""
+        return _ranges([len(joint.reference) for joint in self.joints])
+
+    def speed_ranges(self) -> list[range]:
+        """Each joint's entries of qvel, which are its degrees of freedom."""
+        return _ranges([len(joint.reference) - joint.has_quaternion for joint in self.joints])
+
+    def num_dofs(self) -> int:
+        return self.speed_ranges()[-1].stop
+
+    def joint_that_carries(self, body: int) -> int:
+        own = [i for i, joint in enumerate(self.joints) if joint.body == body]
+        return own[-1] if own else self.joint_that_carries(self.bodies[body].parent) if body else WORLD
+
+    def joint_before(self, joint: int) -> int:
+        """The next one on the way to the world."""
+        body = self.joints[joint].body
+        is_first = joint == 0 or self.joints[joint - 1].body != body
+        return self.joint_that_carries(self.bodies[body].parent) if is_first else joint - 1
+
+    def floor_pairs(self) -> list[Pair]:
+        return [pair for pair in self.pairs if self.geoms[pair.first].kind == "plane"]
+
+    def body_pairs(self) -> list[Pair]:
+        return [pair for pair in self.pairs if self.geoms[pair.first].kind != "plane"]
 
 
 class Scales(NamedTuple):
     """Factors on the model's values, which may differ between instances."""
 
-    gravity: Scalar
-    mass: Any  # For each body. Its inertia scales too.
-    friction: Any  # For each body.
+    gravity: Any
+    mass: Any  # For each body but the world. Its inertia scales too.
+    friction: Any  # For each body but the world.
     damping: Any  # For each joint.
     gear: Any  # For each motor.
 
 
 def to_json(value: Any) -> Any:
-    if isinstance(value, Vec):
-        return list(dataclasses.astuple(value))
     if hasattr(value, "_asdict"):
         return {name: to_json(part) for name, part in value._asdict().items()}
     return [to_json(part) for part in value] if isinstance(value, tuple) else value
@@ -150,6 +172,16 @@ def from_json(stored: Any, kind: Any = Model) -> Any:
     if isinstance(stored, dict):
         kinds = typing.get_type_hints(kind)
         return kind(**{name: from_json(part, kinds[name]) for name, part in stored.items()})
-    if isinstance(stored, list):
-        return Vec(*stored) if kind is Vec else tuple(from_json(part, typing.get_args(kind)[0]) for part in stored)
-    return stored
+    return tuple(from_json(part, typing.get_args(kind)[0]) for part in stored) if isinstance(stored, list) else stored
+
+
+def _ranges(sizes: list[int]) -> list[range]:
+    return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+
+
+class UnsupportedModelError(ValueError):
+    def __init__(self, feature: str, engine: str = "jaxenv", other_way: str = "") -> None:
+        super().__init__(
+            f"This model has {feature}, which {engine} does not simulate. Take that out, {other_way}or run the model "
+            "in MuJoCo through jaxenv.from_gym."
+        )

@@ -11,10 +11,14 @@ from typing import Any
 from jaxenv.physics.mujoco.model import Model, from_json
 
 STORED = (
+    "ant",
     "half_cheetah",
     "hopper",
+    "humanoid",
+    "humanoidstandup",
     "inverted_double_pendulum",
     "inverted_pendulum",
+    "pusher_v5",
     "reacher",
     "swimmer",
     "walker2d_v5",
@@ -22,7 +26,7 @@ STORED = (
 
 
 def load_model(source: Any) -> Model:
-    """Read a planar model from a `mujoco.MjModel` or the path of an XML file. It needs MuJoCo.
+    """Read a model from a `mujoco.MjModel` or the path of an XML file. It needs MuJoCo.
 
     A model with a feature that the engine does not simulate is refused, with the feature's name.
     """
@@ -64,7 +68,7 @@ def settled(xml_file: Any) -> str | Model:
     if isinstance(xml_file, Model | ModelFile):
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
-        raise TypeError(f"xml_file must be a path, or what jaxenv.planar.load_model gives, but got {xml_file!r}.")
+        raise TypeError(f"xml_file must be a path, or what load_model gives, but got {xml_file!r}.")
     if xml_file in [f"{name}.xml" for name in STORED]:
         return str(xml_file)
     named = ModelFile(os.fspath(xml_file))

@@ -88,8 +88,7 @@ class _Renderer:
                 masked = statement.memory.depth < lanes.parted_at  # The other lanes will read it again.
                 self._store(statement.memory, statement.index, statement.value, lanes.mask if masked else None)
             elif isinstance(statement, Memory):
-                for i, value in enumerate(() if statement.is_table else statement.initial):
-                    self._store(statement, i, value, None)
+                self._fill(statement)
             elif isinstance(statement, When):
                 self._when(statement, depth + 1, lanes)
             else:
@@ -145,6 +144,16 @@ class _Renderer:
         return name
 
     # Memory.
+
+    def _fill(self, memory: Memory) -> None:
+        if memory.is_table:
+            return
+        if memory.is_indexed and all(x.number is not None and not any(x.number.tobytes()) for x in memory.initial):
+            size = memory.size * memory.dtype.itemsize * (self._lanes if memory in self._varying else 1)
+            self._lines.append(f"call void @llvm.memset(ptr %m{memory.id}, i8 0, i64 {size}, i1 false)")
+            return
+        for i, value in enumerate(memory.initial):
+            self._store(memory, i, value, None)
 
     def _load(self, memory: Memory, index: Value) -> str:
         wide = memory in self._varying or index in self._varying

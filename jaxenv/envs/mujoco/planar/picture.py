@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import ops
-from jaxenv.physics.mujoco.kinematics import link_frames
-from jaxenv.physics.mujoco.model import WORLD, Model
+from jaxenv.physics.mujoco.model import WORLD
+from jaxenv.physics.mujoco.planar.kinematics import link_frames
+from jaxenv.physics.mujoco.planar.model import PlanarModel
 from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
 
@@ -25,7 +26,7 @@ class View(NamedTuple):
     grid: float | None = None  # The spacing of dots that show movement where there is no floor.
 
 
-def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> jax.Array:
+def draw(model: PlanarModel, qpos: jax.Array, view: View, size: tuple[int, int]) -> jax.Array:
     frames = link_frames(model, jnp.unstack(qpos))
     followed = frames[model.bodies[0].link].origin
     center = ops.materialize(Vec(followed.x * view.follows_x, followed.y * view.follows_y + view.center_y))
@@ -42,7 +43,7 @@ def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> ja
     return canvas.image()
 
 
-def _draw_surroundings(canvas: Canvas, model: Model, view: View, x: jax.Array, y: jax.Array) -> None:
+def _draw_surroundings(canvas: Canvas, model: PlanarModel, view: View, x: jax.Array, y: jax.Array) -> None:
     def from_multiple(values: jax.Array, spacing: float) -> jax.Array:
         return jnp.abs(values - spacing * jnp.round(values / spacing))
 
@@ -55,7 +56,7 @@ def _draw_surroundings(canvas: Canvas, model: Model, view: View, x: jax.Array, y
         canvas.fill(jnp.abs(height + 0.006) - 0.006, palette.INK)
 
 
-def _color(model: Model, link: int) -> str:
+def _color(model: PlanarModel, link: int) -> str:
     """The first body has a colour, and so has each limb on it and each further tree."""
     if link == WORLD:
         return palette.LIGHT_GREY

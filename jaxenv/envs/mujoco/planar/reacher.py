@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
-from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
-from jaxenv.envs.mujoco.picture import View
+from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
+from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
+from jaxenv.envs.mujoco.planar.picture import View
 from jaxenv.spaces import Box
 
 _TARGET_RADIUS = 0.2
 
 
-class Reacher(GymnasiumTask):
+class Reacher(GymnasiumTask, PlanarEnv):
     """Bring the tip of a two-jointed arm to a target, seen from above. The last two joints place the target."""
 
     reward_dist_weight: float = 1.0
@@ -45,7 +46,7 @@ class Reacher(GymnasiumTask):
         state, miss = PlanarState(simulated.qpos, simulated.qvel), self._miss(simulated.lagging_qpos)
         info = {
             "reward_dist": -self.reward_dist_weight * jnp.hypot(*miss),
-            "reward_ctrl": -self.reward_control_weight * jnp.sum(jnp.square(jnp.asarray(action, float))),
+            "reward_ctrl": -self.reward_control_weight * sum_of_squares(action),
         }
         return state, TimeStep(obs=_observe(state, miss), reward=sum(info.values()), terminated=False, info=info)
 

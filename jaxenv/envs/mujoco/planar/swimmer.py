@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import PlanarState
-from jaxenv.envs.mujoco.locomotion import Locomotion
-from jaxenv.envs.mujoco.picture import View
+from jaxenv.envs.mujoco.planar.base import PlanarState
+from jaxenv.envs.mujoco.planar.locomotion import Locomotion
+from jaxenv.envs.mujoco.planar.picture import View
 
 
 class Swimmer(Locomotion):

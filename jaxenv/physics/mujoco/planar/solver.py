@@ -6,13 +6,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.physics.mujoco.articulated import Acceleration, ArticulatedTree
-from jaxenv.physics.mujoco.constraints import Row
-from jaxenv.physics.mujoco.forces import Dynamics
-from jaxenv.physics.mujoco.kinematics import Frame
-from jaxenv.physics.mujoco.model import Model
-from jaxenv.physics.mujoco.spatial import Inertia
-from jaxenv.physics.vectors import Scalar
+from jaxenv.physics.mujoco.planar.algebra import Inertia
+from jaxenv.physics.mujoco.planar.articulated import Acceleration, ArticulatedTree
+from jaxenv.physics.mujoco.planar.constraints import Row
+from jaxenv.physics.mujoco.planar.forces import Dynamics
+from jaxenv.physics.mujoco.planar.kinematics import Frame
+from jaxenv.physics.mujoco.planar.model import PlanarModel
+from jaxenv.physics.mujoco.search import Review
+from jaxenv.physics.scalars import Scalar
 
 _BOLD_ITERATIONS, _MOST_ITERATIONS = 6, 30
 
@@ -25,20 +26,17 @@ class _Search(NamedTuple):
 
 
 def solve(
-    model: Model, frames: Sequence[Frame], dynamics: Dynamics, rows: Sequence[Row], guess: list[Scalar]
+    model: PlanarModel, frames: Sequence[Frame], dynamics: Dynamics, rows: Sequence[Row], guess: list[Scalar]
 ) -> tuple[list[Scalar], list[Scalar]]:
     """The joints' accelerations, and whether each row pushes, which is a good guess for the next call."""
 
     def iterate(search: _Search) -> _Search:
         weights = [jnp.where(on, row.weight, 0) for row, on in zip(rows, search.pushing, strict=True)]
         acceleration = _accelerate(model, frames, dynamics, rows, weights)
-        changed, bold, pushing = jnp.zeros((), bool), search.count < _BOLD_ITERATIONS, []
-        for row, on in zip(rows, search.pushing, strict=True):
-            wrong = (row.weight > 0) & (on != (row.along(acceleration) < row.target))
-            # Changing all wrong rows at once can cycle. Changing only the first cannot (Murty's rule).
-            pushing.append(on != (wrong & (bold | ~changed)))
-            changed |= wrong
-        return _Search(search.count + 1, changed, pushing, acceleration.joints)
+        shortfalls = [row.target - row.along(acceleration) for row in rows]
+        review = Review(search.count < _BOLD_ITERATIONS, jnp.zeros((), bool))
+        review, pushing = review.of_rows(search.pushing, [row.weight for row in rows], shortfalls)
+        return _Search(search.count + 1, review.found_wrong, pushing, acceleration.joints)
 
     start = _Search(0, True, guess, [0.0] * len(model.links))
     end = jax.lax.while_loop(lambda search: search.changed & (search.count < _MOST_ITERATIONS), iterate, start)
@@ -47,7 +45,7 @@ def solve(
 
 
 def _accelerate(
-    model: Model, frames: Sequence[Frame], dynamics: Dynamics, rows: Sequence[Row], weights: Sequence[Scalar]
+    model: PlanarModel, frames: Sequence[Frame], dynamics: Dynamics, rows: Sequence[Row], weights: Sequence[Scalar]
 ) -> Acceleration:
     """If the rows act with these weights, pushing or pulling."""
     inertias, armatures = list(dynamics.inertias), list(dynamics.armatures)

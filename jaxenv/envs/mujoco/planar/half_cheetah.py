@@ -2,8 +2,8 @@
 
 import jax
 
-from jaxenv.envs.mujoco.base import PlanarState
-from jaxenv.envs.mujoco.locomotion import Locomotion
+from jaxenv.envs.mujoco.planar.base import PlanarState
+from jaxenv.envs.mujoco.planar.locomotion import Locomotion
 
 
 class HalfCheetah(Locomotion):
@@ -13,4 +13,4 @@ class HalfCheetah(Locomotion):
     frame_skip = 5
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
-        return self._reset_with_noise(key, self.reset_noise_scale, normal_speeds=True)
+        return self.reset_to(*self._noisy_start(key, self.reset_noise_scale, normal_speeds=True))

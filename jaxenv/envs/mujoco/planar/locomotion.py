@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
+from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
+from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
 from jaxenv.spaces import Box
 
 
-class Locomotion(GymnasiumTask):
+class Locomotion(GymnasiumTask, PlanarEnv):
     """The first joint is the position along the track."""
 
     forward_reward_weight: float = 1.0
@@ -23,7 +24,7 @@ class Locomotion(GymnasiumTask):
         return unbounded(2 * len(self.init_qpos) - self._num_hidden)
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
-        return self._reset_with_noise(key, self.reset_noise_scale)
+        return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
 
     def observe(self, state: PlanarState) -> jax.Array:
         return jnp.concatenate([state.qpos[self._num_hidden :], state.qvel])
@@ -36,7 +37,7 @@ class Locomotion(GymnasiumTask):
         simulated = self._simulate(state, action)
         state, velocity = PlanarState(simulated.qpos, simulated.qvel), simulated.moved / self.dt
         forward = self.forward_reward_weight * velocity[0]
-        cost = self.ctrl_cost_weight * jnp.sum(jnp.square(jnp.asarray(action, float)))
+        cost = self.ctrl_cost_weight * sum_of_squares(action)
         info = {"x_position": state.qpos[0], "x_velocity": velocity[0], "reward_forward": forward, "reward_ctrl": -cost}
         return state, TimeStep(obs=self.observe(state), reward=forward - cost, terminated=False, info=info), velocity
 

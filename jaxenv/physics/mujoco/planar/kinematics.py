@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxenv.physics.mujoco.model import Model
-from jaxenv.physics.mujoco.spatial import Spatial
-from jaxenv.physics.vectors import ZERO, Rotation, Scalar, Vec, times
+from jaxenv.physics.mujoco.planar.algebra import Spatial
+from jaxenv.physics.mujoco.planar.model import PlanarModel
+from jaxenv.physics.scalars import Scalar, times
+from jaxenv.physics.vectors import ZERO, Rotation, Vec
 
 
 class Frame(NamedTuple):
@@ -21,7 +22,7 @@ class Frame(NamedTuple):
         return self.origin + self.rotation.apply(point)
 
 
-def link_frames(model: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | None = None) -> list[Frame]:
+def link_frames(model: PlanarModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | None = None) -> list[Frame]:
     """A frame for each link, and then the world's, so that the index WORLD finds it."""
     frames = [Frame()] * (len(model.links) + 1)
     for i, link in enumerate(model.links):
@@ -39,7 +40,7 @@ def link_frames(model: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | N
     return frames
 
 
-def between(model: Model, frames: Sequence[Frame], first: int, second: int) -> Vec:
+def between(model: PlanarModel, frames: Sequence[Frame], first: int, second: int) -> Vec:
     """From one link's origin to another's, along the tree, so that it keeps its precision far from the world's."""
     if first == second:
         return ZERO

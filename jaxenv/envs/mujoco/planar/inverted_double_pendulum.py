@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
-from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
-from jaxenv.envs.mujoco.picture import View
-from jaxenv.physics.mujoco.integration import simulate
+from jaxenv.envs.mujoco.base import GymnasiumTask, unbounded
+from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState, planar_engine
+from jaxenv.envs.mujoco.planar.picture import View
 from jaxenv.spaces import Box
 
 
-class InvertedDoublePendulum(GymnasiumTask):
+class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
     """Balance two poles, one on the other, on a cart."""
 
     healthy_reward: float = 10.0
@@ -26,12 +26,12 @@ class InvertedDoublePendulum(GymnasiumTask):
         return unbounded(9)
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
-        return self._reset_with_noise(key, self.reset_noise_scale, normal_speeds=True)
+        return self.reset_to(*self._noisy_start(key, self.reset_noise_scale, normal_speeds=True))
 
     def observe(self, state: PlanarState) -> jax.Array:
         # Euler's method evaluates the forces at the state itself.
         euler, idle = self._model._replace(runge_kutta=False), jnp.zeros(self.action_space.shape, jnp.float32)
-        at_state = simulate(euler, self._scales(), *state, idle, 1)
+        at_state = planar_engine(euler).simulate(self._scales(), *state, idle, 1)
         return _observe(state, at_state.limit_forces)
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:

@@ -1,6 +1,6 @@
 """Walker2d, as Gymnasium defines it."""
 
-from jaxenv.envs.mujoco.locomotion import UprightLocomotion
+from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion
 
 
 class Walker2d(UprightLocomotion):

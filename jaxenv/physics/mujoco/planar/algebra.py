@@ -4,7 +4,8 @@ import dataclasses
 
 import jax
 
-from jaxenv.physics.vectors import ZERO, Scalar, Symmetric2, Vec, plus, times
+from jaxenv.physics.scalars import Scalar, plus, times
+from jaxenv.physics.vectors import ZERO, Symmetric2, Vec
 
 
 @jax.tree_util.register_dataclass

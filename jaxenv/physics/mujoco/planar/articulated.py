@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jaxenv.physics.mujoco.kinematics import Frame
-from jaxenv.physics.mujoco.model import WORLD, Model
-from jaxenv.physics.mujoco.spatial import Inertia, Spatial
-from jaxenv.physics.vectors import Scalar, times
+from jaxenv.physics.mujoco.model import WORLD
+from jaxenv.physics.mujoco.planar.algebra import Inertia, Spatial
+from jaxenv.physics.mujoco.planar.kinematics import Frame
+from jaxenv.physics.mujoco.planar.model import PlanarModel
+from jaxenv.physics.scalars import Scalar, times
 
 
 class Acceleration(NamedTuple):
@@ -22,7 +23,7 @@ class ArticulatedTree:
     """From the leaves to the root, each link hands its parent the inertia that its joint does not give way to."""
 
     def __init__(
-        self, model: Model, frames: Sequence[Frame], inertias: Sequence[Inertia], armatures: Sequence[Scalar]
+        self, model: PlanarModel, frames: Sequence[Frame], inertias: Sequence[Inertia], armatures: Sequence[Scalar]
     ) -> None:
         self._parents, self._frames = [link.parent for link in model.links], frames
         self._reactions: dict[int, Spatial] = {}  # The wrench that a unit of joint acceleration takes.

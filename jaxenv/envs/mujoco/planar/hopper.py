@@ -4,8 +4,8 @@ import math
 
 import jax
 
-from jaxenv.envs.mujoco.base import PlanarState
-from jaxenv.envs.mujoco.locomotion import UprightLocomotion, within
+from jaxenv.envs.mujoco.planar.base import PlanarState
+from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion, within
 
 
 class Hopper(UprightLocomotion):

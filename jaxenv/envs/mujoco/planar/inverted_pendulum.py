@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import GymnasiumTask, PlanarState, unbounded
-from jaxenv.envs.mujoco.picture import View
+from jaxenv.envs.mujoco.base import GymnasiumTask, unbounded
+from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
+from jaxenv.envs.mujoco.planar.picture import View
 from jaxenv.spaces import Box
 
 
-class InvertedPendulum(GymnasiumTask):
+class InvertedPendulum(GymnasiumTask, PlanarEnv):
     """Balance a pole on a cart."""
 
     reset_noise_scale: float = 0.01
@@ -24,7 +25,7 @@ class InvertedPendulum(GymnasiumTask):
         return unbounded(4)
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
-        return self._reset_with_noise(key, self.reset_noise_scale)
+        return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
 
     def observe(self, state: PlanarState) -> jax.Array:
         return jnp.concatenate(state)

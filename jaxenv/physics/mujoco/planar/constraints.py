@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxenv.physics.mujoco.articulated import Acceleration, ArticulatedTree
-from jaxenv.physics.mujoco.forces import link_inertias
-from jaxenv.physics.mujoco.kinematics import Frame, between, link_frames
-from jaxenv.physics.mujoco.model import FloorContact, Model, PairContact, Scales, Softness
-from jaxenv.physics.mujoco.spatial import Spatial
-from jaxenv.physics.vectors import Scalar, Vec, clamp
+from jaxenv.physics.mujoco.joints import armatures
+from jaxenv.physics.mujoco.model import Scales
+from jaxenv.physics.mujoco.planar.algebra import Spatial
+from jaxenv.physics.mujoco.planar.articulated import Acceleration, ArticulatedTree
+from jaxenv.physics.mujoco.planar.forces import link_inertias
+from jaxenv.physics.mujoco.planar.kinematics import Frame, between, link_frames
+from jaxenv.physics.mujoco.planar.model import FloorContact, PairContact, PlanarModel
+from jaxenv.physics.mujoco.softness import Spring, contact_spring, friction_and_factor, limit_spring
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import Vec, clamp
 
 _TINY = 1e-15
 
@@ -35,9 +39,9 @@ class Mobilities(NamedTuple):
     joints: tuple[Scalar, ...]
 
 
-def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
+def mobilities(model: PlanarModel, scales: Scales) -> tuple[Mobilities]:
     frames = link_frames(model, [link.reference for link in model.links])
-    tree = ArticulatedTree(model, frames, link_inertias(model, scales, frames), [x.armature for x in model.links])
+    tree = ArticulatedTree(model, frames, link_inertias(model, scales, frames), armatures(model.source))
 
     def of(row: Row) -> Scalar:
         return row.along(tree.solve(row.wrenches, row.joint_forces))
@@ -60,7 +64,7 @@ def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
 
 
 def constraint_rows(
-    model: Model,
+    model: PlanarModel,
     scales: Scales,
     mobility: Mobilities,
     frames: Sequence[Frame],
@@ -69,54 +73,25 @@ def constraint_rows(
 ) -> list[Row]:
     velocity = Acceleration(list(qvel), [frame.twist for frame in frames])
 
-    def softened(row: Row, softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar = 1.0) -> Row:
-        depth = softness.margin - gap
-        impedance = _impedance(softness, depth)
-        give = (1 - impedance) * factor
-        give = jnp.maximum(give, impedance * _least_give()) if row.wrenches else give
-        weight = jnp.where(depth > 0, impedance / (give * jnp.maximum(mobility, _TINY)), 0)
-        return row._replace(
-            weight=weight, target=softness.stiffness * impedance * depth - softness.damping * row.along(velocity)
-        )
+    def softened(row: Row, spring: Spring) -> Row:
+        return row._replace(weight=spring.weight, target=spring.target(row.along(velocity)))
 
     rows = []
     for i, link in enumerate(model.links):
         if link.limit:
-            from_lower, from_upper = qpos[i] - link.limit.lower, link.limit.upper - qpos[i]
-            row = Row({}, {i: jnp.where(from_lower < from_upper, 1.0, -1.0)})
-            rows.append(softened(row, link.limit.softness, jnp.minimum(from_lower, from_upper), mobility.joints[i]))
+            sign, spring = limit_spring(link.limit, qpos[i], mobility.joints[i])
+            rows.append(softened(Row({}, {i: sign}), spring))
     for contact in model.floor_contacts:
         for row, gap, factor in _against_floor(model, contact, frames, scales.friction[contact.body]):
-            rows.append(softened(row, contact.softness, gap, mobility.bodies[contact.body], factor))
+            rows.append(softened(row, contact_spring(contact.softness, gap, mobility.bodies[contact.body], factor)))
     for pair in model.pair_contacts:
         row, gap = _between_capsules(model, pair, frames)
-        rows.append(softened(row, pair.softness, gap, sum(mobility.bodies[i] for i in pair.bodies)))
+        rows.append(softened(row, contact_spring(pair.softness, gap, sum(mobility.bodies[i] for i in pair.bodies))))
     return rows
 
 
-def _least_give() -> float:
-    """A contact's weight is added to its body's inertia, and one that is far larger would round that away.
-
-    MuJoCo's weights grow without limit as friction goes to zero. At this limit, softening costs as much as rounding.
-    """
-    return float(jnp.finfo(jnp.result_type(float)).eps) ** 0.5
-
-
-def _impedance(softness: Softness, depth: Scalar) -> Scalar:
-    """From the least to the most as the depth grows to `width`, along two power curves that meet at `midpoint`."""
-    least, most, midpoint = softness.least_impedance, softness.most_impedance, softness.midpoint
-    if least == most or softness.width <= _TINY:
-        return (least + most) / 2
-
-    def curve(x: Scalar, length: float) -> Scalar:
-        return (x * x if softness.power == 2 else x**softness.power) * length ** (1 - softness.power)
-
-    x = jnp.minimum(jnp.abs(depth) * (1 / softness.width), 1)
-    return least + (most - least) * jnp.where(x <= midpoint, curve(x, midpoint), 1 - curve(1 - x, 1 - midpoint))
-
-
 def _against_floor(
-    model: Model, contact: FloorContact, frames: Sequence[Frame], friction_scale: Scalar
+    model: PlanarModel, contact: FloorContact, frames: Sequence[Frame], friction_scale: Scalar
 ) -> Iterator[tuple[Row, Scalar, Scalar]]:
     """Each row, with the gap and a factor on the body's mobility."""
     link = model.bodies[contact.body].link
@@ -131,12 +106,11 @@ def _against_floor(
         yield row(0.0), gap, 1.0
         return
     # The four edges of the friction pyramid. Two lean out of the plane, and act as an upright one of double weight.
-    friction = jnp.maximum(contact.friction * friction_scale, 1e-5)
-    factor = 2 * friction**2 * (1 + friction**2)
+    friction, factor = friction_and_factor(contact.friction, friction_scale, num_edges=4)
     yield from ((row(0.0), gap, factor / 2), (row(friction), gap, factor), (row(-friction), gap, factor))
 
 
-def _between_capsules(model: Model, pair: PairContact, frames: Sequence[Frame]) -> tuple[Row, Scalar]:
+def _between_capsules(model: PlanarModel, pair: PairContact, frames: Sequence[Frame]) -> tuple[Row, Scalar]:
     first, second = pair.capsules
     starts = [frames[each.link].rotation.apply(each.start) for each in pair.capsules]
     spans = [frames[each.link].rotation.apply(each.end - each.start) for each in pair.capsules]

@@ -1,0 +1,1 @@
+"""The tasks whose bodies move in a plane."""

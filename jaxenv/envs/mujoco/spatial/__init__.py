@@ -1,0 +1,1 @@
+"""The tasks in three dimensions."""

@@ -1,0 +1,167 @@
+"""What the tasks in three dimensions share."""
+
+import abc
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxenv import TimeStep
+from jaxenv.core.arguments import check_positive, checked_count
+from jaxenv.core.struct import field, is_traced
+from jaxenv.core.suggest import suggestion
+from jaxenv.envs.mujoco.base import ModelEnv
+from jaxenv.envs.mujoco.spatial import picture
+from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
+
+
+class MujocoState(NamedTuple):
+    """Joint positions and velocities, and the *readings* that MuJoCo's data has under the same names.
+
+    As in MuJoCo, the readings after a step are those of its last evaluation of the dynamics, and body 0 is the world. A
+    reading that the env's `readings` leaves out is None.
+
+    Attributes:
+        contact_overflow: Whether there were more contacts than the env's `max_contacts`, so that the step was wrong.
+        xpos: Each body's origin.
+        xquat: Each body's orientation, with w first.
+        xmat: The same as a matrix.
+        xipos: Each body's centre of mass.
+        subtree_com: That of each body with all that it carries.
+        site_xpos: Each site's position.
+        cvel: Each body's spin and velocity, in the world's axes, about the centre of mass of its whole robot.
+        cinert: Each body's inertia about that point.
+        cfrc_ext: The torque and the force of each body's contacts, about that point. They are zero after a reset.
+        qfrc_actuator: The motors' force on each degree of freedom.
+        ten_length: Each tendon's length.
+        ten_velocity: Its rate of change.
+    """
+
+    qpos: jax.Array
+    qvel: jax.Array
+    contact_overflow: jax.Array
+    xpos: Any = None
+    xquat: Any = None
+    xmat: Any = None
+    xipos: Any = None
+    subtree_com: Any = None
+    site_xpos: Any = None
+    cvel: Any = None
+    cinert: Any = None
+    cfrc_ext: Any = None
+    qfrc_actuator: Any = None
+    ten_length: Any = None
+    ten_velocity: Any = None
+
+
+class MujocoEnv(ModelEnv):
+    """A task on a MuJoCo model. A subclass gives `observation_space`, `reset`, `step` and `observe`.
+
+    If the model can have more contacts between bodies than `max_contacts`, each step's `info` gains the flag
+    `contact_overflow`. A step that sets it has missed contacts, so it also truncates the episode.
+
+    Attributes:
+        xml_file: The path of the model, which is read once, or what `load_model` gives.
+        frame_skip: The physics steps in one env step.
+        gravity_scale: A factor on gravity.
+        mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
+        friction_scale: The same for friction. A contact between two bodies takes the larger of theirs.
+        damping_scale: One number, or one for each joint.
+        gear_scale: One number, or one for each motor.
+        max_contacts: How many contacts between bodies there is room for. The default is 32, if so many fit.
+        readings: Which of `MujocoState`'s readings are computed. Fewer are faster.
+        camera_azimuth: The direction in which the camera looks, in degrees from the x axis.
+        camera_elevation: The same from the horizon, and negative for a view from above.
+        camera_distance: In metres. The default fits the model in.
+    """
+
+    max_contacts: int | None = field(default=None, static=True, kw_only=True)
+    readings: tuple[str, ...] = field(default=tuple(MujocoState._field_defaults), static=True, kw_only=True)
+    camera_azimuth: float = field(default=115.0, static=True, kw_only=True)
+    camera_elevation: float = field(default=-14.0, static=True, kw_only=True)
+    camera_distance: float | None = field(default=None, static=True, kw_only=True)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "step" in vars(cls):
+            cls.step = _reporting_overflow(cls.step)  # type: ignore[method-assign]
+
+    def __check_init__(self) -> None:
+        known = list(MujocoState._field_defaults)
+        for name in [self.readings] if isinstance(self.readings, str) else self.readings:
+            if name not in known or isinstance(self.readings, str):
+                raise ValueError(f"readings must be a tuple of names from {known}, but has {name!r}.")
+        if self.camera_distance is not None:
+            check_positive("camera_distance", self.camera_distance)
+        most = self._engine.largest_capacity
+        if self.max_contacts is not None and checked_count("max_contacts", self.max_contacts) > most:
+            raise ValueError(f"max_contacts can be at most {most} for this model, but is {self.max_contacts}.")
+
+    @abc.abstractmethod
+    def observe(self, state: MujocoState) -> jax.Array:
+        """The observation of a state."""
+
+    def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[MujocoState, jax.Array]:
+        """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
+        qpos, qvel = self._checked_joints(qpos, qvel)
+        idle, untouched = jnp.zeros(len(self._model.motors)), jnp.zeros((len(self._model.bodies), 6))
+        readings = self._engine.read(self.readings, self._scales(), qpos, qvel, idle, untouched)
+        state = MujocoState(qpos, qvel, jnp.zeros((), bool), **readings)
+        return state, self.observe(state)
+
+    def simulate(self, state: MujocoState, action: jax.Array) -> MujocoState:
+        """Hold the action for `frame_skip` physics steps."""
+        scales, controls = self._scales(), self._controls(action)
+        end = self._engine.simulate(scales, state.qpos, state.qvel, controls, self.frame_skip)
+        last = end.lagging_qpos, end.lagging_qvel, controls, end.contact_wrenches
+        overflowed = state.contact_overflow | end.overflowed
+        return MujocoState(end.qpos, end.qvel, overflowed, **self._engine.read(self.readings, scales, *last))
+
+    def body_id(self, name: str) -> int:
+        """The row of a body in the state's readings."""
+        return _number_of("body", name, self._model.bodies)
+
+    def site_id(self, name: str) -> int:
+        """The row of a site in `site_xpos`."""
+        return _number_of("site", name, self._model.sites)
+
+    def render(self, state: MujocoState) -> jax.Array:
+        camera = picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance)
+        return picture.draw(self._model, _physics_in(state)[0].qpos, camera, self.render_size)
+
+    @property
+    def _engine(self) -> SpatialEngine:
+        return SpatialEngine(self._model, self.max_contacts)
+
+
+def _number_of(kind: str, name: str, parts: Sequence[Any]) -> int:
+    if not name or name not in (names := [part.name for part in parts]):
+        raise ValueError(f"The model has no {kind} {name!r}. {suggestion(name, [x.name for x in parts if x.name])}")
+    return names.index(name)
+
+
+def _physics_in(state: Any) -> list[MujocoState]:
+    """A task's state may be any pytree that holds a MujocoState."""
+    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, MujocoState))
+    if not (found := [node for node in nodes if isinstance(node, MujocoState)]):
+        raise TypeError("A MujocoEnv's state must be the MujocoState from reset_to or simulate, or hold it.")
+    return found
+
+
+def _reporting_overflow(step: Callable[..., Any]) -> Any:
+    @functools.wraps(step)
+    def reporting(env: MujocoEnv, *args: Any, **keywords: Any) -> Any:
+        result = step(env, *args, **keywords)
+        if not env._engine.can_overflow or not isinstance(result, tuple) or not isinstance(result[-1], TimeStep):
+            return result
+        state, ts = result
+        overflowed = jnp.stack([each.contact_overflow for each in _physics_in(state)]).any()
+        if not is_traced(overflowed) and overflowed:
+            warnings.warn("The step had more contacts than max_contacts, and is wrong. Raise that.", stacklevel=2)
+        return state, ts.replace(truncated=ts.truncated | overflowed, info={**ts.info, "contact_overflow": overflowed})
+
+    return reporting

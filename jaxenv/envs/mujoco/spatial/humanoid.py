@@ -1,0 +1,107 @@
+"""Humanoid and HumanoidStandup, as Gymnasium defines them."""
+
+import math
+import warnings
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv import TimeStep, field
+from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
+from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState
+from jaxenv.spaces import Box
+
+
+class _HumanoidBody(GymnasiumTask, MujocoEnv):
+    ctrl_cost_weight: float = 0.1
+    reset_noise_scale: float = 1e-2
+    exclude_current_positions_from_observation: bool = True
+    include_cinert_in_observation: bool = True
+    include_cvel_in_observation: bool = True
+    include_qfrc_actuator_in_observation: bool = True
+    include_cfrc_ext_in_observation: bool = True
+
+    frame_skip = 5
+    readings = ("subtree_com", "cinert", "cvel", "qfrc_actuator", "cfrc_ext", "ten_length", "ten_velocity")
+
+    @property
+    def observation_space(self) -> Box:
+        of_a_body = 10 * self.include_cinert_in_observation
+        of_a_body += 6 * (self.include_cvel_in_observation + self.include_cfrc_ext_in_observation)
+        of_joints = len(self.init_qpos) + len(self.init_qvel) - 2 * self.exclude_current_positions_from_observation
+        of_motors = len(self.init_qvel[6:]) * self.include_qfrc_actuator_in_observation
+        return unbounded(of_joints + of_motors + of_a_body * len(self._model.bodies[1:]))
+
+    def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
+        return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
+
+    def observe(self, state: MujocoState) -> jax.Array:
+        parts = [state.qpos[2 * self.exclude_current_positions_from_observation :], state.qvel]
+        parts += [state.cinert[1:]] * self.include_cinert_in_observation
+        parts += [state.cvel[1:]] * self.include_cvel_in_observation
+        parts += [state.qfrc_actuator[6:]] * self.include_qfrc_actuator_in_observation
+        parts += [state.cfrc_ext[1:]] * self.include_cfrc_ext_in_observation
+        return jnp.concatenate([part.ravel() for part in parts])
+
+    def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
+        tendons = {"tendon_length": state.ten_length, "tendon_velocity": state.ten_velocity}
+        return {"x_position": state.qpos[0], "y_position": state.qpos[1], **tendons}
+
+
+class Humanoid(_HumanoidBody):
+    """Run forward without falling."""
+
+    forward_reward_weight: float = 1.25
+    contact_cost_weight: float = 5e-7
+    contact_cost_range: tuple[float, float] = (-math.inf, 10.0)
+    healthy_reward: float = 5.0
+    terminate_when_unhealthy: bool = True
+    healthy_z_range: tuple[float, float] = (1.0, 2.0)
+
+    xml_file = "humanoid.xml"
+
+    def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
+        return {**super().reset_info(state), "distance_from_origin": jnp.hypot(state.qpos[0], state.qpos[1])}
+
+    def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
+        before, state = state, self.simulate(state, action)
+        x_velocity, y_velocity = (state.subtree_com[0, :2] - before.subtree_com[0, :2]) / self.dt
+        healthy = (self.healthy_z_range[0] < state.qpos[2]) & (state.qpos[2] < self.healthy_z_range[1])
+        contact_cost = self.contact_cost_weight * sum_of_squares(state.cfrc_ext)
+        rewards = {
+            "reward_survive": jnp.where(healthy, jnp.asarray(self.healthy_reward, float), 0),
+            "reward_forward": self.forward_reward_weight * x_velocity,
+            "reward_ctrl": -self.ctrl_cost_weight * sum_of_squares(action),
+            "reward_contact": -jnp.clip(contact_cost, *self.contact_cost_range),
+        }
+        info = {**self.reset_info(state), "x_velocity": x_velocity, "y_velocity": y_velocity, **rewards}
+        terminated = ~healthy & self.terminate_when_unhealthy
+        return state, TimeStep(obs=self.observe(state), reward=sum(rewards.values()), terminated=terminated, info=info)
+
+
+class HumanoidStandup(_HumanoidBody):
+    """Get up from the floor."""
+
+    uph_cost_weight: float = field(default=1.0, static=True)
+    impact_cost_weight: float = 0.5e-6
+    impact_cost_range: tuple[float, float] = (-math.inf, 10.0)
+
+    xml_file = "humanoidstandup.xml"
+
+    def __check_init__(self) -> None:
+        if self.uph_cost_weight != 1:
+            warnings.warn("As in Gymnasium, uph_cost_weight has no effect on the reward.", stacklevel=1)
+
+    def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
+        return {**super().reset_info(state), "z_distance_from_origin": state.qpos[2] - self.init_qpos[2].item()}
+
+    def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
+        state = self.simulate(state, action)
+        impact_cost = self.impact_cost_weight * sum_of_squares(state.cfrc_ext)
+        rewards = {
+            "reward_linup": state.qpos[2] / self._model.timestep,
+            "reward_quadctrl": -self.ctrl_cost_weight * sum_of_squares(action),
+            "reward_impact": -jnp.clip(impact_cost, *self.impact_cost_range),
+        }
+        info = {**self.reset_info(state), **rewards}
+        return state, TimeStep(obs=self.observe(state), reward=sum(rewards.values()) + 1, terminated=False, info=info)

@@ -1,0 +1,92 @@
+"""The arrays and options of a MuJoCo model that the loader knows. Any other must be as it is in a plain model.
+
+So a feature that a later MuJoCo gains is refused too, under the name of its array.
+"""
+
+import fnmatch
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+
+_READ = """
+    qpos0 qpos_spring exclude_signature
+    body_parentid body_weldid body_pos body_quat body_ipos body_iquat body_mass body_inertia body_simple
+    jnt_type jnt_bodyid jnt_pos jnt_axis jnt_limited jnt_range jnt_margin jnt_solref jnt_solimp jnt_stiffness
+    dof_armature dof_damping site_bodyid site_pos
+    geom_type geom_bodyid geom_pos geom_quat geom_size geom_contype geom_conaffinity geom_condim geom_friction
+    geom_solref geom_solimp geom_margin
+    actuator_trnid actuator_gear actuator_gainprm actuator_ctrllimited actuator_ctrlrange
+    wrap_objid wrap_prm opt.timestep opt.gravity opt.integrator opt.density opt.viscosity opt.enableflags
+"""
+_DERIVED = """
+    *adr *num *id *_rownnz *_colind *_sameframe *_invweight0 *_length0 *_acc0 map?2? names_map bvh_* oct_* D_diag
+    body_subtreemass body_contype body_conaffinity body_margin dof_M0 dof_length geom_aabb geom_rbound
+    actuator_lengthrange tendon_lengthspring
+"""
+_WITHOUT_EFFECT_ON_MOTION = """
+    *_rgba *_group *_user cam_* light_* mat_* tex_* mesh_* hfield_* skin_* key_* numeric_* text_* tuple_* sensor_*
+    site_type site_size site_quat geom_castshadow tendon_width
+"""
+_WITHOUT_EFFECT_UNLESS_SWITCHED_ON = """
+    dof_solref dof_solimp tendon_sol* tendon_range tendon_margin *_actfrcrange actuator_forcerange actuator_actrange
+    actuator_dynprm actuator_biasprm actuator_cranklength tree_sleep_policy
+    opt.o_* opt.magnetic opt.sdf_* opt.sleep_tolerance opt.noslip_tolerance
+"""
+_SOLVED_EXACTLY = "opt.solver opt.iterations opt.tolerance opt.jacobian opt.ls_* opt.ccd_*"
+_KNOWN = (
+    f"{_READ} {_DERIVED} {_WITHOUT_EFFECT_ON_MOTION} {_WITHOUT_EFFECT_UNLESS_SWITCHED_ON} {_SOLVED_EXACTLY}".split()
+)
+
+# What users call the features that they are most likely to meet.
+_NAMES = {
+    "eq_*": "equality constraints",
+    "pair_*": "explicit contact pairs",
+    "flex*": "flexes",
+    "*plugin*": "plugins",
+    "body_mocapid": "mocap bodies",
+    "*gravcomp": "gravity compensation",
+    "dof_frictionloss": "frictionloss",
+    "wrap_type": "spatial tendons",
+    "tendon_*": "tendons that exert a force",
+    "*poly": "nonlinear springs or dampers",
+    "geom_fluid": "the ellipsoid fluid model",
+    "geom_gap": "contact gaps",
+    "geom_priority": "geom priorities",
+    "actuator_*type": "actuators other than motors on joints",
+    "*frclimited": "actuator force limits",
+    "actuator_forcelimited": "actuator force limits",
+}
+_PLAIN = """<mujoco><worldbody><body><joint name="j"/><geom size="1"/><site/></body></worldbody>
+<tendon><fixed><joint joint="j" coef="1"/></fixed></tendon><actuator><motor joint="j"/></actuator></mujoco>"""
+
+
+def unknown_features(model: Any) -> list[str]:
+    plain = dict(_arrays(mujoco.MjModel.from_xml_string(_PLAIN)))
+    differing = (name for name, x in _arrays(model) if not _is_known(name) and not _is_like(x, plain[name]))
+    return list(dict.fromkeys(map(_feature, differing)))
+
+
+def _arrays(model: Any) -> Iterator[tuple[str, np.ndarray]]:
+    for name in dir(model):
+        if not name.startswith("_") and isinstance(array := getattr(model, name), np.ndarray):
+            yield name, array
+    for name in dir(model.opt):
+        if not name.startswith("_"):
+            yield f"opt.{name}", np.array([getattr(model.opt, name)])
+
+
+def _is_known(name: str) -> bool:
+    return name != "body_mocapid" and any(fnmatch.fnmatchcase(name, pattern) for pattern in _KNOWN)
+
+
+def _is_like(array: np.ndarray, plain: np.ndarray) -> bool:
+    """Whether each of its rows is the plain model's."""
+    return not array.size or (plain.size > 0 and bool(np.all(array == plain[-1])))
+
+
+def _feature(name: str) -> str:
+    if name.startswith("opt."):
+        return f"the option {name.removeprefix('opt.')}"
+    return next((text for pattern, text in _NAMES.items() if fnmatch.fnmatchcase(name, pattern)), name)

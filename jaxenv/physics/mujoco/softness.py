@@ -1,0 +1,71 @@
+"""MuJoCo's soft constraints. A row pushes with `weight * (target - acceleration)`, if that is positive."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxenv.physics.mujoco.model import Limit, Softness
+from jaxenv.physics.scalars import Scalar, epsilon, is_known, where
+
+_TINY = 1e-15
+_LEAST_FRICTION = 1e-5
+
+
+class Spring(NamedTuple):
+    weight: Scalar  # Zero while the shapes are apart.
+    pull: Scalar
+    damping: Scalar
+
+    def target(self, speed: Scalar) -> Scalar:
+        """The acceleration that a row aims at, while it opens at this speed."""
+        return self.pull - self.damping * speed
+
+
+def contact_spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar = 1.0) -> Spring:
+    """`mobility` is MuJoCo's invweight0, and `factor` multiplies it.
+
+    A contact's weight is added to its body's inertia, and one that is far larger would round that away. MuJoCo's
+    weights grow without limit as friction goes to zero. Ours stop where softening costs as much as rounding.
+    """
+    return _spring(softness, gap, mobility, factor, least_give=epsilon() ** 0.5)
+
+
+def limit_spring(limit: Limit, position: Scalar, mobility: Scalar) -> tuple[Scalar, Spring]:
+    """For the nearer end of a hinge or a slide. Also returns the sign of its push."""
+    from_lower, from_upper = position - limit.lower, limit.upper - position
+    sign = jnp.where(from_lower < from_upper, 1.0, -1.0)
+    return sign, _spring(limit.softness, jnp.minimum(from_lower, from_upper), mobility, 1.0, least_give=0.0)
+
+
+def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -> tuple[Scalar, Scalar]:
+    """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they share one row."""
+    if friction is None:
+        return 0.0, float(num_edges)
+    slope = jnp.maximum(friction * scale, _LEAST_FRICTION)
+    return slope, 2 * slope**2 * (1 + slope**2)
+
+
+def _spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, least_give: float) -> Spring:
+    depth = softness.margin - gap
+    impedance = _impedance(softness, depth)
+    give = (1 - impedance) * factor
+    give = jnp.maximum(give, impedance * least_give) if least_give else give
+    weight = jnp.where(depth > 0, impedance / (give * jnp.maximum(mobility, _TINY)), 0)
+    return Spring(weight, softness.stiffness * impedance * depth, softness.damping)
+
+
+def _impedance(softness: Softness, depth: Scalar) -> Scalar:
+    """From the least to the most as the depth grows to `width`, along two power curves that meet at `midpoint`."""
+    least, most, midpoint = softness.least_impedance, softness.most_impedance, softness.midpoint
+    is_flat = (least == most) | (softness.width <= _TINY)
+    if is_known(is_flat, True):
+        return (least + most) / 2
+
+    power = int(softness.power) if is_known(softness.power) and softness.power % 1 == 0 else softness.power
+
+    def curve(x: Scalar, length: Scalar) -> Scalar:
+        return x**power * length ** (1 - power)
+
+    x = jnp.minimum(jnp.abs(depth) * (1 / softness.width), 1)
+    share = jnp.where(x <= midpoint, curve(x, midpoint), 1 - curve(1 - x, 1 - midpoint))
+    return least + (most - least) * where(is_flat, 0.5, share)

@@ -1,0 +1,121 @@
+"""Where shapes touch. MuJoCo puts a contact midway between the two surfaces."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import jax.numpy as jnp
+
+from jaxenv.kernels.records import ZERO, repeat
+from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.mujoco.spatial.kinematics import Placed
+from jaxenv.physics.scalars import Scalar, epsilon, where
+from jaxenv.physics.space import Vec3, X, Y, Z
+from jaxenv.physics.vectors import clamp
+
+T = TypeVar("T")
+_PARALLEL = 1e-15
+
+
+class Contact(NamedTuple):
+    point: Vec3
+    normal: Vec3  # From the first shape to the second.
+    gap: Scalar
+
+
+Report = Callable[[T, Contact, Scalar], T]  # Adds a contact to a list, if the flag is set.
+
+
+class Size(NamedTuple):
+    """Of a sphere, a capsule or a cylinder."""
+
+    radius: Scalar
+    half_length: Scalar
+    per_square: Scalar  # One over the square of that, or zero for a sphere.
+
+    @classmethod
+    def of(cls, geom: Geom) -> "Size":
+        return cls(geom.size[0], 0.0, 0.0) if geom.kind == "sphere" else cls(*geom.size[:2], geom.size[1] ** -2)
+
+
+class Shape(NamedTuple):
+    center: Vec3
+    half: Vec3  # From there to one end of its axis.
+    size: Size
+
+    def at(self, share: Scalar) -> Vec3:
+        """A point on its axis, for a share from -1 to 1."""
+        return self.center + self.half * share
+
+    def share_nearest(self, point: Vec3) -> Scalar:
+        return clamp((point - self.center).dot(self.half) * self.size.per_square, -1, 1)
+
+
+class Foot(NamedTuple):
+    """A ball or a point with which a geom may touch the floor."""
+
+    center: Vec3
+    radius: float
+    along: Vec3  # The friction pyramid is turned this way.
+
+
+def feet(geom: Geom, at: Placed) -> Iterator[Foot]:
+    radius, half_length, _ = Size.of(geom)
+    if geom.kind == "sphere":
+        yield Foot(at.center, radius, Y)
+    elif geom.kind == "capsule":
+        yield from (Foot(at.center + at.axes.z * end, radius, at.axes.z) for end in (half_length, -half_length))
+    else:  # A triangle on the lower rim of a cylinder, and the lowest point of the upper.
+        down = at.axes.z * where(at.axes.z.z > 0, -1.0, 1.0)
+        outward = (down * down.z - Z).direction(at.axes.x) * radius
+        lower, sideways = at.center + down * half_length, outward.cross(down) * (math.sqrt(3) / 2)
+        back = lower - outward * 0.5
+        points = lower + outward, at.center - down * half_length + outward, back + sideways, back - sideways
+        yield from (Foot(point, 0.0, Y) for point in points)
+
+
+def tangents(normal: Vec3) -> tuple[Vec3, Vec3]:
+    """The axes that MuJoCo gives a contact between two bodies."""
+    hint = Z.unless(jnp.abs(normal.y) < 0.5, Y)
+    first = (hint - normal * normal.dot(hint)).direction(X)
+    return first, normal.cross(first)
+
+
+def nearest_shares(first: Shape, second: Shape) -> tuple[Scalar, Scalar]:
+    """Where along each of the two axes they are nearest."""
+    across = first.half.cross(second.half)
+    crossing = (second.center - first.center).cross(second.half).dot(across) / jnp.maximum(across.dot(across), 1e-30)
+    share = second.share_nearest(first.at(clamp(crossing, -1, 1)))
+    return first.share_nearest(second.at(share)), share
+
+
+def gap_between_capsules(first: Shape, second: Shape) -> Scalar:
+    shares = nearest_shares(first, second)
+    return (second.at(shares[1]) - first.at(shares[0])).length() - (first.size.radius + second.size.radius)
+
+
+def collide_capsules(first: Shape, second: Shape, margin: Scalar, report: Report[T], contacts: T) -> T:
+    """A sphere is a capsule without length. Parallel capsules touch at the first two of their ends that do."""
+    across, nearest = first.half.cross(second.half), nearest_shares(first, second)
+    are_parallel = (across.dot(across) < _PARALLEL) & (first.size.half_length * second.size.half_length > 0)
+
+    def attempt(n: Any, carry: tuple[T, Any]) -> tuple[T, Any]:
+        (contacts, count), end = carry, jnp.where(n & 1 == 0, 1.0, -1.0)
+        from_first, from_second = (end, second.share_nearest(first.at(end))), (first.share_nearest(second.at(end)), end)
+        shares = (
+            where(are_parallel, where(n < 2, *each), x)
+            for x, *each in zip(nearest, from_first, from_second, strict=True)
+        )
+        contact = _between_balls(*map(Shape.at, (first, second), shares), first.size, second.size, across)
+        touches = (contact.gap < margin) & (count < 2) & (are_parallel | (n == 0))
+        return report(contacts, contact, touches), count + touches
+
+    return repeat(jnp.where(are_parallel, 4, 1), attempt, (contacts, ZERO))[0]
+
+
+def _between_balls(first: Vec3, second: Vec3, size: Size, other_size: Size, across: Vec3) -> Contact:
+    """Where the axes cross, the normal is across both."""
+    apart = second - first
+    normal = apart.direction(across.direction(X), shortest=5 * epsilon())
+    gap = apart.length() - (size.radius + other_size.radius)
+    return Contact(first + normal * (size.radius + gap / 2), normal, gap)

@@ -1,0 +1,96 @@
+"""MuJoCo's invweight0: the acceleration for a unit force in the reference pose, which sets how soft a row is.
+
+It depends on the masses, so it is computed as the env runs. That is once a step, so short code matters more than speed.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.kernels.records import blank, read, repeat, table, write
+from jaxenv.physics.mujoco.joints import armatures
+from jaxenv.physics.mujoco.model import WORLD, Model, Scales
+from jaxenv.physics.mujoco.spatial.algebra import Spatial, Symmetric, give_way
+from jaxenv.physics.mujoco.spatial.forces import Mass, body_mass
+from jaxenv.physics.mujoco.spatial.kinematics import link_frames
+from jaxenv.physics.mujoco.spatial.tree import Tree, tree_of
+from jaxenv.physics.scalars import Scalar, dot
+from jaxenv.physics.space import Axes
+
+
+class Mobilities(NamedTuple):
+    bodies: tuple[Scalar, ...]
+    joints: tuple[Scalar, ...]
+
+
+class _Dof(NamedTuple):
+    parent: Any
+    axis: Spatial
+    armature: Scalar
+
+
+class _Body(NamedTuple):
+    dof: Any  # The last that moves it.
+    mass: Mass
+    scale: Scalar
+
+
+def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
+    tree, num_bodies = tree_of(model), len(model.bodies)
+    dofs, bodies = _in_reference_pose(tree, scales)
+    of_links, of_dofs = _responses(model.num_dofs(), dofs, _inertias(model.num_dofs(), num_bodies, bodies))
+
+    def find_for_body(i: Any, found: jax.Array) -> jax.Array:
+        body = read(bodies, i)
+        response, pushes = read(of_links, body.dof), [Spatial.force(axis, body.mass.center) for axis in Axes()]
+        return write(found, i, sum(dot(push, response.apply(push)) for push in pushes) / 3)
+
+    found = jnp.unstack(repeat(num_bodies, find_for_body, blank(0.0, num_bodies)))
+    by_body = [1 / (x.mass * scales.mass[i - 1]) if x.only_slides else found[i] for i, x in enumerate(model.bodies)]
+    by_joint = [
+        by_body[x.joint.body] if model.bodies[x.joint.body].only_slides else of_dofs[x.dofs.start : x.dofs.stop].mean()
+        for x in tree.links
+    ]
+    return (Mobilities(tuple(by_body), tuple(by_joint)),)
+
+
+def _in_reference_pose(tree: Tree, scales: Scales) -> tuple[_Dof, _Body]:
+    """Two tables. The world counts as a degree of freedom after the last."""
+    frames = link_frames(tree, [x for link in tree.links for x in link.joint.reference])
+    last_dof = {WORLD: tree.model.num_dofs(), **{i: link.dofs[-1] for i, link in enumerate(tree.links)}}
+    parents = [last_dof[link.parent] if n == link.dofs[0] else n - 1 for link in tree.links for n in link.dofs]
+    dofs = map(_Dof, parents, (axis for frame in frames for axis in frame.axes), armatures(tree.model))
+    bodies = [
+        _Body(last_dof[link], body_mass(tree, i).placed(frames[link]), scales.mass[max(i - 1, 0)])
+        for i, link in enumerate(tree.link_of)
+    ]
+    return table(list(dofs)), table(bodies)
+
+
+def _inertias(num_dofs: int, num_bodies: int, bodies: _Body) -> Symmetric:
+    def add(i: Any, inertias: Symmetric) -> Symmetric:
+        body = read(bodies, i)
+        return write(inertias, body.dof, read(inertias, body.dof) + body.mass.inertia() * body.scale)
+
+    return repeat(num_bodies, add, blank(Symmetric.zero(6), num_dofs + 1))
+
+
+def _responses(count: int, dofs: _Dof, inertias: Symmetric) -> tuple[Symmetric, jax.Array]:
+    """For each degree of freedom: how a wrench behind it accelerates what is there, and how a force on it does itself."""
+
+    def inward(turn: Any, carry: tuple[Symmetric, Any]) -> tuple[Symmetric, Any]:
+        (inertias, joints), dof = carry, read(dofs, i := count - 1 - turn)
+        left, *joint = give_way(read(inertias, i), dof.axis, dof.armature)
+        return write(inertias, dof.parent, read(inertias, dof.parent) + left), write(joints, i, joint)
+
+    def outward(i: Any, carry: tuple[Symmetric, jax.Array]) -> tuple[Symmetric, jax.Array]:
+        (of_links, of_dofs), dof, (gain, mobility) = carry, read(dofs, i), read(joints, i)
+        of_parent = read(of_links, dof.parent)
+        recoil = Spatial() - Spatial.of(of_parent.apply(gain))
+        own = mobility - dot(gain, recoil)
+        response = of_parent.plus_outer(dof.axis, recoil + dof.axis * own).plus_outer(recoil, dof.axis)
+        return write(of_links, i, response), write(of_dofs, i, own)
+
+    _, joints = repeat(count, inward, (inertias, blank([Spatial(), 0.0], count)))
+    return repeat(count, outward, (blank(Symmetric.zero(6), count + 1), blank(0.0, count)))

@@ -1,0 +1,113 @@
+"""Finding the contacts between bodies. Places are from the first tree's base.
+
+Most pairs are far apart. So each geom keeps a bound on how far it has travelled, and a pair is not looked at again until
+its two could have closed the gap.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.kernels.records import ZERO, Chosen, blank, choose_among, read, repeat, table, write
+from jaxenv.physics.mujoco.spatial.colliders import Contact, Shape, Size, collide_capsules, gap_between_capsules
+from jaxenv.physics.mujoco.spatial.cylinders import collide_with_cylinder
+from jaxenv.physics.mujoco.spatial.kinematics import Frame, placed
+from jaxenv.physics.mujoco.spatial.tree import Tree
+from jaxenv.physics.scalars import Scalar, is_known, plus
+from jaxenv.physics.space import Vec3
+
+_SLACK = 1e-4  # Metres, for rounding.
+
+
+class Contacts(NamedTuple):
+    """Each lane packs its own into slots. One slot more than the capacity takes what does not fit."""
+
+    slots: tuple[Contact, Any]  # Each with its source.
+    size: Any = ZERO
+
+    @classmethod
+    def with_room_for(cls, capacity: int) -> "Contacts":
+        return cls(blank((Contact(Vec3(), Vec3(), 0.0), 0), capacity + 1))
+
+    def appended(self, contact: Contact, source: Any, touches: Scalar) -> "Contacts":
+        return Contacts(write(self.slots, self.size, (contact, source)), self.size + touches)
+
+
+class _Pair(NamedTuple):
+    first: Any  # Among the geoms that are in pairs.
+    second: Any
+    margin: Scalar
+    has_cylinder: Scalar
+
+
+class Watch(NamedTuple):
+    places: list[tuple[Vec3, Vec3]]  # Each geom's centre and half axis.
+    travels: list[Scalar]
+    due: Any  # For each pair, the sum of its travels at which it could touch.
+
+
+class Pairs:
+    def __init__(self, tree: Tree) -> None:
+        model, pairs = tree.model, tree.model.body_pairs()
+        numbers = sorted({geom for pair in pairs for geom in pair[:2]})
+        self._tree, self._geoms, self._count = tree, [model.geoms[i] for i in numbers], len(pairs)
+        self._sizes = table([Size.of(geom) for geom in self._geoms])
+        margins = [model.surfaces[pair.surface].softness.margin for pair in pairs]
+        self._pairs = table(
+            [
+                _Pair(*map(numbers.index, pair[:2]), margin, model.geoms[pair.second].kind == "cylinder")
+                for pair, margin in zip(pairs, margins, strict=True)
+            ]
+        )
+
+    def start(self) -> Watch:
+        return Watch([(Vec3(), Vec3())] * len(self._geoms), [0.0] * len(self._geoms), blank(0.0, self._count))
+
+    def collide(self, frames: Sequence[Frame], watch: Watch, contacts: Contacts) -> tuple[Watch, Contacts]:
+        """A contact's source is the number of its pair."""
+        places = self._places(frames)
+        travels = list(map(plus, watch.travels, map(_furthest_move, watch.places, places)))
+        shapes = Shape(*table(places), self._sizes)
+        due, near = self._near_pairs(shapes, table(travels), watch.due)
+
+        def collide_pair(n: Any, contacts: Contacts) -> Contacts:
+            pair = read(self._pairs, i := read(near.indices, n))
+
+            def by(collider: Any) -> Any:
+                both = read(shapes, pair.first), read(shapes, pair.second)
+                return lambda found: collider(*both, pair.margin, lambda x, new, on: x.appended(new, i, on), found)
+
+            if is_known(pair.has_cylinder):
+                return by(collide_with_cylinder if pair.has_cylinder else collide_capsules)(contacts)  # type: ignore[no-any-return]
+            return jax.lax.cond(pair.has_cylinder, by(collide_with_cylinder), by(collide_capsules), contacts)  # type: ignore[no-any-return]
+
+        return Watch(places, travels, due), repeat(near.size, collide_pair, contacts)
+
+    def _places(self, frames: Sequence[Frame]) -> list[tuple[Vec3, Vec3]]:
+        places = []
+        for geom in self._geoms:
+            at, shift = placed(self._tree, frames, geom), frames[self._tree.link_of[geom.body]].base_from(frames[0])
+            places.append((at.center + shift, at.axes.z * Size.of(geom).half_length))
+        return places
+
+    def _near_pairs(self, shapes: Shape, travels: Any, due: Any) -> tuple[Any, Chosen]:
+        """A cylinder counts as the capsule around it. Also returns when each pair is next due."""
+
+        def travel_of(pair: _Pair) -> Scalar:
+            return read(travels, pair.first) + read(travels, pair.second)
+
+        def measure(n: Any, carry: tuple[Any, Chosen]) -> tuple[Any, Chosen]:
+            (due, near), pair = carry, read(self._pairs, i := read(overdue.indices, n))
+            room = gap_between_capsules(read(shapes, pair.first), read(shapes, pair.second)) - (pair.margin + _SLACK)
+            return write(due, i, travel_of(pair) + room), near.appended(i, room < 0)
+
+        overdue = choose_among(self._count, lambda i: travel_of(read(self._pairs, i)) >= read(due, i))
+        return repeat(overdue.size, measure, (due, Chosen(blank(0, self._count))))
+
+
+def _furthest_move(before: tuple[Vec3, Vec3], after: tuple[Vec3, Vec3]) -> Scalar:
+    """No point of the axis has moved further."""
+    center, half = after[0] - before[0], after[1] - before[1]
+    return jnp.sqrt(2 * plus(center.dot(center), half.dot(half)))
