@@ -1,4 +1,5 @@
 from . import driving as driving
+from . import mujoco as mujoco
 from . import ops as ops
 from . import planar as planar
 from . import planning as planning

@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "native": "core runtime",
     "render": "core runtime",
     "physics": "kernels runtime",
-    "envs": "core physics render",
+    "envs": "core kernels physics render",
     "bridges": "core runtime",
     "loops": "core runtime",
     "plan": "core native runtime",
@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "training": "bridges catalog checking core live loops native profiling render runtime wrappers",
     "cli": "catalog checking core diagnosis live loops native plan profiling runtime training wrappers",
 }
-# Two modules of plain data, whose types a run folder stores.
+# Two modules of plain data, whose types a run folder stores. The catalog reads why a model is refused.
 STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")
 
 
@@ -42,7 +42,7 @@ def imported_names(*paths):
 @pytest.mark.parametrize("package", [path.parent.name for path in sorted(ROOT.glob("jaxenv/*/__init__.py"))])
 def test_imports_point_one_way(package):
     names = list(imported_names(*(ROOT / "jaxenv" / package).rglob("*.py")))
-    if package == "training":
+    if package in ("catalog", "training"):
         names = [name for name in names if not ".".join(name).startswith(STORED_TYPES)]
     imported = {name[1] for name in names if name[0] == "jaxenv"} & MAY_IMPORT.keys()
     assert imported <= {*MAY_IMPORT[package].split(), package}

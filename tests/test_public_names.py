@@ -13,9 +13,10 @@ PUBLIC = {
         BridgeError BridgedVectorEnv Env EnvCheckError Evaluation Profile TimeStep Trajectory VectorEnv VectorTimeStep
         check_env check_fields check_wrapper configure env_ids evaluate field from_gym from_gym_vector from_pettingzoo
         make make_vec profile register rollout rollout_async to_dm_env to_gym3 to_gymnasium to_gymnax to_sb3 to_tianshou
-        vectorize driving ops planar planning realtime render spaces training wrappers
+        vectorize driving mujoco ops planar planning realtime render spaces training wrappers
     """,
     "jaxenv.driving": "NearestSegments Road SegmentIndex Vehicles index_segments make_road pad_polylines",
+    "jaxenv.mujoco": "MujocoEnv MujocoState load_model",
     "jaxenv.ops": "integers materialize sin_cos stack_float32 uniform wrap_angle",
     "jaxenv.planar": "PlanarEnv PlanarState load_model",
     "jaxenv.planning": "CEM MPPI Plan RandomShooting Simulation simulate",

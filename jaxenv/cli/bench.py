@@ -48,7 +48,7 @@ def _build(arguments: argparse.Namespace) -> VectorEnv:
     if num_devices is not None:
         raise ValueError(f"{arguments.env} runs on the host, not on devices. Use --set num_workers=N for --devices.")
     envs = task.build(_DEFAULT_NUM_BRIDGED if num_envs is None else num_envs)
-    print(fallback_notice(arguments.env, envs), file=sys.stderr)
+    print(fallback_notice(task.env_id, task.parameters, envs), file=sys.stderr)
     return envs
 
 

@@ -43,7 +43,8 @@ def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
     given = dict(arguments.parameters)
     parameters = {**(trained.parameters if trained else {}), **given}
     make = models.maker(trained.model if trained and models.KEYWORD not in given else None)
-    return resolve(arguments.env, parameters, arguments.bridge or None, make).build(1, num_workers=0)
+    bridged = arguments.bridge or (trained and trained.bridged) or None
+    return resolve(arguments.env, parameters, bridged, make).build(1, num_workers=0)
 
 
 def _check_fits(saved: Run, env_id: str, envs: VectorEnv) -> None:

@@ -9,11 +9,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from jaxenv.catalog.resolve import needs_bridge
 from jaxenv.cli.options import add_env_parameters, count, print_scores
 from jaxenv.runtime.processes import is_leader
-from jaxenv.training import PPOConfig, train, tuned_config
+from jaxenv.training import PPOConfig, train
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.stored_ids import check_stored_id
+from jaxenv.training.tuned import recipe_for
 
 PROCESS_OPTIONS = ("coordinator", "num_processes", "process_index")  # For `configure`.
 _FORMS: dict[type, dict[str, Any]] = {
@@ -56,7 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
             check_stored_id(earlier)
         env_id, config = arguments.env or earlier.env_id, earlier.config
     elif arguments.env is not None:
-        env_id, config = arguments.env, tuned_config(arguments.env)
+        env_id = arguments.env
+        config = recipe_for(env_id, needs_bridge(env_id, dict(arguments.parameters))).config
     else:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
 

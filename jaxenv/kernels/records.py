@@ -22,10 +22,9 @@ def table(records: Sequence[T]) -> T:
     return columns
 
 
-def blank(like: T, size: int) -> T:
+def blank(like: Any, size: int) -> Any:
     """A list to write to, of zeros."""
-    columns: T = jax.tree.map(lambda x: jnp.zeros(size, _dtype(x)), like)
-    return columns
+    return jax.tree.map(lambda x: jnp.zeros(size, _dtype(x)), like)
 
 
 def read(columns: T, index: Any) -> T:

@@ -84,7 +84,8 @@ def learn(mesh: Mesh | None, config: PPOConfig, state: TrainState, traj: Traject
         normalizer = normalizer.update(_merge_time_and_instances(flatten(state.policy.observation_space, traj.obs)))
     policy = with_fields(state.policy, {"weights": weights, "normalizer": normalizer})
     state = state._replace(policy=policy, adam=adam, iteration=state.iteration + 1)
-    return state, {**_episode_metrics(traj), **losses}
+    faults = {name: flags.any() for name, flags in traj.info.items() if name == "contact_overflow"}
+    return state, {**_episode_metrics(traj), **losses, **faults}
 
 
 def advantages(

@@ -39,7 +39,7 @@ def prepare(
     if config is not None and not isinstance(config, PPOConfig):
         raise TypeError(f"config must be a PPOConfig, such as PPOConfig(total_steps=100_000), but got {config!r}.")
     env_id = envs if isinstance(envs, str) else None
-    bridged = env_id is not None and (earlier.bridged if earlier and earlier.env_id == env_id else needs_bridge(env_id))
+    bridged = env_id is not None and _is_bridged(env_id, parameters, earlier)
     if earlier is not None:
         config = config or earlier.config
         seed = earlier.seed if seed is None else seed
@@ -47,9 +47,9 @@ def prepare(
     if num_seeds not in (None, 1) and (bridged or bridge_under(envs)):
         raise ValueError("A bridged env trains one seed at a time, since it cannot be vmapped. Start a run for each.")
     if isinstance(envs, str):
-        config = config or recipe_for(envs).config
+        config = config or recipe_for(envs, bridged).config
         keeps_model = earlier and earlier.env_id == envs and models.KEYWORD not in (parameters or {})
-        parameters = _parameters(envs, parameters, earlier)
+        parameters = _parameters(envs, bridged, parameters, earlier)
         task = _repeatable_task(envs, parameters, bridged, earlier.model if earlier and keeps_model else None)
         built = cleanup.enter_context(task.build(*_size_and_devices(task, num_envs, config, earlier)))
         envs, env_fields = as_single_agents(built), describe_task(task)
@@ -77,11 +77,15 @@ def prepare(
     return envs, spec
 
 
-def _parameters(env_id: str, given: Mapping[str, Any] | None, earlier: RunSpec | None) -> dict[str, Any]:
+def _is_bridged(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunSpec | None) -> bool:
+    return earlier.bridged if earlier and earlier.env_id == env_id else needs_bridge(env_id, parameters)
+
+
+def _parameters(env_id: str, bridged: bool, given: Mapping[str, Any] | None, earlier: RunSpec | None) -> dict[str, Any]:
     if earlier is not None and earlier.env_id == env_id and given is None:
         check_stored_parameters(earlier)
         return earlier.parameters
-    limit = recipe_for(env_id).max_episode_steps
+    limit = recipe_for(env_id, bridged).max_episode_steps
     return {**({} if limit is None else {"max_episode_steps": limit}), **(given or {})}
 
 
@@ -104,7 +108,7 @@ def _size_and_devices(
     if earlier is not None:
         num_envs = earlier.num_envs // task.num_agents if num_envs is None else num_envs
         available = min(available, math.ceil(earlier.num_devices / jax.process_count()))
-    num_envs = _tuned_count(task.env_id, available) if num_envs is None else num_envs
+    num_envs = _tuned_count(task, available) if num_envs is None else num_envs
     if task.env is None:
         return _share_of_a_process(num_envs), None
     count = _device_count(_share_of_a_process(num_envs), config, available)
@@ -112,9 +116,9 @@ def _size_and_devices(
     return num_envs, devices if len(devices) > 1 else None
 
 
-def _tuned_count(env_id: str, devices_a_process: int) -> int:
+def _tuned_count(task: Task, devices_a_process: int) -> int:
     """Rounded up to divide over the devices."""
-    count, num_processes = recipe_for(env_id).num_envs, jax.process_count()
+    count, num_processes = recipe_for(task.env_id, task.env is None).num_envs, jax.process_count()
     used = max(1, min(devices_a_process, count // num_processes // _FEWEST_ENVS_A_DEVICE))
     return count + -count % (used * num_processes)
 

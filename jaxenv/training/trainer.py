@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -78,7 +79,7 @@ def train(
         options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
         envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
         if spec.env_id and spec.bridged and progress:
-            print(fallback_notice(spec.env_id, envs), file=sys.stderr)
+            print(fallback_notice(spec.env_id, spec.parameters, envs), file=sys.stderr)
         if own_folder:
             own_folder.check_usable(spec, resume)
             check_drawing(envs)  # A faulty render fails now, not after training.
@@ -127,6 +128,8 @@ class _Trainer:
         while len(self.history) < self.total:
             state, metrics = self.learner.iterate()
             _check_finite(metrics, len(self.history) + 1)
+            if np.any(metrics.get("contact_overflow", False)):
+                warnings.warn("Steps with more contacts than max_contacts ended episodes. Raise that.", stacklevel=1)
             self.history.append({**metrics, "seconds": time.monotonic() - origin})
             self.learner.state = state
             for report in reports:

@@ -15,12 +15,12 @@ class Recipe(NamedTuple):
     config: PPOConfig
 
 
-def recipe_for(env_id: str) -> Recipe:
-    settings = {} if needs_bridge(env_id) or env_id not in REGISTRY else dict(REGISTRY[env_id].recipe)
+def recipe_for(env_id: str, bridged: bool) -> Recipe:
+    settings = {} if bridged or env_id not in REGISTRY else dict(REGISTRY[env_id].recipe)
     num_envs, limit = settings.pop("num_envs", _DEFAULT_NUM_ENVS), settings.pop("max_episode_steps", None)
     return Recipe(num_envs, limit, PPOConfig(**settings))
 
 
 def tuned_config(env_id: str) -> PPOConfig:
     """The settings that `train(env_id)` uses: tuned ones for a built-in env, and the defaults for any other."""
-    return recipe_for(env_id).config
+    return recipe_for(env_id, needs_bridge(env_id)).config

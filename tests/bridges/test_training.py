@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 from jaxenv import wrappers
+from jaxenv.catalog.resolve import needs_bridge
+from jaxenv.envs.mujoco.models import in_gymnasium
 from jaxenv.training import PPOConfig, load, train
 from tests.bridges.gym_envs import Counter
 from tests.helpers import python
@@ -40,15 +42,27 @@ def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_
     assert load(tmp_path, envs).evaluate(2).returns.tolist() == [[20, 20]]
 
 
-def test_an_id_that_only_gymnasium_has(tmp_path, capsys):
+def test_an_option_that_only_the_bridge_takes(tmp_path, capsys):
     children = psutil.Process().children()
     train("Pusher-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path / "run")
-    assert "no native Pusher-v5" in capsys.readouterr().err
+    assert "native Pusher-v5 does not take num_workers" in capsys.readouterr().err
     assert json.loads((tmp_path / "run/config.json").read_text())["bridged"]
     assert load(tmp_path / "run").evaluate(3).lengths.min() == 100
     assert psutil.Process().children() == children
     with pytest.raises(ValueError, match="one seed at a time"):
-        train("Pusher-v5", num_seeds=2)
+        train("Pusher-v5", num_seeds=2, parameters={"num_workers": 1})
+
+
+def test_which_calls_of_an_id_that_was_bridged_still_are(tmp_path):
+    xml = in_gymnasium("ant.xml").read_text()
+    (tmp_path / "plain.xml").write_text(xml)
+    (tmp_path / "boxy.xml").write_text(xml.replace('size="0.25" type="sphere"', 'size=".2 .2 .2" type="box"'))
+    native = [{}, {"max_episode_steps": 9}, {"ctrl_cost_weight": 1.0}, {"xml_file": str(tmp_path / "plain.xml")}]
+    bridged = [{"num_workers": 4}, {"render_mode": "rgb_array"}, {"xml_file": str(tmp_path / "boxy.xml")}]
+    assert [needs_bridge("Ant-v5", each) for each in native + bridged] == [False] * 4 + [True] * 3
+    assert not needs_bridge("Hopper-v5", {"num_workers": 4})
+    with pytest.raises(TypeError, match="ctrl_cost_weight"):
+        needs_bridge("Ant-v5", {"ctrl_cost_wieght": 1.0})
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Gymnasium's MuJoCo envs, played and copied for comparison. `benchmarks/fidelity.py` uses this too."""
 
+import functools
+
 import gymnasium
 import jax
 import mujoco
@@ -7,8 +9,18 @@ import numpy as np
 
 import jaxenv
 
-PLANAR_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5")]
+SPATIAL_IDS = ["Ant-v5", "Humanoid-v5", "HumanoidStandup-v5", "Pusher-v5"]
+PLANAR_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5") and env_id not in SPATIAL_IDS]
 mujoco.set_mju_user_warning(lambda text: None)  # Or it would write a log file for each deprecated XML attribute.
+
+
+def real_env(env_id, **keywords):
+    """Gymnasium's. The humanoids' solver stops early, so in three dimensions Newton's is run to convergence."""
+    env = gymnasium.make(env_id, **keywords).unwrapped
+    if env_id in SPATIAL_IDS:
+        options = env.model.opt
+        options.solver, options.iterations, options.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 200, 1e-14
+    return env
 
 
 def random_actions(env):
@@ -31,6 +43,7 @@ def real_steps(env, policy, count, *, stop_when_done=True, length=200):
         if done:
             (obs, _), t = env.reset(), 0
         row = {"qpos": env.data.qpos.copy(), "qvel": env.data.qvel.copy(), "action": act(obs, i)}
+        row["lagging"] = {name: getattr(env.data, name).copy() for name in ("xpos", "subtree_com")}  # For rewards.
         obs, reward, terminated, _, info = env.step(row["action"])
         self_contact = (env.model.geom_bodyid[env.data.contact.geom] > 0).all(axis=1).any()
         after = {"next_qpos": env.data.qpos.copy(), "next_qvel": env.data.qvel.copy(), "self_contact": self_contact}
@@ -43,10 +56,44 @@ def real_steps(env, policy, count, *, stop_when_done=True, length=200):
 def our_steps(env, real):
     """The state and the TimeStep after each of those steps."""
 
-    def step(qpos, qvel, action):
-        return env.step(jax.random.key(0), env.reset_to(qpos, qvel)[0], action)
+    return jax.device_get(_steps(env, real["qpos"], real["qvel"], real["action"], real.get("lagging", {})))
 
-    return jax.device_get(jax.jit(jax.vmap(step))(real["qpos"], real["qvel"], real["action"]))
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(None, 0, 0, 0, 0))
+def _steps(env, qpos, qvel, action, lagging):
+    state, _ = env.reset_to(qpos, qvel)
+    state = state._replace(**{name: x for name, x in lagging.items() if getattr(state, name, None) is not None})
+    return env.step(jax.random.key(0), state, action)
+
+
+def assert_same_steps(env, real, tolerance, largest=None, for_outputs=None):
+    """`tolerance` bounds the 99th percentile. In float64 the largest errors are from MuJoCo's solver stopping early.
+
+    `for_outputs` bounds what the TimeStep holds, relative to the largest number in each row, if that is above 1.
+    """
+    state, ts = our_steps(env, real)
+
+    def error(ours, theirs, is_relative=False):
+        scale = np.abs(theirs).reshape(len(ours), -1).max(axis=1, initial=1) if is_relative else 1
+        errors = np.abs(ours - theirs).reshape(len(ours), -1).max(axis=1) / scale
+        assert largest is None or errors.max() <= largest
+        return np.quantile(errors, 0.99)
+
+    assert error(state.qvel, real["next_qvel"]) <= tolerance
+    assert error(state.qpos, real["next_qpos"]) <= tolerance
+    tolerance, is_relative = for_outputs or tolerance, for_outputs is not None
+    assert error(ts.obs, real["obs"], is_relative) <= tolerance
+    info = dict(ts.info)
+    assert not np.any(info.pop("contact_overflow", False))
+    assert info.keys() == real["info"].keys()
+    for ours, theirs in [(ts.reward, real["reward"]), *((info[name], real["info"][name]) for name in info)]:
+        assert error(ours, theirs, is_relative) <= max(tolerance, 1e-6)  # Gymnasium sums the control cost in float32.
+    np.testing.assert_array_equal(ts.terminated, real["terminated"])
+
+
+def joined(*steps):
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
 
 
 def qvel_errors(env, real):
@@ -55,7 +102,7 @@ def qvel_errors(env, real):
 
 def varied_steps(env_id, count):
     """For each kind of policy, that many steps."""
-    env = gymnasium.make(env_id)
+    env = real_env(env_id)
     return {
         "random": real_steps(env, random_actions, count),
         "saturated, fallen too": real_steps(env, saturated_actions, count, stop_when_done=False),

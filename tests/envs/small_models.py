@@ -1,6 +1,7 @@
-"""Seeded planar models, with any mix of joints, geoms, limits, armature and friction, and MuJoCo's steps of them."""
+"""Seeded models, with any mix of joints, geoms, limits, armature and friction, and MuJoCo's steps of them."""
 
 import random
+import re
 
 import mujoco
 import numpy as np
@@ -9,6 +10,8 @@ FRAME_SKIP = 2
 
 
 class ModelWriter:
+    """Of planar models."""
+
     def __init__(self, seed):
         self._random, self._joints = random.Random(seed), []
         self._bodies_left = self._random.randint(1, 3)
@@ -22,7 +25,11 @@ class ModelWriter:
         option = _tag("option", timestep=pick([0.002, 0.01]), integrator=pick(["Euler", "RK4"]), tolerance=0, **fluid)
         floor = _tag("geom", type="plane", size=(9, 9, 1), conaffinity=1, **self._surface())
         motors = [self._motor(name) for name in self._joints if name == "joint0" or self._chance(0.4)]
-        return f"<mujoco>{option}<worldbody>{floor}{bodies}</worldbody><actuator>{''.join(motors)}</actuator></mujoco>"
+        parts = option, _tag("worldbody", floor + bodies), _tag("actuator", "".join(motors)), self._extras()
+        return _tag("mujoco", "".join(parts))
+
+    def _extras(self):
+        return ""
 
     def _body(self, height=0.0):
         """Some are as simple as MuJoCo's special cases ask: one geom at the origin, and joints along the axes."""
@@ -90,6 +97,60 @@ class ModelWriter:
         return self._random.random() < probability
 
 
+class SpatialModelWriter(ModelWriter):
+    """Its bodies also start turned, have sites, may be excluded from touching, and rub against each other."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self._bodies_left, self._touch_each_other = self._random.randint(2, 4), self._chance(0.7)
+        self._num_bodies, self._single_joints = self._bodies_left, []
+
+    def _body(self, height=0.0):
+        self._bodies_left -= 1
+        name, simple = f"body{self._bodies_left}", self._chance(0.25)
+        kinds = self._random.choice([*"hhbbs", "hh", "sh", "sb", "sss", "hs", *(["f"] * 9 if height else [""] * 2)])
+        parts = [self._joint(kind, simple) for kind in kinds] + [self._geom(simple) for _ in range(2 - simple)]
+        parts.append(_tag("site", pos=self._place(0.1)))
+        while self._bodies_left and self._chance(0.6):
+            parts.append(self._body())
+        x, y, z = self._place(0.25)
+        return _tag("body", "".join(parts), name=name, pos=(x, y, height + z / 2), euler=self._place(90 * (not simple)))
+
+    def _joint(self, kind, simple):
+        name = f"joint{len(self._joints)}"
+        if kind in "hs":
+            self._single_joints.append(name)
+            planar = super()._joint("h" if kind == "h" else "x", simple)
+            axis = np.eye(3)[len(self._joints) % 3] if simple else self._place(1)
+            return re.sub('axis=".*?"', f'axis="{" ".join(map(str, axis))}"', planar)
+        self._joints.append(name)
+        sometimes = {"armature": self._random.uniform(0, 0.2), "damping": self._random.uniform(0, 1)}
+        if kind == "b":
+            sometimes |= {"stiffness": self._random.uniform(0, 9), "pos": self._place(0.1), "margin": 0.01}
+            sometimes |= {"range": (0, self._random.uniform(15, 50))}
+        return _tag("joint", name=name, type="ball" if kind == "b" else "free", **self._some_of(sometimes))
+
+    def _geom(self, simple):
+        kind = self._random.choices(["sphere", "capsule", "cylinder"], [4, 6, 1 - self._touch_each_other])[0]
+        size = (self._random.uniform(0.04, 0.15), self._random.uniform(0.05, 0.25))
+        pose = {} if simple else {"pos": self._place(0.15), "euler": self._place(180)}
+        surface = self._surface() | {"conaffinity": int(self._touch_each_other)}
+        return _tag("geom", type=kind, size=size, density=self._random.uniform(200, 2000), **pose, **surface)
+
+    def _motor(self, joint):
+        gears = " ".join(str(self._around(5)) for _ in range(5))
+        return re.sub('gear="(.*?)"', rf'gear="\1 {gears}"', super()._motor(joint))
+
+    def _extras(self):
+        first, second = self._random.sample(range(self._num_bodies), 2)
+        exclusion = _tag("exclude", body1=f"body{first}", body2=f"body{second}") * self._chance(0.3)
+        terms = "".join(_tag("joint", joint=name, coef=self._around(2)) for name in self._single_joints)
+        return _tag("contact", exclusion) + _tag("tendon", _tag("fixed", terms) if terms else "")
+
+    def _place(self, reach):
+        return self._around(reach), self._around(reach), self._around(reach)
+
+
 def _tag(tag, content="", **attributes):
     texts = (f' {name}="{" ".join(map(str, x)) if isinstance(x, tuple) else x}"' for name, x in attributes.items())
     return f"<{tag}{''.join(texts)}>{content}</{tag}>"
@@ -105,6 +166,6 @@ def mujocos_steps(model, count=300):
         before = data.qpos.copy(), data.qvel.copy(), data.ctrl.copy()
         mujoco.mj_step(model, data, nstep=FRAME_SKIP)
         if max(np.abs(before[1]).max(), np.abs(data.qvel).max()) < 100 and not data.warning.number.any():
-            rows.append((*before, data.qvel.copy(), data.nefc > 0))
-    names = "qpos", "qvel", "action", "next_qvel", "constrained"
+            rows.append((*before, data.qpos.copy(), data.qvel.copy(), data.nefc > 0))
+    names = "qpos", "qvel", "action", "next_qpos", "next_qvel", "constrained"
     return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))

@@ -16,31 +16,22 @@ import jaxenv
 from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.models.extract import from_gymnasium
 from jaxenv.planar import PlanarEnv, load_model
-from tests.envs.real_mujoco import PLANAR_IDS, our_steps, qvel_errors, real_steps, saturated_actions, varied_steps
+from tests.envs.real_mujoco import (
+    PLANAR_IDS,
+    assert_same_steps,
+    joined,
+    our_steps,
+    qvel_errors,
+    real_steps,
+    saturated_actions,
+    varied_steps,
+)
 from tests.helpers import close, equal, key, marked, python
 
 
 @functools.cache
 def steps_of(env_id):
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *varied_steps(env_id, 1500).values())
-
-
-def assert_same_steps(env, real, tolerance, largest=None):
-    """`tolerance` bounds the 99th percentile. In float64 the largest errors are from MuJoCo's solver stopping early."""
-    state, ts = our_steps(env, real)
-
-    def error(ours, theirs):
-        errors = np.abs(ours - theirs).reshape(len(ours), -1).max(axis=1)
-        assert largest is None or errors.max() <= largest
-        return np.quantile(errors, 0.99)
-
-    assert error(state.qvel, real["next_qvel"]) <= tolerance
-    assert error(state.qpos, real["next_qpos"]) <= tolerance
-    assert error(ts.obs, real["obs"]) <= tolerance
-    assert ts.info.keys() == real["info"].keys()
-    for ours, theirs in [(ts.reward, real["reward"]), *((ts.info[name], real["info"][name]) for name in ts.info)]:
-        assert error(ours, theirs) <= max(tolerance, 1e-6)  # Gymnasium sums the control cost in float32.
-    equal(ts.terminated, real["terminated"])
+    return joined(*varied_steps(env_id, 1500).values())
 
 
 @pytest.mark.parametrize("env_id", marked(PLANAR_IDS, every_jax=["Hopper-v5"]))
@@ -196,7 +187,11 @@ def test_a_model_of_ones_own(tmp_path):
         ("<motor", "<position", "other than motors"),
         ("<option", '<option cone="elliptic"', "the option cone"),
         ("<option", '<option integrator="implicit"', "integrators other than"),
-        ("<actuator>", '<tendon><fixed><joint joint="rod" coef="1"/></fixed></tendon><actuator>', "tendons"),
+        (
+            "<actuator>",
+            '<tendon><fixed stiffness="1"><joint joint="rod" coef="1"/></fixed></tendon><actuator>',
+            "tendons",
+        ),
         ('pos="0 0 -.1"', 'euler="0 5 0"', "not a level floor"),
     ],
 )

@@ -18,7 +18,7 @@ from jaxenv.training.runs.run import envs_for
 from tests.helpers import ROOT, key
 
 RUNS = ROOT / "tests/training/released_runs"
-ENV_IDS = ["LunarLander-v3", "Hopper-v5", "SimpleSpread-v4", "BipedalWalker-v3"]  # The last is bridged.
+ENV_IDS = ["LunarLander-v3", "Hopper-v5", "SimpleSpread-v4", "BipedalWalker-v3", "Pusher-v5"]  # Two are bridged.
 OUTCOMES = ("obs", "episode_number", "episode_length", "episode_return")
 ROUNDING = 1e-3  # What float32 physics may drift by in an iteration's four steps.
 

@@ -115,7 +115,7 @@ def test_gymnasium_is_not_given_another_model_than_the_runs(robot, monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"gear": -100.0', '"gear": 1.0', "another model"), ('"format_version": 1', '"format_version": 2', "Upgrade")],
+    [("-100.0", "1.0", "another model"), ('"format_version": 1', '"format_version": 2', "Upgrade")],
 )
 def test_an_edited_or_newer_model_is_refused(old, new, message, tmp_path):
     edit(shutil.copytree(FORMAT_2 / "robot", tmp_path / "run") / "config.json", old, new)

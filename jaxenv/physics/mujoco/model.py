@@ -185,3 +185,4 @@ class UnsupportedModelError(ValueError):
             f"This model has {feature}, which {engine} does not simulate. Take that out, {other_way}or run the model "
             "in MuJoCo through jaxenv.from_gym."
         )
+        self.feature = feature

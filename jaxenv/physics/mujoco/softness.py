@@ -38,7 +38,7 @@ def limit_spring(limit: Limit, position: Scalar, mobility: Scalar) -> tuple[Scal
 
 
 def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -> tuple[Scalar, Scalar]:
-    """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they share one row."""
+    """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they are one row."""
     if friction is None:
         return 0.0, float(num_edges)
     slope = jnp.maximum(friction * scale, _LEAST_FRICTION)

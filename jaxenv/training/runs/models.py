@@ -1,4 +1,4 @@
-"""The planar model that a run holds, since the file that it came from may change or go."""
+"""The MuJoCo model that a run holds, since the file that it came from may change or go."""
 
 import functools
 import json
@@ -20,8 +20,8 @@ MODEL_VERSION = 1
 
 
 def own_model(envs: Env | VectorEnv) -> Model | None:
-    """The model of the planar env in `envs`, unless there is none, or it is a built-in task's default."""
-    env: Any = next(filter(_is_planar, jax.tree.leaves(envs, _is_planar)), None)
+    """The model of the MuJoCo task in `envs`, unless there is none, or it is a built-in task's default."""
+    env: Any = next(filter(_has_model, jax.tree.leaves(envs, _has_model)), None)
     is_built_in = type(env).__module__.startswith("jaxenv.")
     if env is None or (is_built_in and env.xml_file == getattr(type(env), KEYWORD, None)):
         return None
@@ -39,7 +39,7 @@ def _make_with_model(model: Model, env_id: str, /, **parameters: Any) -> Env:
         return make(env_id, **{**parameters, KEYWORD: model})
     except TypeError:  # The id is that of a function which finds the file itself.
         env = make(env_id, **parameters)
-        return env.replace(**{KEYWORD: model}) if _is_planar(env) else env
+        return env.replace(**{KEYWORD: model}) if _has_model(env) else env
 
 
 def same_model(a: Model | None, b: Model | None) -> bool:
@@ -65,7 +65,7 @@ def model_from_json(stored: dict[str, Any] | None) -> Model | None:
     return model
 
 
-def _is_planar(node: Any) -> bool:
+def _has_model(node: Any) -> bool:
     return isinstance(node, Env) and KEYWORD in node.__dataclass_fields__ and hasattr(type(node), "_model")
 
 

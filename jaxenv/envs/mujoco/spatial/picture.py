@@ -1,4 +1,4 @@
-"""Drawing a model in three dimensions, by tracing rays in a kernel. Places are from the point that the camera looks at."""
+"""Drawing a model by tracing rays in a kernel. Places are from the point that the camera looks at."""
 
 import functools
 import math

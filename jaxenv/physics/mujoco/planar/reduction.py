@@ -119,7 +119,8 @@ class _Reduction:
 
     def _capsule(self, geom: Geom) -> planar.Capsule:
         link, half = self._link_of(geom.body), _half_axis(geom)
-        return planar.Capsule(link, *(self._local(link, geom.position + end) for end in (-half, half)), geom.size[0])
+        start, end = (self._local(link, geom.position + offset) for offset in (-half, half))
+        return planar.Capsule(link, start, end, geom.size[0])
 
     def _collider(self, i: int) -> planar.Capsule:
         geom = self.model.geoms[i]

@@ -101,7 +101,7 @@ def point_inertia(mass: Symmetric, point: Vec3, start: Symmetric) -> Symmetric:
         point.cross(Vec3(*column), row[:3]) for column, row in zip(zip(*coupling, strict=True), rows, strict=False)
     ]
     linear = [map(plus, [*left, *right], row) for left, right, row in zip(coupling, mass.lower, rows[3:], strict=True)]
-    return Symmetric([list(row)[: i + 1] for i, row in enumerate([*angular, *linear])])
+    return Symmetric([row[: i + 1] for i, row in enumerate([*map(list, angular), *map(list, linear)])])
 
 
 def rigid_inertia(mass: Scalar, center: Vec3, about_center: Symmetric) -> Symmetric:

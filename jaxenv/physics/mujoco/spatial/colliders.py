@@ -35,7 +35,8 @@ class Size(NamedTuple):
 
     @classmethod
     def of(cls, geom: Geom) -> "Size":
-        return cls(geom.size[0], 0.0, 0.0) if geom.kind == "sphere" else cls(*geom.size[:2], geom.size[1] ** -2)
+        radius, half_length, _ = geom.size
+        return cls(radius, 0.0, 0.0) if geom.kind == "sphere" else cls(radius, half_length, half_length**-2)
 
 
 class Shape(NamedTuple):
@@ -102,11 +103,11 @@ def collide_capsules(first: Shape, second: Shape, margin: Scalar, report: Report
     def attempt(n: Any, carry: tuple[T, Any]) -> tuple[T, Any]:
         (contacts, count), end = carry, jnp.where(n & 1 == 0, 1.0, -1.0)
         from_first, from_second = (end, second.share_nearest(first.at(end))), (first.share_nearest(second.at(end)), end)
-        shares = (
+        share, other_share = (
             where(are_parallel, where(n < 2, *each), x)
             for x, *each in zip(nearest, from_first, from_second, strict=True)
         )
-        contact = _between_balls(*map(Shape.at, (first, second), shares), first.size, second.size, across)
+        contact = _between_balls(first.at(share), second.at(other_share), first.size, second.size, across)
         touches = (contact.gap < margin) & (count < 2) & (are_parallel | (n == 0))
         return report(contacts, contact, touches), count + touches
 

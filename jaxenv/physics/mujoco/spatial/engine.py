@@ -44,7 +44,7 @@ class SpatialEngine:
         (mobility,) = lanewise(mobilities, scales, static=(self.model,))  # Once for all that share their scales.
         results = lanewise(_simulate, scales, mobility, qpos, qvel, controls, static=(self.model, self.capacity, steps))
         *vectors, wrenches, overflowed = results
-        return Simulated(*(each.values[:, 0] for each in vectors), wrenches.values, overflowed.unpack())  # type: ignore[misc]
+        return Simulated._make([*(each.values[:, 0] for each in vectors), wrenches.values, overflowed.unpack()])
 
     def read(
         self, names: Sequence[str], scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, wrenches: Any
@@ -59,9 +59,10 @@ class SpatialEngine:
 
     @property
     def _most_contacts(self) -> int:
-        kinds = [tuple(self.model.geoms[i].kind for i in pair[:2]) for pair in self.model.body_pairs()]
+        geoms = self.model.geoms
+        kinds = [(geoms[pair.first].kind, geoms[pair.second].kind) for pair in self.model.body_pairs()]
         several = {("capsule", "capsule"): 2, ("capsule", "cylinder"): 5}
-        return sum(several.get(each, 1) for each in kinds) + len(limited_balls(self.model))  # type: ignore[arg-type]
+        return sum(several.get(each, 1) for each in kinds) + len(limited_balls(self.model))
 
 
 def _simulate(

@@ -41,7 +41,7 @@ def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
     dofs, bodies = _in_reference_pose(tree, scales)
     of_links, of_dofs = _responses(model.num_dofs(), dofs, _inertias(model.num_dofs(), num_bodies, bodies))
 
-    def find_for_body(i: Any, found: jax.Array) -> jax.Array:
+    def find_for_body(i: Any, found: Any) -> Any:
         body = read(bodies, i)
         response, pushes = read(of_links, body.dof), [Spatial.force(axis, body.mass.center) for axis in Axes()]
         return write(found, i, sum(dot(push, response.apply(push)) for push in pushes) / 3)
@@ -77,7 +77,7 @@ def _inertias(num_dofs: int, num_bodies: int, bodies: _Body) -> Symmetric:
 
 
 def _responses(count: int, dofs: _Dof, inertias: Symmetric) -> tuple[Symmetric, jax.Array]:
-    """For each degree of freedom: how a wrench behind it accelerates what is there, and how a force on it does itself."""
+    """For each degree of freedom: how a wrench accelerates the link behind it, and how a force accelerates it."""
 
     def inward(turn: Any, carry: tuple[Symmetric, Any]) -> tuple[Symmetric, Any]:
         (inertias, joints), dof = carry, read(dofs, i := count - 1 - turn)

@@ -1,7 +1,7 @@
 """Finding the contacts between bodies. Places are from the first tree's base.
 
-Most pairs are far apart. So each geom keeps a bound on how far it has travelled, and a pair is not looked at again until
-its two could have closed the gap.
+Most pairs are far apart. So each geom keeps a bound on how far it has travelled, and a pair is not looked at again
+until its two could have closed the gap.
 """
 
 from collections.abc import Sequence
@@ -55,12 +55,11 @@ class Pairs:
         self._tree, self._geoms, self._count = tree, [model.geoms[i] for i in numbers], len(pairs)
         self._sizes = table([Size.of(geom) for geom in self._geoms])
         margins = [model.surfaces[pair.surface].softness.margin for pair in pairs]
-        self._pairs = table(
-            [
-                _Pair(*map(numbers.index, pair[:2]), margin, model.geoms[pair.second].kind == "cylinder")
-                for pair, margin in zip(pairs, margins, strict=True)
-            ]
-        )
+        rows = [
+            _Pair(numbers.index(first), numbers.index(second), margin, model.geoms[second].kind == "cylinder")
+            for (first, second, _), margin in zip(pairs, margins, strict=True)
+        ]
+        self._pairs = table(rows)
 
     def start(self) -> Watch:
         return Watch([(Vec3(), Vec3())] * len(self._geoms), [0.0] * len(self._geoms), blank(0.0, self._count))
