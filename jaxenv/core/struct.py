@@ -106,16 +106,16 @@ def check_field_names(cls: type[Struct], names: Iterable[str]) -> None:
 def _redeclare_inherited_fields(cls: type[Struct]) -> None:
     """Let `name = value` in a subclass set an inherited field's default and keep the rest of its declaration."""
     annotations = inspect.get_annotations(cls)
-    for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
+    bases = [base for base in reversed(cls.__mro__) if dataclasses.is_dataclass(base)]
+    for name, inherited in {spec.name: spec for base in bases for spec in dataclasses.fields(base)}.items():
         if name not in vars(cls) or isinstance(vars(cls)[name], dataclasses.Field):
             continue
         if isinstance(vars(cls)[name], property | functools.cached_property):
             raise TypeError(f"{cls.__name__}.{name} is a field, so it cannot be a property. Give it a value.")
-        if inherited in dataclasses.fields(cls):
-            annotations.setdefault(name, inherited.type)
-            override = copy.copy(inherited)
-            override.default, override.default_factory = vars(cls)[name], dataclasses.MISSING
-            setattr(cls, name, override)
+        annotations.setdefault(name, inherited.type)
+        override = copy.copy(inherited)
+        override.default, override.default_factory = vars(cls)[name], dataclasses.MISSING
+        setattr(cls, name, override)
     cls.__annotations__ = annotations
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxenv
 from jaxenv import spaces
-from tests.helpers import Counter, close, key
+from tests.helpers import Counter, Noisy, close, key
 
 
 class Everything(Counter):
@@ -161,3 +161,11 @@ def test_a_timestep_turns_scalars_into_arrays_and_is_no_tuple():
         _, _ = ts
     with pytest.raises(TypeError):
         jaxenv.TimeStep(1.0, 1.0, True)
+
+
+def test_a_subclass_sets_the_defaults_of_each_of_its_bases():
+    class Both(Counter, Noisy):
+        goal = 5.0
+        scale = 2.0
+
+    assert (Both().goal, Both().scale) == (5, 2)

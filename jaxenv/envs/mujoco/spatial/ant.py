@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
-from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState
+from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
+from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
 from jaxenv.spaces import Box
 
 
-class Ant(GymnasiumTask, MujocoEnv):
+class Ant(SpatialGymnasiumTask):
     """Walk forward on four legs."""
 
     forward_reward_weight: float = 1.0

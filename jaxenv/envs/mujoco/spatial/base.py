@@ -14,7 +14,7 @@ from jaxenv import TimeStep
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import field, is_traced
 from jaxenv.core.suggest import suggestion
-from jaxenv.envs.mujoco.base import ModelEnv
+from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv
 from jaxenv.envs.mujoco.spatial import picture
 from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
 
@@ -136,6 +136,12 @@ class MujocoEnv(ModelEnv):
     @property
     def _engine(self) -> SpatialEngine:
         return SpatialEngine(self._model, self.max_contacts)
+
+
+class SpatialGymnasiumTask(GymnasiumTask, MujocoEnv):
+    def __check_init__(self) -> None:
+        if missing := [name for name in type(self).readings if name not in self.readings]:
+            raise ValueError(f"{type(self).__name__} needs the readings {missing}. Add them to those that you want.")
 
 
 def _number_of(kind: str, name: str, parts: Sequence[Any]) -> int:

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, field
-from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
-from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState
+from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
+from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
 from jaxenv.spaces import Box
 
 
-class _HumanoidBody(GymnasiumTask, MujocoEnv):
+class _HumanoidBody(SpatialGymnasiumTask):
     ctrl_cost_weight: float = 0.1
     reset_noise_scale: float = 1e-2
     exclude_current_positions_from_observation: bool = True

@@ -5,15 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv import TimeStep, ops
-from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
-from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState
+from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
+from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
 from jaxenv.spaces import Box
 
 _OBJECT_LOW, _OBJECT_HIGH, _CLEARANCE = np.array([-0.3, -0.2]), np.array([0.0, 0.2]), 0.17
 _NUM_DRAWS = 20  # All are too near the goal once in 250 million resets. The object then starts in a corner.
 
 
-class Pusher(GymnasiumTask, MujocoEnv):
+class Pusher(SpatialGymnasiumTask):
     """Push a cylinder to a goal with an arm of seven joints. The last four joints place the cylinder and the goal."""
 
     reward_near_weight: float = 0.5
