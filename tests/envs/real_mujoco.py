@@ -1,5 +1,6 @@
 """Gymnasium's MuJoCo envs, played and copied for comparison. `benchmarks/fidelity.py` uses this too."""
 
+import copy
 import functools
 
 import gymnasium
@@ -42,14 +43,48 @@ def real_steps(env, policy, count, *, stop_when_done=True, length=200):
     for i in range(count):
         if done:
             (obs, _), t = env.reset(), 0
-        row = {"qpos": env.data.qpos.copy(), "qvel": env.data.qvel.copy(), "action": act(obs, i)}
-        row["lagging"] = {name: getattr(env.data, name).copy() for name in ("xpos", "subtree_com")}  # For rewards.
-        obs, reward, terminated, _, info = env.step(row["action"])
-        self_contact = (env.model.geom_bodyid[env.data.contact.geom] > 0).all(axis=1).any()
-        after = {"next_qpos": env.data.qpos.copy(), "next_qvel": env.data.qvel.copy(), "self_contact": self_contact}
-        rows.append({**row, **after, "obs": obs, "reward": reward, "terminated": terminated, "info": info})
-        t += 1
-        done = t == length or (terminated and stop_when_done)
+        rows.append(_real_step(env, act(obs, i)))
+        obs, t = rows[-1]["obs"], t + 1
+        done = t == length or (rows[-1]["terminated"] and stop_when_done)
+    return _stacked(rows)
+
+
+def real_steps_from(env, qpos, qvel, actions):
+    """One step from each of these states."""
+    rows = []
+    for *state, action in zip(qpos, qvel, actions, strict=True):
+        env.set_state(*state)
+        rows.append(_real_step(env, action))
+    return _stacked(rows)
+
+
+def pushes(env, count):
+    """Steps of Pusher in which the arm meets the object, which random actions hardly ever do."""
+    draw, (low, high), starts = np.random.default_rng(0), env.model.jnt_range[:7].T, []
+    while len(starts) < count:
+        env.set_state(qpos := np.r_[draw.uniform(low, high), np.zeros(4)], qvel := np.zeros(11))
+        offset = env.get_body_com("tips_arm") - env.get_body_com("object")
+        if abs(offset[2]) < 0.1:
+            qpos[7:9], qvel[:7] = offset[1::-1] + draw.uniform(-0.15, 0.15, 2), draw.normal(0, 0.3, 7)
+            env.set_state(qpos, qvel)
+            if _bodies_touch(env) and env.data.contact.dist.min() > -0.01:
+                starts.append((qpos, qvel, draw.uniform(-2, 2, 7).astype(np.float32)))
+    return real_steps_from(env, *zip(*starts, strict=True))
+
+
+def _real_step(env, action):
+    row = {"qpos": env.data.qpos.copy(), "qvel": env.data.qvel.copy(), "action": action}
+    row["lagging"] = {name: getattr(env.data, name).copy() for name in ("xpos", "subtree_com")}  # For rewards.
+    obs, reward, terminated, _, info = env.step(action)
+    row |= {"next_qpos": env.data.qpos.copy(), "next_qvel": env.data.qvel.copy(), "self_contact": _bodies_touch(env)}
+    return {**row, "obs": obs, "reward": reward, "terminated": terminated, "info": copy.deepcopy(info)}
+
+
+def _bodies_touch(env):
+    return (env.model.geom_bodyid[env.data.contact.geom] > 0).all(axis=1).any()
+
+
+def _stacked(rows):
     return jax.tree.map(lambda *values: np.array(values), *rows)
 
 

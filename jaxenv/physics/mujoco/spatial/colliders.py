@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 
-from jaxenv.kernels.records import ZERO, repeat
+from jaxenv.kernels.records import repeat
 from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.mujoco.spatial.kinematics import Placed
 from jaxenv.physics.scalars import Scalar, epsilon, where
@@ -14,7 +14,7 @@ from jaxenv.physics.space import Vec3, X, Y, Z
 from jaxenv.physics.vectors import clamp
 
 T = TypeVar("T")
-_PARALLEL = 1e-15
+_PARALLEL = 1e-4  # The sine of the angle below which MuJoCo takes two capsules to be.
 
 
 class Contact(NamedTuple):
@@ -96,22 +96,18 @@ def gap_between_capsules(first: Shape, second: Shape) -> Scalar:
 
 
 def collide_capsules(first: Shape, second: Shape, margin: Scalar, report: Report[T], contacts: T) -> T:
-    """A sphere is a capsule without length. Parallel capsules touch at the first two of their ends that do."""
-    across, nearest = first.half.cross(second.half), nearest_shares(first, second)
-    are_parallel = (across.dot(across) < _PARALLEL) & (first.size.half_length * second.size.half_length > 0)
+    """A sphere is a capsule without length. Parallel capsules touch at both ends of the stretch that they share."""
+    across, nearest = first.half.cross(second.half), nearest_shares(first, second)[0]
+    are_parallel = across.dot(across) < (_PARALLEL * first.size.half_length * second.size.half_length) ** 2
+    ends = [first.share_nearest(second.at(end)) for end in (-1.0, 1.0)]
 
-    def attempt(n: Any, carry: tuple[T, Any]) -> tuple[T, Any]:
-        (contacts, count), end = carry, jnp.where(n & 1 == 0, 1.0, -1.0)
-        from_first, from_second = (end, second.share_nearest(first.at(end))), (first.share_nearest(second.at(end)), end)
-        share, other_share = (
-            where(are_parallel, where(n < 2, *each), x)
-            for x, *each in zip(nearest, from_first, from_second, strict=True)
-        )
+    def attempt(n: Any, contacts: T) -> T:
+        share = where(are_parallel, where(n == 0, *ends), nearest)
+        other_share = where(are_parallel & (jnp.abs(share) < 1), 2.0 * n - 1, second.share_nearest(first.at(share)))
         contact = _between_balls(first.at(share), second.at(other_share), first.size, second.size, across)
-        touches = (contact.gap < margin) & (count < 2) & (are_parallel | (n == 0))
-        return report(contacts, contact, touches), count + touches
+        return report(contacts, contact, (contact.gap < margin) & (are_parallel | (n == 0)))
 
-    return repeat(jnp.where(are_parallel, 4, 1), attempt, (contacts, ZERO))[0]
+    return repeat(jnp.where(are_parallel, 2, 1), attempt, contacts)
 
 
 def _between_balls(first: Vec3, second: Vec3, size: Size, other_size: Size, across: Vec3) -> Contact:

@@ -4,54 +4,60 @@ MuJoCo searches for the direction in which they overlap least, to within a toler
 can be the best is worked out, and the best is kept.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxenv.kernels import any_lane
-from jaxenv.kernels.records import blank, read, repeat, write
+from jaxenv.kernels.records import repeat
 from jaxenv.physics.mujoco.spatial.colliders import Contact, Report, Shape, nearest_shares, tangents
 from jaxenv.physics.scalars import Scalar, where
-from jaxenv.physics.space import Quaternion, Vec3
+from jaxenv.physics.space import Vec3
 from jaxenv.physics.vectors import least
 
 T = TypeVar("T")
-_TILT, _DISTINCT, _NUM_ATTEMPTS = 1e-3, 1e-3, 5
+_LYING, _FACING = 0.0888, 0.996  # The sine and the cosine of the angle within which a capsule lies on a cap.
+_NUM_SIDES = 16  # Of the polygon that stands for a cap.
 _NEWTON_STEPS = 12
 
 
-def collide_with_cylinder(capsule: Shape, cylinder: Shape, margin: Scalar, report: Report[T], contacts: T) -> T:
-    """As in MuJoCo, the two are then tilted against each other in four ways, and each new point is a contact too."""
-    reach = jnp.minimum(sum(capsule.size[:2]), jnp.sqrt(cylinder.size.radius**2 + cylinder.size.half_length**2))
-
-    def attempt(n: Any, first: Contact, earlier: Any, contacts: T) -> tuple[Any, ...]:
-        axes, angle = tangents(first.normal), where(n == 0, 0.0, where(n & 1 == 1, -_TILT, _TILT))
-        tilt = Quaternion.about(axes[0].unless(n > 2, axes[1]), angle)
-        contact = _deepest(_turned(capsule, tilt, first.point), _turned(cylinder, tilt.inverse(), first.point))
-        first = jax.tree.map(lambda new, old: where(n == 0, new, old), contact, first)
-
-        def is_still_new(i: Any, is_new: Scalar) -> Scalar:
-            point, counts = read(earlier, i)
-            return is_new & ~(counts & ((point - contact.point).length() <= _DISTINCT * reach))
-
-        allowed = (n == 0) | ((first.gap < margin) & (capsule.size.half_length > 0))
-        touches = repeat(n, is_still_new, allowed & (contact.gap < margin))
-        contacts = report(contacts, contact._replace(gap=first.gap), touches)
-        return n + 1, first, write(earlier, n, (contact.point, touches)), contacts
-
-    def goes_on(n: Any, first: Contact, *_: Any) -> Scalar:
-        return any_lane((n == 0) | ((n < _NUM_ATTEMPTS) & (first.gap < margin)))
-
-    start = 0, Contact(Vec3(), Vec3(), 0.0), blank((Vec3(), False), _NUM_ATTEMPTS), contacts
-    end: T = jax.lax.while_loop(lambda x: goes_on(*x), lambda x: attempt(*x), start)[-1]
-    return end
+def collide_with_cylinder(
+    capsule: Shape, cylinder: Shape, margin: Scalar, report: Report[T], contacts: T, *, spoke: Vec3
+) -> T:
+    """A capsule that lies on a cap touches at both ends of what is over it. `spoke` is the cylinder's x axis."""
+    deepest, axis = _deepest(capsule, cylinder), cylinder.half * (1 / cylinder.size.half_length)
+    up = axis * -_sign(axis.dot(deepest.normal))
+    is_lying = (jnp.abs(capsule.half.dot(up)) < _LYING * capsule.size.half_length) & (up.dot(deepest.normal) < -_FACING)
+    shares = _shares_over_cap(capsule, cylinder, axis, spoke)
+    first, last = (_on_cap(capsule, share, cylinder, up) for share in shares)
+    has_first, has_last = (is_lying & (shares[0] <= shares[1]) & (each.gap < margin) for each in (first, last))
+    contacts = report(contacts, _either(has_first, first, _either(has_last, last, deepest)), deepest.gap < margin)
+    return report(contacts, last, has_first & has_last)
 
 
-def _turned(shape: Shape, turn: Quaternion, pivot: Vec3) -> Shape:
-    rotation = turn.axes()
-    return Shape(rotation.apply(shape.center - pivot, pivot), rotation.apply(shape.half), shape.size)
+def _shares_over_cap(line: Shape, cylinder: Shape, axis: Vec3, spoke: Vec3) -> tuple[Scalar, Scalar]:
+    """Where a line enters and leaves the polygon. If it misses, the first is the larger."""
+    offset, angle = line.center - cylinder.center, math.pi / _NUM_SIDES
+    reach, other_spoke = cylinder.size.radius * math.cos(angle), axis.cross(spoke)
+    first, last = -1.0, 1.0
+    for side in range(1, _NUM_SIDES, 2):  # Each with the side opposite.
+        outward = spoke * math.cos(side * angle) + other_spoke * math.sin(side * angle)
+        rate = outward.dot(line.half)
+        start, rate = outward.dot(offset) * _sign(rate), jnp.maximum(jnp.abs(rate), 1e-20)
+        first, last = jnp.maximum(first, (-reach - start) / rate), jnp.minimum(last, (reach - start) / rate)
+    return first, last
+
+
+def _on_cap(capsule: Shape, share: Scalar, cylinder: Shape, up: Vec3) -> Contact:
+    gap = up.dot(capsule.at(share) - cylinder.center) - (cylinder.size.half_length + capsule.size.radius)
+    return Contact(capsule.at(share) - up * (capsule.size.radius + gap / 2), -up, gap)
+
+
+def _either(flag: Scalar, if_true: Contact, if_false: Contact) -> Contact:
+    chosen: Contact = jax.tree.map(lambda *both: where(flag, *both), if_true, if_false)
+    return chosen
 
 
 def _deepest(capsule: Shape, cylinder: Shape) -> Contact:

@@ -59,10 +59,8 @@ class SpatialEngine:
 
     @property
     def _most_contacts(self) -> int:
-        geoms = self.model.geoms
-        kinds = [(geoms[pair.first].kind, geoms[pair.second].kind) for pair in self.model.body_pairs()]
-        several = {("capsule", "capsule"): 2, ("capsule", "cylinder"): 5}
-        return sum(several.get(each, 1) for each in kinds) + len(limited_balls(self.model))
+        firsts = [self.model.geoms[pair.first].kind for pair in self.model.body_pairs()]
+        return sum(2 if first == "capsule" else 1 for first in firsts) + len(limited_balls(self.model))
 
 
 def _simulate(

@@ -4,6 +4,7 @@ Most pairs are far apart. So each geom keeps a bound on how far it has travelled
 until its two could have closed the gap.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -70,17 +71,16 @@ class Pairs:
         travels = list(map(plus, watch.travels, map(_furthest_move, watch.places, places)))
         shapes = Shape(*table(places), self._sizes)
         due, near = self._near_pairs(shapes, table(travels), watch.due)
+        spokes = table([placed(self._tree, frames, x).axes.x if x.kind == "cylinder" else Vec3() for x in self._geoms])
 
-        def collide_pair(n: Any, contacts: Contacts) -> Contacts:
+        def collide_pair(n: Any, contacts: Contacts) -> Any:
             pair = read(self._pairs, i := read(near.indices, n))
-
-            def by(collider: Any) -> Any:
-                both = read(shapes, pair.first), read(shapes, pair.second)
-                return lambda found: collider(*both, pair.margin, lambda x, new, on: x.appended(new, i, on), found)
-
+            arguments = read(shapes, pair.first), read(shapes, pair.second), pair.margin, functools.partial(_report, i)
+            capsules = functools.partial(collide_capsules, *arguments)
+            cylinder = functools.partial(collide_with_cylinder, *arguments, spoke=read(spokes, pair.second))
             if is_known(pair.has_cylinder):
-                return by(collide_with_cylinder if pair.has_cylinder else collide_capsules)(contacts)  # type: ignore[no-any-return]
-            return jax.lax.cond(pair.has_cylinder, by(collide_with_cylinder), by(collide_capsules), contacts)  # type: ignore[no-any-return]
+                return (cylinder if pair.has_cylinder else capsules)(contacts)
+            return jax.lax.cond(pair.has_cylinder, cylinder, capsules, contacts)
 
         return Watch(places, travels, due), repeat(near.size, collide_pair, contacts)
 
@@ -104,6 +104,10 @@ class Pairs:
 
         overdue = choose_among(self._count, lambda i: travel_of(read(self._pairs, i)) >= read(due, i))
         return repeat(overdue.size, measure, (due, Chosen(blank(0, self._count))))
+
+
+def _report(source: Any, contacts: Contacts, contact: Contact, touches: Scalar) -> Contacts:
+    return contacts.appended(contact, source, touches)
 
 
 def _furthest_move(before: tuple[Vec3, Vec3], after: tuple[Vec3, Vec3]) -> Scalar:

@@ -1,0 +1,160 @@
+"""`jaxenv.mujoco` on models of one's own: any small one, the edge cases of contact, and what is refused."""
+
+import re
+import warnings
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv.mujoco import MujocoEnv, MujocoState, load_model
+from jaxenv.training import PPOConfig, train
+from tests.envs.small_models import FRAME_SKIP, SpatialModelWriter, mujocos_steps
+from tests.helpers import close, equal, key, marked
+
+RODS = """<mujoco><option gravity="0 0 0" tolerance="0"/><worldbody>
+<body><freejoint/><geom type="capsule" size=".05 .3" euler="0 90 0"/></body>
+<body name="upper" pos=".1 0 .09"><joint name="up" type="slide" axis="0 0 1"/><site name="tip" pos=".2 0 0"/>
+<geom type="capsule" size=".05 .3" euler="0 90 0"/></body>
+</worldbody><actuator><motor joint="up" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+class Own(MujocoEnv):
+    observation_space = jaxenv.spaces.Box(-np.inf, np.inf, (1,))
+
+    def observe(self, state):
+        return state.qpos[-1:]
+
+    def reset(self, key):
+        return self.reset_to(self.init_qpos, self.init_qvel)
+
+    def step(self, key, state, action):
+        state = self.simulate(state, action)
+        return state, jaxenv.TimeStep(obs=self.observe(state), reward=0.0, terminated=False)
+
+
+@jax.jit
+def simulated(env, qpos, qvel, action):
+    return jax.vmap(lambda *row: env.simulate(env.reset_to(*row[:2])[0], row[2]))(qpos, qvel, action)
+
+
+def mujocos_data(model, qpos, qvel, action):
+    data = mujoco.MjData(model)
+    data.qpos, data.qvel, data.ctrl = qpos, qvel, action
+    mujoco.mj_step(model, data, nstep=FRAME_SKIP)
+    mujoco.mj_rnePostConstraint(model, data)
+    return data
+
+
+def assert_same_data(model, *rows):
+    with jax.enable_x64(True):
+        states = jax.device_get(simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), *rows))
+    assert not states.contact_overflow.any()
+    datas = [mujocos_data(model, *row) for row in zip(*rows, strict=True)]
+    for name in ("qpos", "qvel", *MujocoState._field_defaults):
+        expected = np.array([getattr(data, name) for data in datas])
+        errors = np.abs(getattr(states, name).reshape(expected.shape) - expected)
+        assert errors.max(initial=0) < 1e-5 * np.abs(expected).max(initial=1), name
+
+
+@pytest.mark.parametrize("seed", marked(range(60), slow=set(range(60)) - {0, 8}))
+def test_a_small_model_is_right(seed):
+    model = mujoco.MjModel.from_xml_string(SpatialModelWriter(seed).xml())
+    real = mujocos_steps(model)
+    rows = real["qpos"], real["qvel"], real["action"]
+    assert real["constrained"].any()
+    assert_same_data(model, *rows)
+    rough = simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), *rows)
+    assert np.quantile(np.abs(rough.qvel - real["next_qvel"]).max(axis=1), 0.9) < 2e-2
+
+
+@pytest.mark.parametrize("half_length", [".3", ".1", ".6"])
+@pytest.mark.sampled
+def test_parallel_capsules_touch_twice(half_length):
+    model = mujoco.MjModel.from_xml_string(RODS.replace(".05 .3", f".05 {half_length}", 1))
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    assert data.ncon == 2
+    reach = np.array([0.9, 0.03, 0.01, 0, 0.1, 7e-5, 7e-5, 0])  # Some are tilted too far to count as parallel.
+    qpos = model.qpos0 + reach * np.random.default_rng(0).uniform(-1, 1, (200, 8))
+    assert_same_data(model, qpos, np.zeros((200, 7)), np.ones((200, 1)))
+
+
+@pytest.mark.slow
+def test_a_capsule_against_a_cylinders_cap_rim_and_side():
+    cylinder = '<geom type="cylinder" size=".2 .05" margin=".004"/></body></worldbody>'
+    model = mujoco.MjModel.from_xml_string(re.sub(r"<geom[^<]*</body>\s*</worldbody>", cylinder, RODS))
+    draw = np.random.default_rng(0)
+    qpos = model.qpos0 + np.array([0.5, 0.3, 0.03, 0, 0.1, 0.3, 1, 0]) * draw.uniform(-1, 1, (2000, 8))
+    rest = np.zeros((2000, 7)), np.zeros((2000, 1))
+    expected = np.array([mujocos_data(model, *row).qvel for row in zip(qpos, *rest, strict=True)])
+    found = simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), qpos, *rest).qvel
+    errors = np.abs(found - expected).max(axis=1)[expected.any(axis=1)]
+    assert len(errors) > 1000
+    assert np.median(errors) < 1e-4
+    assert np.quantile(errors, 0.98) < 1e-2  # Deep inside, MuJoCo's search stops this far short.
+
+
+def test_too_many_contacts_are_reported():
+    env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), max_contacts=1, readings=())
+    touching, apart = (env.reset_to(env.init_qpos + height * np.eye(8)[-1], env.init_qvel)[0] for height in (0, 1))
+    with pytest.warns(UserWarning, match="more contacts than max_contacts"):
+        _, ts = env.step(key(), touching, np.zeros(1))
+    assert ts.info["contact_overflow"]
+    assert ts.truncated
+    with warnings.catch_warnings(action="error"):
+        assert not env.step(key(), apart, np.zeros(1))[1].info["contact_overflow"]
+    with pytest.raises(ValueError, match="max_contacts can be at most"):
+        env.replace(max_contacts=10_000)
+
+
+@pytest.mark.slow
+def test_training_tells_of_too_many_contacts():
+    env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), max_contacts=1, readings=())
+    with pytest.warns(UserWarning, match="more contacts than max_contacts ended episodes"):
+        train(jaxenv.vectorize(env, 2), PPOConfig(total_steps=8, num_steps=4, hidden_sizes=(4,)), progress=False)
+
+
+def chain(num_links):
+    """Every link can touch every other."""
+    link = '<body pos=".2 0 0"><joint axis="0 1 0"/><geom type="capsule" fromto="0 0 0 .2 0 0" size=".03" condim="1"/>'
+    return mujoco.MjModel.from_xml_string(
+        f"<mujoco><worldbody>{link * num_links}{'</body>' * num_links}</worldbody></mujoco>"
+    )
+
+
+def test_code_grows_with_joints_and_not_with_pairs():
+    def operations(num_links):
+        env = Own(xml_file=load_model(chain(num_links)), readings=())
+        return len(str(jax.make_jaxpr(env.simulate)(jax.eval_shape(env.reset, key())[0], np.zeros(0))))
+
+    assert 0 < operations(16) < 2.5 * operations(8)
+
+
+def test_bodies_and_sites_by_name():
+    env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), readings=("site_xpos",))
+    state, _ = env.reset(key())
+    close(state.site_xpos[env.site_id("tip")], [0.3, 0, 0.09])
+    equal([env.body_id("upper"), state.xpos is None], [2, True])
+    with pytest.raises(ValueError, match="no site 'top'.*tip"):
+        env.site_id("top")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("<actuator>", '<equality><joint joint1="up"/></equality><actuator>', "equality constraints"),
+        ('name="upper"', 'name="upper" gravcomp="1"', "gravity compensation"),
+        ("</worldbody>", '<body mocap="true"/></worldbody>', "mocap bodies"),
+        ('type="capsule" size=".05 .3"', 'type="cylinder" size=".05 .3"', "two cylinders"),
+        ('type="capsule" size=".05 .3"', 'type="ellipsoid" size=".1 .2 .3"', "an ellipsoid that can collide"),
+        ('ctrlrange="-1 1"', 'forcerange="-1 1"', "force limits"),
+        ('tolerance="0"', 'wind="1 0 0"', "the option wind"),
+        ('tolerance="0"', 'noslip_iterations="2"', "the option noslip_iterations"),
+        ('euler="0 90 0"', 'adhesion="2"', "geom_adhesion"),
+    ],
+)
+def test_what_is_not_simulated_is_refused_by_name(old, new, message):
+    with pytest.raises(ValueError, match=message):
+        load_model(mujoco.MjModel.from_xml_string(RODS.replace(old, new)))
