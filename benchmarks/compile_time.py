@@ -12,6 +12,8 @@ from common import print_heading, print_row, run_process
 import jaxenv
 from jaxenv.profiling.throughput import random_play
 
+ENV_IDS = ["LunarLander-v3", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5", "Pusher-v5"]
+
 
 def measure(env_id: str) -> None:
     jaxenv.configure()
@@ -29,7 +31,7 @@ def cold_and_cached(env_id: str) -> list[float]:
 
 def main() -> None:
     print_heading(["Env", "Cold, s", "With the cache, s"])
-    for env_id in sys.argv[1:] or ["LunarLander-v3", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"]:
+    for env_id in sys.argv[1:] or ENV_IDS:
         runs = [cold_and_cached(env_id) for _ in range(5)]
         print_row(env_id, *(f"{statistics.median(seconds):.1f}" for seconds in zip(*runs, strict=True)))
 

@@ -5,7 +5,6 @@ Each run folder adds its trained policy to the rows of its env.
 
 import itertools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -18,8 +17,11 @@ from benchmarks.common import print_heading, print_row
 from jaxenv.training import Run, load
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from tests.envs import real_lander, real_mujoco
+from tests.envs.record_trained_states import trained_steps
+from tests.helpers import SPATIAL_IDS
 
 NUM_EPISODES, NUM_STATES = 2000, 3000
+MUJOCO_IDS = [*real_mujoco.PLANAR_IDS, *SPATIAL_IDS]
 POLICIES = [("heuristic", {}), ("heuristic", {"continuous": True}), ("random", {}), ("none", {})]
 
 
@@ -55,23 +57,37 @@ def lander_episodes() -> None:
             print_row(label, name, *map(mean, row.values(), (1, 1, 100, 100, 100)))
 
 
-def planar_steps(runs: dict[str, Run]) -> None:
-    print_heading(["Env", "Policy", "float64", "float32"], ["gymnasium", "mujoco"])
-    for env_id in real_mujoco.PLANAR_IDS:
+def mujoco_steps(env_ids: list[str], runs: dict[str, Run]) -> None:
+    print_heading(["Env", "Policy", "float64", "float32", "MuJoCo's own"], ["gymnasium", "mujoco"])
+    for env_id in env_ids:
         env, steps = jaxenv.make(env_id), real_mujoco.varied_steps(env_id, NUM_STATES)
         if env_id in runs:
-            steps["trained"] = real_mujoco.real_steps(gymnasium.make(env_id), as_actor(runs[env_id]), NUM_STATES)
+            steps["trained"] = trained_steps(runs[env_id], NUM_STATES)
+        if env_id == "Pusher-v5":
+            steps["touching the object"] = real_mujoco.pushes(real_mujoco.real_env(env_id), NUM_STATES)
         for policy, real in steps.items():
             with jax.enable_x64(True):
                 precise = real_mujoco.qvel_errors(env, real)
-            print_row(env_id, policy, quantiles(precise), quantiles(real_mujoco.qvel_errors(env, real)))
+            rough = real_mujoco.qvel_errors(env, real)
+            print_row(env_id, policy, quantiles(precise), quantiles(rough), mujocos_own_error(env_id, real))
 
 
-def planar_friction() -> None:
+def mujocos_own_error(env_id: str, real: dict[str, Any]) -> str:
+    """For the humanoids, that of PGS. For Pusher, that of the collider's tolerance."""
+    other = gymnasium.make(env_id).unwrapped
+    if env_id == "Pusher-v5":
+        other.model.opt.ccd_tolerance, other.model.opt.ccd_iterations = 1e-12, 1000
+    elif "Humanoid" not in env_id:
+        return ""
+    again = real_mujoco.real_steps_from(other, real["qpos"], real["qvel"], real["action"])
+    return quantiles(np.abs(again["next_qvel"] - real["next_qvel"]).max(axis=1))
+
+
+def low_friction() -> None:
     """Under saturated actions, fallen too."""
     print_heading(["Env", "`friction_scale`", "float64", "float32"])
-    for env_id, scale in itertools.product(["HalfCheetah-v5", "Walker2d-v5"], [0.1, 0.01, 0.0]):
-        theirs, env = gymnasium.make(env_id).unwrapped, jaxenv.make(env_id, friction_scale=scale)
+    for env_id, scale in itertools.product(["HalfCheetah-v5", "Walker2d-v5", "Ant-v5"], [0.1, 0.01, 0.0]):
+        theirs, env = real_mujoco.real_env(env_id), jaxenv.make(env_id, friction_scale=scale)
         theirs.model.geom_friction[:, 0] *= scale
         real = real_mujoco.real_steps(theirs, real_mujoco.saturated_actions, NUM_STATES, stop_when_done=False)
         with jax.enable_x64(True):
@@ -79,25 +95,21 @@ def planar_friction() -> None:
         print_row(env_id, scale, quantiles(precise), quantiles(real_mujoco.qvel_errors(env, real)))
 
 
-def planar_stability() -> None:
+def stability(env_ids: list[str]) -> None:
     """Half of the instances act at random, and half hold saturated actions. None stops at a fall."""
-    print_heading(["Env", "Steps", "Not finite"])
-    for env_id in real_mujoco.PLANAR_IDS:
-        options = {"terminate_when_unhealthy": False} if env_id in ("Hopper-v5", "Walker2d-v5") else {}
+    print_heading(["Env", "Steps", "Not finite, or too many contacts"])
+    for env_id in env_ids:
+        options = {"terminate_when_unhealthy": False} if hasattr(jaxenv.make(env_id), "healthy_z_range") else {}
         envs = jaxenv.make_vec(env_id, 1024, devices=jax.devices(), **options)
 
         def step(state: Any, t: jax.Array, envs: jaxenv.VectorEnv = envs) -> tuple[Any, jax.Array]:
             random, held = (envs.action_space.sample(jax.random.key(seed), 512) for seed in (t, -1 - t // 8))
             state, ts = envs.step(state, jnp.concatenate([random, jnp.sign(held) * envs.action_space.high.max()]))
-            return state, (~jnp.isfinite(ts.final_obs).all(axis=1) | ~jnp.isfinite(ts.reward)).sum()
+            is_sound = jnp.isfinite(ts.final_obs).all(axis=1) & jnp.isfinite(ts.reward)
+            return state, (~is_sound | ts.info.get("contact_overflow", False)).sum()
 
         counts = jax.lax.scan(step, envs.reset(jax.random.key(0))[0], jnp.arange(10_000))[1]
         print_row(env_id, "10.24M", counts.sum())
-
-
-def as_actor(run: Run) -> Callable[..., Any]:
-    key = jax.random.key(0)
-    return lambda env: lambda obs, t: np.array(run.policy(key, obs))
 
 
 def transfer(runs: dict[str, Run]) -> None:
@@ -112,7 +124,7 @@ if __name__ == "__main__":
     trained = {run._spec.env_id: run for run in map(load, sys.argv[1:])}
     lander_steps()
     lander_episodes()
-    planar_steps(trained)
-    planar_friction()
-    planar_stability()
+    mujoco_steps(MUJOCO_IDS, trained)
+    low_friction()
+    stability(MUJOCO_IDS)
     transfer(trained)

@@ -1,4 +1,4 @@
-"""The lander and the planar tasks beside EnvPool, both on every core, and at small batches beside Gymnasium."""
+"""The lander and the MuJoCo tasks beside EnvPool and `mujoco.batch`, all on every core, and beside Gymnasium."""
 
 import functools
 import sys
@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import jax
+import mujoco.batch
 from bridge_envs import loop_rate
 from common import print_heading, print_row, race
 
@@ -28,11 +29,34 @@ def python_loop(envs: Any, warm_up_steps: int | None = None) -> Callable[[float]
     return functools.partial(loop_rate, envs.step, actions, envs.num_envs)
 
 
-def jitted_loop(env_id: str, num_envs: int) -> Callable[[float], float]:
+def jitted_loop(env: jaxenv.Env, num_envs: int, **options: Any) -> Callable[[float], float]:
     devices = jax.devices()[: largest_divisor(num_envs, min(jax.device_count(), num_envs // 32))]
-    stopwatch = random_play(jaxenv.make_vec(env_id, num_envs, devices=devices))
+    stopwatch = random_play(jaxenv.vectorize(env, num_envs, devices=devices, **options))
     stopwatch.run(WARM_UP_STEPS)
     return stopwatch.rate
+
+
+def bare_mujoco(model: Any, env: Any, count: int = 256) -> Callable[[float], float]:
+    """Physics alone. Each turn starts from states of our env's episodes, since it resets nothing by itself."""
+    envs, key = jaxenv.vectorize(env, count), jax.random.key(0)
+    state, traj = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, _: env.action_space.sample(key, count), key, 150)
+    start, actions = jax.device_get((state.episode.env_state, traj.action))
+    batch = mujoco.batch.Batch(model, count, persistent=True)
+    qpos, qvel, controls = map(batch.bind, ("qpos", "qvel", "ctrl"))
+
+    def step(action: Any) -> None:
+        controls[:] = action
+        batch.step(nstep=env.frame_skip)
+
+    def rate(seconds: float) -> float:
+        qpos[:], qvel[:] = start.qpos, start.qvel
+        return loop_rate(step, actions, count, seconds)
+
+    return rate
+
+
+def thousands(rate: float) -> str:
+    return f"{rate / 1e3:,.{int(rate < 1e5)}f}k" if rate else ""
 
 
 def main() -> None:
@@ -40,17 +64,19 @@ def main() -> None:
     warnings.simplefilter("ignore")
     import envpool
 
-    columns = ["Env", "Gymnasium", *(f"{count:,}" for count in OUR_BATCHES), "EnvPool", "Ratio"]
-    print_heading(columns, ["gymnasium", "envpool"])
+    columns = ["Env", "Gymnasium", *(f"{count:,}" for count in OUR_BATCHES), "`mujoco.batch`", "EnvPool", "Ratio"]
+    print_heading(columns, ["gymnasium", "envpool", "mujoco"])
     for env_id in sys.argv[1:] or ["LunarLander-v3", *(each for each in jaxenv.env_ids() if each.endswith("-v5"))]:
+        env, model = jaxenv.make(env_id), getattr(gymnasium.make(env_id).unwrapped, "model", None)
         contestants = {
             "gymnasium": python_loop(gymnasium.make_vec(env_id, 16, "sync")),
-            **{count: jitted_loop(env_id, count) for count in OUR_BATCHES},
+            **{count: jitted_loop(env, count) for count in OUR_BATCHES},
+            "batch": bare_mujoco(model, env) if model else lambda seconds: 0.0,
             **{f"pool {n}": python_loop(envpool.make_gymnasium(env_id, num_envs=n)) for n in ENVPOOL_BATCHES},
         }
         rates = list(race(contestants, rounds=7).values())
         shown = [*rates[: -len(ENVPOOL_BATCHES)], max(rates[-len(ENVPOOL_BATCHES) :])]
-        print_row(env_id, *(f"{rate / 1e3:,.{int(rate < 1e5)}f}k" for rate in shown), f"{shown[-2] / shown[-1]:.1f}")
+        print_row(env_id, *map(thousands, shown), f"{shown[-3] / shown[-1]:.1f}")
 
 
 if __name__ == "__main__":

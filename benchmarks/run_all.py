@@ -8,37 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jaxenv
+
 ROOT = Path(__file__).parents[1]
-PLANAR_IDS = [
-    "Hopper-v5",
-    "InvertedDoublePendulum-v5",
-    "InvertedPendulum-v5",
-    "Reacher-v5",
-    "Swimmer-v5",
-    "Walker2d-v5",
-]
+MUJOCO_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5")]
 SCRIPTS = [
-    *(
-        "physics",
-        "compile_time",
-        "against_mjx",
-        "against_release",
-        "against_gymnax",
-        "against_gymnax --plain",
-        "devices",
-    ),
-    *(
-        "kernels",
-        "scaling",
-        "resets",
-        "bridge",
-        "bridge_memory",
-        "exports",
-        "sb3_ppo",
-        "planning",
-        "realtime",
-        "realtime --wide",
-    ),
+    *("physics", "robots", "compile_time", "against_mjx", "against_release", "kernels"),
+    *("against_gymnax", "against_gymnax --plain", "devices", "scaling", "resets", "bridge", "bridge_memory"),
+    *("exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),
     *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "train_command CartPole-v1 5"),
 ]
 EXAMPLES = ["mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
@@ -52,7 +29,7 @@ def run(line: str, folder: str, cwd: str | Path) -> bool:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
-        counts = {"LunarLander-v3": 3, "HalfCheetah-v5": 3, **dict.fromkeys(PLANAR_IDS, 1)}
+        counts = {**dict.fromkeys(MUJOCO_IDS, 1), "LunarLander-v3": 3, "HalfCheetah-v5": 3}
         training = [f"train_command {env_id} {count} {work}" for env_id, count in counts.items()]
         passed = [run(line, "benchmarks", work) for line in SCRIPTS + training]
         passed += [run(line, "examples", work) for line in EXAMPLES]

@@ -14,7 +14,8 @@ from jaxenv.kernels.targets import route
 from jaxenv.native.vectorize import vectorize
 from jaxenv.profiling.throughput import random_play
 
-ENGINES = {"Box2D": "LunarLander-v3", "MuJoCo": "HalfCheetah-v5"}  # And the task that stands for each.
+# With the task that stands for each.
+ENGINES = {"Box2D": "LunarLander-v3", "Planar MuJoCo": "HalfCheetah-v5", "Spatial MuJoCo": "HumanoidStandup-v5"}
 TOLERANCE = 1e-3
 _WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
 
@@ -62,6 +63,9 @@ def rate(env_id: str, num_envs: int) -> float:
 
 def _next_obs(env: Env, action: jax.Array, state_leaves: list[jax.Array]) -> Any:
     key = jax.random.key(0)
-    structure = jax.tree.structure(jax.eval_shape(env.reset, key)[0])
-    state = jax.tree.unflatten(structure, [x.astype(float) for x in state_leaves])
+    leaves = [x.astype(float) for x in state_leaves]
+    if hasattr(env, "reset_to"):  # The leaves are qpos and qvel.
+        state = env.reset_to(*leaves)[0]
+    else:
+        state = jax.tree.unflatten(jax.tree.structure(jax.eval_shape(env.reset, key)[0]), leaves)
     return env.step(key, state, action)[1].obs

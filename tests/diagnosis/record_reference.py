@@ -1,6 +1,5 @@
 """Records the steps that `jaxenv doctor` compares with: `python -m tests.diagnosis.record_reference`."""
 
-import gymnasium
 import jax
 import numpy as np
 
@@ -18,8 +17,8 @@ def lander_steps():
     return engines.Steps(real.actions, real.obs, real.state), [each & (real.actions == 0) for each in kinds]
 
 
-def cheetah_steps():
-    real = real_mujoco.real_steps(gymnasium.make("HalfCheetah-v5"), real_mujoco.random_actions, 2000)
+def mujoco_steps(env_id):
+    real = real_mujoco.real_steps(real_mujoco.real_env(env_id), real_mujoco.random_actions, 2000)
     steps = engines.Steps(real["action"], real["obs"], [real["qpos"], real["qvel"]])
     return steps, [np.arange(2000) % 3 == each for each in range(3)]
 
@@ -45,4 +44,5 @@ def record(env_id, steps, kinds):
 
 if __name__ == "__main__":
     record("LunarLander-v3", *lander_steps())
-    record("HalfCheetah-v5", *cheetah_steps())
+    for env_id in ("HalfCheetah-v5", "HumanoidStandup-v5"):
+        record(env_id, *mujoco_steps(env_id))

@@ -46,7 +46,7 @@ def test_the_report(tmp_path):
     result = python(tmp_path, "-m", "jaxenv", "doctor")
     assert f"jax {jax.__version__}, jaxlib" in result.stdout
     assert re.search(r"Devices +\d+ x cpu", result.stdout)
-    for simulator in ("Box2D", "MuJoCo"):
+    for simulator in engines.ENGINES:
         assert re.search(
             rf"CPU vectors\nResults +agree with 48 steps of real {simulator}.*\nRate +[\d,]+ steps/s", result.stdout
         )

@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 
 import jaxenv
+from tests.helpers import SPATIAL_IDS
 
-SPATIAL_IDS = ["Ant-v5", "Humanoid-v5", "HumanoidStandup-v5", "Pusher-v5"]
 PLANAR_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5") and env_id not in SPATIAL_IDS]
 mujoco.set_mju_user_warning(lambda text: None)  # Or it would write a log file for each deprecated XML attribute.
 

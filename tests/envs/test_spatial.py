@@ -11,7 +11,6 @@ from scipy import stats
 import jaxenv
 from tests.envs import record_trained_states
 from tests.envs.real_mujoco import (
-    SPATIAL_IDS,
     assert_same_steps,
     joined,
     our_steps,
@@ -23,25 +22,22 @@ from tests.envs.real_mujoco import (
     saturated_actions,
     varied_steps,
 )
-from tests.helpers import close, equal, key, marked, slow_but
+from tests.helpers import SPATIAL_IDS, close, equal, key, marked, slow_but
 
 
 @functools.cache
 def steps_of(env_id):
     with np.load(record_trained_states.PATH) as stored:
         trained = [stored[f"{env_id} {part}"] for part in record_trained_states.PARTS]
-    trained = real_steps_from(real_env(env_id), *trained)
-    if env_id == "Pusher-v5":  # Steps that push have their own test.
-        is_free = np.abs(trained["qvel"][:, 7:9] - trained["next_qvel"][:, 7:9]).max(axis=1) < 1e-9
-        trained = jax.tree.map(lambda x: x[is_free & ~trained["self_contact"]], trained)
-    return joined(*varied_steps(env_id, 400).values(), trained)
+    return joined(*varied_steps(env_id, 400).values(), real_steps_from(real_env(env_id), *trained))
 
 
 @pytest.mark.parametrize("env_id", marked(SPATIAL_IDS, every_jax=["Ant-v5"]))
 @pytest.mark.parametrize("x64", marked([False, True], slow=[True]), indirect=True)
 @pytest.mark.optimized
 def test_one_step_under_random_saturated_and_trained_policies(env_id, x64):
-    tolerance, for_outputs = (1e-10, 1e-9) if x64 else (2e-4, 2e-3)
+    precise = (1e-5, 1e-5) if env_id == "Pusher-v5" else (1e-10, 1e-9)  # MuJoCo's own collider is no nearer.
+    tolerance, for_outputs = precise if x64 else (2e-4, 2e-3)
     assert_same_steps(jaxenv.make(env_id), steps_of(env_id), tolerance, for_outputs=for_outputs)
 
 
@@ -96,7 +92,9 @@ def test_keywords_and_actions_out_of_bounds(env_id, keywords):
 def test_starts(env_id):
     ours, theirs = jaxenv.make(env_id), real_env(env_id)
     rows = [(*theirs.reset(seed=i), theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
-    obs, info, qpos, qvel = jax.tree.map(lambda *values: np.array(values), *[jax.tree.map(np.copy, x) for x in rows[:50]])
+    obs, info, qpos, qvel = jax.tree.map(
+        lambda *values: np.array(values), *[jax.tree.map(np.copy, x) for x in rows[:50]]
+    )
     state, our_obs = jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)
     close(our_obs, obs)
     jax.tree.map(close, jax.vmap(ours.reset_info)(state), info)

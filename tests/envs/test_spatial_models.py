@@ -88,12 +88,12 @@ def test_a_capsule_against_a_cylinders_cap_rim_and_side():
     draw = np.random.default_rng(0)
     qpos = model.qpos0 + np.array([0.5, 0.3, 0.03, 0, 0.1, 0.3, 1, 0]) * draw.uniform(-1, 1, (2000, 8))
     rest = np.zeros((2000, 7)), np.zeros((2000, 1))
-    expected = np.array([mujocos_data(model, *row).qvel for row in zip(qpos, *rest, strict=True)])
+    datas = [mujocos_data(model, *row) for row in zip(qpos, *rest, strict=True)]
     found = simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), qpos, *rest).qvel
-    errors = np.abs(found - expected).max(axis=1)[expected.any(axis=1)]
-    assert len(errors) > 1000
-    assert np.median(errors) < 1e-4
-    assert np.quantile(errors, 0.98) < 1e-2  # Deep inside, MuJoCo's search stops this far short.
+    errors = np.abs(found - np.array([data.qvel for data in datas])).max(axis=1)
+    depths = np.array([-data.contact.dist.min(initial=0) for data in datas])
+    assert np.quantile(errors[(depths > 0) & (depths < 0.045)], 0.98) < 2e-4
+    assert np.quantile(errors[depths > 0.045], 0.98) < 5e-2  # With the axis inside, MuJoCo's search stops short.
 
 
 def test_too_many_contacts_are_reported():
@@ -137,7 +137,7 @@ def test_bodies_and_sites_by_name():
     state, _ = env.reset(key())
     close(state.site_xpos[env.site_id("tip")], [0.3, 0, 0.09])
     equal([env.body_id("upper"), state.xpos is None], [2, True])
-    with pytest.raises(ValueError, match="no site 'top'.*tip"):
+    with pytest.raises(ValueError, match=r"no site 'top'.*tip"):
         env.site_id("top")
 
 

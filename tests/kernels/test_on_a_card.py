@@ -58,4 +58,4 @@ def test_the_card_agrees_with_the_host(name, tmp_path):
 
 def test_doctor_finds_ptx_and_agreement(tmp_path):
     report = python(tmp_path, "-m", "jaxenv", "doctor").stdout
-    assert report.count("Path        PTX\n") == report.count("Results     agree") == 2
+    assert report.count("Path        PTX\n") == report.count("Results     agree") == 3

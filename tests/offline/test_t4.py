@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.helpers import PHYSICS_IDS
+from tests.helpers import PHYSICS_IDS, kernels_in_a_step
 from tests.offline.t4 import compile_iteration, compile_rollout
 
 
 @pytest.mark.parametrize("env_id", PHYSICS_IDS)
 def test_a_step_is_a_few_kernels_and_no_loop(env_id):
     step = compile_rollout(env_id).step
-    assert step["ours"] == (3 if "Lander" in env_id else 2)
+    assert step["ours"] == kernels_in_a_step(env_id)
     assert step["ours"] + step["XLA's"] <= 35
     assert step["loops"] == 0
 

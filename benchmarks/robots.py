@@ -1,0 +1,88 @@
+"""The spatial engine: a user's robot beside `mujoco.batch`, the cost of varied masses, and the planar tasks on it."""
+
+import functools
+from typing import Any
+from unittest import mock
+
+import jax
+import mujoco
+import numpy as np
+from common import print_heading, print_row, race
+from physics import bare_mujoco, jitted_loop, thousands
+
+import jaxenv
+from jaxenv.mujoco import MujocoEnv, load_model
+from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
+
+NUM_ENVS = 2048
+
+
+def hexapod(touches_itself: bool) -> Any:
+    """A free body with six legs of four hinges: 30 degrees of freedom, with MuJoCo's default options and friction."""
+    legs = ""
+    for leg in range(6):
+        parts = [
+            f'<body pos="{0.14 if i else 0.25} 0 0" euler="0 {20 * bool(i)} 0"><geom fromto="0 0 0 .14 0 0"/>'
+            f'<joint name="{leg}{i}" axis="{"0 1 0" if i else "0 0 1"}"/>'
+            for i in range(4)
+        ]
+        legs += f'<frame euler="0 0 {60 * leg}">{"".join(parts)}{"</body>" * 4}</frame>'
+    motors = "".join(f'<motor joint="{leg}{i}" gear="6" ctrlrange="-1 1"/>' for leg in range(6) for i in range(4))
+    return mujoco.MjModel.from_xml_string(f"""<mujoco>
+        <default><joint range="-45 45" armature=".02" damping=".3"/>
+        <geom type="capsule" size=".025" conaffinity="{int(touches_itself)}"/></default>
+        <worldbody><geom type="plane" size="9 9 1" conaffinity="1"/>
+        <body pos="0 0 .35"><freejoint/><geom type="sphere" size=".2" density="200"/>{legs}</body></worldbody>
+        <actuator>{motors}</actuator></mujoco>""")
+
+
+class Walk(MujocoEnv):
+    frame_skip = 10
+    max_episode_steps = 1000
+    readings = ("xpos", "cfrc_ext")
+    observation_space = jaxenv.spaces.Box(-np.inf, np.inf, (59,))
+
+    def observe(self, state: Any) -> jax.Array:
+        return jax.numpy.concatenate([state.qpos[2:], state.qvel])
+
+    def reset(self, key: jax.Array) -> Any:
+        return self.reset_to(self.init_qpos, 0.1 * jax.random.normal(key, self.init_qvel.shape))
+
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Any:
+        state = self.simulate(state, action)
+        reward = state.qvel[0] - 1e-6 * (state.cfrc_ext**2).sum()
+        return state, jaxenv.TimeStep(obs=self.observe(state), reward=reward, terminated=state.xpos[1, 2] > 2)
+
+
+def compare(name: str, *contestants: Any) -> None:
+    first, second = race(dict(enumerate(contestants)), rounds=9, seconds=0.5).values()
+    print_row(name, thousands(first), thousands(second), f"{first / second:.2f}")
+
+
+def random_masses(count: int, key: jax.Array) -> dict[str, jax.Array]:
+    return {"mass_scale": jax.random.uniform(key, (count,), minval=0.7, maxval=1.3)}
+
+
+def main() -> None:
+    jaxenv.configure()
+    print_heading(["Robot", "jaxenv", "`mujoco.batch`", "Ratio"], ["mujoco"])
+    for touches_itself in (False, True):
+        env = Walk(xml_file=load_model(model := hexapod(touches_itself)))
+        compare(f"{len(env._model.body_pairs())} pairs", jitted_loop(env, NUM_ENVS), bare_mujoco(model, env))
+
+    print_heading(["Env", "Masses drawn for each episode", "Fixed masses", "Ratio"])
+    for env_id in ("Ant-v5", "Humanoid-v5"):
+        env = jaxenv.make(env_id, mass_scale=np.ones(13))
+        varied = jitted_loop(env, NUM_ENVS, randomize=functools.partial(random_masses, 13))
+        compare(env_id, varied, jitted_loop(jaxenv.make(env_id), NUM_ENVS))
+
+    print_heading(["Env", "On the spatial engine", "On the planar engine", "Ratio"])
+    for env_id in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"):
+        planar = jitted_loop(jaxenv.make(env_id), NUM_ENVS)
+        with mock.patch("jaxenv.envs.mujoco.planar.base.planar_engine", SpatialEngine):
+            spatial = jitted_loop(jaxenv.make(env_id, max_episode_steps=999), NUM_ENVS)  # Not the cached program.
+        compare(env_id, spatial, planar)
+
+
+if __name__ == "__main__":
+    main()
