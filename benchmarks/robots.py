@@ -1,8 +1,7 @@
-"""The spatial engine: a user's robot beside `mujoco.batch`, the cost of varied masses, and the planar tasks on it."""
+"""A user's robot beside `mujoco.batch`, and the cost of varied masses."""
 
 import functools
 from typing import Any
-from unittest import mock
 
 import jax
 import mujoco
@@ -12,7 +11,6 @@ from physics import bare_mujoco, jitted_loop, thousands
 
 import jaxenv
 from jaxenv.mujoco import MujocoEnv, load_model
-from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
 
 NUM_ENVS = 2048
 
@@ -75,13 +73,6 @@ def main() -> None:
         env = jaxenv.make(env_id, mass_scale=np.ones(13))
         varied = jitted_loop(env, NUM_ENVS, randomize=functools.partial(random_masses, 13))
         compare(env_id, varied, jitted_loop(jaxenv.make(env_id), NUM_ENVS))
-
-    print_heading(["Env", "On the spatial engine", "On the planar engine", "Ratio"])
-    for env_id in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"):
-        planar = jitted_loop(jaxenv.make(env_id), NUM_ENVS)
-        with mock.patch("jaxenv.envs.mujoco.planar.base.planar_engine", SpatialEngine):
-            spatial = jitted_loop(jaxenv.make(env_id, max_episode_steps=999), NUM_ENVS)  # Not the cached program.
-        compare(env_id, spatial, planar)
 
 
 if __name__ == "__main__":

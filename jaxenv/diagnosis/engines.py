@@ -15,7 +15,7 @@ from jaxenv.native.vectorize import vectorize
 from jaxenv.profiling.throughput import random_play
 
 # With the task that stands for each.
-ENGINES = {"Box2D": "LunarLander-v3", "Planar MuJoCo": "HalfCheetah-v5", "Spatial MuJoCo": "HumanoidStandup-v5"}
+ENGINES = {"Box2D": "LunarLander-v3", "MuJoCo 2D": "HalfCheetah-v5", "MuJoCo 3D": "HumanoidStandup-v5"}
 TOLERANCE = 1e-3
 _WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
 

@@ -1,4 +1,4 @@
-"""The planar engine at the edges: any small model, the ends of the parameters' ranges, and files that change."""
+"""Planar tasks at the edges: any small model, the ends of the parameters' ranges, and files that change."""
 
 import copy
 import pickle

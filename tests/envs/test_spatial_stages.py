@@ -1,4 +1,4 @@
-"""Each stage of the spatial engine against what MuJoCo's data holds after `mj_forward`, in float64."""
+"""Each stage of the engine against what MuJoCo's data holds after `mj_forward`, in float64."""
 
 import functools
 
@@ -9,15 +9,15 @@ import pytest
 
 from jaxenv.kernels import lanewise
 from jaxenv.mujoco import load_model
-from jaxenv.physics.mujoco.joints import armatures
+from jaxenv.physics.mujoco.engine.forces import Dynamics, free_dynamics, link_masses
+from jaxenv.physics.mujoco.engine.joints import armatures
+from jaxenv.physics.mujoco.engine.kinematics import link_frames, to_body_axes
+from jaxenv.physics.mujoco.engine.mobility import mobilities
+from jaxenv.physics.mujoco.engine.readings import shapes_of_readings
+from jaxenv.physics.mujoco.engine.solver import Solver
+from jaxenv.physics.mujoco.engine.step import Engine
+from jaxenv.physics.mujoco.engine.tree import tree_of
 from jaxenv.physics.mujoco.model import Scales
-from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
-from jaxenv.physics.mujoco.spatial.forces import Dynamics, free_dynamics, link_masses
-from jaxenv.physics.mujoco.spatial.kinematics import link_frames, to_body_axes
-from jaxenv.physics.mujoco.spatial.mobility import mobilities
-from jaxenv.physics.mujoco.spatial.readings import shapes_of_readings
-from jaxenv.physics.mujoco.spatial.solver import Solver
-from jaxenv.physics.mujoco.spatial.tree import tree_of
 from tests.envs.real_mujoco import real_env, real_steps, saturated_actions
 from tests.helpers import close, slow_but
 
@@ -57,7 +57,7 @@ def theirs(env_id, name):
 def test_kinematics(env_id):
     model, scales, rows, _ = case_of(env_id)
     names = [name for name in shapes_of_readings(model) if name != "cfrc_ext"]
-    read = functools.partial(SpatialEngine(model).read, names, scales, wrenches=np.zeros((len(model.bodies), 6)))
+    read = functools.partial(Engine(model).read, names, scales, wrenches=np.zeros((len(model.bodies), 6)))
     for name, ours in jax.jit(jax.vmap(read))(*rows).items():
         close(ours.reshape(theirs(env_id, name).shape), theirs(env_id, name), 1e-12)
 

@@ -23,7 +23,7 @@ _SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
 
 
 class ModelEnv(Env):
-    """A task on a MuJoCo model. `PlanarEnv` and `MujocoEnv` describe the fields, and choose the engine."""
+    """A task on a MuJoCo model. `PlanarEnv` and `MujocoEnv` describe the fields."""
 
     xml_file: Any = field(static=True, kw_only=True)
     frame_skip: int = field(default=1, kw_only=True)

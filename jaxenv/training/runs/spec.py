@@ -42,7 +42,7 @@ class RunSpec:
     config: PPOConfig
     observation_space: Space
     action_space: Space
-    model: models.Model | None = None  # A planar env's, if it is the user's own.
+    model: models.Model | None = None  # A MuJoCo task's, if it is the user's own.
     format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no model.
 
     def __post_init__(self) -> None:

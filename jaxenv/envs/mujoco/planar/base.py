@@ -1,7 +1,6 @@
 """What the planar tasks share."""
 
 import abc
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +11,9 @@ from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.base import ModelEnv
 from jaxenv.envs.mujoco.planar import picture
-from jaxenv.physics.mujoco.integration import Simulated
+from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
+from jaxenv.physics.mujoco.engine.step import Engine, Simulated
 from jaxenv.physics.mujoco.model import Model
-from jaxenv.physics.mujoco.planar.engine import PlanarEngine
-from jaxenv.physics.mujoco.planar.kinematics import link_frames
-from jaxenv.physics.mujoco.planar.reduction import reduce
-from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
-
-_MOST_UNROLLED_PAIRS = 6  # The planar engine's code grows with the square of their number.
 
 
 class PlanarState(NamedTuple):
@@ -37,7 +31,7 @@ class PlanarEnv(ModelEnv):
         frame_skip: The physics steps in one env step.
         gravity_scale: A factor on gravity.
         mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
-        friction_scale: The same for friction against the floor.
+        friction_scale: The same for friction. A contact between two bodies takes the larger of theirs.
         damping_scale: One number, or one for each joint.
         gear_scale: One number, or one for each motor.
     """
@@ -45,7 +39,7 @@ class PlanarEnv(ModelEnv):
     _view = picture.View()
 
     def __check_init__(self) -> None:
-        reduce(self._model)
+        is_upright(self._model)
 
     @abc.abstractmethod
     def observe(self, state: PlanarState) -> jax.Array:
@@ -62,19 +56,20 @@ class PlanarEnv(ModelEnv):
 
     def position_of(self, name: str, qpos: jax.Array) -> jax.Array:
         """Where a body's origin or a site is in this pose: its x, and its z or y."""
-        markers = {marker.name: marker for marker in reduce(self._model).markers}
+        markers = {body.name: (i, body.position) for i, body in enumerate(self._model.bodies) if i}
+        markers |= {site.name: (site.body, site.position) for site in self._model.sites}
         if name not in markers:
             raise ValueError(f"The model has no body or site {name!r}. {suggestion(name, markers)}")
-        place = link_frames(reduce(self._model), jnp.unstack(qpos))[markers[name].link].to_world(markers[name].place)
+        place = Pose(self._model, qpos).place(*markers[name])
         return jnp.stack([place.x, place.y])
 
     def render(self, state: PlanarState) -> jax.Array:
-        return picture.draw(reduce(self._model), state.qpos, self._view, self.render_size)
+        return picture.draw(self._model, state.qpos, self._view, self.render_size)
 
-    def _simulate(self, state: PlanarState, action: jax.Array) -> Simulated:
-        engine = planar_engine(self._model)
-        simulated = engine.simulate(self._scales(), *state, self._controls(action), self.frame_skip)
-        if isinstance(engine, SpatialEngine) and engine.can_overflow:  # A PlanarState has no other way to tell.
+    def _simulate(self, state: PlanarState, action: jax.Array, *extras: str) -> Simulated:
+        engine = Engine(self._model, Engine(self._model).largest_capacity)
+        simulated = engine.simulate(extras, self._scales(), *state, self._controls(action), self.frame_skip)
+        if engine.can_overflow:  # A PlanarState has no other way to tell.
             return jax.tree.map(lambda x: jnp.where(simulated.overflowed, jnp.nan, x), simulated)  # type: ignore[no-any-return]
         return simulated
 
@@ -84,11 +79,5 @@ def load_model(source: Any) -> Model:
 
     A model with a feature that the engine does not simulate is refused, with the feature's name.
     """
-    return reduce(models.load_model(source)).source
-
-
-@functools.cache
-def planar_engine(model: Model) -> PlanarEngine | SpatialEngine:
-    if len(model.body_pairs()) <= _MOST_UNROLLED_PAIRS:
-        return PlanarEngine(reduce(model))
-    return SpatialEngine(model, SpatialEngine(model).largest_capacity)
+    is_upright(model := models.load_model(source))
+    return model

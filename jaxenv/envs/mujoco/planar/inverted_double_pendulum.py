@@ -5,8 +5,9 @@ import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
 from jaxenv.envs.mujoco.base import GymnasiumTask, unbounded
-from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState, planar_engine
+from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
 from jaxenv.envs.mujoco.planar.picture import View
+from jaxenv.physics.mujoco.engine.step import Engine
 from jaxenv.spaces import Box
 
 
@@ -31,11 +32,11 @@ class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
     def observe(self, state: PlanarState) -> jax.Array:
         # Euler's method evaluates the forces at the state itself.
         euler, idle = self._model._replace(runge_kutta=False), jnp.zeros(self.action_space.shape, jnp.float32)
-        at_state = planar_engine(euler).simulate(self._scales(), *state, idle, 1)
+        at_state = Engine(euler).simulate(["limit_forces"], self._scales(), *state, idle, 1)
         return _observe(state, at_state.limit_forces)
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
-        simulated = self._simulate(state, action)
+        simulated = self._simulate(state, action, "lagging_qpos", "limit_forces")
         state = PlanarState(simulated.qpos, simulated.qvel)
         x, height = self.position_of("tip", simulated.lagging_qpos)
         fallen = height <= 1

@@ -34,7 +34,7 @@ class Locomotion(GymnasiumTask, PlanarEnv):
 
     def _move(self, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep, jax.Array]:
         """Also returns the joints' mean velocities over the step."""
-        simulated = self._simulate(state, action)
+        simulated = self._simulate(state, action, "moved")
         state, velocity = PlanarState(simulated.qpos, simulated.qvel), simulated.moved / self.dt
         forward = self.forward_reward_weight * velocity[0]
         cost = self.ctrl_cost_weight * sum_of_squares(action)

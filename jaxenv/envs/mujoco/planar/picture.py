@@ -1,15 +1,15 @@
 """Drawing a planar model."""
 
-import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv import ops
-from jaxenv.physics.mujoco.model import WORLD
-from jaxenv.physics.mujoco.planar.kinematics import link_frames
-from jaxenv.physics.mujoco.planar.model import PlanarModel
+from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
+from jaxenv.physics.mujoco.model import WORLD, Geom, Model
+from jaxenv.physics.space import Quaternion
 from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
 
@@ -26,40 +26,51 @@ class View(NamedTuple):
     grid: float | None = None  # The spacing of dots that show movement where there is no floor.
 
 
-def draw(model: PlanarModel, qpos: jax.Array, view: View, size: tuple[int, int]) -> jax.Array:
-    frames = link_frames(model, jnp.unstack(qpos))
-    followed = frames[model.bodies[0].link].origin
+def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> jax.Array:
+    pose, trunk = Pose(model, qpos), model.joints[_trunk(model)]
+    followed = pose.place(trunk.body, trunk.anchor)
     center = ops.materialize(Vec(followed.x * view.follows_x, followed.y * view.follows_y + view.center_y))
     half_height, half_width = view.height / 2, view.height / 2 * size[1] / size[0]
     canvas = Canvas(size, x=(-half_width, half_width), y=(-half_height, half_height))
     _draw_surroundings(canvas, model, view, canvas.x + center.x, canvas.y + center.y)
-    for capsule in model.capsules:
-        ends = ops.materialize([frames[capsule.link].to_world(end) - center for end in (capsule.start, capsule.end)])
-        start, end = ((point.x, point.y) for point in ends)
-        middle, span, outline = (ends[0] + ends[1]) * 0.5, capsule.end - capsule.start, view.height / 400
-        with canvas._around((middle.x, middle.y), math.hypot(span.x, span.y) / 2 + capsule.radius + outline) as nearby:
-            nearby.line(start, end, 2 * (capsule.radius + outline), palette.INK)
-            nearby.line(start, end, 2 * capsule.radius, _color(model, capsule.link))
+    for geom in model.geoms:
+        if geom.kind in ("sphere", "capsule"):
+            _draw_capsule(canvas, pose, geom, center, view.height / 400, _color(model, geom.body))
     return canvas.image()
 
 
-def _draw_surroundings(canvas: Canvas, model: PlanarModel, view: View, x: jax.Array, y: jax.Array) -> None:
+def _draw_capsule(canvas: Canvas, pose: Pose, geom: Geom, center: Vec, outline: float, color: str) -> None:
+    radius, half_length = geom.size[0], geom.size[1] * (geom.kind == "capsule")
+    half = np.array(list(Quaternion.of(geom.orientation).axes().z)) * half_length
+    ends = ops.materialize([pose.place(geom.body, geom.position + offset) - center for offset in (-half, half)])
+    start, end, middle = ((point.x, point.y) for point in (*ends, (ends[0] + ends[1]) * 0.5))
+    with canvas._around(middle, half_length + radius + outline) as nearby:
+        nearby.line(start, end, 2 * (radius + outline), palette.INK)
+        nearby.line(start, end, 2 * radius, color)
+
+
+def _draw_surroundings(canvas: Canvas, model: Model, view: View, x: jax.Array, y: jax.Array) -> None:
     def from_multiple(values: jax.Array, spacing: float) -> jax.Array:
         return jnp.abs(values - spacing * jnp.round(values / spacing))
 
     if view.grid:
         canvas.fill(jnp.hypot(from_multiple(x, view.grid), from_multiple(y, view.grid)) - view.grid / 30, palette.GREY)
-    if model.floor_height is not None:
-        height = y - model.floor_height
+    if is_upright(model) and model.floor_pairs():
+        height = y - max(model.geoms[pair.first].position[2] for pair in model.floor_pairs())
         canvas.fill(height, palette.LIGHT_GREY)
         canvas.fill(jnp.maximum(height, from_multiple(x, 1.0) - 0.25), palette.GREY, 0.35)
         canvas.fill(jnp.abs(height + 0.006) - 0.006, palette.INK)
 
 
-def _color(model: PlanarModel, link: int) -> str:
+def _trunk(model: Model) -> int:
+    """The last joint of the first body that moves."""
+    return model.joint_that_carries(model.joints[0].body)
+
+
+def _color(model: Model, body: int) -> str:
     """The first body has a colour, and so has each limb on it and each further tree."""
+    link, trunk = model.joint_that_carries(body), _trunk(model)
     if link == WORLD:
         return palette.LIGHT_GREY
-    trunk = model.bodies[0].link
-    branches = [trunk, *(i for i, each in enumerate(model.links) if i > trunk and each.parent in (trunk, WORLD))]
-    return _BRANCH_COLORS[max(sum(branch <= link for branch in branches) - 1, 0) % len(_BRANCH_COLORS)]
+    later_branches = sum(model.joint_before(i) in (trunk, WORLD) for i in range(trunk + 1, link + 1))
+    return _BRANCH_COLORS[later_branches % len(_BRANCH_COLORS)]

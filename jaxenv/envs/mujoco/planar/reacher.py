@@ -42,7 +42,7 @@ class Reacher(GymnasiumTask, PlanarEnv):
         return _observe(state, self._miss(state.qpos))
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
-        simulated = self._simulate(state, action)
+        simulated = self._simulate(state, action, "lagging_qpos")
         state, miss = PlanarState(simulated.qpos, simulated.qvel), self._miss(simulated.lagging_qpos)
         info = {
             "reward_dist": -self.reward_dist_weight * jnp.hypot(*miss),

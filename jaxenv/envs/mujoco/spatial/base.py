@@ -16,7 +16,7 @@ from jaxenv.core.struct import field, is_traced
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv
 from jaxenv.envs.mujoco.spatial import picture
-from jaxenv.physics.mujoco.spatial.engine import SpatialEngine
+from jaxenv.physics.mujoco.engine.step import Engine
 
 
 class MujocoState(NamedTuple):
@@ -108,15 +108,16 @@ class MujocoEnv(ModelEnv):
     def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[MujocoState, jax.Array]:
         """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
         qpos, qvel = self._checked_joints(qpos, qvel)
-        idle, untouched = jnp.zeros(len(self._model.motors)), jnp.zeros((len(self._model.bodies), 6))
-        readings = self._engine.read(self.readings, self._scales(), qpos, qvel, idle, untouched)
+        idle = jnp.zeros(len(self._model.motors))
+        readings = self._engine.read(self.readings, self._scales(), qpos, qvel, idle, wrenches=None)
         state = MujocoState(qpos, qvel, jnp.zeros((), bool), **readings)
         return state, self.observe(state)
 
     def simulate(self, state: MujocoState, action: jax.Array) -> MujocoState:
         """Hold the action for `frame_skip` physics steps."""
         scales, controls = self._scales(), self._controls(action)
-        end = self._engine.simulate(scales, state.qpos, state.qvel, controls, self.frame_skip)
+        extras = "lagging_qpos", "lagging_qvel", *["contact_wrenches"] * ("cfrc_ext" in self.readings)
+        end = self._engine.simulate(extras, scales, state.qpos, state.qvel, controls, self.frame_skip)
         last = end.lagging_qpos, end.lagging_qvel, controls, end.contact_wrenches
         overflowed = state.contact_overflow | end.overflowed
         return MujocoState(end.qpos, end.qvel, overflowed, **self._engine.read(self.readings, scales, *last))
@@ -134,8 +135,8 @@ class MujocoEnv(ModelEnv):
         return picture.draw(self._model, _physics_in(state)[0].qpos, camera, self.render_size)
 
     @property
-    def _engine(self) -> SpatialEngine:
-        return SpatialEngine(self._model, self.max_contacts)
+    def _engine(self) -> Engine:
+        return Engine(self._model, self.max_contacts)
 
 
 class SpatialGymnasiumTask(GymnasiumTask, MujocoEnv):

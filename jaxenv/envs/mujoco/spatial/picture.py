@@ -11,9 +11,9 @@ import numpy as np
 from jaxenv.envs.mujoco.spatial.rays import SHAPES, Ray
 from jaxenv.kernels import lanewise
 from jaxenv.kernels.records import blank, choose_among, read, repeat, table, write
+from jaxenv.physics.mujoco.engine.kinematics import Placed, link_frames, placed
+from jaxenv.physics.mujoco.engine.tree import tree_of
 from jaxenv.physics.mujoco.model import WORLD, Geom, Model
-from jaxenv.physics.mujoco.spatial.kinematics import Placed, link_frames, placed
-from jaxenv.physics.mujoco.spatial.tree import tree_of
 from jaxenv.physics.scalars import Scalar, where
 from jaxenv.physics.space import Vec3, X, Z
 from jaxenv.physics.vectors import choose, clamp
@@ -83,11 +83,11 @@ def _scene(model: Model, qpos: list[Scalar]) -> tuple[tuple[Vec3, tuple[Placed, 
     """What the camera looks at, and the geoms. It follows the middle of the first tree, if that can travel."""
     tree, target = tree_of(model), Vec3(*_extent(model)[0].tolist())
     frames = link_frames(tree, qpos)
-    geoms = [(placed(tree, frames, geom), frames[tree.link_of[geom.body]].base) for geom in _visible(model)]
+    geoms = [(placed(tree, frames, geom), frames[tree.link_of[geom.body]]) for geom in _visible(model)]
     if tree.links[0].moves_base:
-        centers = [at.center for at, base in geoms if base is frames[0].base] or [Vec3()]
+        centers = [at.center + frame.origin for at, frame in geoms if frame.base is frames[0].base] or [Vec3()]
         target = frames[0].base + sum(centers, Vec3()) * (1 / len(centers))
-    return ((target, tuple(at._replace(center=at.center + (base - target)) for at, base in geoms)),)
+    return ((target, tuple(at._replace(center=at.center + x.origin + (x.base - target)) for at, x in geoms)),)
 
 
 def _draw_run(model: Model, camera: Camera, size: tuple[int, int], scene: Any, first: list[Scalar]) -> tuple[Any]:

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import blank, read, repeat, table, write
-from jaxenv.physics.mujoco.joints import armatures
+from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric, give_way
+from jaxenv.physics.mujoco.engine.forces import Mass, body_mass
+from jaxenv.physics.mujoco.engine.joints import armatures
+from jaxenv.physics.mujoco.engine.kinematics import link_frames
+from jaxenv.physics.mujoco.engine.tree import Tree, tree_of
 from jaxenv.physics.mujoco.model import WORLD, Model, Scales
-from jaxenv.physics.mujoco.spatial.algebra import Spatial, Symmetric, give_way
-from jaxenv.physics.mujoco.spatial.forces import Mass, body_mass
-from jaxenv.physics.mujoco.spatial.kinematics import link_frames
-from jaxenv.physics.mujoco.spatial.tree import Tree, tree_of
 from jaxenv.physics.scalars import Scalar, dot
 from jaxenv.physics.space import Axes
 
@@ -56,11 +56,11 @@ def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
 
 
 def _in_reference_pose(tree: Tree, scales: Scales) -> tuple[_Dof, _Body]:
-    """Two tables. The world counts as a degree of freedom after the last."""
+    """Two tables, about each tree's base. The world counts as a degree of freedom after the last."""
     frames = link_frames(tree, [x for link in tree.links for x in link.joint.reference])
     last_dof = {WORLD: tree.model.num_dofs(), **{i: link.dofs[-1] for i, link in enumerate(tree.links)}}
     parents = [last_dof[link.parent] if n == link.dofs[0] else n - 1 for link in tree.links for n in link.dofs]
-    dofs = map(_Dof, parents, (axis for frame in frames for axis in frame.axes), armatures(tree.model))
+    dofs = map(_Dof, parents, (axis.twist_at(-x.origin) for x in frames for axis in x.axes), armatures(tree.model))
     bodies = [
         _Body(last_dof[link], body_mass(tree, i).placed(frames[link]), scales.mass[max(i - 1, 0)])
         for i, link in enumerate(tree.link_of)

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import ZERO, blank, read, repeat, table, write
+from jaxenv.physics.mujoco.engine.algebra import Spatial
+from jaxenv.physics.mujoco.engine.articulated import ArticulatedTree
+from jaxenv.physics.mujoco.engine.colliders import Contact, tangents
+from jaxenv.physics.mujoco.engine.kinematics import Frame
+from jaxenv.physics.mujoco.engine.mobility import Mobilities
+from jaxenv.physics.mujoco.engine.pairs import Contacts, Pairs, Watch
+from jaxenv.physics.mujoco.engine.search import Review
+from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor
+from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Model, Scales, Softness
-from jaxenv.physics.mujoco.search import Review
-from jaxenv.physics.mujoco.softness import contact_spring, friction_and_factor
-from jaxenv.physics.mujoco.spatial.algebra import Spatial
-from jaxenv.physics.mujoco.spatial.articulated import ArticulatedTree
-from jaxenv.physics.mujoco.spatial.colliders import Contact, tangents
-from jaxenv.physics.mujoco.spatial.kinematics import Frame
-from jaxenv.physics.mujoco.spatial.mobility import Mobilities
-from jaxenv.physics.mujoco.spatial.pairs import Contacts, Pairs, Watch
-from jaxenv.physics.mujoco.spatial.tree import Tree
 from jaxenv.physics.scalars import Scalar, dot, plus, plus_times, times, where
 from jaxenv.physics.space import Quaternion, Vec3
 
@@ -139,12 +139,12 @@ class Couplings:
 
     def add_wrenches(self, state: CouplingState, frames: Sequence[Frame], on_bodies: Spatial) -> Spatial:
         """A limit's go to the world, body 0."""
-        bases = table([frames[link].base_from(frames[0]) for link in self._tree.link_of])
+        origins = table([frames[link].origin_from(frames[0]) for link in self._tree.link_of])
 
         def add(n: Any, on_bodies: Spatial) -> Spatial:
             row, force = read(state.rows, n), read(state.forces, n)
             for body, size in zip(read(self._sources.bodies, row.source), (-force, force), strict=True):
-                wrench = row.wrench.wrench_at(read(bases, body)) * size
+                wrench = row.wrench.wrench_at(read(origins, body)) * size
                 on_bodies = write(on_bodies, body, read(on_bodies, body) + wrench)
             return on_bodies
 
@@ -186,9 +186,9 @@ class Couplings:
         for i in self._links:
             carries_first, carries_second = (self._carries(i, link) for link in source.links)
             sign = where(carries_first == carries_second, 0.0, where(carries_first, -1.0, 1.0))
-            at_base = wrench.wrench_at(frames[i].base_from(frames[0]))
+            at_origin = wrench.wrench_at(frames[i].origin_from(frames[0]))
             for dof, axis in zip(self._tree.links[i].dofs, frames[i].axes, strict=True):
-                jacobian[dof] = times(dot(axis, at_base), sign)
+                jacobian[dof] = times(dot(axis, at_origin), sign)
         spring = contact_spring(source.softness, contact.gap, source.mobility, source.factor)
         row = _Row(number, wrench, jacobian, spring.weight, 0.0)
         return row._replace(target=spring.target(row.along(speeds)))

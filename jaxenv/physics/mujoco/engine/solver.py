@@ -8,19 +8,19 @@ import jax.numpy as jnp
 
 from jaxenv.kernels import any_lane
 from jaxenv.kernels.records import ZERO, blank
-from jaxenv.physics.mujoco.integration import Joints
-from jaxenv.physics.mujoco.joints import armatures, dampings, joint_forces, motor_forces
+from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric
+from jaxenv.physics.mujoco.engine.articulated import ArticulatedTree
+from jaxenv.physics.mujoco.engine.couplings import Couplings, CouplingState
+from jaxenv.physics.mujoco.engine.floor import Floor, FloorState
+from jaxenv.physics.mujoco.engine.forces import Dynamics, free_dynamics, link_masses
+from jaxenv.physics.mujoco.engine.integration import Joints
+from jaxenv.physics.mujoco.engine.joints import armatures, dampings, joint_forces, motor_forces
+from jaxenv.physics.mujoco.engine.kinematics import Frame, link_frames, to_body_axes, to_world_axes
+from jaxenv.physics.mujoco.engine.mobility import Mobilities
+from jaxenv.physics.mujoco.engine.search import Review
+from jaxenv.physics.mujoco.engine.softness import limit_spring
+from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Scales
-from jaxenv.physics.mujoco.search import Review
-from jaxenv.physics.mujoco.softness import limit_spring
-from jaxenv.physics.mujoco.spatial.algebra import Spatial, Symmetric
-from jaxenv.physics.mujoco.spatial.articulated import ArticulatedTree
-from jaxenv.physics.mujoco.spatial.couplings import Couplings, CouplingState
-from jaxenv.physics.mujoco.spatial.floor import Floor, FloorState
-from jaxenv.physics.mujoco.spatial.forces import Dynamics, free_dynamics, link_masses
-from jaxenv.physics.mujoco.spatial.kinematics import Frame, link_frames, to_body_axes, to_world_axes
-from jaxenv.physics.mujoco.spatial.mobility import Mobilities
-from jaxenv.physics.mujoco.spatial.tree import Tree
 from jaxenv.physics.scalars import Scalar, is_known, minus, plus, times, where
 
 _BOLD_ITERATIONS, _MOST_ITERATIONS = 8, 60
@@ -89,7 +89,7 @@ class Solver:
         return to_body_axes(tree, frames, qacc), Evaluation(qpos, qvel, limit_forces, rows)
 
     def contact_wrenches(self, last: Evaluation) -> list[Spatial]:
-        """On each body, about its tree's base."""
+        """On each body, about its link's origin."""
         wrenches = blank(Spatial(), len(self._tree.model.bodies))
         if self._floor:
             wrenches = self._floor.add_wrenches(last.rows.floor, wrenches)

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import ZERO, Chosen, blank, choose_among, read, repeat, table, write
-from jaxenv.physics.mujoco.spatial.colliders import Contact, Shape, Size, collide_capsules, gap_between_capsules
-from jaxenv.physics.mujoco.spatial.cylinders import collide_with_cylinder
-from jaxenv.physics.mujoco.spatial.kinematics import Frame, placed
-from jaxenv.physics.mujoco.spatial.tree import Tree
+from jaxenv.physics.mujoco.engine.colliders import Contact, Shape, Size, collide_capsules, gap_between_capsules
+from jaxenv.physics.mujoco.engine.cylinders import collide_with_cylinder
+from jaxenv.physics.mujoco.engine.kinematics import Frame, placed
+from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.scalars import Scalar, is_known, plus
 from jaxenv.physics.space import Vec3
 
@@ -87,7 +87,7 @@ class Pairs:
     def _places(self, frames: Sequence[Frame]) -> list[tuple[Vec3, Vec3]]:
         places = []
         for geom in self._geoms:
-            at, shift = placed(self._tree, frames, geom), frames[self._tree.link_of[geom.body]].base_from(frames[0])
+            at, shift = placed(self._tree, frames, geom), frames[self._tree.link_of[geom.body]].origin_from(frames[0])
             places.append((at.center + shift, at.axes.z * Size.of(geom).half_length))
         return places
 

@@ -6,15 +6,16 @@ MuJoCo measures the spin of a ball or free joint in its body's axes. Here it is 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from jaxenv.physics.mujoco.engine.algebra import Spatial
+from jaxenv.physics.mujoco.engine.tree import Link, Tree
 from jaxenv.physics.mujoco.model import WORLD, Geom
-from jaxenv.physics.mujoco.spatial.algebra import Spatial
-from jaxenv.physics.mujoco.spatial.tree import Link, Tree
 from jaxenv.physics.scalars import Scalar, minus
 from jaxenv.physics.space import Axes, Quaternion, Vec3
 
 
 class Frame(NamedTuple):
     rotation: Axes = Axes()
+    arm: Vec3 = Vec3()  # From the parent's origin.
     origin: Vec3 = Vec3()  # From the base.
     base: Vec3 = Vec3()
     axes: Sequence[Spatial] = ()  # The twist that a unit of speed adds, for each degree of freedom.
@@ -28,9 +29,13 @@ class Frame(NamedTuple):
     def base_from(self, other: "Frame") -> Vec3:
         return Vec3() if self.base is other.base else self.base - other.base
 
+    def origin_from(self, other: "Frame") -> Vec3:
+        """From the other's base."""
+        return self.origin + self.base_from(other)
+
 
 class Placed(NamedTuple):
-    """A geom, from its link's base."""
+    """A geom, from its link's origin."""
 
     center: Vec3
     axes: Axes
@@ -50,7 +55,7 @@ def link_frames(tree: Tree, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | Non
 def placed(tree: Tree, frames: Sequence[Frame], geom: Geom) -> Placed:
     link = tree.link_of[geom.body]
     axes = frames[link].rotation.after(tree.axes_in(link, geom.orientation))
-    return Placed(frames[link].place(tree.place_in(link, geom.position)), axes)
+    return Placed(frames[link].rotation.apply(tree.place_in(link, geom.position)), axes)
 
 
 def to_world_axes(tree: Tree, frames: Sequence[Frame], by_dof: Sequence[Scalar]) -> list[Scalar]:
@@ -87,28 +92,28 @@ def _bases(tree: Tree, qpos: Sequence[Scalar]) -> list[Vec3]:
 
 
 def _posed(tree: Tree, link: Link, parent: Frame, position: Sequence[Scalar]) -> Frame:
-    joint, origin = link.joint, Vec3() if link.parent == WORLD else parent.place(link.offset)
+    joint, arm = link.joint, Vec3() if link.parent == WORLD else parent.rotation.apply(link.offset)
     if joint.kind == "free":
+        rotation = Quaternion.of(position[3:]).axes()
         axes = [*(Spatial(linear=axis) for axis in Axes()), *map(Spatial, Axes())]
-        return Frame(Quaternion.of(position[3:]).axes(), origin, axes=axes)
-    if joint.kind == "ball":
+    elif joint.kind == "ball":
         rotation = parent.rotation.after(link.axes).after(Quaternion.of(position).axes())
-        return Frame(rotation, origin, axes=[Spatial(axis, origin.cross(axis)) for axis in Axes()])
-    travel = minus(position[0], joint.reference[0])
-    if joint.kind == "hinge":
-        rotation = parent.rotation.after(link.axes).turned_about_z(travel)
-        return Frame(rotation, origin, axes=[Spatial(rotation.z, origin.cross(rotation.z))])
-    direction = parent.rotation.apply(tree.direction_in(link.parent, joint.axis))
-    origin = origin if link.moves_base else origin + direction * travel
-    return Frame(parent.rotation, origin, axes=[Spatial(linear=direction)])
+        axes = list(map(Spatial, Axes()))
+    elif joint.kind == "hinge":
+        rotation = parent.rotation.after(link.axes).turned_about_z(minus(position[0], joint.reference[0]))
+        axes = [Spatial(rotation.z)]
+    else:
+        direction = parent.rotation.apply(tree.direction_in(link.parent, joint.axis))
+        arm = arm if link.moves_base else arm + direction * minus(position[0], joint.reference[0])
+        rotation, axes = parent.rotation, [Spatial(linear=direction)]
+    return Frame(rotation, arm, parent.origin + arm, axes=axes)
 
 
 def _moving(link: Link, parent: Frame, frame: Frame, speeds: list[Scalar]) -> Frame:
-    carrier = parent.twist
+    carrier = parent.twist.twist_at(frame.arm)
     if link.joint.has_quaternion:
         carrier += Spatial(linear=Vec3(*speeds[:-3]))  # A free joint is three slides, and then a ball.
-        spin = frame.rotation.apply(Vec3(*speeds[-3:]))
-        own = Spatial(spin, frame.origin.cross(spin))
+        own = Spatial(frame.rotation.apply(Vec3(*speeds[-3:])))
     else:
         own = frame.axes[0] * speeds[0]
-    return frame._replace(twist=carrier + own, bias=carrier.carrying(own, parent.bias))
+    return frame._replace(twist=carrier + own, bias=carrier.carrying(own, parent.bias.twist_at(frame.arm)))

@@ -13,7 +13,7 @@ from jaxenv.physics.space import Axes, Vec3
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Spatial:
-    """A twist (a spin and the base's velocity), its rate of change, or a wrench (a torque and a force)."""
+    """A twist (a spin and a point's velocity), its rate of change, or a wrench (a torque and a force)."""
 
     angular: Vec3 = Vec3()  # noqa: RUF009 (frozen)
     linear: Vec3 = Vec3()  # noqa: RUF009
@@ -48,6 +48,10 @@ class Spatial:
     def wrench_at(self, point: Vec3) -> "Spatial":
         """The same load, about another point."""
         return Spatial(self.linear.cross(point, self.angular), self.linear)
+
+    def applied_at(self, point: Vec3) -> "Spatial":
+        """A load that is about `point`, about the place that `point` is measured from."""
+        return Spatial(point.cross(self.linear, self.angular), self.linear)
 
     def carrying(self, twist: "Spatial", start: "Spatial") -> "Spatial":
         """The rate at which this motion changes a twist that it carries along, added to `start`."""
@@ -102,6 +106,13 @@ def point_inertia(mass: Symmetric, point: Vec3, start: Symmetric) -> Symmetric:
     ]
     linear = [map(plus, [*left, *right], row) for left, right, row in zip(coupling, mass.lower, rows[3:], strict=True)]
     return Symmetric([row[: i + 1] for i, row in enumerate([*map(list, angular), *map(list, linear)])])
+
+
+def inertia_from(point: Vec3, inertia: Symmetric) -> Symmetric:
+    """An inertia that is about `point`, about the place that `point` is measured from."""
+    columns = [list(Spatial.of(row).applied_at(point)) for row in inertia.rows()]
+    rows = [list(Spatial.of(row).applied_at(point)) for row in list(zip(*columns, strict=True))[:3]]
+    return Symmetric([row[: i + 1] for i, row in enumerate(rows + columns[3:])])
 
 
 def rigid_inertia(mass: Scalar, center: Vec3, about_center: Symmetric) -> Symmetric:

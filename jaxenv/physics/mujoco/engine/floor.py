@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import Chosen, blank, choose_among, read, repeat, table, write
+from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric, point_inertia
+from jaxenv.physics.mujoco.engine.colliders import Foot, feet
+from jaxenv.physics.mujoco.engine.kinematics import Frame, link_frames, placed
+from jaxenv.physics.mujoco.engine.mobility import Mobilities
+from jaxenv.physics.mujoco.engine.search import Review
+from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor
+from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Pair, Scales, Softness
-from jaxenv.physics.mujoco.search import Review
-from jaxenv.physics.mujoco.softness import contact_spring, friction_and_factor
-from jaxenv.physics.mujoco.spatial.algebra import Spatial, Symmetric, point_inertia
-from jaxenv.physics.mujoco.spatial.colliders import Foot, feet
-from jaxenv.physics.mujoco.spatial.kinematics import Frame, link_frames, placed
-from jaxenv.physics.mujoco.spatial.mobility import Mobilities
-from jaxenv.physics.mujoco.spatial.tree import Tree
 from jaxenv.physics.scalars import Scalar, minus, plus, where
 from jaxenv.physics.space import Vec3, X
 
@@ -155,9 +155,10 @@ class Floor:
         tree, found = self._tree, []
         for pair in tree.model.floor_pairs():
             floor, geom = (tree.model.geoms[i] for i in pair[:2])
-            base = frames[tree.link_of[geom.body]].base
+            frame = frames[tree.link_of[geom.body]]
+            height = plus(frame.base.z, frame.origin.z)
             for foot in feet(geom, placed(tree, frames, geom)):
-                found.append((pair, foot, plus(foot.center.z, minus(base.z, floor.position[2] + foot.radius))))
+                found.append((pair, foot, plus(foot.center.z, minus(height, floor.position[2] + foot.radius))))
         return found
 
 

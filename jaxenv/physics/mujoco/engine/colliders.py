@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import repeat
+from jaxenv.physics.mujoco.engine.kinematics import Placed
 from jaxenv.physics.mujoco.model import Geom
-from jaxenv.physics.mujoco.spatial.kinematics import Placed
 from jaxenv.physics.scalars import Scalar, epsilon, where
 from jaxenv.physics.space import Vec3, X, Y, Z
 from jaxenv.physics.vectors import clamp

@@ -11,35 +11,11 @@ from jaxenv.physics.scalars import Scalar, plus, plus_times
 from jaxenv.physics.space import Quaternion, Vec3, X
 
 Joints = list[Scalar]
-T = TypeVar("T")  # What an engine keeps from one evaluation of the dynamics to the next.
+T = TypeVar("T")  # What is kept from one evaluation of the dynamics to the next.
 Accelerate = Callable[[Joints, Joints, T], tuple[Joints, T]]  # Of qpos and qvel.
 
 # (1 - x/2 cot(x/2)) / x^2 as a series in x^2, from the highest power.
 _COTANGENT_SERIES = (691 / 1307674368000, 1 / 47900160, 1 / 1209600, 1 / 30240, 1 / 720, 1 / 12)
-
-
-class Simulated(NamedTuple):
-    """What an engine gives after some steps.
-
-    Attributes:
-        qpos: The new positions.
-        qvel: The new velocities.
-        moved: The change in qpos, which keeps its precision far from the origin. For a quaternion, the new one.
-        lagging_qpos: Where the dynamics were last evaluated. MuJoCo's body and site positions are those of this pose.
-        limit_forces: What the limits of hinges and slides applied there.
-        lagging_qvel: The velocities there. Only the spatial engine gives this and the rest.
-        contact_wrenches: What contacts applied to each body there, about the base of its tree.
-        overflowed: Whether any step had more contacts than there is room for.
-    """
-
-    qpos: jax.Array
-    qvel: jax.Array
-    moved: jax.Array
-    lagging_qpos: jax.Array
-    limit_forces: jax.Array
-    lagging_qvel: Any = None
-    contact_wrenches: Any = None
-    overflowed: Any = None
 
 
 class _Change(NamedTuple):
@@ -55,7 +31,7 @@ class _Change(NamedTuple):
 def integrate(
     model: Model, num_steps: int, accelerate: Accelerate[T], qpos: Joints, qvel: Joints, kept: T
 ) -> tuple[Joints, Joints, Joints, T]:
-    """Returns the first three fields of `Simulated`, and what the last evaluation kept."""
+    """Returns the new qpos and qvel, the change in qpos, and what the last evaluation kept."""
     turning = {
         i for x, at in zip(model.joints, model.position_ranges(), strict=True) if x.has_quaternion for i in at[-4:]
     }

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxenv.physics.mujoco.fluid import Resistance, drag_of
+from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric, rigid_inertia
+from jaxenv.physics.mujoco.engine.fluid import Resistance, drag_of
+from jaxenv.physics.mujoco.engine.kinematics import Frame
+from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import WORLD, Scales
-from jaxenv.physics.mujoco.spatial.algebra import Spatial, Symmetric, rigid_inertia
-from jaxenv.physics.mujoco.spatial.kinematics import Frame
-from jaxenv.physics.mujoco.spatial.tree import Tree
 from jaxenv.physics.scalars import Scalar, dot, is_known, minus, plus, times
 from jaxenv.physics.space import Axes, Vec3
 
@@ -18,7 +18,12 @@ class Mass(NamedTuple):
     about_center: Symmetric = Symmetric.zero(3)
 
     def placed(self, frame: Frame) -> "Mass":
-        return Mass(self.total, frame.place(self.center), self.about_center.rotated(frame.rotation))
+        """From the link's frame to its base."""
+        turned = self.turned(frame.rotation)
+        return turned._replace(center=turned.center + frame.origin)
+
+    def turned(self, rotation: Axes) -> "Mass":
+        return Mass(self.total, rotation.apply(self.center), self.about_center.rotated(rotation))
 
     def inertia(self, about: Vec3 = Vec3()) -> Symmetric:  # noqa: B008 (frozen)
         return rigid_inertia(self.total, self.center - about, self.about_center)
@@ -62,11 +67,11 @@ def free_dynamics(
     gravity, forces, inertias = Vec3(*tree.model.gravity) * scales.gravity, list(at_joints.forces), []
     needed = [Spatial() - each for each in _drag_on_links(tree, frames)]  # For no joint to accelerate.
     for i, link in reversed(list(enumerate(tree.links))):
-        mass = masses[i] if is_known(masses[i].total, 0) else masses[i].placed(frames[i])
+        mass = masses[i] if is_known(masses[i].total, 0) else masses[i].turned(frames[i].rotation)
         inertias.append(mass.inertia())
         if not is_known(mass.total, 0):
             needed[i] += _inertial_wrench(mass, frames[i], gravity)
-        needed[link.parent] += needed[i]
+        needed[link.parent] += needed[i].applied_at(frames[i].arm)
         for dof, axis in zip(link.dofs, frames[i].axes, strict=True):
             forces[dof] = minus(forces[dof], dot(axis, needed[i]))
     return Dynamics(inertias[::-1], at_joints.armatures, forces)
@@ -87,7 +92,7 @@ def _drag_on_links(tree: Tree, frames: Sequence[Frame]) -> list[Spatial]:
     for body, link in zip(tree.model.bodies, tree.link_of, strict=True):
         if link != WORLD and (drag := drag_of(tree.model, body)):
             frame = frames[link]
-            center = frame.place(tree.place_in(link, body.center))
+            center = frame.rotation.apply(tree.place_in(link, body.center))
             axes = frame.rotation.after(tree.axes_in(link, body.principal_axes))
             force = against(drag.along, axes, frame.twist.velocity_at(center))
             wrenches[link] += Spatial(center.cross(force, against(drag.about, axes, frame.twist.angular)), force)

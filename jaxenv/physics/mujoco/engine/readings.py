@@ -4,13 +4,13 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jaxenv.physics.mujoco.integration import Joints
-from jaxenv.physics.mujoco.joints import motor_forces
+from jaxenv.physics.mujoco.engine.algebra import Spatial
+from jaxenv.physics.mujoco.engine.forces import Mass, body_mass
+from jaxenv.physics.mujoco.engine.integration import Joints
+from jaxenv.physics.mujoco.engine.joints import motor_forces
+from jaxenv.physics.mujoco.engine.kinematics import link_frames
+from jaxenv.physics.mujoco.engine.tree import tree_of
 from jaxenv.physics.mujoco.model import Model, Numbers, Scales
-from jaxenv.physics.mujoco.spatial.algebra import Spatial
-from jaxenv.physics.mujoco.spatial.forces import Mass, body_mass
-from jaxenv.physics.mujoco.spatial.kinematics import link_frames
-from jaxenv.physics.mujoco.spatial.tree import tree_of
 from jaxenv.physics.scalars import Scalar, dot, is_known, minus, plus
 from jaxenv.physics.space import Quaternion, Vec3
 
@@ -77,10 +77,10 @@ class _Readings:
         return [center + frame.base for center, frame in zip(self._subtree_centers, self._frames, strict=True)]
 
     def cvel(self) -> list[Spatial]:
-        return [frame.twist.twist_at(self._pivot(i)) for i, frame in enumerate(self._frames)]
+        return [frame.twist.twist_at(self._pivot(i) - frame.origin) for i, frame in enumerate(self._frames)]
 
     def cfrc_ext(self) -> list[Spatial]:
-        return [Spatial.of(wrench).wrench_at(self._pivot(i)) for i, wrench in enumerate(self._wrenches)]
+        return [Spatial.of(x).wrench_at(self._pivot(i) - self._frames[i].origin) for i, x in enumerate(self._wrenches)]
 
     def cinert(self) -> list[Any]:
         rows: list[Any] = [[0.0] * 10]
