@@ -57,7 +57,7 @@ class World:
         self._observations, actions = map(self._common_space, ("observation_space", "action_space"))
         self._blank = _blank(self._observations)
         self.observation_space = spaces.Dict(obs=_for_all(self._observations, count), alive=spaces.MultiBinary(count))
-        self.action_space = _for_all(actions, count)
+        self.action_space = _for_all(actions, count, keeps_binary=True)
 
     def _common_space(self, kind: str) -> GymSpace:
         first, *others = (plain_space(getattr(self.env, kind)(name), kind) for name in self.agent_names)
@@ -83,12 +83,17 @@ class World:
         return stacked
 
 
-def _for_all(space: GymSpace, count: int) -> GymSpace:
-    """Like `batch_space`, which would sort a Dict's keys."""
+def _for_all(space: GymSpace, count: int, keeps_binary: bool = False) -> GymSpace:
+    """Like `batch_space`, which would sort a Dict's keys.
+
+    It also makes a MultiBinary a Box. Stored runs have their observations so, but a policy cannot act in such a Box.
+    """
+    if keeps_binary and isinstance(space, spaces.MultiBinary):
+        return spaces.MultiBinary((count, *space.shape))
     if isinstance(space, spaces.Dict):
-        return dict_like(space, {name: _for_all(part, count) for name, part in space.items()})
+        return dict_like(space, {name: _for_all(part, count, keeps_binary) for name, part in space.items()})
     if isinstance(space, spaces.Tuple):
-        return spaces.Tuple(_for_all(part, count) for part in space)
+        return spaces.Tuple(_for_all(part, count, keeps_binary) for part in space)
     return batch_space(space, count)
 
 
