@@ -84,11 +84,12 @@ def mujocos_own_error(env_id: str, real: dict[str, Any]) -> str:
 
 
 def low_friction() -> None:
-    """Under saturated actions, fallen too."""
+    """Under saturated actions, fallen too. With its usual limits, MuJoCo's solver can stop far from the answer here."""
     print_heading(["Env", "`friction_scale`", "float64", "float32"])
     for env_id, scale in itertools.product(["HalfCheetah-v5", "Walker2d-v5", "Ant-v5"], [0.1, 0.01, 0.0]):
         theirs, env = real_mujoco.real_env(env_id), jaxenv.make(env_id, friction_scale=scale)
         theirs.model.geom_friction[:, 0] *= scale
+        theirs.model.opt.tolerance, theirs.model.opt.iterations, theirs.model.opt.ls_iterations = 1e-15, 1000, 200
         real = real_mujoco.real_steps(theirs, real_mujoco.saturated_actions, NUM_STATES, stop_when_done=False)
         with jax.enable_x64(True):
             precise = real_mujoco.qvel_errors(env, real)
