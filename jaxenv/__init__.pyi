@@ -31,6 +31,7 @@ from .exports.functions import to_gymnasium as to_gymnasium
 from .exports.functions import to_gymnax as to_gymnax
 from .exports.functions import to_sb3 as to_sb3
 from .exports.functions import to_tianshou as to_tianshou
+from .kernels.decorator import kernel as kernel
 from .loops.evaluate import Evaluation as Evaluation
 from .loops.evaluate import evaluate as evaluate
 from .loops.rollout import Trajectory as Trajectory

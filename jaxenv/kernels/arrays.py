@@ -1,15 +1,15 @@
 """Small arrays in a kernel. One is a NumPy array of scalars, until a loop or a computed index puts it in memory."""
 
-import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jaxenv.kernels.builder import Builder
-from jaxenv.kernels.operations import OPERATIONS, clamp, convert
-from jaxenv.kernels.program import INDEX, DType, Memory, UnsupportedError, Value
+from jaxenv.kernels.builder import Builder, checked_type
+from jaxenv.kernels.operations import KEY
+from jaxenv.kernels.program import DType, Memory, Value
+
+MOST_UNROLLED_ON_ENTRY = 256  # Of a larger input, only the entries that are read count as operations.
 
 
 class Stored(NamedTuple):
@@ -23,13 +23,24 @@ class Stored(NamedTuple):
 Array: TypeAlias = Value | np.ndarray | Stored
 
 
+def type_of(kind: Any) -> DType:
+    """That of an array's entries in a kernel, where a random key is one number."""
+    return KEY if kind.dtype.name == "key<fry>" else checked_type(kind.dtype)
+
+
+def shape_of(array: Array) -> tuple[int, ...]:
+    return () if isinstance(array, Value) else array.shape
+
+
 def elements(b: Builder, array: Array) -> np.ndarray:
     if isinstance(array, Stored):
+        b.check_size(array.memory.size)
         return np.array([b.load(array.memory, i) for i in range(array.memory.size)], object).reshape(array.shape)
     return np.asarray(array, object)
 
 
 def constants(b: Builder, numbers: Any, dtype: DType) -> Array:
+    b.count(np.size(numbers))
     return np.frompyfunc(lambda number: b.constant(number, dtype), 1, 1)(np.asarray(numbers))
 
 
@@ -50,43 +61,6 @@ def overwrite(b: Builder, targets: Sequence[Memory], arrays: Sequence[Array]) ->
             b.store(target, i, value)
 
 
-def dynamic_slice(b: Builder, dtype: DType, array: Array, *starts: Array, slice_sizes: tuple[int, ...]) -> Array:
-    if not isinstance(array, Stored):
-        array = Stored(b.read_only(list(elements(b, array).flat), dtype), np.shape(array), owned=False)  # type: ignore[arg-type]
-    window = _window(b, array.shape, starts, slice_sizes)
-    return np.array([b.load(array.memory, index) for index in window], object).reshape(slice_sizes)
-
-
-def dynamic_update_slice(b: Builder, dtype: DType, array: Array, update: Array, *starts: Array) -> Array:
-    array, values = owned(b, array, dtype), elements(b, update)
-    for index, value in zip(_window(b, array.shape, starts, values.shape), values.flat, strict=True):
-        b.store(array.memory, index, value)
-    return array
-
-
-def _window(b: Builder, shape: tuple[int, ...], starts: Sequence[Array], sizes: tuple[int, ...]) -> list[Value]:
-    """The flat indices of a box, which is moved back inside the array if it sticks out."""
-    first = b.constant(0, INDEX)
-    for axis, start in enumerate(elements(b, each).item() for each in starts):
-        if room := min(shape[axis] - sizes[axis], np.iinfo(start.dtype).max):
-            inside = convert(b, clamp(b, b.constant(0, start.dtype), start, b.constant(room, start.dtype)), INDEX)
-            first = b.apply("add", first, b.apply("mul", inside, math.prod(shape[axis + 1 :])))
-    offsets = np.arange(math.prod(shape)).reshape(shape)[tuple(map(slice, sizes))]
-    return [b.apply("add", first, offset) for offset in np.ravel(offsets)]
-
-
-def _reduction(operation: str) -> Callable[..., Any]:
-    def reduce(b: Builder, x: np.ndarray, axes: tuple[int, ...], **_: Any) -> Any:
-        if not x.size:
-            raise UnsupportedError("a kernel cannot reduce an empty array")
-        combine = np.frompyfunc(functools.partial(OPERATIONS[operation], b), 2, 1)
-        for axis in sorted(axes, reverse=True):
-            x = np.asarray(combine.reduce(x, axis), object)
-        return x
-
-    return reduce
-
-
 def _broadcast(b: Builder, x: np.ndarray, shape: Any, broadcast_dimensions: Any, **_: Any) -> np.ndarray:
     sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
     in_order = x.transpose(np.argsort(broadcast_dimensions))
@@ -101,20 +75,46 @@ def _slice(b: Builder, x: np.ndarray, start_indices: Any, limit_indices: Any, st
     return x[tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))]
 
 
+def _pad(b: Builder, x: np.ndarray, filler: np.ndarray, padding_config: Any) -> np.ndarray:
+    """A negative amount cuts entries off."""
+    for axis, (before, after, between) in enumerate(padding_config):
+        places = before + (between + 1) * np.arange(x.shape[axis])
+        size, lines = before + after + max((between + 1) * len(places) - between, 0), np.moveaxis(x, axis, 0)
+        padded, is_kept = np.full((size, *lines.shape[1:]), filler.item()), (places >= 0) & (places < size)
+        padded[places[is_kept]] = lines[is_kept]
+        x = np.moveaxis(padded, 0, axis)
+    return x
+
+
+def _words_of_keys(b: Builder, keys: np.ndarray) -> np.ndarray:
+    words = [b.cast("convert", half, np.dtype(np.uint32)) for x in keys.flat for half in (b.apply("shr", x, 32), x)]
+    return np.array(words, object).reshape(*keys.shape, 2)
+
+
+def _keys_of_words(b: Builder, words: np.ndarray, **_: Any) -> np.ndarray:
+    pairs = ([b.cast("convert", word, KEY) for word in pair] for pair in words.reshape(-1, 2))
+    return np.array([b.apply("or", b.apply("shl", high, 32), low) for high, low in pairs], object).reshape(
+        words.shape[:-1]
+    )
+
+
 # Each takes the builder, the operands' elements, and the primitive's parameters by name.
 ARRAY_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{f"reduce_{name}": _reduction(name) for name in ("and", "or", "min", "max")},
-    "reduce_prod": _reduction("mul"),
-    "reduce_sum": _reduction("add"),
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda b, *parts, dimension: np.concatenate(parts, dimension),
+    "empty": lambda b, shape, dtype, **_: constants(b, np.zeros(shape), dtype),
     "iota": lambda b, dtype, shape, dimension, **_: constants(b, np.indices(shape)[dimension], dtype),
+    "optimization_barrier": lambda b, *arrays: arrays,
+    "pad": _pad,
+    "random_unwrap": _words_of_keys,
+    "random_wrap": _keys_of_words,
     "reshape": _reshape,
     "rev": lambda b, x, dimensions: np.flip(x, dimensions),
     "slice": _slice,
     "split": lambda b, x, sizes, axis: np.split(x, np.cumsum(sizes)[:-1], axis),
     "squeeze": lambda b, x, dimensions: x.squeeze(dimensions),
     "stack": lambda b, *parts, axis: np.stack(parts, axis),
+    "tile": lambda b, x, reps: np.tile(x, reps),
     "transpose": lambda b, x, permutation: x.transpose(permutation),
     "unstack": lambda b, x, axis: list(np.moveaxis(x, axis, 0)),
 }

@@ -2,14 +2,15 @@
 
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from jaxenv.kernels.folding import folded
 from jaxenv.kernels.program import FLAG, INDEX, Block, DType, Memory, Statement, Store, UnsupportedError, Value
 
-MOST_VALUES = 500_000
+T = TypeVar("T")
 _TYPES = {np.dtype(name) for name in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")}
 _COMPARISONS = ("lt", "le", "eq", "ne")
 
@@ -21,9 +22,10 @@ class _Scope(NamedTuple):
 
 
 class Builder:
-    """Appends to the innermost open block."""
+    """Appends to the innermost open block. Operations count towards `most_operations` even if they are simplified."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_operations: int) -> None:
+        self._most_operations, self._num_operations = most_operations, 0
         self.body: Block = []
         self._scopes = [_Scope(self.body, {}, repeats=False)]
         self._constants: dict[Hashable, Value] = {}
@@ -33,16 +35,18 @@ class Builder:
         number = checked_type(dtype).type(number)
         key = (dtype, number.tobytes())
         if key not in self._constants:
-            self._constants[key] = Value(self._new_id(), 0, "constant", dtype, number=number)
+            self._constants[key] = Value(next(self._ids), 0, "constant", dtype, number=number)
         return self._constants[key]
 
     def apply(self, instruction: str, *operands: Any) -> Value:
         """For operands of one type, which Python numbers take on."""
+        self.count(1)
         values = self._alike(operands)
         dtype = FLAG if instruction in _COMPARISONS else values[0].dtype
         return self._simplified(instruction, values) or self._compute(instruction, dtype, values)
 
     def select(self, flag: Value, if_true: Any, if_false: Any) -> Value:
+        self.count(1)
         if_true, if_false = self._alike((if_true, if_false))
         if flag.number is not None or if_true is if_false:
             return if_true if flag.number else if_false
@@ -58,10 +62,10 @@ class Builder:
 
     def buffer(self, dtype: DType, size: int) -> Memory:
         """One of the program's inputs or results."""
-        return Memory(self._new_id(), 0, checked_type(dtype), size)
+        return Memory(next(self._ids), 0, checked_type(dtype), size)
 
     def scratch(self, initial: Sequence[Value], dtype: DType) -> Memory:
-        memory = Memory(self._new_id(), len(self._scopes) - 1, dtype, len(initial), tuple(initial))
+        memory = Memory(next(self._ids), len(self._scopes) - 1, dtype, len(initial), tuple(initial))
         self.append(memory)
         return memory
 
@@ -69,19 +73,40 @@ class Builder:
         """Scratch that holds these values, and that nothing may store to. It is filled as soon as they are known."""
         key = ("memory", *values)
         if (memory := self._find(key)) is None:
-            memory = Memory(self._new_id(), max(x.depth for x in values), dtype, len(values), tuple(values))
+            memory = Memory(next(self._ids), max(x.depth for x in values), dtype, len(values), tuple(values))
+            memory.is_read_only = True
             self._remember(key, memory)
         return memory
 
     def load(self, memory: Memory, index: Value | int) -> Value:
+        self.count(1)
         operands = (self._index(memory, index),)
-        value = Value(self._new_id(), len(self._scopes) - 1, "load", memory.dtype, operands, memory=memory)
+        if memory.is_read_only and operands[0].number is not None:
+            return memory.initial[operands[0].number]
+        value = Value(next(self._ids), len(self._scopes) - 1, "load", memory.dtype, operands, memory=memory)
         self.append(value)
         return value
 
     def store(self, memory: Memory, index: Value | int, value: Value) -> None:
+        self.count(1)
         memory.is_written = True
         self.append(Store(memory, self._index(memory, index), value))
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For what has branches, and so is not recognised as an equal expression."""
+        if self._find(key) is None:
+            self._scopes[-1].known[key] = compute()
+        found: T = self._find(key)
+        return found
+
+    def count(self, num_operations: int) -> None:
+        self.check_size(num_operations)
+        self._num_operations += num_operations
+
+    def check_size(self, num_operations: int) -> None:
+        """Before work that would take long."""
+        if self._num_operations + num_operations > self._most_operations:
+            raise UnsupportedError(f"a kernel may have at most {self._most_operations:,} operations on single numbers")
 
     def append(self, statement: Statement) -> None:
         self._scopes[-1].block.append(statement)
@@ -102,8 +127,10 @@ class Builder:
     def _simplified(self, instruction: str, operands: tuple[Value, ...]) -> Value | None:
         """Each of these gives the same number, though a zero may have the other sign."""
         first, last = operands[0], operands[-1]
-        if instruction in ("add", "mul") and first.number is not None and last.number is None:
+        if instruction in ("add", "mul", "and", "or") and first.number is not None and last.number is None:
             return self.apply(instruction, last, first)
+        if instruction in ("and", "or") and last.dtype == FLAG and last.number is not None:
+            return first if last.number == (instruction == "and") else last
         if instruction in ("add", "sub"):
             if last.instruction == "neg":
                 return self.apply("sub" if instruction == "add" else "add", first, *last.operands)
@@ -114,9 +141,12 @@ class Builder:
         return first.operands[0] if instruction == first.instruction == "neg" else None
 
     def _compute(self, instruction: str, dtype: DType, operands: tuple[Value, ...]) -> Value:
+        is_constant = operands[0].number is not None and all(x.number is not None for x in operands)
+        if is_constant and (number := folded(instruction, dtype, *(x.number for x in operands))) is not None:
+            return self.constant(number, dtype)
         key = (instruction, dtype, operands)
         if (value := self._find(key)) is None:
-            value = Value(self._new_id(), self._depth_for(operands), instruction, dtype, operands)
+            value = Value(next(self._ids), self._depth_for(operands), instruction, dtype, operands)
             self._remember(key, value)
         return value
 
@@ -142,11 +172,6 @@ class Builder:
         index = index if isinstance(index, Value) else self.constant(index, INDEX)
         memory.is_indexed |= index.number is None
         return index
-
-    def _new_id(self) -> int:
-        if (number := next(self._ids)) >= MOST_VALUES:
-            raise UnsupportedError(f"a kernel may have at most {MOST_VALUES:,} operations")
-        return number
 
 
 def checked_type(dtype: DType) -> DType:

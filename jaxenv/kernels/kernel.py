@@ -12,6 +12,9 @@ import numpy as np
 from jaxenv.kernels.program import FLAG, DType, Program
 from jaxenv.kernels.translate import translate
 
+MOST_OPERATIONS = 1_000_000
+MOST_OF_A_USERS = 60_000  # So that LLVM takes seconds.
+
 
 class Row(NamedTuple):
     """An instance's part of an operand or a result, which is flat."""
@@ -31,12 +34,23 @@ class Kernel:
     name: str
     jaxpr: Any
     masked: bool  # Whether the inputs are followed by a substitute for each result, and by whether to compute at all.
+    digest: str | None = None  # Of the program, if the function is a user's. Each call of that is traced anew.
 
     @classmethod
     def trace(cls, name: str, function: Callable[..., Any], types: Sequence[Any], masked: bool = False) -> "Kernel":
         """From a function that takes arrays of these types, and returns a sequence of arrays."""
-        with _without_collections():
+        with without_collections():
             return cls(name, jax.make_jaxpr(function)(*types), masked)
+
+    @classmethod
+    def of_users(cls, name: str, function: Callable[..., Any], types: Sequence[Any]) -> "Kernel":
+        """It refuses at once what no target could compile."""
+        kernel = dataclasses.replace(cls.trace(name, function, types), digest="")
+        return dataclasses.replace(kernel, digest=kernel.program().digest())
+
+    @property
+    def is_users(self) -> bool:
+        return self.digest is not None
 
     @property
     def inputs(self) -> list[Row]:
@@ -52,11 +66,11 @@ class Kernel:
 
     def program(self) -> Program:
         """A new one, which the caller may change."""
-        with _without_collections():
-            return translate(self.jaxpr)
+        with without_collections():
+            return translate(self.jaxpr, MOST_OF_A_USERS if self.is_users else MOST_OPERATIONS)
 
     def __repr__(self) -> str:
-        return self.name
+        return f"{self.name}-{self.digest}" if self.is_users else self.name  # Printed jaxprs are fingerprints.
 
 
 def batch_shape(operands: Sequence[Any]) -> tuple[int, ...]:
@@ -78,7 +92,7 @@ def call_compiled(target: str, kernel: Kernel, operands: Sequence[Any], **attrib
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """These many small objects all stay alive, and Python would take a third of the time to find that out."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -11,14 +11,22 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxenv.kernels import elementary
 from jaxenv.kernels.builder import Builder, checked_type
+from jaxenv.kernels.numbers import Number
 from jaxenv.kernels.program import FLAG, DType, UnsupportedError, Value
 
 Rule = Callable[..., Value]  # Of the builder, the operands, and the primitive's parameters by name.
+KEY = np.dtype(np.uint64)  # Both words of a Threefry key.
+_UNCHANGED = "copy name pvary random_clone stop_gradient"
 
 
 def _instruction(name: str) -> Rule:
     return lambda b, *operands, **_: b.apply(name, *operands)
+
+
+def _formula(function: Callable[..., Number]) -> Rule:
+    return lambda b, *operands, **_: function(*(Number(b, x) for x in operands)).value
 
 
 _ON_FLAGS: dict[str, Rule] = {
@@ -31,6 +39,18 @@ _ON_FLAGS: dict[str, Rule] = {
 
 def _compare(name: str, b: Builder, x: Value, y: Value) -> Value:
     return _ON_FLAGS[name](b, x, y) if x.dtype == FLAG else b.apply(name, x, y)
+
+
+def in_total_order(b: Builder, x: Value) -> Value:
+    """For a float, an integer that sorts as its sign and size do, even if it is a zero or a NaN."""
+    if x.dtype.kind != "f":
+        return x
+    bits = b.cast("bitcast", x, np.dtype(f"i{x.dtype.itemsize}"))
+    return b.select(b.apply("lt", bits, 0), b.apply("xor", bits, np.iinfo(bits.dtype).max), bits)
+
+
+def _compare_totally(name: str, b: Builder, x: Value, y: Value) -> Value:
+    return _compare(name, b, in_total_order(b, x), in_total_order(b, y))
 
 
 def _extreme(b: Builder, x: Value, y: Value, *, largest: bool, **_: Any) -> Value:
@@ -91,10 +111,18 @@ def _sign(b: Builder, x: Value) -> Value:
     return b.select(b.apply("lt", 0, x), 1, not_positive)
 
 
+def _multiply(b: Builder, x: Value, y: Value, **_: Any) -> Value:
+    """A flag that was made a number chooses, as in XLA. So it also masks a NaN."""
+    for mask, other in ((x, y), (y, x)):
+        if mask.instruction == "select" and [each.number for each in mask.operands[1:]] == [1, 0]:
+            return b.select(mask.operands[0], other, b.constant(0, mask.dtype))
+    return b.apply("mul", x, y)
+
+
 def _divide(b: Builder, x: Value, y: Value) -> Value:
     """An integer over zero has every bit set, and the lowest over -1 is itself. A processor would trap on both."""
-    if x.dtype.kind == "f":
-        return b.apply("div", x, y)
+    if x.dtype.kind == "f":  # Like XLA, it multiplies by the inverse of a constant, which is much faster.
+        return b.apply("div", x, y) if y.number is None else b.apply("mul", x, b.apply("div", 1, y))
     undefined = by_zero = b.apply("eq", y, 0)
     if x.dtype.kind == "i":
         overflows = b.apply("and", b.apply("eq", x, np.iinfo(x.dtype).min), b.apply("eq", y, -1))
@@ -103,7 +131,25 @@ def _divide(b: Builder, x: Value, y: Value) -> Value:
 
 
 def _remainder(b: Builder, x: Value, y: Value) -> Value:
-    return b.apply("rem", x, y) if x.dtype.kind == "f" else b.apply("sub", x, b.apply("mul", _divide(b, x, y), y))
+    if x.dtype.kind == "f":
+        return _formula(elementary.rem)(b, x, y)
+    return b.apply("sub", x, b.apply("mul", _divide(b, x, y), y))
+
+
+def _power(b: Builder, x: Value, y: Value) -> Value:
+    if y.number is not None and abs(float(y.number)) <= 4 and y.number % 1 == 0:
+        return _integer_power(b, x, int(y.number))
+    return _formula(elementary.pow)(b, x, convert(b, y, x.dtype))
+
+
+def _count_ones(b: Builder, x: Value) -> Value:
+    """Each round adds up neighbouring counts."""
+    width, unsigned = 8 * x.dtype.itemsize, np.dtype(f"u{x.dtype.itemsize}")
+    counts = Number(b, convert(b, x, unsigned))
+    for span in (1 << n for n in range(width.bit_length() - 1)):
+        lower_halves = (2**width - 1) // (2**span + 1)
+        counts = (counts & lower_halves) + (counts >> span & lower_halves)
+    return convert(b, counts.value, x.dtype)
 
 
 def _integer_power(b: Builder, x: Value, y: int) -> Value:
@@ -144,26 +190,30 @@ def _select_n(b: Builder, which: Value, *cases: Value) -> Value:
 
 
 OPERATIONS: dict[str, Rule] = {
-    **{name: _instruction(name) for name in ("add", "sub", "mul", "and", "or", "xor", "sqrt", "floor")},
-    **{name: _instruction(name) for name in ("sin", "cos", "exp", "log")},
+    **{name: _instruction(name) for name in ("add", "sub", "and", "or", "xor", "sqrt", "floor", "fma")},
+    **{function.__name__: _formula(function) for function in elementary.FUNCTIONS},
+    **dict.fromkeys(_UNCHANGED.split(), lambda b, x, **_: x),
+    **{f"{name}_to": functools.partial(_compare_totally, name) for name in ("lt", "le", "eq")},
     **{name: functools.partial(_compare, name) for name in ("lt", "le", "eq", "ne")},
     "gt": lambda b, x, y: _compare("lt", b, y, x),
     "ge": lambda b, x, y: _compare("le", b, y, x),
     "abs": _absolute,
+    "add_any": _instruction("add"),
     "any_lane": _instruction("any"),
     "bitcast_convert_type": _bitcast,
     "ceil": lambda b, x: b.apply("neg", b.apply("floor", b.apply("neg", x))),
     "clamp": clamp,
     "convert_element_type": convert,
-    "copy": lambda b, x: x,
     "div": _divide,
     "integer_pow": _integer_power,
     "is_finite": lambda b, x: b.apply("lt", b.apply("abs", x), math.inf),
     "max": maximum,
     "min": minimum,
+    "mul": _multiply,
     "neg": _negate,
     "not": Builder.invert,
-    "pow": lambda b, x, y: b.apply("pow", x, convert(b, y, x.dtype)),
+    "population_count": _count_ones,
+    "pow": _power,
     "rem": _remainder,
     "round": _round,
     "rsqrt": lambda b, x, **_: b.apply("div", 1, b.apply("sqrt", x)),
@@ -173,5 +223,4 @@ OPERATIONS: dict[str, Rule] = {
     "shift_right_logical": _shift("shr", "u"),
     "sign": _sign,
     "square": lambda b, x: b.apply("mul", x, x),
-    "stop_gradient": lambda b, x: x,
 }

@@ -1,8 +1,12 @@
 """What the targets work out about a program, or change in it, before they write it down."""
 
 import collections
+import itertools
+from typing import Any
 
 from jaxenv.kernels.program import (
+    FLAG,
+    INDEX,
     Block,
     Loop,
     Memory,
@@ -35,6 +39,25 @@ def prune(program: Program) -> None:
         mark(program.body)
     for block in [program.body, *(each for statement in walk(program.body) for each in blocks_of(statement))]:
         block[:] = [each for each in block if each in needed]
+
+
+def limit_turns(program: Program, most: int) -> bool:
+    """End each loop that might go on for ever, once they have had so many turns in all. Returns whether it has any."""
+    loops = [each for each in walk(program.body) if isinstance(each, Loop) and each.may_not_end]
+    ids = itertools.count(1 << 30)  # Beyond those of any program.
+
+    def value(instruction: str, *operands: Value, **fields: Any) -> Value:
+        return Value(next(ids), 0, instruction, FLAG if instruction in ("lt", "and") else INDEX, operands, **fields)
+
+    zero, one, limit = (value("constant", number=INDEX.type(n)) for n in (0, 1, most))
+    turns = Memory(next(ids), 0, INDEX, 1, (zero,), is_written=True)
+    program.body.insert(0, turns)
+    for loop in loops:
+        taken = value("load", zero, memory=turns)
+        is_early, more = value("lt", taken, limit), value("add", taken, one)
+        loop.condition = value("and", loop.condition, is_early)
+        loop.test += [taken, is_early, more, Store(turns, zero, more), loop.condition]
+    return bool(loops)
 
 
 def find_varying(program: Program) -> set[Statement]:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -40,8 +40,14 @@ def kernels_in(jaxpr: Any) -> Iterator[Kernel]:
 def _result_types(*operands: Any, kernel: Kernel) -> list[Any]:
     widest = max(operands, key=lambda operand: operand.ndim)
     varying = frozenset().union(*(x.manual_axis_type.varying for x in operands))  # Between devices, under shard_map.
-    like = widest.update(manual_axis_type=widest.manual_axis_type.update(varying=varying), weak_type=False)
-    return [like.update(shape=(*widest.shape[:-1], row.size), dtype=row.dtype) for row in kernel.results]
+    knows_devices = any(x.manual_axis_type.varying for x in kernel.jaxpr.in_avals)
+
+    def result(kind: Any) -> Any:
+        axes = kind.manual_axis_type if knows_devices else widest.manual_axis_type.update(varying=varying)
+        shape = *widest.shape[:-1], kind.size
+        return widest.update(shape=shape, dtype=kind.dtype, weak_type=kind.weak_type, manual_axis_type=axes)
+
+    return [result(kind) for kind in kernel.jaxpr.out_avals]
 
 
 @kernel_p.def_impl
@@ -67,11 +73,32 @@ def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], ker
     return [x.reshape(*shape, x.shape[-1]) for x in results], [0] * len(results)
 
 
-def _refuse_gradient(*_: Any, **__: Any) -> NoReturn:
-    raise TypeError(
-        "This env's physics cannot be differentiated. Pass its actions, state and parameters through "
-        "jax.lax.stop_gradient."
-    )
+def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Kernel) -> tuple[Any, list[Any]]:
+    """A user's kernel gives way to its function. A result that has no tangent there has none here."""
+    if not kernel.is_users:
+        raise TypeError(
+            "This env's physics cannot be differentiated. Pass its actions, state and parameters through "
+            "jax.lax.stop_gradient."
+        )
+    moving = {i: x for i, x in enumerate(tangents) if not isinstance(x, ad.Zero)}
+    are_still = [True] * len(kernel.results)
+
+    @jax.custom_jvp
+    def watched(results: Any) -> Any:
+        return results
+
+    def note_zeros(primals: Any, tangents: Any) -> Any:
+        are_still[:] = [isinstance(x, jax.custom_derivatives.SymbolicZero) for x in tangents[0]]
+        return primals[0], tangents[0]
+
+    watched.defjvp(note_zeros, symbolic_zeros=True)
+
+    def compute(moved: dict[int, Any]) -> Any:
+        return watched(plain.call(kernel, *(moved.get(i, x) for i, x in enumerate(operands))))
+
+    results, changes = jax.jvp(compute, [{i: operands[i] for i in moving}], [moving])
+    zeros = [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
+    return results, [zero if still else x for x, zero, still in zip(changes, zeros, are_still, strict=True)]
 
 
 def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -> Any:
@@ -83,6 +110,6 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
 
 
 batching.fancy_primitive_batchers[kernel_p] = _batch
-ad.primitive_jvps[kernel_p] = _refuse_gradient
+ad.primitive_jvps[kernel_p] = _differentiate
 for _platform in (None, *targets.COMPILERS):
     mlir.register_lowering(kernel_p, functools.partial(_lower, _platform), platform=_platform)

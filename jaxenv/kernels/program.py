@@ -9,7 +9,7 @@ it may compute in all lanes. Only a store is confined to the lanes that reached 
 | add, sub, mul, div | Numbers | Integers wrap. What an undefined quotient would give is never asked |
 | neg, abs, sqrt, floor, rint | Floats | `rint` takes ties to the even number |
 | fma, fms, fnma | Floats | `x * y + z`, `x * y - z` and `z - x * y`, rounded once |
-| sin, cos, exp, log, pow, rem | Floats | These need a maths library |
+| sin, cos, atan2, exp, log, pow, rem | float64 | These need the host's maths library |
 | and, or, xor | Integers, flags | |
 | shl, shr | Integers | `shr` keeps the sign of a signed type. Shifting by the width or more gives any number |
 | lt, le, eq, ne | Numbers | Only `ne` holds for a NaN |
@@ -31,6 +31,11 @@ FLAG, INDEX = np.dtype(bool), np.dtype(np.int32)
 
 class UnsupportedError(Exception):
     """Why a function cannot become a kernel here. It then runs as plain JAX."""
+
+    place: str | None = None  # The line of the function that asked for it.
+
+    def __str__(self) -> str:
+        return super().__str__() + (f", at {self.place}" if self.place else "")
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -56,6 +61,7 @@ class Memory:
     size: int
     initial: tuple[Value, ...] = ()
     is_written: bool = False  # After it was filled.
+    is_read_only: bool = False
     is_indexed: bool = False  # By a computed index. Scratch that is not can live in registers.
 
     @property
@@ -87,6 +93,7 @@ class Loop:
     test: "Block"
     condition: Value
     body: "Block"
+    may_not_end: bool = False  # On some inputs.
 
 
 Statement: TypeAlias = Value | Memory | Store | When | Loop

@@ -1,39 +1,72 @@
 """From the jaxpr of one instance to a program."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from jax.extend import source_info_util
 from jax.extend.core import Var
 
-from jaxenv.kernels import arrays
-from jaxenv.kernels.arrays import ARRAY_OPERATIONS, Array, Stored, elements, overwrite, owned
+from jaxenv.kernels import arrays, indexing
+from jaxenv.kernels.arrays import ARRAY_OPERATIONS, Array, Stored, elements, overwrite, owned, shape_of, type_of
 from jaxenv.kernels.builder import Builder
+from jaxenv.kernels.control import CONTROL_FLOW
+from jaxenv.kernels.definitions import definition
 from jaxenv.kernels.operations import OPERATIONS
-from jaxenv.kernels.program import INDEX, Block, Loop, Program, UnsupportedError, Value, When
+from jaxenv.kernels.program import Program, UnsupportedError, Value
+from jaxenv.kernels.reductions import REDUCTIONS
 
-_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}  # And where the callee is.
-_INDEXING: dict[str, Any] = {"dynamic_slice": arrays.dynamic_slice, "dynamic_update_slice": arrays.dynamic_update_slice}
+# With the parameter that holds the callee.
+_CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "custom_vmap_call": "call"} | dict.fromkeys(
+    ["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr"
+)
+_INDEXING = {each.__name__: each for each in (indexing.dynamic_slice, indexing.dynamic_update_slice, indexing.gather)}
+_ON_ELEMENTS = ARRAY_OPERATIONS | REDUCTIONS
 
 
-def translate(jaxpr: Any) -> Program:
-    b = Builder()
+def translate(jaxpr: Any, most_operations: int) -> Program:
+    b = Builder(most_operations)
     inputs, results = ([b.buffer(x.aval.dtype, x.aval.size) for x in each] for each in (jaxpr.invars, jaxpr.outvars))
-    arguments = [elements(b, Stored(memory, x.aval.shape)) for memory, x in zip(inputs, jaxpr.invars, strict=True)]
+    given = [Stored(memory, x.aval.shape, owned=False) for memory, x in zip(inputs, jaxpr.invars, strict=True)]
+    arguments = [x if x.memory.size > arrays.MOST_UNROLLED_ON_ENTRY else elements(b, x) for x in given]
     overwrite(b, results, _call(b, jaxpr, arguments))
     return Program(inputs, results, b.body)
 
 
+def blame(error: UnsupportedError, equation: Any) -> UnsupportedError:
+    """Name the innermost line. A function of JAX's own was traced once for all its callers, so its call counts."""
+    callee = equation.params["jaxpr"] if equation.primitive.name == "jit" else None
+    source = callee and getattr(callee, "jaxpr", callee).debug_info.func_src_info
+    if error.place is None or (source and str(Path(jax.__file__).parent / "_src") in source):
+        error.place = source_info_util.summarize(equation.source_info) or None
+    return error
+
+
 def _call(b: Builder, jaxpr: Any, arguments: Sequence[Array]) -> list[Array]:
     """Any of its results that are in memory are owned."""
-    constants = [arrays.constants(b, x, var.aval.dtype) for x, var in zip(jaxpr.consts, jaxpr.constvars, strict=True)]
+    constants = [
+        _constant(b, x, var.aval) for x, var in zip(getattr(jaxpr, "consts", ()), jaxpr.constvars, strict=True)
+    ]
     frame = _Frame(b, jaxpr)
     frame.write([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments])
     for position, equation in enumerate(jaxpr.eqns):
-        frame.write(equation.outvars, _equation(b, equation, frame.read(equation.invars, position)))
+        try:
+            frame.write(equation.outvars, _equation(b, equation, frame.read(equation.invars, position)))
+        except UnsupportedError as error:
+            blame(error, equation)
+            raise
     results = zip(frame.read(jaxpr.outvars, len(jaxpr.eqns)), jaxpr.outvars, strict=True)
-    return [owned(b, x, var.aval.dtype) if isinstance(x, Stored) else x for x, var in results]
+    return [owned(b, x, type_of(var.aval)) if isinstance(x, Stored) else x for x, var in results]
+
+
+def _constant(b: Builder, numbers: Any, kind: Any) -> Array:
+    with jax.ensure_compile_time_eval():
+        if type_of(kind) != kind.dtype:
+            return ARRAY_OPERATIONS["random_wrap"](b, arrays.constants(b, jax.random.key_data(numbers), np.dtype("u4")))  # type: ignore[no-any-return]
+    return arrays.constants(b, numbers, kind.dtype)
 
 
 class _Frame:
@@ -58,8 +91,8 @@ class _Frame:
         return operands
 
     def _literal(self, atom: Any) -> Array:
-        if atom.aval.shape:
-            return arrays.constants(self._b, atom.val, atom.aval.dtype)
+        if atom.aval.shape or not isinstance(atom.aval.dtype, np.dtype):
+            return _constant(self._b, atom.val, atom.aval)
         return self._b.constant(atom.val, atom.aval.dtype)
 
     @functools.cached_property
@@ -69,19 +102,47 @@ class _Frame:
 
 
 def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Array]:
-    name, params = equation.primitive.name, equation.params
-    if name in OPERATIONS:
-        return [_element_wise(b, equation, operands)]
+    name, params, kinds = equation.primitive.name, equation.params, [x.aval for x in equation.outvars]
     if name in _CALLS:
         return _call(b, params[_CALLS[name]], operands)
-    if name in _CONTROL_FLOW:
-        return _CONTROL_FLOW[name](b, operands, **params)
+    for kind in kinds:
+        type_of(kind)
+        b.check_size(0 if name == "reshape" else kind.size)
+    if name in OPERATIONS:
+        return [_element_wise(b, equation, operands)]
+    if name in CONTROL_FLOW:
+        return CONTROL_FLOW[name](b, functools.partial(_call, b), operands, **params)
     if name in _INDEXING:
-        return [_INDEXING[name](b, equation.outvars[0].aval.dtype, *operands, **params)]
-    if name in ARRAY_OPERATIONS:
-        results = ARRAY_OPERATIONS[name](b, *(elements(b, x) for x in operands), **params)
+        return [_INDEXING[name](b, type_of(kinds[0]), *operands, **params)]  # type: ignore[operator]
+    if name.startswith("scatter"):
+        return [indexing.scatter(b, type_of(kinds[0]), functools.partial(_combined, b, params), *operands, **params)]
+    if name == "reshape" and isinstance(operands[0], Stored) and params["dimensions"] is None:
+        return [operands[0]._replace(shape=kinds[0].shape)]
+    if name in _ON_ELEMENTS:
+        results = _ON_ELEMENTS[name](b, *(elements(b, x) for x in operands), **params)
         return results if equation.primitive.multiple_results else [results]  # type: ignore[no-any-return]
-    raise UnsupportedError(f"a kernel cannot compute {name}")
+    return _inlined(b, params["kernel"], operands) if name == "kernel" else _call(b, definition(equation), operands)
+
+
+def _combined(b: Builder, scatter: dict[str, Any], old: Value, update: Value) -> Any:
+    if scatter["update_consts"]:
+        raise UnsupportedError("in a kernel, the function that `at[...].apply` takes cannot read other arrays")
+    return update if scatter["update_jaxpr"] is None else _call(b, scatter["update_jaxpr"], [old, update])[0]
+
+
+def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
+    """A kernel inside another. Under a `vmap` of its own, it is repeated for each row."""
+    if kernel.masked:
+        raise UnsupportedError("a kernel cannot hold the lander's physics, which has kernels of its own")
+    batch, rows = max((shape_of(x)[:-1] for x in operands), key=len), []
+    for at in np.ndindex(batch):
+        own = [elements(b, x)[at] if len(shape_of(x)) > 1 else x for x in operands]
+        shaped = [
+            x._replace(shape=kind.shape, owned=False) if isinstance(x, Stored) else np.reshape(x, kind.shape)  # type: ignore[arg-type]
+            for x, kind in zip(own, kernel.jaxpr.in_avals, strict=True)
+        ]
+        rows.append([elements(b, x).ravel() for x in _call(b, kernel.jaxpr, shaped)])
+    return [np.reshape([row[i] for row in rows], (*batch, kind.size)) for i, kind in enumerate(kernel.results)]
 
 
 def _element_wise(b: Builder, equation: Any, operands: list[Array]) -> Array:
@@ -89,7 +150,7 @@ def _element_wise(b: Builder, equation: Any, operands: list[Array]) -> Array:
 
     def rule(*scalars: Any) -> Value:
         result = OPERATIONS[name](b, *scalars, **equation.params)
-        if result.dtype != wanted.dtype:
+        if result.dtype != type_of(wanted):
             raise UnsupportedError(f"a kernel cannot compute {name} from {result.dtype} to {wanted.dtype}")
         return result
 
@@ -97,95 +158,3 @@ def _element_wise(b: Builder, equation: Any, operands: list[Array]) -> Array:
         return rule(*operands)
     each = np.broadcast(*(elements(b, x) for x in operands))
     return np.array([rule(*scalars) for scalars in each], object).reshape(wanted.shape)
-
-
-def _platform_index(b: Builder, operands: list[Array], platforms: Any) -> list[Array]:
-    """A kernel has no maths library of XLA's, so the code that was written for a CPU suits every target."""
-    for i, names in enumerate(platforms):
-        if names is None or "cpu" in names:
-            return [b.constant(i, INDEX)]
-    raise UnsupportedError("in a kernel, platform_dependent needs a branch for the CPU")
-
-
-def _cond(b: Builder, operands: list[Any], branches: Any, **_: Any) -> list[Array]:
-    index, *arguments = operands
-    if index.number is not None:
-        return _call(b, branches[index.number], arguments)
-    blocks: list[Block] = [[] for _ in branches]
-    outcomes = []
-    for block, branch in zip(blocks, branches, strict=True):
-        with b.inside(block):  # Every branch may own the arguments, since no lane takes two.
-            outcomes.append(_call(b, branch, arguments))
-    results = [_meeting_place(b, var.aval, each) for var, *each in zip(branches[0].outvars, *outcomes, strict=True)]
-    for i, (block, outcome) in enumerate(zip(blocks, outcomes, strict=True)):
-        with b.inside(block):
-            overwrite(b, [each.memory for each in results], outcome)
-        b.append(When(b.apply("eq", index, i), block))
-    return list(results)
-
-
-def _meeting_place(b: Builder, kind: Any, candidates: Sequence[Array]) -> Stored:
-    """Where the branches leave one of their results. If all have it in one argument's memory, it stays there."""
-    first = candidates[0]
-    if (
-        isinstance(first, Stored)
-        and len(candidates) > 1
-        and all(isinstance(x, Stored) and x == first for x in candidates)
-    ):
-        return first
-    return owned(b, arrays.constants(b, np.zeros(kind.shape), kind.dtype), kind.dtype)
-
-
-def _while(
-    b: Builder, operands: list[Array], cond_jaxpr: Any, cond_nconsts: int, body_jaxpr: Any, body_nconsts: int
-) -> list[Array]:
-    split = cond_nconsts + body_nconsts
-
-    def goes_on(carries: list[Array]) -> Any:
-        return _call(b, cond_jaxpr, _lent([*operands[:cond_nconsts], *carries]))[0]
-
-    return _loop(b, body_jaxpr, operands[cond_nconsts:split], operands[split:], goes_on)
-
-
-def _scan(b: Builder, operands: list[Array], jaxpr: Any, length: int, **params: Any) -> list[Array]:
-    """As `fori_loop` makes it: with carries alone."""
-    if "ft_in" in params:  # From jax 0.11 on.
-        num_consts, num_carries = map(len, list(params["ft_in"].unpack())[:2])
-    else:
-        num_consts, num_carries = params["num_consts"], params["num_carry"]
-    if len(operands) > num_consts + num_carries or len(jaxpr.outvars) > num_carries:
-        raise UnsupportedError("a kernel's scan can only carry values")
-    turns = b.scratch([b.constant(0, INDEX)], INDEX)
-
-    def goes_on(_: list[Array]) -> Value:
-        taken = b.load(turns, 0)
-        b.store(turns, 0, b.apply("add", taken, 1))
-        return b.apply("lt", taken, length)
-
-    return _loop(b, jaxpr, operands[:num_consts], operands[num_consts:], goes_on)
-
-
-def _loop(
-    b: Builder, jaxpr: Any, invariants: list[Array], initial: list[Array], goes_on: Callable[[list[Array]], Value]
-) -> list[Array]:
-    carries = [owned(b, x, var.aval.dtype) for x, var in zip(initial, jaxpr.outvars, strict=True)]
-    test: Block = []
-    body: Block = []
-    with b.inside(test, repeats=True):
-        condition = goes_on(list(carries))
-    with b.inside(body, repeats=True):
-        overwrite(b, [each.memory for each in carries], _call(b, jaxpr, [*_lent(invariants), *carries]))
-    b.append(Loop(test, condition, body))
-    return list(carries)
-
-
-def _lent(operands: list[Array]) -> list[Array]:
-    return [x._replace(owned=False) if isinstance(x, Stored) else x for x in operands]
-
-
-_CONTROL_FLOW: dict[str, Callable[..., list[Array]]] = {
-    "cond": _cond,
-    "platform_index": _platform_index,
-    "scan": _scan,
-    "while": _while,
-}

@@ -3,6 +3,8 @@
 All threads run together, the lowest block first. Every access is checked against the bounds of its buffer.
 """
 
+import ctypes
+import ctypes.util
 import functools
 import re
 
@@ -13,7 +15,7 @@ TYPES = {
     for name, kind in zip("bus", "uui", strict=True)
     for size in (1, 2, 4, 8)
 }
-TYPES |= {"f32": np.dtype(np.float32), "pred": np.dtype(bool)}
+TYPES |= {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64), "pred": np.dtype(bool)}
 U32, F32, FLAG = TYPES["u32"], TYPES["f32"], TYPES["pred"]
 _REGION = 40  # An address is a buffer's number, shifted by this, and an offset.
 _BITWISE = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -29,6 +31,9 @@ def _fma(a, b, c):
     error = (product - (total - part)) + (c - part)
     inexact_and_even = np.isfinite(total) & (error != 0) & (total.view(np.int64) & 1 == 0)
     return np.where(inexact_and_even, np.nextafter(total, np.copysign(np.inf, error)), total).astype(F32)
+
+
+_LIBRARY_FMA = ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(ctypes.util.find_library("m"))))
 
 
 def _quotient(a, b):
@@ -62,7 +67,7 @@ def _meaning(opcode):
         case "div", [], "i" | "u":
             return _quotient, [kind] * 2
         case "fma", ["rn"], "f":
-            return _fma, [kind] * 3
+            return _fma if kind == F32 else np.vectorize(_LIBRARY_FMA), [kind] * 3
         case "mad", ["lo"], "u":
             return (lambda a, b, c: a * b + c), [kind] * 3
         case "mad", ["wide"], "u":
@@ -78,11 +83,13 @@ def _meaning(opcode):
             return _COMPARISONS[test], [kind] * 2
         case "selp", [], "u":
             return (lambda a, b, flag: np.where(flag, a, b)), [kind, kind, FLAG]
-        case "cvt", ["rmi" | "rni" as rounding, "f32"], "f":
+        case "cvt", ["rmi" | "rni" as rounding, target], "f" if target == suffix:
             return (np.floor if rounding == "rmi" else np.rint), [kind]
         case "cvt", ["rzi", target], "f":
             return functools.partial(_truncated, dtype=TYPES[target]), [kind]
-        case "cvt", ["rn", "f32" as target] | ["s32" | "u32" | "s64" | "u64" as target], "i" | "u":
+        case "cvt", modifiers, "f" if (*modifiers, suffix) in (("f64", "f32"), ("rn", "f32", "f64")):
+            return (lambda x: x.astype(TYPES[modifiers[-1]])), [kind]
+        case "cvt", ["rn", "f32" | "f64" as target] | ["s32" | "u32" | "s64" | "u64" as target], "i" | "u":
             return (lambda x: x.astype(TYPES[target])), [kind]
     raise NotImplementedError(opcode)
 
@@ -121,7 +128,7 @@ class _Threads:
     def read(self, operand, kind):
         if not operand.startswith("%"):
             number = self._symbols.get(operand) or int(operand, 0)
-            return np.array([number], np.uint64).astype(U32 if kind == F32 else kind).view(kind)
+            return np.array([number], np.uint64).astype(f"u{kind.itemsize}").view(kind)
         bits = self._registers[operand][self.here]  # A register that was never written is a KeyError.
         return bits.view(kind) if bits.itemsize == kind.itemsize else bits.astype(kind)
 

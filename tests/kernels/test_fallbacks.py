@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxenv.kernels import builder, targets
+import jaxenv
+from jaxenv.kernels import kernel, targets
 from jaxenv.kernels.primitive import run
 from jaxenv.kernels.targets import cpu
 from jaxenv.kernels.targets.cpu import ffi, machine, vectors
@@ -53,9 +54,8 @@ def differences(x):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: [jnp.sort(-x)], "cannot compute sort"),
+        (lambda x: [jnp.convolve(x, x)], "cannot compute conv_general_dilated"),
         (lambda x: [x.astype(jnp.float16)], "cannot hold float16"),
-        (lambda x: [jax.lax.scan(lambda total, y: (total + y, total), 0.0, x)[1]], "scan can only carry"),
     ],
 )
 def test_what_no_program_can_hold(function, reason, platform):
@@ -63,10 +63,9 @@ def test_what_no_program_can_hold(function, reason, platform):
 
 
 def test_what_only_the_gpu_lacks():
-    assert "jaxenv_kernel" in lowered(lambda x: [jnp.sin(x)]).as_text()
-    assert_falls_back(lambda x: [jnp.sin(x)], "cannot compute sin on float32", "cuda")
     with jax.enable_x64(True):
-        assert_falls_back(differences, "cannot hold float64", "cuda", X.astype(float))
+        assert "jaxenv_kernel" in lowered(lambda x: [jnp.sin(x)], "cpu", X.astype(float)).as_text()
+        assert_falls_back(lambda x: [jnp.sin(x)], "cannot compute sin on float64", "cuda", X.astype(float))
 
 
 @pytest.mark.parametrize("platform", ["cpu", "cuda"])
@@ -78,7 +77,7 @@ def test_more_scratch_than_the_limit(platform):
 
 
 def test_more_operations_than_the_limit(monkeypatch):
-    monkeypatch.setattr(builder, "MOST_VALUES", 10)
+    monkeypatch.setattr(kernel, "MOST_OPERATIONS", 10)
     assert_falls_back(differences, "at most 10 operations")
 
 
@@ -148,6 +147,15 @@ def test_a_sound_kernel_passes_its_first_use(card):
 def test_a_card_that_gives_other_results(right, wrong, card):
     card(lambda text: text.replace(right, wrong))
     assert_falls_back(differences, "were not those on the host", "cuda")
+
+
+def test_a_users_loop_that_would_not_end_on_made_up_operands(card):
+    def doublings(x):
+        return jax.lax.while_loop(lambda x: x < 100, lambda x: 2 * x, x[0])
+
+    card(lambda text: text)
+    program = jax.jit(jax.vmap(jaxenv.kernel(doublings)))
+    close(interpret_launch(lambda x: [program.__wrapped__(x)], X + 3)[0][:, 0], program(X + 3))
 
 
 def test_an_xla_that_cannot_launch_ptx(card):

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.extend.core import primitives
 
 from jaxenv.kernels import any_lane
-from jaxenv.kernels.arrays import ARRAY_OPERATIONS
-from jaxenv.kernels.operations import OPERATIONS
 from tests.kernels.targets import (
     as_plain_jax,
     as_rows,
@@ -94,15 +93,12 @@ def exact_operations(x, y, targets):
     if kind in "iu":
         shifts = lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic
         results |= {f.__name__: f(x, y) for f in (*shifts, lax.rem, jnp.floor_divide, jnp.mod)} | {"fifth": x**5}
+        results |= {"ones": lax.population_count(x)}
     if kind == "f":
+        results |= {f.name: f.bind(x, y) for f in (primitives.lt_to_p, primitives.le_to_p, primitives.eq_to_p)}
         results |= {f.__name__: f(x) for f in (lax.floor, lax.ceil, lax.round, jnp.trunc, lax.sqrt, lax.is_finite)}
         results |= {"to even": jnp.round(x), "against NaN": jnp.stack([jnp.minimum(x, np.nan), jnp.maximum(np.nan, x)])}
     return results
-
-
-def library_operations(x, y):
-    results = {f.__name__: f(x) for f in (lax.sin, lax.cos, lax.exp, lax.log, lax.rsqrt)}
-    return results | {"pow": lax.pow(x, y), "rem": lax.rem(x, y), "inverse square": x**-2}
 
 
 def array_operations(x, y):
@@ -115,7 +111,7 @@ def array_operations(x, y):
     }
 
 
-def compare(operations, dtype, targets, tolerance=0.0):
+def compare(operations, dtype, targets):
     """Returns the kernel and its operands."""
     x, y = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype).T
     expected = jax.jit(jax.vmap(operations))(x, y)
@@ -123,10 +119,7 @@ def compare(operations, dtype, targets, tolerance=0.0):
     for target in targets:
         for name, actual, wanted in zip(expected, target(kernel, *operands), as_rows(expected.values()), strict=True):
             assert actual.dtype == wanted.dtype
-            if tolerance:
-                np.testing.assert_allclose(actual, wanted, tolerance, 1e-37, err_msg=f"{name}, {target.__name__}")
-            else:
-                np.testing.assert_array_equal(actual, wanted, f"{name}, {target.__name__}")
+            np.testing.assert_array_equal(actual, wanted, f"{name}, {target.__name__}")
     return kernel, operands
 
 
@@ -141,34 +134,15 @@ def test_on_the_cpu(dtype):
     compare(functools.partial(exact_operations, targets=TYPES), dtype, [on_cpu])
 
 
-@pytest.mark.parametrize("dtype", TYPES[:-1])
+@pytest.mark.parametrize("dtype", TYPES)
 def test_in_ptx(dtype):
-    kernel, operands = compare(functools.partial(exact_operations, targets=TYPES[:-1]), dtype, [interpreted])
+    kernel, operands = compare(functools.partial(exact_operations, targets=TYPES), dtype, [interpreted])
     assert_same_bits(interpreted(kernel, *operands), by_twin(kernel, *operands))
     assemble(ptx_of(kernel, *operands), "sm_75")
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float64", 1e-14)])
-def test_those_of_the_maths_library(dtype, tolerance):
-    compare(library_operations, dtype, [on_cpu], tolerance)
-
-
 def test_on_arrays():
     compare(array_operations, "int32", [on_cpu, interpreted, as_plain_jax])
-
-
-def test_no_operation_is_left_out():
-    def names(jaxpr):
-        for equation in jaxpr.eqns:
-            yield equation.primitive.name
-            for inner in jax.tree.leaves(equation.params):
-                yield from names(inner) if hasattr(inner, "eqns") else ()
-
-    def everything(real, whole):
-        exact = [exact_operations(x, x, ["int8"]) for x in (real, whole)]
-        return exact, library_operations(real, real), array_operations(whole, whole)
-
-    assert {*OPERATIONS, *ARRAY_OPERATIONS} <= set(names(jax.make_jaxpr(everything)(np.float32(1), np.int32(1))))
 
 
 def test_a_product_that_is_read_twice_is_rounded_for_both():

@@ -16,31 +16,39 @@ from jaxenv.kernels.targets import plain
 
 PLAIN_XLA_VARIABLE = "JAXENV_PLAIN_XLA"
 COMPILERS = {"cpu": "CPU vectors", "cuda": "PTX"}  # Each is a package here, with a function `compile_kernel`.
+Call = Callable[..., Sequence[jax.Array]]  # From the operands to the results.
+_COMPILED: dict[tuple[object, str], Call | str] = {}  # Or why it could not be.
 _LOCK = threading.Lock()
 
 
 class Route(NamedTuple):
-    call: Callable[..., Sequence[jax.Array]]  # From the operands to the results.
+    call: Call
     description: str
+
+
+def is_turned_off() -> bool:
+    return os.environ.get(PLAIN_XLA_VARIABLE, "0") != "0"
 
 
 def route(kernel: Kernel, platform: str) -> Route:
     if platform not in COMPILERS:
         return _plain(kernel, f"there is no target for {platform}")
-    if os.environ.get(PLAIN_XLA_VARIABLE, "0") != "0":
+    if is_turned_off():
         return _plain(kernel, f"{PLAIN_XLA_VARIABLE} is set")
     with _LOCK:
-        return _compiled(kernel, platform)
+        if (key := (kernel.digest or kernel, platform)) not in _COMPILED:
+            _COMPILED[key] = _compile(kernel, platform)
+    call = _COMPILED[key]
+    return _plain(kernel, call) if isinstance(call, str) else Route(call, COMPILERS[platform])
 
 
-@functools.cache
-def _compiled(kernel: Kernel, platform: str) -> Route:
+def _compile(kernel: Kernel, platform: str) -> Call | str:
     target = importlib.import_module(f"{__name__}.{platform}")  # LLVM is loaded only where it is used.
     try:
-        return Route(target.compile_kernel(kernel), COMPILERS[platform])
+        return target.compile_kernel(kernel)  # type: ignore[no-any-return]
     except UnsupportedError as reason:
-        _warn_once(platform, str(reason))
-        return _plain(kernel, str(reason))
+        _warn_once(platform, kernel.name if kernel.is_users else "a kernel", str(reason))
+        return str(reason)
 
 
 def _plain(kernel: Kernel, reason: str) -> Route:
@@ -48,9 +56,9 @@ def _plain(kernel: Kernel, reason: str) -> Route:
 
 
 @functools.cache
-def _warn_once(platform: str, reason: str) -> None:
+def _warn_once(platform: str, what: str, reason: str) -> None:
     warnings.warn(
-        f"On {platform}, jaxenv runs a kernel as plain JAX, because {reason}. The results are the same, but it "
+        f"On {platform}, jaxenv runs {what} as plain JAX, because {reason}. The results are the same, but it "
         "compiles and runs more slowly. `jaxenv doctor` prints a report.",
         RuntimeWarning,
         stacklevel=1,

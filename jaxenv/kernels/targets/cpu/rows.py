@@ -1,75 +1,85 @@
 """The loop over the rows, in LLVM's language. It fills the lanes with those that are wanted, and computes them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 
 from jaxenv.kernels.kernel import Kernel, Row
-from jaxenv.kernels.targets.cpu import vectors
+from jaxenv.kernels.targets.cpu import transposes, vectors
 
 ENTRY = "rows"
 
 
-def render(kernel: Kernel, lanes: int) -> str:
-    """It takes an array of the buffers' addresses. Buffer `n` is copied to or from `%lanes{n}`, which has vectors."""
+def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
+    """It takes an array of the buffers' addresses. Buffer `n` is copied to or from `%lanes{n}`, which has vectors.
+
+    For the inputs that are `left_in_rows`, that has the address of each lane's row. Idle lanes read the first row.
+    """
     numbered = list(enumerate([*kernel.operands, *kernel.results], start=1))
     inputs, results = numbered[: len(kernel.inputs)], numbered[len(kernel.operands) :]
     substitutes = numbered[len(inputs) : len(kernel.operands) - 1] if kernel.masked else []
-    mask = len(kernel.operands)
-
-    def lines(parts: Iterator[str]) -> str:
-        return "\n".join(parts)
-
+    copied_in = [(n, row) for n, row in inputs if n - 1 not in left_in_rows and row.size]
+    copied_out, mask = [(n, row) for n, row in results if row.size], len(kernel.operands)
+    sizes = {n: row.num_bytes for n, row in numbered} | {i + 1: 8 for i in left_in_rows}
+    shapes = {
+        transposes.name_of(row, into_lanes): (row, lanes, into_lanes)
+        for into_lanes, copied in ((True, copied_in), (False, copied_out))
+        for _, row in copied
+    }
     return f"""
+    {_lines(transposes.render(*each) for each in shapes.values())}
+    {_find_rows(lanes)}
     define void @{ENTRY}(ptr %buffers) {{
     start:
         %header = load ptr, ptr %buffers
         %rows.32 = load i32, ptr %header
         %rows = zext i32 %rows.32 to i64
-        %row_of_lane = alloca i64, i32 {lanes}
-        {lines(_open(n, row, may_be_shared=n <= len(kernel.operands)) for n, row in numbered)}
-        {lines(_allocate_lanes(n, row, lanes) for n, row in inputs + results)}
+        %row_of_lane = alloca i32, i32 {lanes}
+        %places = alloca ptr, i32 {lanes}
+        %discarded = alloca i8, i64 {max((row.num_bytes for _, row in results), default=1)}
+        {_lines(_open(n, row, may_be_shared=n <= len(kernel.operands)) for n, row in numbered)}
+        {_lines(f"%lanes{n} = alloca i8, i64 {sizes[n] * lanes}, align {vectors.ALIGNMENT}" for n, _ in inputs + results)}
         br label %seek
     seek:
-        %row = phi i64 [0, %start], [%next_row, %filled_one], [%next_row, %substitute], [%row, %drain]
-        %filled = phi i64 [0, %start], [%one_more, %filled_one], [%filled, %substitute], [0, %drain]
-        %is_first = phi i1 [true, %start], [%is_first, %filled_one], [%is_first, %substitute], [false, %drain]
+        %row = phi i64 [0, %start], [%next_row, %note], [%next_row, %substitute], [%row, %drained]
+        %filled = phi i64 [0, %start], [%one_more, %note], [%filled, %substitute], [0, %drained]
+        %is_first = phi i1 [true, %start], [%is_first, %note], [%is_first, %substitute], [false, %drained]
         %next_row = add i64 %row, 1
         %rows_remain = icmp ult i64 %row, %rows
         %lanes_remain = icmp ult i64 %filled, {lanes}
         %goes_on = and i1 %rows_remain, %lanes_remain
         br i1 %goes_on, label %choose, label %full
     choose:
-        {_address(mask, "%row") if kernel.masked else ""}
-        %mask = {f"load i8, ptr %at{mask}.row" if kernel.masked else "add i8 0, 1"}
+        {_address(mask) if kernel.masked else ""}
+        %mask = {f"load i8, ptr %at{mask}" if kernel.masked else "add i8 0, 1"}
         %is_wanted = icmp ne i8 %mask, 0
-        br i1 %is_wanted, label %fill, label %substitute
+        br i1 %is_wanted, label %note, label %substitute
     substitute:
-        {lines(_substitute(source, *result) for (source, _), result in zip(substitutes, results, strict=False))}
+        {_lines(_substitute(source, *result) for (source, _), result in zip(substitutes, results, strict=False))}
         br label %seek
-    fill:
-        %noted = getelementptr i64, ptr %row_of_lane, i64 %filled
-        store i64 %row, ptr %noted
-        {lines(_fill(n, row, lanes) for n, row in inputs)}
-        br label %filled_one
-    filled_one:
+    note:
+        %noted = getelementptr i32, ptr %row_of_lane, i64 %filled
+        %row.32 = trunc i64 %row to i32
+        store i32 %row.32, ptr %noted
         %one_more = add i64 %filled, 1
         br label %seek
     full:
         %is_empty = icmp eq i64 %filled, 0
-        br i1 %is_empty, label %done, label %compute
-    compute:
+        br i1 %is_empty, label %done, label %fill
+    fill:
+        {_find_run(lanes)}
+        {_lines(_find(i + 1, f"%lanes{i + 1}", f"%data{i + 1}") for i in left_in_rows)}
+        {_lines(_copy(n, row, lanes, into_lanes=True) for n, row in copied_in)}
         call void @{vectors.ENTRY}({"".join(f"ptr %lanes{n}, " for n, _ in inputs + results)}i64 %filled)
-        br label %drain
-    drain:
-        %lane = phi i64 [0, %compute], [%next_lane, %drain]
-        %recalled = getelementptr i64, ptr %row_of_lane, i64 %lane
-        %own_row = load i64, ptr %recalled
-        {lines(_transpose(n, row, "%own_row", "%lane", lanes, into_lane=False) for n, row in results)}
-        %next_lane = add i64 %lane, 1
-        %is_drained = icmp eq i64 %next_lane, %filled
-        br i1 %is_drained, label %seek, label %drain
+        {_lines(_copy(n, row, lanes, into_lanes=False) for n, row in copied_out)}
+        br label %drained
+    drained:
+        br label %seek
     done:
         ret void
     }}"""
+
+
+def _lines(parts: Iterable[str]) -> str:
+    return "\n".join(parts)
 
 
 def _open(n: int, row: Row, may_be_shared: bool) -> str:
@@ -83,44 +93,65 @@ def _open(n: int, row: Row, may_be_shared: bool) -> str:
         %stride{n} = select i1 %has_rows{n}, i64 {row.num_bytes}, i64 0"""
 
 
-def _allocate_lanes(n: int, row: Row, lanes: int) -> str:
-    """With zeros, since idle lanes compute too, and must not be slow at it."""
+def _address(n: int) -> str:
     return f"""
-        %lanes{n} = alloca i8, i64 {row.num_bytes * lanes}, align {vectors.ALIGNMENT}
-        call void @llvm.memset(ptr %lanes{n}, i8 0, i64 {row.num_bytes * lanes}, i1 false)"""
-
-
-def _address(n: int, row: str) -> str:
-    return f"""
-        %offset{n}.{row[1:]} = mul i64 %stride{n}, {row}
-        %at{n}.{row[1:]} = getelementptr i8, ptr %data{n}, i64 %offset{n}.{row[1:]}"""
+        %offset{n} = mul i64 %stride{n}, %row
+        %at{n} = getelementptr i8, ptr %data{n}, i64 %offset{n}"""
 
 
 def _substitute(source: int, target: int, row: Row) -> str:
-    return f"""{_address(source, "%row")}{_address(target, "%row")}
-        call void @llvm.memcpy(ptr %at{target}.row, ptr %at{source}.row, i64 {row.num_bytes}, i1 false)"""
+    return f"""{_address(source)}{_address(target)}
+        call void @llvm.memcpy(ptr %at{target}, ptr %at{source}, i64 {row.num_bytes}, i1 false)"""
 
 
-def _fill(n: int, row: Row, lanes: int) -> str:
-    """A shared operand stays in the lanes once it is there."""
+def _find_run(lanes: int) -> str:
+    """Defines whether the lanes have rows that follow each other, and where those begin."""
+    return f"""
+        %first_row.32 = load i32, ptr %row_of_lane
+        %first_row = zext i32 %first_row.32 to i64
+        %span = sub i64 %row, %first_row
+        %has_no_gap = icmp eq i64 %span, {lanes}
+        %is_full = icmp eq i64 %filled, {lanes}
+        %is_one_run = and i1 %has_no_gap, %is_full"""
+
+
+def _find_rows(lanes: int) -> str:
+    """A function that notes the address of each lane's row. The idle lanes get `%otherwise`."""
+    return f"""
+    define internal void @find_rows(ptr %places, ptr %data, i64 %stride, ptr %numbers, i64 %count, ptr %otherwise) noinline {{
+        %rows.32 = load <{lanes} x i32>, ptr %numbers, align 4
+        %rows = zext <{lanes} x i32> %rows.32 to <{lanes} x i64>
+        {vectors.spread("%strides", "i64 %stride", lanes)}
+        {vectors.spread("%counts", "i64 %count", lanes)}
+        {vectors.spread("%others", "ptr %otherwise", lanes)}
+        %offsets = mul <{lanes} x i64> %rows, %strides
+        %own = getelementptr i8, ptr %data, <{lanes} x i64> %offsets
+        %in_use = icmp ult <{lanes} x i64> <{", ".join(f"i64 {i}" for i in range(lanes))}>, %counts
+        %chosen = select <{lanes} x i1> %in_use, <{lanes} x ptr> %own, <{lanes} x ptr> %others
+        store <{lanes} x ptr> %chosen, ptr %places, align 8
+        ret void
+    }}"""
+
+
+def _find(n: int, places: str, otherwise: str) -> str:
+    return f"call void @find_rows(ptr {places}, ptr %data{n}, i64 %stride{n}, ptr %row_of_lane, i64 %filled, ptr {otherwise})"
+
+
+def _copy(n: int, row: Row, lanes: int, into_lanes: bool) -> str:
+    """A shared operand stays in the lanes once it is there. A run of single numbers is a vector already."""
+    ends = [f"ptr %lanes{n}", f"ptr %run{n}"][:: 1 if into_lanes else -1]
     return f"""
         %is_needed{n} = or i1 %has_rows{n}, %is_first
+        %has_run{n} = and i1 %has_rows{n}, {"%is_one_run" if row.size == 1 else "false"}
         br i1 %is_needed{n}, label %copy{n}, label %copied{n}
     copy{n}:
-        {_transpose(n, row, "%row", "%filled", lanes, into_lane=True)}
+        br i1 %has_run{n}, label %at_once{n}, label %transpose{n}
+    at_once{n}:
+        %run{n} = getelementptr i{8 * row.dtype.itemsize}, ptr %data{n}, i64 %first_row
+        call void @llvm.memcpy({", ".join(ends)}, i64 {row.dtype.itemsize * lanes}, i1 false)
+        br label %copied{n}
+    transpose{n}:
+        {_find(n, "%places", f"%data{n}" if into_lanes else "%discarded")}
+        call void {transposes.name_of(row, into_lanes)}(ptr %places, ptr %lanes{n})
         br label %copied{n}
     copied{n}:"""
-
-
-def _transpose(n: int, row: Row, row_number: str, lane: str, lanes: int, into_lane: bool) -> str:
-    """Copies between a row, whose entries are side by side, and a lane, whose entries are a vector apart."""
-    kind = f"i{8 * row.dtype.itemsize}"
-    source, target = ("in_row", "in_lane") if into_lane else ("in_lane", "in_row")
-    text = f"{_address(n, row_number)}\n%lane{n} = getelementptr {kind}, ptr %lanes{n}, i64 {lane}"
-    for i in range(row.size):
-        text += f"""
-        %in_row{n}.{i} = getelementptr {kind}, ptr %at{n}.{row_number[1:]}, i64 {i}
-        %in_lane{n}.{i} = getelementptr {kind}, ptr %lane{n}, i64 {i * lanes}
-        %entry{n}.{i} = load {kind}, ptr %{source}{n}.{i}
-        store {kind} %entry{n}.{i}, ptr %{target}{n}.{i}"""
-    return text

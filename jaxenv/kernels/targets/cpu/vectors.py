@@ -1,10 +1,12 @@
 """A program in LLVM's language. What differs between lanes is a vector, and what they share is a scalar."""
 
+import collections
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
 from jaxenv.kernels.passes import find_varying
 from jaxenv.kernels.program import FLAG, Block, DType, Loop, Memory, Program, Store, UnsupportedError, Value, When, walk
 
@@ -29,7 +31,7 @@ _CODE = {
     "shr": {"i": "ashr {t} {0}, {1}", "u": "lshr {t} {0}, {1}"},
     "neg": {"f": "fneg {fusable} {t} {0}"},
     "abs": {"f": "call {t} @llvm.fabs({t} {0})"},
-    "pow": {"f": "call {t} @llvm.pow({t} {0}, {t} {1})"},
+    **{name: {"f": f"call {{t}} @llvm.{name}({{t}} {{0}}, {{t}} {{1}})"} for name in ("pow", "atan2")},
     "fma": {"f": "call {t} @llvm.fma({t} {0}, {t} {1}, {t} {2})"},
     "fms": {"f": "{v}.neg = fneg {t} {2}\ncall {t} @llvm.fma({t} {0}, {t} {1}, {t} {v}.neg)"},
     "fnma": {"f": "{v}.neg = fneg {t} {0}\ncall {t} @llvm.fma({t} {v}.neg, {t} {1}, {t} {2})"},
@@ -59,17 +61,32 @@ def render(program: Program, lanes: int, exact: bool) -> str:
     return _Renderer(program, lanes, exact).text()
 
 
+def left_in_rows(program: Program) -> set[Memory]:
+    """The large inputs of which little is read, such as a map. Each comes as a vector of the addresses of its rows."""
+    loads = collections.Counter(each.memory for each in walk(program.body) if isinstance(each, Value))
+    return {x for x in program.inputs if x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])}
+
+
+def spread(name: str, typed_scalar: str, lanes: int) -> str:
+    """Defines a vector that has the scalar in every lane."""
+    vector = f"<{lanes} x {typed_scalar.split()[0]}>"
+    return f"""{name}.first = insertelement {vector} poison, {typed_scalar}, i64 0
+        {name} = shufflevector {vector} {name}.first, {vector} poison, <{lanes} x i32> zeroinitializer"""
+
+
 class _Renderer:
     def __init__(self, program: Program, lanes: int, exact: bool) -> None:
         self._program, self._lanes, self._fusable = program, lanes, "" if exact else "contract"
         self._varying, self._flags = find_varying(program), f"<{lanes} x i1>"
+        self._in_rows = left_in_rows(program)
         self._lines: list[str] = []
         self._names = itertools.count()
 
     def text(self) -> str:
         buffers = [*self._program.inputs, *self._program.results]
         scratch = [each for each in walk(self._program.body) if isinstance(each, Memory)]
-        if sum(x.size * x.dtype.itemsize for x in buffers + scratch if not x.is_table) * self._lanes > MOST_STACK_BYTES:
+        on_stack = [x for x in buffers + scratch if not x.is_table and x not in self._in_rows]
+        if sum(x.size * x.dtype.itemsize for x in on_stack) * self._lanes > MOST_STACK_BYTES:
             raise UnsupportedError(f"a kernel may use {MOST_STACK_BYTES // self._lanes:,} bytes for each instance")
         self._lines += [self._table(each) for each in scratch if each.is_table]
         pointers = "".join(f"ptr noalias %m{each.id}, " for each in buffers)
@@ -128,9 +145,8 @@ class _Renderer:
         return f"%v{value.id}"
 
     def _spread(self, scalar: str, kind: str) -> str:
-        vector = f"<{self._lanes} x {kind}>"
-        first = self._new(f"insertelement {vector} poison, {kind} {scalar}, i64 0")
-        return self._new(f"shufflevector {vector} {first}, {vector} poison, <{self._lanes} x i32> zeroinitializer")
+        self._lines.append(spread(name := f"%t{next(self._names)}", f"{kind} {scalar}", self._lanes))
+        return name
 
     def _type(self, dtype: DType, wide: bool) -> str:
         return f"<{self._lanes} x {_scalar_type(dtype)}>" if wide else _scalar_type(dtype)
@@ -158,7 +174,7 @@ class _Renderer:
     def _load(self, memory: Memory, index: Value) -> str:
         wide = memory in self._varying or index in self._varying
         kind, address = self._type(_cell(memory), wide), self._address(memory, index)
-        if index in self._varying:
+        if index in self._varying or memory in self._in_rows:
             every_lane = f"{self._flags} splat (i1 true)"
             code = f"call {kind} @llvm.masked.gather({address}, i32 1, {every_lane}, {kind} poison)"
         else:
@@ -182,6 +198,12 @@ class _Renderer:
     def _address(self, memory: Memory, index: Value | int) -> str:
         """With its type: a pointer, or one for each lane."""
         base, cell = f"ptr {'@' if memory.is_table else '%'}m{memory.id}", self._cell_type(memory)
+        if memory in self._in_rows and isinstance(index, Value):
+            rows = f"<{self._lanes} x ptr> {self._new(f'load <{self._lanes} x ptr>, {base}, align 8')}"
+            offsets = f"<{self._lanes} x i32> {self._operand(index, wide=True)}"
+            return (
+                f"<{self._lanes} x ptr> {self._new(f'getelementptr {_scalar_type(_cell(memory))}, {rows}, {offsets}')}"
+            )
         if isinstance(index, int) or index not in self._varying:
             position = index if isinstance(index, int) else self._operand(index, wide=False)
             return f"ptr {self._new(f'getelementptr inbounds {cell}, {base}, i32 {position}')}"

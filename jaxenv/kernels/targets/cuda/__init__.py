@@ -9,19 +9,26 @@ import jax
 import numpy as np
 
 from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled
-from jaxenv.kernels.passes import fuse_multiply_adds, prune
+from jaxenv.kernels.passes import fuse_multiply_adds, limit_turns, prune
 from jaxenv.kernels.program import Program
 from jaxenv.kernels.targets.cuda import first_use, ptx
 
 XLA_TARGET = "__gpu$xla.gpu.ptx"
+_MOST_TURNS_IN_A_CHECK = 200
 
 
 def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
     program = exact_program(kernel)
-    name = f"jaxenv_kernel_{program.digest()[:16]}_{kernel.masked:d}"
-    launch = functools.partial(_launch, kernel, name, ptx.render(kernel, program, name))
-    first_use.check(kernel, program, launch)
+    launch = _launcher(kernel, program)
+    # A user's loop may never end on made-up operands, so the check gets a program in which it does.
+    is_changed = kernel.is_users and limit_turns(program, _MOST_TURNS_IN_A_CHECK)
+    first_use.check(kernel, program, _launcher(kernel, program) if is_changed else launch)
     return launch
+
+
+def _launcher(kernel: Kernel, program: Program) -> Callable[..., Sequence[jax.Array]]:
+    name = f"jaxenv_kernel_{program.digest()[:16]}_{kernel.masked:d}"
+    return functools.partial(_launch, kernel, name, ptx.render(kernel, program, name))
 
 
 def exact_program(kernel: Kernel) -> Program:

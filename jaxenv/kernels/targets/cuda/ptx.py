@@ -20,26 +20,26 @@ MOST_LOCAL_BYTES = 1 << 15
 # {0} is the first operand, and {v} the result.
 _CODE = {
     **{
-        name: {"f": f"{name}.rn.f32 {{v}}, {{0}}, {{1}}", "iu": f"{name}.{{t}} {{v}}, {{0}}, {{1}}"}
+        name: {"f": f"{name}.rn.{{t}} {{v}}, {{0}}, {{1}}", "iu": f"{name}.{{t}} {{v}}, {{0}}, {{1}}"}
         for name in ("add", "sub", "div")
     },
     **{name: {"biu": f"{name}.{{b}} {{v}}, {{0}}, {{1}}"} for name in ("and", "or", "xor")},
     **{name: {"fiu": f"setp.{name}.{{t}} {{v}}, {{0}}, {{1}}"} for name in ("lt", "le", "eq")},
-    "ne": {"f": "setp.neu.f32 {v}, {0}, {1}", "iu": "setp.ne.{t} {v}, {0}, {1}"},
-    "mul": {"f": "mul.rn.f32 {v}, {0}, {1}", "iu": "mul.lo.{t} {v}, {0}, {1}"},
+    "ne": {"f": "setp.neu.{t} {v}, {0}, {1}", "iu": "setp.ne.{t} {v}, {0}, {1}"},
+    "mul": {"f": "mul.rn.{t} {v}, {0}, {1}", "iu": "mul.lo.{t} {v}, {0}, {1}"},
     "shl": {"iu": "cvt.u32.{t} %word, {1}; shl.{b} {v}, {0}, %word"},
     "shr": {"iu": "cvt.u32.{t} %word, {1}; shr.{t} {v}, {0}, %word"},
-    "neg": {"f": "neg.f32 {v}, {0}"},
-    "abs": {"f": "abs.f32 {v}, {0}"},
-    "sqrt": {"f": "sqrt.rn.f32 {v}, {0}"},
-    "floor": {"f": "cvt.rmi.f32.f32 {v}, {0}"},
-    "rint": {"f": "cvt.rni.f32.f32 {v}, {0}"},
-    "fma": {"f": "fma.rn.f32 {v}, {0}, {1}, {2}"},
-    "fms": {"f": "neg.f32 %word, {2}; fma.rn.f32 {v}, {0}, {1}, %word"},
-    "fnma": {"f": "neg.f32 %word, {0}; fma.rn.f32 {v}, %word, {1}, {2}"},
+    "neg": {"f": "neg.{t} {v}, {0}"},
+    "abs": {"f": "abs.{t} {v}, {0}"},
+    "sqrt": {"f": "sqrt.rn.{t} {v}, {0}"},
+    "floor": {"f": "cvt.rmi.{t}.{t} {v}, {0}"},
+    "rint": {"f": "cvt.rni.{t}.{t} {v}, {0}"},
+    "fma": {"f": "fma.rn.{t} {v}, {0}, {1}, {2}"},
+    "fms": {"f": "neg.{t} {v}, {2}; fma.rn.{t} {v}, {0}, {1}, {v}"},
+    "fnma": {"f": "neg.{t} {v}, {0}; fma.rn.{t} {v}, {v}, {1}, {2}"},
     "select": {"fiu": "selp.{b} {v}, {1}, {2}, {0}"},
     "bitcast": {"fiu": "mov.{b} {v}, {0}"},
-    "convert": {"f": "cvt.rzi.{result}.f32 {v}, {0}", "iu": "cvt{to_nearest}.{result}.{t} {v}, {0}"},
+    "convert": {"fiu": "cvt{rounding}.{result}.{t} {v}, {0}"},
     "any": {"b": "mov.pred {v}, {0}"},  # A thread has no lanes beside it.
 }
 _TEMPLATES = {(name, kind): code for name, row in _CODE.items() for kinds, code in row.items() for kind in kinds}
@@ -141,8 +141,8 @@ class _Renderer:
         if (template := _TEMPLATES.get((value.instruction, source.kind))) is None:
             raise UnsupportedError(f"a GPU kernel cannot compute {value.instruction} on {source}")
         types = {"t": _held_as(source), "b": _bits(source), "result": _held_as(value.dtype)}
-        to_nearest = ".rn" if value.dtype.kind == "f" else ""
-        self._emit(template.format(*map(self._operand, value.operands), v=result, to_nearest=to_nearest, **types))
+        rounding = _rounding(source, value.dtype)
+        self._emit(template.format(*map(self._operand, value.operands), v=result, rounding=rounding, **types))
         if value.dtype.kind in "iu" and value.dtype.itemsize < 4:
             self._emit(f"cvt.{_held_as(value.dtype)}.{_stored_as(value.dtype)} {result}, {result}")
 
@@ -212,9 +212,14 @@ def _declaration(memory: Memory) -> str:
     return f".global {array} = {{{', '.join(map(str, content))}}};"
 
 
+def _rounding(source: DType, target: DType) -> str:
+    """Of a conversion. One that is exact must name none."""
+    if target.kind == "f":
+        return "" if source.kind == "f" and target.itemsize > source.itemsize else ".rn"
+    return ".rzi" if source.kind == "f" else ""
+
+
 def _bits(dtype: DType) -> str:
-    if dtype == np.float64:
-        raise UnsupportedError("a GPU kernel cannot hold float64")
     return "pred" if dtype == FLAG else f"b{max(8 * dtype.itemsize, 32)}"
 
 
@@ -227,5 +232,5 @@ def _stored_as(dtype: DType) -> str:
 
 
 def _literal(constant: Value) -> str:
-    number = constant.number.view(np.uint32) if constant.dtype.kind == "f" else constant.number
+    number = constant.number.view(f"u{constant.dtype.itemsize}") if constant.dtype.kind == "f" else constant.number
     return hex(int(number) % 2 ** max(8 * constant.dtype.itemsize, 32))

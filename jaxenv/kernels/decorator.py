@@ -1,0 +1,117 @@
+"""`jaxenv.kernel`: a kernel from a function of one instance, written as ordinary array code."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.kernels import targets
+from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
+from jaxenv.kernels.definitions import is_key
+from jaxenv.kernels.kernel import Kernel, without_collections
+from jaxenv.kernels.primitive import run
+from jaxenv.kernels.program import UnsupportedError
+from jaxenv.kernels.translate import blame
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def kernel(function: Callable[P, T]) -> Callable[P, T]:
+    """The same pure function of one instance, which under `jit` and `vmap` is one kernel on a CPU or a GPU.
+
+    Use it as a decorator on an env's `step` or `reset`, or on any helper. It suits long computations on small arrays.
+    The results are the function's own, up to rounding, and so are its gradients. What a kernel cannot hold runs as
+    plain JAX, with one warning that names the line.
+    """
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"jaxenv.kernel takes a function, such as an env's step, but got {function!r}.")
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        bound = functools.partial(function, *args, **kwargs)
+        if not _is_being_compiled():
+            return bound()
+        try:
+            return as_kernel(name_of(function), bound)
+        except UnsupportedError as reason:
+            _warn_once(name_of(function), str(reason))
+        return bound()
+
+    call._is_kernel = True  # type: ignore[attr-defined]
+    return call
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__qualname__", type(function).__name__))
+
+
+def as_kernel(name: str, compute: Callable[[], T]) -> T:
+    """What `compute` gives, from a kernel whose operands are the arrays that it reads."""
+    outputs: list[Any] = []
+
+    def flat() -> list[Any]:
+        outputs.extend(jax.tree.flatten(compute()))
+        return [x for x in outputs[0] if isinstance(x, jax.core.Tracer)]
+
+    with without_collections():
+        traced = jax.make_jaxpr(flat)()
+    results = iter(_results(name, traced))
+    leaves, structure = outputs
+    result: T = structure.unflatten(next(results) if isinstance(x, jax.core.Tracer) else x for x in leaves)
+    return result
+
+
+def _results(name: str, traced: Any) -> list[Any]:
+    """An array that is returned as it came stays out of the kernel."""
+    if traced.effects:
+        raise blame(
+            UnsupportedError("a kernel cannot have side effects or collectives"),
+            next(x for x in traced.eqns if x.effects),
+        )
+    known = dict(zip(map(id, traced.jaxpr.constvars), traced.consts, strict=True))
+    wanted = [x for x in traced.outvars if id(x) not in known]
+    operands = [x for x in traced.consts if _is_operand(x)]
+
+    def on_arrays(*arrays: jax.Array) -> list[jax.Array]:
+        given = iter(map(_like, arrays, operands))
+        values = jax.core.eval_jaxpr(traced.jaxpr, [next(given) if _is_operand(x) else x for x in traced.consts])
+        return [_bare(x) for x, var in zip(values, traced.outvars, strict=True) if id(var) not in known]
+
+    arrays = list(map(_bare, operands))
+    computed = run(Kernel.of_users(name, on_arrays, arrays), *arrays) if wanted and arrays else on_arrays(*arrays)
+    results = iter(map(_like, computed, (x.aval for x in wanted)))
+    return [known[id(x)] if id(x) in known else next(results) for x in traced.outvars]
+
+
+def _is_operand(x: Any) -> bool:
+    """The others are constants of the kernel."""
+    return isinstance(x, jax.core.Tracer) or is_key(x) or x.size > MOST_UNROLLED_ON_ENTRY
+
+
+def _bare(x: Any) -> Any:
+    return jax.random.key_data(x) if is_key(x) else x
+
+
+def _like(bare: jax.Array, like: Any) -> jax.Array:
+    return jax.random.wrap_key_data(bare, dtype=like.dtype) if is_key(like) else bare
+
+
+def _is_being_compiled() -> bool:
+    """If not, or if JAX checks how keys are used, the function runs as it is written, where it can be debugged."""
+    if targets.is_turned_off() or jax.config.values["jax_debug_key_reuse"] or jax.config.values["jax_disable_jit"]:
+        return False
+    return isinstance(jnp.logical_not(True), jax.core.Tracer)
+
+
+@functools.cache
+def _warn_once(name: str, reason: str) -> None:
+    warnings.warn(
+        f"{name} runs as plain JAX, because {reason}. The results are the same. For speed, move jaxenv.kernel to a "
+        "helper that leaves that out.",
+        RuntimeWarning,
+        stacklevel=3,
+    )

@@ -1,0 +1,242 @@
+"""`jaxenv.kernel` changes no result, under any transformation."""
+
+import inspect
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxenv
+from jaxenv.kernels import decorator
+from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
+from tests.helpers import close, equal, key, random_policy
+
+pytestmark = pytest.mark.every_jax
+
+X = np.linspace(-1, 2, 120, dtype=np.float32).reshape(40, 3)
+
+
+def num_kernels(function, *args, platform="cpu"):
+    return jax.jit(function).trace(*args).lower(lowering_platforms=(platform,)).as_text().count("jaxenv_kernel_")
+
+
+def assert_unchanged(transform, function, *args, is_compiled=True):
+    plain, fast = (jax.jit(transform(each)) for each in (function, jaxenv.kernel(function)))
+    types, expected = (jax.tree.map(jax.typeof, each(*args)) for each in (fast, plain))
+    assert types == expected
+    jax.tree.map(close, *(jax.tree.map(decorator._bare, each(*args)) for each in (fast, plain)))
+    assert bool(num_kernels(fast, *args)) == is_compiled
+
+
+def swing(x, gain=0.5):
+    return lax.fori_loop(0, 3, lambda _, x: x + gain * jnp.sin(x[::-1]), x)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: lambda x: f(x[0]),
+        jax.vmap,
+        lambda f: lambda x: jax.vmap(f, 1, 1)(x.T),
+        lambda f: lambda x: jax.vmap(lambda gain: jax.vmap(f, (0, None))(x, gain))(x[:5, 0]),
+        lambda f: lambda x: lax.scan(lambda x, gain: (jax.vmap(f, (0, None))(x, gain), x), x, x[0]),
+        lambda f: jax.vmap(jaxenv.kernel(lambda x: jax.vmap(f)(jnp.stack([x, f(x)])))),
+        lambda f: lambda x: (jax.vmap(f)(x), jax.vmap(f)(x[:0])),
+    ],
+    ids=["one", "vmap", "other axes", "nested vmap", "scan", "in another kernel", "no instances"],
+)
+def test_transformations(transform, x64):
+    assert_unchanged(transform, swing, X.astype(jnp.result_type(float)))
+
+
+def test_shard_map_keeps_what_varies_between_devices():
+    def counted(x, count):
+        return swing(x) + jax.random.uniform(jax.random.key(count)), count + 1
+
+    def on_each_device(f):
+        def twice(x):
+            return lax.scan(
+                lambda carry, _: (jax.vmap(f, (0, None))(*carry)[:1] + f(x[0], carry[1])[1:], None), (x, 0), length=2
+            )[0]
+
+        mesh = jax.sharding.Mesh(np.array(jax.devices()), "i")
+        return jax.shard_map(twice, mesh=mesh, in_specs=jax.P("i"), out_specs=(jax.P("i"), jax.P()))
+
+    assert_unchanged(on_each_device, counted, X)
+
+
+def test_any_arguments_and_results():
+    table = np.arange(10_000.0, dtype=np.float32)
+
+    def transform(f):
+        def one(x, own_key):
+            results = f({"x": x, "key": own_key}, "sum", size=2, then=lambda y: y + x[1])
+            assert results.pop("plain") == ("sum", 1.5)
+            return results
+
+        return lambda x: jax.vmap(one)(x, jax.random.split(key(), len(x)))
+
+    def function(tree, name, size, then):
+        x, weak = tree["x"], jnp.where(tree["x"][0] > 0, 1, 2)
+        return {
+            "value": then(getattr(jnp, name)(x[:size])) + jnp.asarray(table)[(x[0] * 3000).astype(int)],
+            "others": (weak, x[:0], None, jnp.ones(2), jax.random.split(tree["key"]), x, jax.random.bits(key())),
+            "plain": (name, 1.5),
+        }
+
+    assert_unchanged(transform, function, X)
+
+
+@jax.custom_vjp
+def with_a_doubled_gradient(x):
+    return x
+
+
+with_a_doubled_gradient.defvjp(lambda x: (x, None), lambda _, change: (2 * change,))
+
+
+def test_gradients():
+    def function(x, gain):
+        still = lax.stop_gradient(x) * 0
+        return swing(with_a_doubled_gradient(x), gain), still, x.argmax()
+
+    def loss(f):
+        def total(x, gain):
+            moved, still, place = jax.vmap(f, (0, None))(x, gain)
+            return (moved.sum(1) * place).sum() + lax.while_loop(lambda y: y < 1, lambda y: y + 1, still.sum())
+
+        return total
+
+    assert_unchanged(lambda f: jax.value_and_grad(loss(f), (0, 1)), function, X, 0.3, is_compiled=False)
+    assert_unchanged(lambda f: jax.vmap(jax.jacfwd(f)), swing, X, is_compiled=False)
+    assert_unchanged(lambda f: jax.grad(lambda x: jax.jit(jax.vmap(f))(x).sum()), swing, X, is_compiled=False)
+    assert_unchanged(lambda f: jax.hessian(lambda x: jax.checkpoint(f)(x).sum()), swing, X[0], is_compiled=False)
+
+
+def solves(x):
+    return jnp.linalg.solve(jnp.diag(x + 5), x)
+
+
+def has_half_precision(x):
+    return lax.cond(x[0] > 0, lambda: x.astype(jnp.float16).sum(dtype=float), x.sum)
+
+
+def is_too_large(x):
+    return jnp.sin(x[0] * jnp.arange(1e6)).max()
+
+
+def is_too_long(x):
+    return jnp.sort(jnp.tile(x, 900))[0]
+
+
+def prints(x):
+    return jax.debug.callback(lambda _: None, x) or x
+
+
+def sums_over_instances(x):
+    return lax.psum(x, "instances")
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (solves, "cannot compute lu"),
+        (has_half_precision, "cannot hold float16"),
+        (is_too_large, "at most 60,000 operations"),
+        (is_too_long, "at most 60,000 operations"),
+        (prints, "side effects"),
+        (sums_over_instances, "collectives"),
+    ],
+)
+def test_what_it_cannot_compile_gives_one_warning_that_names_the_line(function, reason):
+    decorator._warn_once.cache_clear()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for x in (X, X[:3]):
+            assert_unchanged(lambda f: jax.vmap(f, axis_name="instances"), function, x, is_compiled=False)
+    (message,) = [str(each.message) for each in caught]
+    assert message.startswith(f"{function.__name__} runs as plain JAX")
+    assert reason in message
+    assert f"test_decorator.py:{inspect.getsourcelines(function)[1] + 1}" in message
+
+
+def test_outside_jit_it_is_the_function_itself():
+    @jaxenv.kernel
+    def describe(x):
+        """Its docstring."""
+        return "positive" if x[0] > 0 else "not"
+
+    assert (describe(jnp.ones(1)), describe.__doc__) == ("positive", "Its docstring.")
+    equal(jax.vmap(jaxenv.kernel(swing))(X), jax.vmap(swing)(X))
+
+
+def test_it_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv(PLAIN_XLA_VARIABLE, "1")
+    assert_unchanged(jax.vmap, swing, X, is_compiled=False)
+
+
+def test_a_reused_key_is_still_found():
+    twice = jaxenv.kernel(lambda key: jax.random.uniform(key) + jax.random.uniform(key))
+    with jax.debug_key_reuse(True), pytest.raises(jax.errors.KeyReuseError):
+        jax.jit(twice)(key())
+
+
+def test_a_class_is_refused():
+    with pytest.raises(TypeError, match="takes a function"):
+        jaxenv.kernel(jaxenv.Env)
+
+
+class Drift(jaxenv.Env):
+    spread: float = 1.0
+    pull: float = 0.5
+
+    max_episode_steps = 3
+    observation_space = jaxenv.spaces.Box(-np.inf, np.inf, (2,))
+    action_space = jaxenv.spaces.Discrete(3)
+
+    def reset(self, key):
+        x = self.spread * jax.random.normal(key, (2,))
+        return x, x
+
+    def step(self, key, state, action):
+        x = swing(state.at[action % 2].add(jax.random.uniform(key)), self.pull)
+        return x, jaxenv.TimeStep(obs=x, reward=x[0], terminated=x[1] > 2, info={"cost": 1.0})
+
+
+class FastDrift(Drift):
+    reset, step = jaxenv.kernel(Drift.reset), jaxenv.kernel(Drift.step)
+
+
+def test_an_env_with_varied_parameters_on_several_devices(x64):
+    def episodes(env):
+        varied = {
+            "per_env": {"pull": np.linspace(0, 1, 8)},
+            "randomize": lambda key: {"spread": jax.random.uniform(key)},
+        }
+        envs = jaxenv.vectorize(env, 8, devices=jax.devices(), **varied)
+        return jaxenv.rollout(envs, envs.reset(key())[0], random_policy(envs), key(), 8)[1]
+
+    jax.tree.map(close, episodes(FastDrift()), episodes(Drift()))
+
+
+def test_an_env_passes_the_checker_and_is_one_kernel_on_each_target():
+    jaxenv.check_env(env := FastDrift())
+    arguments = jax.random.split(key(), 40), X[:, :2], np.zeros(40, int)
+    assert [num_kernels(jax.vmap(env.step), *arguments, platform=x) > 0 for x in ("cpu", "cuda", "tpu")] == [1, 1, 0]
+
+
+def test_spare_starts_of_another_reset_are_not_used():
+    class Shifted(FastDrift):
+        shift: float = jaxenv.field(default=0.0, static=True)
+
+        @jaxenv.kernel
+        def reset(self, key):
+            return (jax.random.uniform(key, (2,)) + self.shift,) * 2
+
+    first, second = (jaxenv.vectorize(Shifted(shift=shift, max_episode_steps=1), 4) for shift in (0.0, 100.0))
+    state, _ = first.reset(key())
+    for envs in (first, second):
+        state, ts = envs.step(state, np.zeros(4, int))
+    assert ts.obs.min() >= 100
