@@ -27,6 +27,13 @@ def test_custom_env(tmp_path):
 
 
 @pytest.mark.slow
+def test_drone(tmp_path):
+    trained, random = numbers_in_last_line(tmp_path, "drone.py")
+    assert trained > 250 > 100 > random
+    assert (tmp_path / "drone.gif").exists()
+
+
+@pytest.mark.slow
 def test_dqn(tmp_path):
     assert numbers_in_last_line(tmp_path, "dqn.py")[0] > 400
 

@@ -1,14 +1,18 @@
-"""Measure an env's steps a second under random actions."""
+"""Measure an env's steps a second under random actions, and what jaxenv.kernel gains."""
 
 import argparse
+import statistics
 import sys
 
 import jax
 
-from jaxenv.catalog.resolve import fallback_notice, resolve
+from jaxenv.catalog.resolve import Task, fallback_notice, resolve
 from jaxenv.cli.options import add_env_parameters, count
+from jaxenv.core.env import Env
 from jaxenv.core.vector import VectorEnv
-from jaxenv.profiling.throughput import measure_throughput
+from jaxenv.diagnosis.own_kernels import verdict_on, with_and_without
+from jaxenv.native.vectorize import vectorize
+from jaxenv.profiling.throughput import measure_throughput, random_play
 from jaxenv.runtime.devices import Devices, largest_divisor
 
 _DEFAULT_NUM_ENVS = 4096
@@ -29,20 +33,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with _build(arguments) as envs:
+    task = resolve(arguments.env, dict(arguments.parameters))
+    with _build(task, arguments) as envs:
         rate, compile_seconds = measure_throughput(envs)
     place = "the host" if envs.mesh is None else f"{envs.mesh.size} x {envs.mesh.devices.flat[0].device_kind}"
     print(f"{arguments.env}: {envs.num_envs:,} instances on {place}")
     print(f"Compiled in {compile_seconds:.1f} s")
+    if task.env is not None:
+        print(_gain(task.env, *_size_and_devices(arguments.num_envs, arguments.devices)))
     print(f"{rate:,.0f} steps/s")
 
 
-def _build(arguments: argparse.Namespace) -> VectorEnv:
-    task, num_envs, num_devices = (
-        resolve(arguments.env, dict(arguments.parameters)),
-        arguments.num_envs,
-        arguments.devices,
-    )
+def _gain(env: Env, num_envs: int, devices: Devices) -> str:
+    if not (verdict := verdict_on(env)).can_be_measured:
+        return verdict.text
+    fast, plain = with_and_without(env, lambda env: random_play(vectorize(env, num_envs, devices=devices)))
+    gain = statistics.median(fast.rate(0.1) / plain.rate(0.1) for _ in range(9))
+    if verdict.is_used:
+        return f"jaxenv.kernel gives it {gain:.2f} times the speed that it has without."
+    return f"@jaxenv.kernel on its step would give it {gain:.2f} times this speed."
+
+
+def _build(task: Task, arguments: argparse.Namespace) -> VectorEnv:
+    num_envs, num_devices = arguments.num_envs, arguments.devices
     if task.env is not None:
         return task.build(*_size_and_devices(num_envs, num_devices))
     if num_devices is not None:

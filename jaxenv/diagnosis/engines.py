@@ -50,8 +50,11 @@ def paths(env_id: str) -> list[str]:
     """The ways in which the env's kernels run."""
     env, steps = make(env_id), load_reference(env_id)
     step = jax.make_jaxpr(jax.vmap(lambda *args: _next_obs(env, *args)))(steps.actions, steps.state_leaves)
-    platform = next(name for name, client in backends().items() if client is get_default_device().client)
-    return sorted({route(kernel, platform).description for kernel in kernels_in(step)})
+    return sorted({route(kernel, default_platform()).description for kernel in kernels_in(step)})
+
+
+def default_platform() -> str:
+    return next(name for name, client in backends().items() if client is get_default_device().client)
 
 
 def rate(env_id: str, num_envs: int) -> float:

@@ -1,8 +1,10 @@
 """`jaxenv.kernel`: a kernel from a function of one instance, written as ordinary array code."""
 
+import contextlib
+import contextvars
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -18,6 +20,7 @@ from jaxenv.kernels.translate import blame
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_IS_OFF = contextvars.ContextVar("jaxenv.kernel is off", default=False)
 
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
@@ -29,6 +32,7 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
     """
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"jaxenv.kernel takes a function, such as an env's step, but got {function!r}.")
+    name = getattr(function, "__qualname__", type(function).__name__)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -36,17 +40,22 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
         if not _is_being_compiled():
             return bound()
         try:
-            return as_kernel(name_of(function), bound)
+            return as_kernel(name, bound)
         except UnsupportedError as reason:
-            _warn_once(name_of(function), str(reason))
+            _warn_once(name, str(reason))
         return bound()
 
-    call._is_kernel = True  # type: ignore[attr-defined]
     return call
 
 
-def name_of(function: Any) -> str:
-    return str(getattr(function, "__qualname__", type(function).__name__))
+@contextlib.contextmanager
+def turned_off() -> Iterator[None]:
+    """What is traced meanwhile is as it would be without the decorator."""
+    token = _IS_OFF.set(True)
+    try:
+        yield
+    finally:
+        _IS_OFF.reset(token)
 
 
 def as_kernel(name: str, compute: Callable[[], T]) -> T:
@@ -102,7 +111,8 @@ def _like(bare: jax.Array, like: Any) -> jax.Array:
 
 def _is_being_compiled() -> bool:
     """If not, or if JAX checks how keys are used, the function runs as it is written, where it can be debugged."""
-    if targets.is_turned_off() or jax.config.values["jax_debug_key_reuse"] or jax.config.values["jax_disable_jit"]:
+    is_debugged = jax.config.jax_debug_key_reuse or jax.config.jax_disable_jit  # type: ignore[attr-defined]
+    if is_debugged or _IS_OFF.get() or targets.is_turned_off():
         return False
     return isinstance(jnp.logical_not(True), jax.core.Tracer)
 

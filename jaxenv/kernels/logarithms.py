@@ -1,4 +1,4 @@
-"""Logarithms, by the formulas that the installed XLA has for a CPU. So `jax.random.normal` and its like get its bits."""
+"""Logarithms, by the formulas that the installed XLA has for a CPU. So random draws get its bits."""
 
 import math
 

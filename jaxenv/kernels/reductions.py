@@ -25,7 +25,7 @@ def _reduce(operation: str, b: Builder, x: np.ndarray, axes: tuple[int, ...], **
 
 
 def _accumulate(operation: str, b: Builder, x: np.ndarray, axis: int, reverse: bool) -> np.ndarray:
-    flipped = [axis] * reverse
+    flipped = (axis,) * reverse
     return np.flip(_combining(b, operation).accumulate(np.flip(x, flipped), axis), flipped)
 
 
@@ -74,11 +74,11 @@ def _sort(b: Builder, *arrays: np.ndarray, dimension: int, num_keys: int, **_: A
 
 
 def _top_k(b: Builder, x: np.ndarray, k: int, axis: int, **_: Any) -> list[np.ndarray]:
-    ranks = np.frompyfunc(lambda each: b.invert(in_total_order(b, each)), 1, 1)(x)
+    ranks: Any = np.frompyfunc(lambda each: b.invert(in_total_order(b, each)), 1, 1)(x)
     return [np.take(each, range(k), axis) for each in reversed(_sorted_by(b, [ranks], [x], axis))]
 
 
-def _sorted_by(b: Builder, keys: list[np.ndarray], arrays: Sequence[np.ndarray], axis: int) -> list[np.ndarray]:
+def _sorted_by(b: Builder, keys: list[Any], arrays: Sequence[np.ndarray], axis: int) -> list[np.ndarray]:
     """The old places, and the arrays. The places break ties, which makes it stable."""
     places = np.frompyfunc(lambda i: b.constant(i, INDEX), 1, 1)(np.indices(arrays[0].shape)[axis])
     records = np.moveaxis(np.stack([*keys, places, *arrays], axis=-1), axis, -2)

@@ -112,11 +112,13 @@ def test_list(command):
 def test_bench(command):
     code, lines, _ = command("bench CartPole-v1 --num-envs 6")
     assert (code, lines[0]) == (0, "CartPole-v1: 6 instances on 3 x cpu")
+    assert re.fullmatch(r"@jaxenv.kernel on its step would give it \d+\.\d\d times this speed.", lines[-2])
     assert re.fullmatch(r"[1-9][\d,]* steps/s", lines[-1])
 
 
 def test_check(command):
-    assert command("check tests.helpers:Noisy") == (0, ["tests.helpers:Noisy passes every check."], [])
+    lines = ["Its step would be one kernel with @jaxenv.kernel on it.", "tests.helpers:Noisy passes every check."]
+    assert command("check tests.helpers:Noisy") == (0, lines, [])
 
 
 @pytest.mark.parametrize(

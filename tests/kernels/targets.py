@@ -29,7 +29,8 @@ def on_cpu(kernel, *operands):
 
 
 def as_plain_jax(kernel, *operands):
-    return jax.device_get(jax.jit(functools.partial(plain.call, kernel))(*operands))
+    options = {"xla_backend_optimization_level": 3}  # As users have it. That decides which products are rounded.
+    return jax.device_get(jax.jit(functools.partial(plain.call, kernel), compiler_options=options)(*operands))
 
 
 def by_twin(kernel, *operands):

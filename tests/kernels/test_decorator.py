@@ -10,6 +10,7 @@ import pytest
 from jax import lax
 
 import jaxenv
+from jaxenv.diagnosis.own_kernels import verdict_on, with_and_without
 from jaxenv.kernels import decorator
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from tests.helpers import close, equal, key, random_policy
@@ -225,6 +226,23 @@ def test_an_env_passes_the_checker_and_is_one_kernel_on_each_target():
     jaxenv.check_env(env := FastDrift())
     arguments = jax.random.split(key(), 40), X[:, :2], np.zeros(40, int)
     assert [num_kernels(jax.vmap(env.step), *arguments, platform=x) > 0 for x in ("cpu", "cuda", "tpu")] == [1, 1, 0]
+
+
+class Solving(Drift):
+    def step(self, key, state, action):
+        return super().step(key, solves(state), action)
+
+
+def test_what_the_commands_say_and_compare():
+    assert "has one kernel" in verdict_on(FastDrift()).text
+    assert "cannot compute lu, at " in verdict_on(Solving()).text
+    assert "jaxenv's own kernels" in verdict_on(jaxenv.make("InvertedPendulum-v5")).text
+
+    def has_a_kernel(env):
+        envs = jaxenv.vectorize(env, 4)
+        return num_kernels(envs.step, jax.eval_shape(envs.reset, key())[0], np.zeros(4, int)) > 0
+
+    assert [with_and_without(env, has_a_kernel) for env in (Drift(), FastDrift())] == [(True, False)] * 2
 
 
 def test_spare_starts_of_another_reset_are_not_used():

@@ -155,7 +155,7 @@ def test_a_users_loop_that_would_not_end_on_made_up_operands(card):
 
     card(lambda text: text)
     program = jax.jit(jax.vmap(jaxenv.kernel(doublings)))
-    close(interpret_launch(lambda x: [program.__wrapped__(x)], X + 3)[0][:, 0], program(X + 3))
+    assert XLA_TARGET in program.trace(X).lower(lowering_platforms=("cuda",)).as_text()
 
 
 def test_an_xla_that_cannot_launch_ptx(card):

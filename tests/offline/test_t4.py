@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import PHYSICS_IDS, kernels_in_a_step
+from tests.helpers import PHYSICS_IDS, ROOT, kernels_in_a_step
 from tests.offline.t4 import compile_iteration, compile_rollout
 
 
@@ -12,6 +12,12 @@ def test_a_step_is_a_few_kernels_and_no_loop(env_id):
     assert step["ours"] == kernels_in_a_step(env_id)
     assert step["ours"] + step["XLA's"] <= 35
     assert step["loops"] == 0
+
+
+def test_a_users_step_with_substeps_is_one_kernel_and_no_loop(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    step = compile_rollout("drone:Drone").step
+    assert (step["ours"], step["loops"]) == (1, 0)
 
 
 def test_two_cards_exchange_nothing():

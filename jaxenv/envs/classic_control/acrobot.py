@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv import Env, TimeStep, check_fields, field, ops
+from jaxenv import Env, TimeStep, check_fields, field, kernel, ops
 from jaxenv.render import Canvas, palette
 from jaxenv.spaces import Box, Discrete
 
@@ -57,6 +57,7 @@ class Acrobot(Env):
         state = AcrobotState(*ops.uniform(key, (4,), -0.1, 0.1))
         return state, _observe(state)
 
+    @kernel
     def step(self, key: jax.Array, state: AcrobotState, action: jax.Array) -> tuple[AcrobotState, TimeStep]:
         torque = TORQUES.conform(action, "action") - 1.0
         moved = _runge_kutta(lambda at: self._rates(at, torque), state, self.dt)

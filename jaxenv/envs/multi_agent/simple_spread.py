@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv import Env, TimeStep, check_fields, field, ops
+from jaxenv import Env, TimeStep, check_fields, field, kernel, ops
 from jaxenv.core.arguments import checked_count
 from jaxenv.render import Canvas, palette
 from jaxenv.spaces import Box, MultiDiscrete
@@ -15,6 +15,7 @@ _DT, _DAMPING, _THRUST = 0.1, 0.25, 5.0
 _RADIUS, _CONTACT_STIFFNESS, _CONTACT_MARGIN = 0.15, 100.0, 1e-3
 _COVERING_DISTANCE = 0.1
 _MOVES = 5  # None, left, right, down, up.
+_MOST_IN_A_KERNEL = 8  # Agents. The code grows with the square of their number.
 _COLORS = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.RED, palette.YELLOW)
 
 
@@ -66,7 +67,10 @@ class SimpleSpread(Env):
         return state, _observe(state)
 
     def step(self, key: jax.Array, state: SpreadState, action: jax.Array) -> tuple[SpreadState, TimeStep]:
-        action = self.action_space.conform(action, "action")
+        advance = kernel(self._advance) if self.N <= _MOST_IN_A_KERNEL else self._advance
+        return advance(state, self.action_space.conform(action, "action"))
+
+    def _advance(self, state: SpreadState, action: jax.Array) -> tuple[SpreadState, TimeStep]:
         moves = jnp.clip(action, 0, 1) if self.continuous_actions else jax.nn.one_hot(action, _MOVES)
         force = _THRUST * (moves[:, 2::2] - moves[:, 1::2]).astype(float) + _contact_forces(state.position)
         # The position moves first, with the old velocity.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv import Env, TimeStep, field, ops
+from jaxenv import Env, TimeStep, field, kernel, ops
 from jaxenv.render import Canvas, palette
 from jaxenv.spaces import Discrete, Tuple
 
@@ -70,11 +70,13 @@ class Blackjack(Env):
     def action_space(self) -> Discrete:
         return CHOICES
 
+    @kernel
     def reset(self, key: jax.Array) -> tuple[BlackjackState, Observation]:
         cards = _draw_cards(key, 4)
         state = BlackjackState(player=Hand.of(cards[:2]), dealer=Hand.of(cards[2:]), shown_card=cards[2])
         return state, _observe(state)
 
+    @kernel
     def step(self, key: jax.Array, state: BlackjackState, action: jax.Array) -> tuple[BlackjackState, TimeStep]:
         hits = CHOICES.conform(action, "action") == 1
         cards = _draw_cards(key, MOST_DEALER_DRAWS)  # Only one side draws in a step.

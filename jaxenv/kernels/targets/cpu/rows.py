@@ -32,11 +32,11 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
         %header = load ptr, ptr %buffers
         %rows.32 = load i32, ptr %header
         %rows = zext i32 %rows.32 to i64
-        %row_of_lane = alloca i32, i32 {lanes}
-        %places = alloca ptr, i32 {lanes}
-        %discarded = alloca i8, i64 {max((row.num_bytes for _, row in results), default=1)}
+        {_allocate("%row_of_lane", 4 * lanes)}
+        {_allocate("%places", 8 * lanes)}
+        {_allocate("%discarded", max((row.num_bytes for _, row in results), default=1))}
         {_lines(_open(n, row, may_be_shared=n <= len(kernel.operands)) for n, row in numbered)}
-        {_lines(f"%lanes{n} = alloca i8, i64 {sizes[n] * lanes}, align {vectors.ALIGNMENT}" for n, _ in inputs + results)}
+        {_lines(_allocate(f"%lanes{n}", sizes[n] * lanes) for n, _ in inputs + results)}
         br label %seek
     seek:
         %row = phi i64 [0, %start], [%next_row, %note], [%next_row, %substitute], [%row, %drained]
@@ -82,6 +82,10 @@ def _lines(parts: Iterable[str]) -> str:
     return "\n".join(parts)
 
 
+def _allocate(name: str, num_bytes: int) -> str:
+    return f"{name} = alloca i8, i64 {num_bytes}, align {vectors.ALIGNMENT}"
+
+
 def _open(n: int, row: Row, may_be_shared: bool) -> str:
     """Defines the buffer's address, and the bytes from one instance's row to the next's."""
     return f"""
@@ -118,7 +122,9 @@ def _find_run(lanes: int) -> str:
 def _find_rows(lanes: int) -> str:
     """A function that notes the address of each lane's row. The idle lanes get `%otherwise`."""
     return f"""
-    define internal void @find_rows(ptr %places, ptr %data, i64 %stride, ptr %numbers, i64 %count, ptr %otherwise) noinline {{
+    define internal void @find_rows(
+        ptr %places, ptr %data, i64 %stride, ptr %numbers, i64 %count, ptr %otherwise
+    ) noinline {{
         %rows.32 = load <{lanes} x i32>, ptr %numbers, align 4
         %rows = zext <{lanes} x i32> %rows.32 to <{lanes} x i64>
         {vectors.spread("%strides", "i64 %stride", lanes)}
@@ -134,7 +140,8 @@ def _find_rows(lanes: int) -> str:
 
 
 def _find(n: int, places: str, otherwise: str) -> str:
-    return f"call void @find_rows(ptr {places}, ptr %data{n}, i64 %stride{n}, ptr %row_of_lane, i64 %filled, ptr {otherwise})"
+    buffer = f"ptr %data{n}, i64 %stride{n}"
+    return f"call void @find_rows(ptr {places}, {buffer}, ptr %row_of_lane, i64 %filled, ptr {otherwise})"
 
 
 def _copy(n: int, row: Row, lanes: int, into_lanes: bool) -> str:

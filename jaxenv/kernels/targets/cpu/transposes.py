@@ -1,7 +1,8 @@
-"""Copying between rows, whose entries are side by side, and lanes, whose entries are a vector apart. In LLVM's language.
+"""Copying between rows, whose entries are side by side, and lanes, whose entries are a vector apart.
 
-It goes by tiles of a few rows and a few columns. Interleaving the halves of an array rotates the bits of each entry's
-index by one, so doing that once for each bit of the row number transposes a tile.
+It is in LLVM's language, and goes by tiles of a few rows and a few columns. Interleaving the halves of an array
+rotates the bits of each entry's index by one, so doing that once for each bit of the row number
+transposes a tile.
 """
 
 import itertools
@@ -17,7 +18,7 @@ def name_of(row: Row, into_lanes: bool) -> str:
 
 
 def render(row: Row, lanes: int, into_lanes: bool) -> str:
-    """A function of the address of each lane's row, and that of the vectors. The last tile may overlap the one before."""
+    """A function of the address of each lane's row, and that of the vectors. The last tiles may overlap."""
     tile = _Tile(row, lanes)
     return f"""
     define internal void {name_of(row, into_lanes)}(ptr %rows, ptr %vectors) noinline {{
