@@ -35,8 +35,16 @@ def serve(env_id: str) -> None:
 
 
 @contextlib.contextmanager
-def contestant(checkout: str | Path, env_id: str) -> Iterator[Callable[[float], float]]:
-    command, environ = [sys.executable, __file__, "--serve", env_id], os.environ | {"PYTHONPATH": str(checkout)}
+def checkout_of(commit: str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+        subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+        yield folder
+
+
+@contextlib.contextmanager
+def contestant(arguments: list[str], checkout: str | Path = ROOT) -> Iterator[Callable[[float], float]]:
+    command, environ = [sys.executable, *arguments], os.environ | {"PYTHONPATH": str(checkout)}
     with subprocess.Popen(command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def rate(seconds: float) -> float:
@@ -53,11 +61,10 @@ def main() -> None:
     parser.add_argument("--commit", default="667bb58")
     arguments = parser.parse_args()
     print_heading(["Env", "This version", arguments.commit, "Share"])
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.run(["git", "archive", arguments.commit], cwd=ROOT, stdout=subprocess.PIPE, check=True)
-        subprocess.run(["tar", "-x"], cwd=release, input=archive.stdout, check=True)
+    with checkout_of(arguments.commit) as release:
         for env_id in arguments.ids:
-            with contestant(ROOT, env_id) as ours, contestant(release, env_id) as released:
+            server = [__file__, "--serve", env_id]
+            with contestant(server) as ours, contestant(server, release) as released:
                 now, then = race({"now": ours, "then": released}, rounds=31, seconds=0.1).values()
             print_row(env_id, millions(now), millions(then), f"{now / then:.0%}")
 

@@ -13,12 +13,12 @@ import jaxenv
 ROOT = Path(__file__).parents[1]
 MUJOCO_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5")]
 SCRIPTS = [
-    *("physics", "robots", "compile_time", "against_mjx", "against_release", "kernels"),
+    *("physics", "robots", "compile_time", "against_mjx", "against_release", "kernels", "own_kernels", "pixels"),
     *("against_gymnax", "against_gymnax --plain", "devices", "scaling", "resets", "bridge", "bridge_memory"),
     *("exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),
     *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "train_command CartPole-v1 5"),
 ]
-EXAMPLES = ["mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
+EXAMPLES = ["drone", "mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
 
 
 def run(line: str, folder: str, cwd: str | Path) -> bool:

@@ -25,7 +25,7 @@ from jaxenv.core.spaces.conversion import from_gymnasium
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
-from jaxenv.core.unwrapped import UnwrappedEnvs, resized
+from jaxenv.core.unwrapped import Style, UnwrappedEnvs, resized
 from jaxenv.core.vector import Metadata, VectorEnv, zero_rewards
 
 P = ParamSpec("P")
@@ -169,9 +169,9 @@ class BridgedVectorEnv(UnwrappedEnvs):
     def _render_final(self, state: BridgeState, i: ArrayLike) -> jax.Array:
         return self.render(state, i) if state.frames is None else state.frames[1][i]
 
-    def _frames(self, state: BridgeState, size: tuple[int, int] | None, final: bool) -> jax.Array:
+    def _frames(self, state: BridgeState, style: Style, final: bool) -> jax.Array:
         assert state.frames is not None
-        return jax.vmap(lambda frame: resized(frame, size))(state.frames[final])
+        return jax.vmap(lambda frame: style.finish(resized(frame, style.size)))(state.frames[final])
 
     def _with_frames(self, state: BridgeState) -> BridgeState:
         """Frames are fetched in the ticket's chain. Asked for later, they could be overtaken by the next step."""

@@ -6,17 +6,22 @@ functions here and those in `wrappers/layers.py` reach them through any stack.
 
 import abc
 from collections.abc import Callable
-from typing import ParamSpec, Self, TypeVar
+from typing import NamedTuple, ParamSpec, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, select
 from jaxenv.core.vector import VectorEnv
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class Style(NamedTuple):
+    size: tuple[int, int] | None  # The height and width, unless they are the env's own.
+    finish: Callable[[jax.Array], jax.Array]  # For each frame.
 
 
 class UnwrappedEnvs(VectorEnv):
@@ -36,8 +41,13 @@ class UnwrappedEnvs(VectorEnv):
         """Draw instance `i` as its last step left it."""
 
     @abc.abstractmethod
-    def _frames(self, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
-        """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
+    def _frames(self, state: PyTree, style: Style, final: bool) -> jax.Array:
+        """Draw every instance as it is, or as its last step left it if `final`."""
+
+    def _redrawn(self, state: PyTree, style: Style, final: bool, mask: jax.Array, frames: jax.Array) -> jax.Array:
+        """The frames, with those in the mask drawn anew."""
+        redrawn: jax.Array = select(mask, self._frames(state, style, final), frames)
+        return redrawn
 
 
 def raising_host_errors(envs: VectorEnv, program: Callable[P, T]) -> Callable[P, T]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxenv.kernels import indexing
 from jaxenv.kernels.arrays import Array, Stored, constants, overwrite, owned, shape_of, type_of
 from jaxenv.kernels.builder import Builder
-from jaxenv.kernels.program import INDEX, Block, Loop, UnsupportedError, Value, When
+from jaxenv.kernels.program import INDEX, Block, Loop, Memory, UnsupportedError, Value, When
 
 Call = Callable[[Any, Sequence[Array]], list[Array]]
 
@@ -73,21 +73,35 @@ def _scan(b: Builder, call: Call, operands: list[Array], jaxpr: Any, length: int
     split, kinds = num_consts + num_carries, [var.aval for var in jaxpr.outvars]
     carries = [owned(b, x, type_of(kind)) for x, kind in zip(operands[num_consts:split], kinds, strict=False)]
     stacks = [_zeros(b, (length, *kind.shape), kind) for kind in kinds[num_carries:]]
-    if not length:
-        return [*carries, *stacks]
-    turns, test, body = b.scratch([b.constant(0, INDEX)], INDEX), Block(), Block()
-    with b.inside(test, repeats=True):
-        condition = b.apply("lt", b.load(turns, 0), length)
-    with b.inside(body, repeats=True):
-        taken = b.load(turns, 0)
+
+    def take_turn(taken: Value) -> None:
         turn = b.apply("sub", length - 1, taken) if params["reverse"] else taken
         rows = [_row(b, x, var.aval, turn) for x, var in zip(operands[split:], jaxpr.invars[split:], strict=True)]
         results = call(jaxpr, [*_lent(operands[:num_consts]), *carries, *rows])
         for stack, row in zip(stacks, results[num_carries:], strict=True):
             _set_row(b, stack, turn, row)
-        overwrite(b, [*(each.memory for each in carries), turns], [*results[:num_carries], b.apply("add", taken, 1)])
-    b.append(Loop(test, condition, body))
+        overwrite(b, [each.memory for each in carries], results[:num_carries])
+
+    if length:
+        _count_to(b, length, take_turn)
     return [*carries, *stacks]
+
+
+def copy_to(b: Builder, result: Memory, array: Array) -> None:
+    """By a loop if the array is in real memory, which keeps the code short."""
+    if isinstance(array, Stored) and array.memory.is_indexed:
+        return _count_to(b, result.size, lambda i: b.store(result, i, b.load(array.memory, i)))
+    return overwrite(b, [result], [array])
+
+
+def _count_to(b: Builder, count: int, take_turn: Callable[[Value], None]) -> None:
+    turns, test, body = b.scratch([b.constant(0, INDEX)], INDEX), Block(), Block()
+    with b.inside(test, repeats=True):
+        condition = b.apply("lt", b.load(turns, 0), count)
+    with b.inside(body, repeats=True):
+        take_turn(taken := b.load(turns, 0))
+        b.store(turns, 0, b.apply("add", taken, 1))
+    b.append(Loop(test, condition, body))
 
 
 def _counts(params: dict[str, Any]) -> tuple[int, ...]:

@@ -11,9 +11,9 @@ from jax.extend import source_info_util
 from jax.extend.core import Var
 
 from jaxenv.kernels import arrays, indexing
-from jaxenv.kernels.arrays import ARRAY_OPERATIONS, Array, Stored, elements, overwrite, owned, shape_of, type_of
+from jaxenv.kernels.arrays import ARRAY_OPERATIONS, Array, Stored, elements, owned, shape_of, type_of
 from jaxenv.kernels.builder import Builder
-from jaxenv.kernels.control import CONTROL_FLOW
+from jaxenv.kernels.control import CONTROL_FLOW, copy_to
 from jaxenv.kernels.definitions import definition
 from jaxenv.kernels.operations import OPERATIONS
 from jaxenv.kernels.program import Program, UnsupportedError, Value
@@ -32,7 +32,8 @@ def translate(jaxpr: Any, most_operations: int) -> Program:
     inputs, results = ([b.buffer(x.aval.dtype, x.aval.size) for x in each] for each in (jaxpr.invars, jaxpr.outvars))
     given = [Stored(memory, x.aval.shape, owned=False) for memory, x in zip(inputs, jaxpr.invars, strict=True)]
     arguments = [x if x.memory.size > arrays.MOST_UNROLLED_ON_ENTRY else elements(b, x) for x in given]
-    overwrite(b, results, _call(b, jaxpr, arguments))
+    for memory, array in zip(results, _call(b, jaxpr, arguments), strict=True):
+        copy_to(b, memory, array)
     return Program(inputs, results, b.body)
 
 

@@ -5,6 +5,7 @@ For a cheap env that draw costs more than the physics, so each instance keeps it
 Only when an instance needs a spare and has none are all of them drawn, under one `lax.cond`.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -16,11 +17,12 @@ from jaxenv.core.arguments import checked_index, checked_key, checked_mask
 from jaxenv.core.env import Env
 from jaxenv.core.random import Purpose, instance_streams
 from jaxenv.core.spaces import Space
-from jaxenv.core.struct import field, with_fields
+from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes, select, zero_unless
-from jaxenv.core.unwrapped import UnwrappedEnvs, resized
+from jaxenv.core.unwrapped import Style, UnwrappedEnvs
 from jaxenv.core.vector import Metadata
+from jaxenv.native import pictures
 from jaxenv.native.fingerprint import fingerprint
 from jaxenv.native.instance import Episode, Instance, reward_shape
 from jaxenv.native.parameters import Parameters, check_instances
@@ -146,13 +148,13 @@ class NativeVectorEnv(UnwrappedEnvs):
     def _render_final(self, state: NativeState, i: ArrayLike) -> jax.Array:
         return self.render(state._replace(episode=state.final or state.episode), i)
 
-    def _frames(self, state: NativeState, size: tuple[int, int] | None, final: bool) -> jax.Array:
-        def draw(template: Instance, batch: tuple[Parameters, Episode]) -> jax.Array:
-            env, env_state = template.with_parameters(batch[0]).unpack(batch[1])
-            return _render_at(env, env_state, size)
+    def _frames(self, state: NativeState, style: Style, final: bool) -> jax.Array:
+        batch = self.per_env, state.final if final else state.episode
+        return on_each_device(self.mesh, functools.partial(pictures.draw_all, style), self.template, batch)
 
-        episodes = state.final if final else state.episode
-        return on_each_device(self.mesh, jax.vmap(draw, (None, 0)), self.template, (self.per_env, episodes))
+    def _redrawn(self, state: NativeState, style: Style, final: bool, mask: jax.Array, frames: jax.Array) -> jax.Array:
+        batch = (self.per_env, state.final if final else state.episode), mask, frames
+        return on_each_device(self.mesh, functools.partial(pictures.draw_some, style), self.template, batch)
 
 
 def ended_before_step(before: PyTree, after: PyTree, mask: jax.Array) -> PyTree:
@@ -163,12 +165,6 @@ def ended_before_step(before: PyTree, after: PyTree, mask: jax.Array) -> PyTree:
         return new._replace(final=select(mask, old.episode, new.final)) if keeps_final else new
 
     return jax.tree.map(taken_back, before, after, is_leaf=lambda node: isinstance(node, NativeState))
-
-
-def _render_at(env: Env, env_state: PyTree, size: tuple[int, int] | None) -> jax.Array:
-    if size is not None and "render_size" in env.__dataclass_fields__:  # Far cheaper than shrinking a large frame.
-        return with_fields(env, {"render_size": size}).render(env_state)
-    return resized(env.render(env_state), size)
 
 
 def _draw(template: Instance, per_env: Parameters, streams: jax.Array, numbers: jax.Array) -> Episode:

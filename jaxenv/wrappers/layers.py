@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxenv.core.trees import PyTree
-from jaxenv.core.unwrapped import unwrapped
+from jaxenv.core.unwrapped import Style, unwrapped
 from jaxenv.core.vector import VectorEnv
 from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state
 
@@ -37,9 +37,18 @@ def render_final(envs: VectorEnv, state: PyTree, i: ArrayLike) -> jax.Array:
     return unwrapped(envs)._render_final(unwrapped_state(state), jnp.asarray(i) // _instances_a_world(envs))
 
 
-def frames(envs: VectorEnv, state: PyTree, size: tuple[int, int] | None, final: bool) -> jax.Array:
-    """Draw every instance as it is, or as its last step left it if `final`, at (height, width) `size`."""
-    drawn: jax.Array = _for_each_instance(envs, unwrapped(envs)._frames(unwrapped_state(state), size, final))
+def frames(envs: VectorEnv, state: PyTree, style: Style) -> jax.Array:
+    """Draw every instance as it is."""
+    drawn: jax.Array = _for_each_instance(envs, unwrapped(envs)._frames(unwrapped_state(state), style, final=False))
+    return drawn
+
+
+def redrawn(envs: VectorEnv, state: PyTree, style: Style, final: bool, mask: jax.Array, old: jax.Array) -> jax.Array:
+    """The old frames, with those in the mask drawn as they are, or as their last step left them if `final`."""
+    count = _instances_a_world(envs)
+    worlds = mask.reshape(-1, count).any(axis=1)
+    new = unwrapped(envs)._redrawn(unwrapped_state(state), style, final, worlds, old[::count])
+    drawn: jax.Array = _for_each_instance(envs, new)
     return drawn
 
 

@@ -1,5 +1,8 @@
 """Pictures as observations."""
 
+import math
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +12,9 @@ from jaxenv.core.arguments import checked_image_size
 from jaxenv.core.spaces import Box
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
-from jaxenv.core.trees import PyTree, select
+from jaxenv.core.trees import PyTree
+from jaxenv.core.unwrapped import Style
+from jaxenv.kernels.decorator import kernel
 from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch
 from jaxenv.wrappers import layers
@@ -43,19 +48,19 @@ class PixelObservation(Wrapper):
 
     @property
     def observation_space(self) -> Box:
-        frames = jax.eval_shape(lambda: self._draw(self.envs.reset(jax.random.key(0))[0], final=False))
+        frames = jax.eval_shape(lambda: self._draw(self.envs.reset(jax.random.key(0))[0]))
         return Box(0, 255, frames.shape[1:], np.uint8)
 
     def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
         state, _ = super().reset(key)
-        obs = varying_together(self._draw(state.inner, final=False), state.inner)
+        obs = varying_together(self._draw(state.inner), state.inner)
         return state._replace(own=obs), obs
 
     def step(
         self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
         state, ts = super().step(state, actions, mask)
-        obs = self._draw(state.inner, final=False)
+        obs = self._draw(state.inner)
         final_obs = self._redraw(state.inner, ts.done, obs, final=True)
         return state._replace(own=obs), ts.replace(obs=obs, final_obs=final_obs)
 
@@ -73,14 +78,33 @@ class PixelObservation(Wrapper):
     def _redraw(self, inner: PyTree, mask: jax.Array, frames: jax.Array, final: bool) -> jax.Array:
         """Replace the frames in the mask. Costs nothing if there are none."""
         redrawn: jax.Array = jax.lax.cond(
-            any_in_batch(mask), lambda: select(mask, self._draw(inner, final), frames), lambda: frames
+            any_in_batch(mask),
+            lambda: layers.redrawn(self.envs, inner, self._style, final, mask, frames),
+            lambda: frames,
         )
         return redrawn
 
-    @jax.jit(static_argnames="final")
-    def _draw(self, inner: PyTree, final: bool) -> jax.Array:
-        frames = layers.frames(self.envs, inner, self.size, final)
+    @jax.jit
+    def _draw(self, inner: PyTree) -> jax.Array:
+        return layers.frames(self.envs, inner, self._style)
+
+    @property
+    def _style(self) -> Style:
+        return Style(self.size, _Finish(self.grayscale, self.num_agents))
+
+
+class _Finish(NamedTuple):
+    grayscale: bool
+    num_agents: int | None
+
+    def __call__(self, frame: jax.Array) -> jax.Array:
         if self.grayscale:
-            luma = sum(weight * frames[..., i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
-            frames = jnp.round(luma).astype(jnp.uint8)
-        return frames if self.num_agents is None else jnp.repeat(frames[:, None], self.num_agents, axis=1)
+            runs = frame.reshape(-1, math.gcd(frame.size // 3, 16), 3)
+            frame = jax.vmap(_luma)(runs).reshape(frame.shape[:2])
+        return frame if self.num_agents is None else jnp.repeat(frame[None], self.num_agents, axis=0)
+
+
+@kernel  # XLA would read every third byte one at a time.
+def _luma(pixels: jax.Array) -> jax.Array:
+    luma = sum(weight * pixels[:, i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
+    return jnp.round(luma).astype(jnp.uint8)

@@ -20,8 +20,7 @@ def draw(world: World, throttles: jax.Array, size: tuple[int, int]) -> jax.Array
     canvas = Canvas(size, x=(0, WIDTH), y=(0, HEIGHT), background=_SKY)
     _draw_moon(canvas, world.heights)
     hull, *legs = (world.bodies[i].unpack().pose for i in range(len(LANDER.shapes)))
-    with canvas._around((hull.linear.x, hull.linear.y), 2.0) as nearby:
-        _draw_lander(nearby, hull, legs, *throttles)
+    _draw_lander(canvas, hull, legs, *throttles)
     return canvas.image()
 
 
@@ -41,9 +40,8 @@ def _draw_moon(canvas: Canvas, heights: jax.Array) -> None:
     canvas.fill(canvas.y - ground, _MOON)
     for x in ((middle - 1) * spacing, (middle + 1) * spacing):
         top = heights[middle] + 50 * PIXEL
-        with canvas._around((x, top - 25 * PIXEL), 30 * PIXEL) as nearby:
-            nearby.line((x, heights[middle]), (x, top), 0.06, _MOON)
-            nearby.polygon([(x, top), (x, top - 12 * PIXEL), (x + 25 * PIXEL, top - 6 * PIXEL)], palette.YELLOW)
+        canvas.line((x, heights[middle]), (x, top), 0.06, _MOON)
+        canvas.polygon([(x, top), (x, top - 12 * PIXEL), (x + 25 * PIXEL, top - 6 * PIXEL)], palette.YELLOW)
 
 
 def _draw_flame(canvas: Canvas, hull: Motion, nozzle: Vec, jet: Vec, half_width: float) -> None:
@@ -55,4 +53,4 @@ def _draw_flame(canvas: Canvas, hull: Motion, nozzle: Vec, jet: Vec, half_width:
 
 
 def _placed(pose: Motion, points: Sequence[Vec]) -> list[tuple[jax.Array, jax.Array]]:
-    return ops.materialize([(point.x, point.y) for point in map(pose.to_world, points)])
+    return [(point.x, point.y) for point in map(pose.to_world, points)]

@@ -56,7 +56,6 @@ def _enlarged(values: jax.Array, size: tuple[int, int]) -> jax.Array:
 
 def _draw_vehicle(canvas: Canvas, center: tuple[Any, Any], angle: jax.Array, color: str, opacity: jax.Array) -> None:
     sin, cos = ops.sin_cos(angle)
-    with canvas._around(center, 0.6 * LENGTH) as nearby:
-        nearby.rectangle(center, (LENGTH, WIDTH), color, opacity, angle=angle, rounding=0.45)
-        windscreen = center[0] + 0.8 * cos, center[1] + 0.8 * sin
-        nearby.rectangle(windscreen, (0.7, WIDTH - 0.4), palette.INK, opacity, angle=angle, rounding=0.15)
+    canvas.rectangle(center, (LENGTH, WIDTH), color, opacity, angle=angle, rounding=0.45)
+    windscreen = center[0] + 0.8 * cos, center[1] + 0.8 * sin
+    canvas.rectangle(windscreen, (0.7, WIDTH - 0.4), palette.INK, opacity, angle=angle, rounding=0.15)

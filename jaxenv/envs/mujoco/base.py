@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv import Env, ops
+from jaxenv import Env, kernel, ops
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.struct import field, is_traced
 from jaxenv.envs.mujoco.models import model_for, settled
@@ -100,6 +100,7 @@ class GymnasiumTask(ModelEnv):
 
     max_episode_steps = 1000
 
+    @kernel  # XLA takes seconds to compile the normal draws.
     def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:
         position_noise, speed_noise = ops.uniform(key, (2, len(self.init_qpos)), -1, 1)
         speed_noise = speed_noise[: len(self.init_qvel)]

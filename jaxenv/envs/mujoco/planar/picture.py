@@ -42,11 +42,9 @@ def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> ja
 def _draw_capsule(canvas: Canvas, pose: Pose, geom: Geom, center: Vec, outline: float, color: str) -> None:
     radius, half_length = geom.size[0], geom.size[1] * (geom.kind == "capsule")
     half = np.array(list(Quaternion.of(geom.orientation).axes().z)) * half_length
-    ends = ops.materialize([pose.place(geom.body, geom.position + offset) - center for offset in (-half, half)])
-    start, end, middle = ((point.x, point.y) for point in (*ends, (ends[0] + ends[1]) * 0.5))
-    with canvas._around(middle, half_length + radius + outline) as nearby:
-        nearby.line(start, end, 2 * (radius + outline), palette.INK)
-        nearby.line(start, end, 2 * radius, color)
+    start, end = (pose.place(geom.body, geom.position + offset) - center for offset in (-half, half))
+    for width, paint in ((2 * (radius + outline), palette.INK), (2 * radius, color)):
+        canvas.line((start.x, start.y), (end.x, end.y), width, paint)
 
 
 def _draw_surroundings(canvas: Canvas, model: Model, view: View, x: jax.Array, y: jax.Array) -> None:
