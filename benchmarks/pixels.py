@@ -20,7 +20,7 @@ ENV_IDS = [
     *("CartPole-v1", "LunarLander-v3", "HalfCheetah-v5", "FrozenLake-v1"),
     *("SimpleSpread-v4", "Paddle-v0", "Driving-v0", "Ant-v5"),
 ]
-COMPARED = ENV_IDS[:3]
+IN_COLOR_TOO, NOT_RELEASED = ENV_IDS[:3], ["Ant-v5"]
 
 
 def serve(env_id: str, colors: str) -> None:
@@ -46,9 +46,11 @@ def main() -> None:
     print_heading(["Env", "Colours", "Frames/s", "First call, s", "Commit 667bb58", "Its first call, s", "Ratio"])
     with checkout_of("667bb58") as release:
         for env_id in sys.argv[1:] or ENV_IDS:
-            for colors in ("grey", "RGB") if env_id in COMPARED else ("grey",):
+            for colors in ("grey", "RGB") if env_id in IN_COLOR_TOO else ("grey",):
                 print_row(
-                    env_id, colors, *figures([__file__, "--serve", env_id, colors], env_id in COMPARED and release)
+                    env_id,
+                    colors,
+                    *figures([__file__, "--serve", env_id, colors], env_id not in NOT_RELEASED and release),
                 )
 
 

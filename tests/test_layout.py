@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "loops": "core runtime",
     "plan": "core native runtime",
     "checking": "core native",
-    "wrappers": "core kernels native runtime",
+    "wrappers": "core native render runtime",
     "exports": "bridges core native runtime wrappers",
     "catalog": "bridges core exports native runtime",
     "profiling": "bridges core loops plan",

@@ -171,7 +171,7 @@ class BridgedVectorEnv(UnwrappedEnvs):
 
     def _frames(self, state: BridgeState, style: Style, final: bool) -> jax.Array:
         assert state.frames is not None
-        return jax.vmap(lambda frame: style.finish(resized(frame, style.size)))(state.frames[final])
+        return jax.vmap(lambda frame: style.finish(lambda: resized(frame, style.size)))(state.frames[final])
 
     def _with_frames(self, state: BridgeState) -> BridgeState:
         """Frames are fetched in the ticket's chain. Asked for later, they could be overtaken by the next step."""

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 class Style(NamedTuple):
     size: tuple[int, int] | None  # The height and width, unless they are the env's own.
-    finish: Callable[[jax.Array], jax.Array]  # For each frame.
+    finish: Callable[[Callable[[], jax.Array]], jax.Array]  # From a function that draws a frame, to the observation.
 
 
 class UnwrappedEnvs(VectorEnv):

@@ -29,18 +29,19 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Kernel:
-    """Each of its operands is a matrix with a row for each instance, or a vector that all share."""
+    """An operand is a matrix with a row for each instance or group of neighbours, or a vector that all share."""
 
     name: str
     jaxpr: Any
-    masked: bool  # Whether the inputs are followed by a substitute for each result, and by whether to compute at all.
+    masked: bool = False  # Whether the inputs are followed by a substitute for each result, and by whether to compute.
+    words_are_bytes: bool = False  # Whether its callers see each uint32 as four bytes, which XLA is slow to make of it.
     digest: str | None = None  # Of the program, if the function is a user's. Each call of that is traced anew.
 
     @classmethod
-    def trace(cls, name: str, function: Callable[..., Any], types: Sequence[Any], masked: bool = False) -> "Kernel":
+    def trace(cls, name: str, function: Callable[..., Any], types: Sequence[Any], **options: bool) -> "Kernel":
         """From a function that takes arrays of these types, and returns a sequence of arrays."""
         with without_collections():
-            return cls(name, jax.make_jaxpr(function)(*types), masked)
+            return cls(name, jax.make_jaxpr(function)(*types), **options)  # type: ignore[arg-type]
 
     @classmethod
     def of_users(cls, name: str, function: Callable[..., Any], types: Sequence[Any]) -> "Kernel":
@@ -64,6 +65,13 @@ class Kernel:
     def operands(self) -> list[Row]:
         return [*self.inputs, *self.results, Row(FLAG, 1)] if self.masked else self.inputs
 
+    def outside(self, kind: Any) -> Any:
+        """How its callers see a Row, or the type of a vector."""
+        if not self.words_are_bytes or kind.dtype != np.uint32:
+            return kind
+        size, byte = 4 * kind.size, np.dtype(np.uint8)
+        return Row(byte, size) if isinstance(kind, Row) else kind.update(shape=(size,), dtype=byte)
+
     def program(self) -> Program:
         """A new one, which the caller may change."""
         with without_collections():
@@ -75,19 +83,21 @@ class Kernel:
 
 def batch_shape(operands: Sequence[Any]) -> tuple[int, ...]:
     """The number of rows, or nothing if all operands are shared."""
-    return max((x.shape[:-1] for x in operands), key=len, default=())
+    return max((x.shape[:-1] for x in operands), default=())
 
 
 def header(operands: Sequence[Any]) -> np.ndarray:
-    """The number of rows, and whether each operand has any, so that one compiled kernel serves every batch.
+    """The number of rows, and for each operand how many of them share one of its own, or zero if all do.
 
-    It is that kernel's first buffer. The operands follow it, and then the results.
+    So one compiled kernel serves every batch. This is its first buffer. The operands follow it, and then the results.
     """
-    return np.array([*(batch_shape(operands) or [1]), *(x.ndim == 2 for x in operands)], np.int32)
+    (count,) = batch_shape(operands) or [1]
+    return np.array([count, *(count // len(x) if x.ndim == 2 else 0 for x in operands)], np.int32)
 
 
 def call_compiled(target: str, kernel: Kernel, operands: Sequence[Any], **attributes: Any) -> Sequence[jax.Array]:
-    types = [jax.ShapeDtypeStruct((*batch_shape(operands), row.size), row.dtype) for row in kernel.results]
+    rows = map(kernel.outside, kernel.results)
+    types = [jax.ShapeDtypeStruct((*batch_shape(operands), row.size), row.dtype) for row in rows]
     return jax.ffi.ffi_call(target, types)(header(operands), *operands, **attributes)
 
 

@@ -50,7 +50,9 @@ def _trace(
         return [_stacked(x, dtype) for x in outputs]
 
     name = f"{function.__qualname__}-{zlib.crc32(repr(static).encode()):08x}"
-    return Kernel.trace(name, on_arrays, [jax.ShapeDtypeStruct(shape, dtype) for shape, _ in forms], masked), layouts
+    return Kernel.trace(
+        name, on_arrays, [jax.ShapeDtypeStruct(shape, dtype) for shape, _ in forms], masked=masked
+    ), layouts
 
 
 def _nested(scalars: Iterator[jax.Array], shape: tuple[int, ...], layout: Layout) -> Any:

@@ -21,10 +21,11 @@ kernel_p.multiple_results = True
 def run(kernel: Kernel, *operands: Any) -> list[jax.Array]:
     """Its results for one instance. Under `vmap`, all instances share one call."""
     vectors = [jnp.ravel(x) for x in operands]
-    if (found := [Row(x.dtype, x.size) for x in vectors]) != kernel.operands:  # Compiled code trusts them.
+    if (found := [Row(x.dtype, x.size) for x in vectors]) != list(map(kernel.outside, kernel.operands)):
+        # Compiled code trusts them.
         raise TypeError(f"The operands of {kernel} must be {kernel.operands}, but are {found}.")
     results = kernel_p.bind(*vectors, kernel=kernel)
-    return [x.reshape(kind.shape) for x, kind in zip(results, kernel.jaxpr.out_avals, strict=True)]
+    return [x.reshape(kernel.outside(kind).shape) for x, kind in zip(results, kernel.jaxpr.out_avals, strict=True)]
 
 
 def kernels_in(jaxpr: Any) -> Iterator[Kernel]:
@@ -38,7 +39,7 @@ def kernels_in(jaxpr: Any) -> Iterator[Kernel]:
 
 @kernel_p.def_abstract_eval
 def _result_types(*operands: Any, kernel: Kernel) -> list[Any]:
-    widest = max(operands, key=lambda operand: operand.ndim)
+    widest = max(operands, key=lambda operand: operand.shape[:-1])
     varying = frozenset().union(*(x.manual_axis_type.varying for x in operands))  # Between devices, under shard_map.
     knows_devices = any(x.manual_axis_type.varying for x in kernel.jaxpr.in_avals)
 
@@ -47,7 +48,7 @@ def _result_types(*operands: Any, kernel: Kernel) -> list[Any]:
         shape = *widest.shape[:-1], kind.size
         return widest.update(shape=shape, dtype=kind.dtype, weak_type=kind.weak_type, manual_axis_type=axes)
 
-    return [result(kind) for kind in kernel.jaxpr.out_avals]
+    return [result(kernel.outside(kind)) for kind in kernel.jaxpr.out_avals]
 
 
 @kernel_p.def_impl
@@ -61,13 +62,12 @@ def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], ker
     if all(axis is None for axis in axes):
         return kernel_p.bind(*operands, kernel=kernel), [None] * len(kernel.results)
     operands = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes, strict=True)]
-    shape = (mapped.size, *batch_shape(operands)[1:])
+    shape = (mapped.size, *max(x.shape[1:-1] for x in operands))
 
     def rows(x: jax.Array, axis: int | None) -> jax.Array:
-        if axis is None and x.ndim == 2:
-            return x[0]
-        x = x[:, None] if x.ndim <= len(shape) else x
-        return jnp.broadcast_to(x, (*shape, x.shape[-1])).reshape(math.prod(shape), x.shape[-1])
+        if x.ndim == 2:  # The inner instances share it.
+            return x[0] if axis is None else x[: math.prod(shape)]
+        return jnp.broadcast_to(x, (mapped.size, *x.shape[1:])).reshape(mapped.size * x.shape[1], x.shape[2])
 
     results = kernel_p.bind(*map(rows, operands, axes), kernel=kernel)
     return [x.reshape(*shape, x.shape[-1]) for x in results], [0] * len(results)

@@ -135,9 +135,9 @@ def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
     """A kernel inside another. Under a `vmap` of its own, it is repeated for each row."""
     if kernel.masked:
         raise UnsupportedError("a kernel cannot hold the lander's physics, which has kernels of its own")
-    batch, rows = max((shape_of(x)[:-1] for x in operands), key=len), []
+    batch, rows = max(shape_of(x)[:-1] for x in operands), []
     for at in np.ndindex(batch):
-        own = [elements(b, x)[at] if len(shape_of(x)) > 1 else x for x in operands]
+        own = [elements(b, x)[at[0] * shape_of(x)[0] // batch[0]] if len(shape_of(x)) > 1 else x for x in operands]
         shaped = [
             x._replace(shape=kind.shape, owned=False) if isinstance(x, Stored) else np.reshape(x, kind.shape)  # type: ignore[arg-type]
             for x, kind in zip(own, kernel.jaxpr.in_avals, strict=True)

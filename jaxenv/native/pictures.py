@@ -40,5 +40,5 @@ def draw_some(style: Style, template: Instance, parts: tuple[PyTree, jax.Array, 
 def _draw(style: Style, template: Instance, parameters: PyTree, episode: PyTree) -> jax.Array:
     env, state = template.with_parameters(parameters).unpack(episode)
     if style.size is not None and "render_size" in env.__dataclass_fields__:  # Far cheaper than shrinking a frame.
-        return style.finish(with_fields(env, {"render_size": style.size}).render(state))
-    return style.finish(resized(env.render(state), style.size))
+        return style.finish(lambda: with_fields(env, {"render_size": style.size}).render(state))
+    return style.finish(lambda: resized(env.render(state), style.size))

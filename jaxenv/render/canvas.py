@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_image_size
 from jaxenv.render import palette, shapes
-from jaxenv.render.painting import Layer, Scene, Window, paint
+from jaxenv.render.painting import paint
+from jaxenv.render.scene import Layer, Scene, Window
 from jaxenv.render.text import rasterize
 
 Point: TypeAlias = Any  # An (x, y) pair in world units.
@@ -21,8 +22,8 @@ class Canvas:
     """A picture of a window on the world. Later shapes cover earlier ones.
 
     Positions, sizes, colours and opacities may be traced. A position or an opacity may also hold a value for
-    each pixel, which draws a shape in every cell of a grid at the cost of one. On a CPU, any other shape costs time only
-    where it can be, while `fill` costs it at every pixel.
+    each pixel, which draws a shape in every cell of a grid at the cost of one. On a CPU, any other shape costs time
+    only where it can be, while `fill` costs it at every pixel.
 
         canvas = Canvas((200, 300), x=(-3, 3), y=(-2, 2))
         canvas.circle((state.x, state.y), 0.2, "#2f6db5")
@@ -68,9 +69,8 @@ class Canvas:
         rounding: ArrayLike = 0.0,
     ) -> None:
         """A rectangle of (width, height) `size`, turned by `angle` radians, with corners of radius `rounding`."""
-        self._add(
-            shapes.Rectangle(_pair(center), _pair(size), jnp.sin(angle), jnp.cos(angle), rounding), color, opacity
-        )
+        radius = None if isinstance(rounding, int | float) and not rounding else rounding
+        self._add(shapes.Rectangle(_pair(center), _pair(size), jnp.sin(angle), jnp.cos(angle), radius), color, opacity)
 
     def polygon(self, corners: Sequence[Point], color: Color, opacity: ArrayLike = 1.0) -> None:
         """A polygon, convex or not."""
@@ -110,6 +110,10 @@ class Canvas:
     def image(self) -> jax.Array:
         """The picture as a uint8 array of shape [height, width, 3]."""
         return paint(Scene(self._window, self._layers), self._size)
+
+    def _outline(self, width: float, color: Color) -> None:
+        """Around the last shape."""
+        self._layers[-1] = self._layers[-1]._replace(rim=(width, _rgb(color)))
 
     def _add(self, shape: Any, color: Color, opacity: ArrayLike) -> None:
         self._layers.append(Layer(shape, _rgb(color), opacity))

@@ -46,12 +46,15 @@ class Rectangle(NamedTuple):
     size: Point
     sin: Any
     cos: Any
-    rounding: Any
+    rounding: Any  # None for sharp corners, which need no square root.
 
     def distance(self, x: Any, y: Any) -> Any:
         x, y = x - self.center[0], y - self.center[1]
-        beyond_x = jnp.abs(self.cos * x + self.sin * y) - (self.size[0] / 2 - self.rounding)
-        beyond_y = jnp.abs(self.cos * y - self.sin * x) - (self.size[1] / 2 - self.rounding)
+        beyond_x = jnp.abs(self.cos * x + self.sin * y) - self.size[0] / 2
+        beyond_y = jnp.abs(self.cos * y - self.sin * x) - self.size[1] / 2
+        if self.rounding is None:
+            return jnp.maximum(beyond_x, beyond_y)
+        beyond_x, beyond_y = beyond_x + self.rounding, beyond_y + self.rounding
         outside = _length(jnp.maximum(beyond_x, 0), jnp.maximum(beyond_y, 0))
         return outside + jnp.minimum(jnp.maximum(beyond_x, beyond_y), 0) - self.rounding
 

@@ -1,7 +1,7 @@
 """Pictures as observations."""
 
-import math
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,11 @@ from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import Style
-from jaxenv.kernels.decorator import kernel
+from jaxenv.render.painting import in_grey
 from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch
 from jaxenv.wrappers import layers
 from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state, whole_worlds
-
-_LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 class PixelObservation(Wrapper):
@@ -93,18 +91,11 @@ class PixelObservation(Wrapper):
         return Style(self.size, _Finish(self.grayscale, self.num_agents))
 
 
-class _Finish(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Finish:
     grayscale: bool
     num_agents: int | None
 
-    def __call__(self, frame: jax.Array) -> jax.Array:
-        if self.grayscale:
-            runs = frame.reshape(-1, math.gcd(frame.size // 3, 16), 3)
-            frame = jax.vmap(_luma)(runs).reshape(frame.shape[:2])
+    def __call__(self, draw: Callable[[], jax.Array]) -> jax.Array:
+        frame = in_grey(draw) if self.grayscale else draw()
         return frame if self.num_agents is None else jnp.repeat(frame[None], self.num_agents, axis=0)
-
-
-@kernel  # XLA would read every third byte one at a time.
-def _luma(pixels: jax.Array) -> jax.Array:
-    luma = sum(weight * pixels[:, i].astype(jnp.float32) for i, weight in enumerate(_LUMA_WEIGHTS))
-    return jnp.round(luma).astype(jnp.uint8)

@@ -16,7 +16,7 @@ from tests.kernels.ptx_interpreter import interpret
 
 def kernel_for(function, *batches, masked=False):
     return Kernel.trace(
-        function.__name__, function, [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in batches], masked
+        function.__name__, function, [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in batches], masked=masked
     )
 
 

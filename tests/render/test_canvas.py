@@ -1,9 +1,11 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
 
 from jaxenv.render import Canvas, save_gif
+from jaxenv.render.painting import in_grey
 from tests.helpers import close, equal
 
 
@@ -51,6 +53,50 @@ def test_text_is_centred_and_chosen_by_a_traced_index():
     narrow, wide = (area_and_center(np.asarray(draw(index))) for index in (0, 1))
     assert wide[0] > 3 * narrow[0] > 0
     close(wide[1:], (1, 1), 0.05)
+
+
+def crowded(x, size):
+    """Every kind of shape, some partly or wholly outside, on a canvas whose y runs downwards."""
+    canvas = Canvas(size, x=(-1, 1), y=(1, -1), background=(200 * jnp.abs(x), 30, 90))
+    canvas.fill(canvas.y - x, "#405060", 0.5)
+    canvas.fill(jnp.sin(5 * canvas.x) - canvas.y, "#a0a000", 0.3)
+    canvas.circle((jnp.round(canvas.x), x), 0.1, "#00c0c0", canvas.y + 1)
+    canvas.circle((3 * x, -x), 0.2, (255, 255 * x * x, 0))
+    canvas.line((x, 0.9), (-0.4, x), 0.01, "#ffffff")
+    canvas._outline(0.1, "#000000")
+    canvas.rectangle((x, x), (0.9, 0.2), "#ff00ff", x > 0, angle=4 * x)
+    canvas.rectangle((-x, 0.3), (0.3, 0.5), "#00ff00", 0.7, angle=x, rounding=0.1)
+    canvas.polygon([(x, -1.2), (0.5, 0), (0.1, -0.2), (-0.6, x)], "#2040ff")
+    canvas.text((0, 0.7), "ab", 0.3, "#ffffff")
+    return canvas.image()
+
+
+@pytest.mark.every_jax
+@pytest.mark.parametrize("size", [(37, 50), pytest.param((20, 301), marks=pytest.mark.slow)])
+def test_painting_shapes_only_in_their_boxes_changes_no_pixel(size, monkeypatch):
+    def frames():
+        def both(x):
+            return crowded(x, size), in_grey(lambda: crowded(x, size))
+
+        program = jax.jit(jax.vmap(jax.vmap(both))).lower(
+            places := np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
+        )
+        return "jaxenv_kernel" in program.as_text(), *(np.array(each, int) for each in program.compile()(places))
+
+    has_kernels, colored, grey = frames()
+    monkeypatch.setenv("JAXENV_PLAIN_XLA", "1")
+    also_has, plain_colored, plain_grey = frames()
+    assert (has_kernels, also_has) == (True, False)
+    assert np.abs(colored - plain_colored).max() <= 2  # The kernel rounds after each shape.
+    assert np.abs(grey - plain_grey).max() <= 2
+    assert np.abs(plain_grey - plain_colored @ [0.299, 0.587, 0.114]).max() <= 1
+
+
+@pytest.mark.parametrize("size", [(12, 30), (5, 7)])
+def test_any_picture_in_grey(size):
+    frames = np.random.default_rng(0).integers(0, 256, (9, *size, 3), np.uint8)
+    grey = jax.jit(jax.vmap(lambda frame: in_grey(lambda: frame)))(frames)
+    assert np.abs(grey - frames @ [0.299, 0.587, 0.114]).max() <= 0.501
 
 
 def test_a_gif_holds_the_frames(tmp_path):

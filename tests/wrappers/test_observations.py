@@ -65,6 +65,21 @@ def test_the_final_picture_shows_the_last_state():
     equal(ts.final_obs[:, :, 0, 0].T, [[10, 20, 10], [10, 20, 30]])
 
 
+def test_final_pictures_when_some_of_many_episodes_end():
+    carts = jaxenv.make_vec("CartPole-v1", 200, devices=jax.devices())
+    envs = wrappers.PixelObservation(carts, (12, 16))
+    state, _ = envs.reset(key())
+    for _ in range(9):
+        before, (state, ts) = state, envs.step(state, np.ones(200, int))
+    assert 30 < ts.done.sum() < 170  # More than one group on each device.
+    small = jaxenv.make("CartPole-v1", render_size=(12, 16))
+
+    def last_picture(i):
+        return small.render(small.step(key(), envs.instance(before, i)[1], 1)[0])
+
+    equal(ts.final_obs, jax.jit(jax.vmap(last_picture))(np.arange(200)))
+
+
 def test_pixels_outside_action_repeat_show_the_last_step_taken():
     ts = play(PixelObservation(ActionRepeat(jaxenv.vectorize(Fading(), 1), 5)), 1)
     equal(ts.final_obs, np.full((1, 1, 8, 8, 3), 30))

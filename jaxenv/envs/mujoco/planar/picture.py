@@ -1,12 +1,13 @@
 """Drawing a planar model."""
 
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv import ops
+from jaxenv import kernel
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
 from jaxenv.physics.mujoco.model import WORLD, Geom, Model
 from jaxenv.physics.space import Quaternion
@@ -14,6 +15,7 @@ from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
 
 _BRANCH_COLORS = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.RED)
+_DEPTH = 20.0  # Of the floor's stripes, which is more than any window shows.
 
 
 class View(NamedTuple):
@@ -27,37 +29,44 @@ class View(NamedTuple):
 
 
 def draw(model: Model, qpos: jax.Array, view: View, size: tuple[int, int]) -> jax.Array:
-    pose, trunk = Pose(model, qpos), model.joints[_trunk(model)]
-    followed = pose.place(trunk.body, trunk.anchor)
-    center = ops.materialize(Vec(followed.x * view.follows_x, followed.y * view.follows_y + view.center_y))
+    geoms = [geom for geom in model.geoms if geom.kind in ("sphere", "capsule")]
+    center, *ends = _points(model, geoms, qpos, view)
     half_height, half_width = view.height / 2, view.height / 2 * size[1] / size[0]
     canvas = Canvas(size, x=(-half_width, half_width), y=(-half_height, half_height))
-    _draw_surroundings(canvas, model, view, canvas.x + center.x, canvas.y + center.y)
-    for geom in model.geoms:
-        if geom.kind in ("sphere", "capsule"):
-            _draw_capsule(canvas, pose, geom, center, view.height / 400, _color(model, geom.body))
+    if view.grid:
+        x, y = (_from_multiple(each, view.grid) for each in (canvas.x + center[0], canvas.y + center[1]))
+        canvas.fill(jnp.hypot(x, y) - view.grid / 30, palette.GREY)
+    if is_upright(model) and model.floor_pairs():
+        level = max(model.geoms[pair.first].position[2] for pair in model.floor_pairs())
+        _draw_floor(canvas, center[0], level - center[1], half_width)
+    for geom, start, end in zip(geoms, ends[::2], ends[1::2], strict=True):
+        canvas.line(start, end, 2 * geom.size[0], _color(model, geom.body))
+        canvas._outline(view.height / 400, palette.INK)
     return canvas.image()
 
 
-def _draw_capsule(canvas: Canvas, pose: Pose, geom: Geom, center: Vec, outline: float, color: str) -> None:
-    radius, half_length = geom.size[0], geom.size[1] * (geom.kind == "capsule")
-    half = np.array(list(Quaternion.of(geom.orientation).axes().z)) * half_length
-    start, end = (pose.place(geom.body, geom.position + offset) - center for offset in (-half, half))
-    for width, paint in ((2 * (radius + outline), palette.INK), (2 * radius, color)):
-        canvas.line((start.x, start.y), (end.x, end.y), width, paint)
+@kernel
+def _points(model: Model, geoms: list[Geom], qpos: jax.Array, view: View) -> jax.Array:
+    """The middle of the window, and from there the two ends of each geom's axis."""
+    pose, trunk = Pose(model, qpos), model.joints[_trunk(model)]
+    followed = pose.place(trunk.body, trunk.anchor)
+    points = [Vec(followed.x * view.follows_x, followed.y * view.follows_y + view.center_y)]
+    for geom in geoms:
+        half = np.array(list(Quaternion.of(geom.orientation).axes().z)) * geom.size[1] * (geom.kind == "capsule")
+        points += [pose.place(geom.body, geom.position + offset) - points[0] for offset in (-half, half)]
+    return jnp.array([(point.x, point.y) for point in points])
 
 
-def _draw_surroundings(canvas: Canvas, model: Model, view: View, x: jax.Array, y: jax.Array) -> None:
-    def from_multiple(values: jax.Array, spacing: float) -> jax.Array:
-        return jnp.abs(values - spacing * jnp.round(values / spacing))
+def _draw_floor(canvas: Canvas, travel: jax.Array, level: jax.Array, half_width: float) -> None:
+    """With a stripe at every metre."""
+    canvas.fill(canvas.y - level, palette.LIGHT_GREY)
+    for metre in range(-math.ceil(half_width), math.ceil(half_width) + 1):
+        canvas.rectangle((metre + jnp.round(travel) - travel, level - _DEPTH / 2), (0.5, _DEPTH), palette.GREY, 0.35)
+    canvas.fill(jnp.abs(canvas.y - level + 0.006) - 0.006, palette.INK)
 
-    if view.grid:
-        canvas.fill(jnp.hypot(from_multiple(x, view.grid), from_multiple(y, view.grid)) - view.grid / 30, palette.GREY)
-    if is_upright(model) and model.floor_pairs():
-        height = y - max(model.geoms[pair.first].position[2] for pair in model.floor_pairs())
-        canvas.fill(height, palette.LIGHT_GREY)
-        canvas.fill(jnp.maximum(height, from_multiple(x, 1.0) - 0.25), palette.GREY, 0.35)
-        canvas.fill(jnp.abs(height + 0.006) - 0.006, palette.INK)
+
+def _from_multiple(values: jax.Array, spacing: float) -> jax.Array:
+    return jnp.abs(values - spacing * jnp.round(values / spacing))
 
 
 def _trunk(model: Model) -> int:

@@ -42,6 +42,7 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
         %row = phi i64 [0, %start], [%next_row, %note], [%next_row, %substitute], [%row, %drained]
         %filled = phi i64 [0, %start], [%one_more, %note], [%filled, %substitute], [0, %drained]
         %is_first = phi i1 [true, %start], [%is_first, %note], [%is_first, %substitute], [false, %drained]
+        %row.32 = trunc i64 %row to i32
         %next_row = add i64 %row, 1
         %rows_remain = icmp ult i64 %row, %rows
         %lanes_remain = icmp ult i64 %filled, {lanes}
@@ -57,7 +58,6 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
         br label %seek
     note:
         %noted = getelementptr i32, ptr %row_of_lane, i64 %filled
-        %row.32 = trunc i64 %row to i32
         store i32 %row.32, ptr %noted
         %one_more = add i64 %filled, 1
         br label %seek
@@ -87,19 +87,23 @@ def _allocate(name: str, num_bytes: int) -> str:
 
 
 def _open(n: int, row: Row, may_be_shared: bool) -> str:
-    """Defines the buffer's address, and the bytes from one instance's row to the next's."""
+    """Defines the buffer's address, how many instances share a row, and the bytes from one row to the next."""
     return f"""
         %data{n}.at = getelementptr ptr, ptr %buffers, i64 {n}
         %data{n} = load ptr, ptr %data{n}.at
-        %has_rows{n}.at = getelementptr i32, ptr %header, i64 {n}
-        %has_rows{n}.32 = {f"load i32, ptr %has_rows{n}.at" if may_be_shared else "add i32 0, 1"}
-        %has_rows{n} = icmp ne i32 %has_rows{n}.32, 0
+        %sharing{n}.at = getelementptr i32, ptr %header, i64 {n}
+        %sharing{n} = {f"load i32, ptr %sharing{n}.at" if may_be_shared else "add i32 0, 1"}
+        %has_rows{n} = icmp ne i32 %sharing{n}, 0
+        %has_all_rows{n} = icmp eq i32 %sharing{n}, 1
+        %group{n} = call i32 @llvm.umax(i32 %sharing{n}, i32 1)
         %stride{n} = select i1 %has_rows{n}, i64 {row.num_bytes}, i64 0"""
 
 
 def _address(n: int) -> str:
     return f"""
-        %offset{n} = mul i64 %stride{n}, %row
+        %own_row{n}.32 = udiv i32 %row.32, %group{n}
+        %own_row{n} = zext i32 %own_row{n}.32 to i64
+        %offset{n} = mul i64 %stride{n}, %own_row{n}
         %at{n} = getelementptr i8, ptr %data{n}, i64 %offset{n}"""
 
 
@@ -123,9 +127,18 @@ def _find_rows(lanes: int) -> str:
     """A function that notes the address of each lane's row. The idle lanes get `%otherwise`."""
     return f"""
     define internal void @find_rows(
-        ptr %places, ptr %data, i64 %stride, ptr %numbers, i64 %count, ptr %otherwise
+        ptr %places, ptr %data, i64 %stride, i32 %group, ptr %numbers, i64 %count, ptr %otherwise
     ) noinline {{
-        %rows.32 = load <{lanes} x i32>, ptr %numbers, align 4
+    start:
+        %instances = load <{lanes} x i32>, ptr %numbers, align 4
+        %is_grouped = icmp ugt i32 %group, 1
+        br i1 %is_grouped, label %divide, label %find
+    divide:
+        {vectors.spread("%groups", "i32 %group", lanes)}
+        %divided = udiv <{lanes} x i32> %instances, %groups
+        br label %find
+    find:
+        %rows.32 = phi <{lanes} x i32> [%instances, %start], [%divided, %divide]
         %rows = zext <{lanes} x i32> %rows.32 to <{lanes} x i64>
         {vectors.spread("%strides", "i64 %stride", lanes)}
         {vectors.spread("%counts", "i64 %count", lanes)}
@@ -140,7 +153,7 @@ def _find_rows(lanes: int) -> str:
 
 
 def _find(n: int, places: str, otherwise: str) -> str:
-    buffer = f"ptr %data{n}, i64 %stride{n}"
+    buffer = f"ptr %data{n}, i64 %stride{n}, i32 %group{n}"
     return f"call void @find_rows(ptr {places}, {buffer}, ptr %row_of_lane, i64 %filled, ptr {otherwise})"
 
 
@@ -149,7 +162,7 @@ def _copy(n: int, row: Row, lanes: int, into_lanes: bool) -> str:
     ends = [f"ptr %lanes{n}", f"ptr %run{n}"][:: 1 if into_lanes else -1]
     return f"""
         %is_needed{n} = or i1 %has_rows{n}, %is_first
-        %has_run{n} = and i1 %has_rows{n}, {"%is_one_run" if row.size == 1 else "false"}
+        %has_run{n} = and i1 %has_all_rows{n}, {"%is_one_run" if row.size == 1 else "false"}
         br i1 %is_needed{n}, label %copy{n}, label %copied{n}
     copy{n}:
         br i1 %has_run{n}, label %at_once{n}, label %transpose{n}

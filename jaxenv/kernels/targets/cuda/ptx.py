@@ -102,7 +102,8 @@ class _Renderer:
         pointer, stride = self._address_register(memory), Row(memory.dtype, memory.size).num_bytes
         self._emit(f"ld.param.u64 {pointer}, [buffer{n}]; cvta.to.global.u64 {pointer}, {pointer}")
         if may_be_shared:
-            self._emit(f"ld.global.nc.u32 %word, [%header+{4 * n}]; mul.lo.u32 %word, %word, %row")
+            self._emit(f"ld.global.nc.u32 %word, [%header+{4 * n}]; setp.eq.u32 %flag, %word, 0")
+            self._emit("selp.b32 %word, 0xffffffff, %word, %flag; div.u32 %word, %row, %word")
         self._emit(f"mad.wide.u32 {pointer}, {'%word' if may_be_shared else '%row'}, {stride}, {pointer}")
 
     def _copy(self, source: Memory, target: Memory) -> None:
