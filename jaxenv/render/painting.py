@@ -13,9 +13,11 @@ from jax.interpreters import batching, mlir
 from jaxenv.kernels import targets
 from jaxenv.render import rows
 from jaxenv.render.scene import Channels, Form, Scene
-from jaxenv.render.words import grey
+from jaxenv.render.words import grey, word_of
+from jaxenv.runtime.xla import materialize
 
-# Its operands are those of `Form.filled`. All but the constants have the same leading axes, one for each `vmap`.
+# Its operands are a vector of the scene's constants, and then its other numbers and its arrays. Those that are `mapped`
+# have the same leading `axes`, one for each `vmap`.
 _picture = Primitive("picture")
 
 
@@ -23,8 +25,11 @@ def paint(scene: Scene, size: tuple[int, int]) -> jax.Array:
     leaves, structure = jax.tree.flatten(scene)
     places = tuple(2 if np.ndim(x) else int(isinstance(x, jax.Array)) for x in leaves)
     constants, numbers, arrays = ([x for x, at in zip(leaves, places, strict=True) if at == n] for n in range(3))
-    traced = jax.lax.stop_gradient([jnp.stack([*numbers, 0], dtype=np.float32), *(_by_row(x, size) for x in arrays)])
-    image: jax.Array = _picture.bind(np.array([*constants, 0], np.float32), *traced, form=Form(size, structure, places))
+    others = [*(jnp.asarray(x, np.float32) for x in numbers), *(_as_matrix(x, size) for x in arrays)]
+    operands = np.array([*constants, 0], np.float32), *jax.lax.stop_gradient(others)
+    image: jax.Array = _picture.bind(
+        *operands, form=Form(size, structure, places), axes=(), mapped=(False,) * len(operands)
+    )
     return image
 
 
@@ -36,53 +41,69 @@ def in_grey(draw: Callable[[], jax.Array]) -> jax.Array:
         return grey(jax.core.eval_jaxpr(traced.jaxpr, traced.consts)[0])
     until_then = traced.jaxpr.replace(eqns=traced.eqns[:-1], outvars=last.invars)
     operands = jax.core.eval_jaxpr(until_then, traced.consts)
-    image: jax.Array = _picture.bind(*operands, form=last.params["form"]._replace(is_grey=True))
+    image: jax.Array = _picture.bind(*operands, **last.params | {"form": last.params["form"]._replace(is_grey=True)})
     return image[..., 0]
 
 
-def _by_row(array: Any, size: tuple[int, int]) -> jax.Array:
-    return jnp.broadcast_to(jnp.asarray(array, jnp.float32), (size[0], 1 if np.shape(array)[-1] == 1 else size[1]))
+def _as_matrix(array: Any, size: tuple[int, int]) -> jax.Array:
+    if np.broadcast_shapes(np.shape(array), size) != size:
+        raise ValueError(
+            f"On this canvas, a value for each pixel must broadcast to {size}, but has shape {np.shape(array)}."
+        )
+    return jnp.atleast_2d(jnp.asarray(array, jnp.float32))
 
 
-def _at_once(form: Form, constants: jax.Array, numbers: jax.Array, *arrays: jax.Array) -> jax.Array:
-    """Every shape at every pixel, which XLA makes one pass."""
-    window, layers = form.filled(constants, numbers, arrays)
+def _at_once(form: Form, constants: jax.Array, *others: jax.Array) -> jax.Array:
+    """Every shape at every pixel, which XLA makes one pass. Under `vmap`, what all frames share is painted once."""
+    numbers, arrays = ([x for x in others if x.ndim == ndim] for ndim in (0, 2))
+    window, layers = form.filled(constants, [materialize(x) for x in numbers], arrays)
     row, column = (jnp.arange(count, dtype=jnp.float32) for count in form.size)
     channels: Channels = (jnp.zeros(form.size, jnp.float32),) * len(layers[0].color)
     for layer in layers:
         channels = layer.over(channels, window, window.x(column[None]), window.y(row[:, None]))
-    return jnp.stack([jnp.round(channel).astype(jnp.uint8) for channel in channels], axis=-1)
+    if form.is_grey:
+        return materialize(word_of(channels).astype(np.uint8))[..., None]  # type: ignore[no-any-return]
+    return jax.lax.bitcast_convert_type(materialize(word_of(channels)), np.uint8)[..., :3]
 
 
 @_picture.def_abstract_eval
-def _image_type(constants: Any, numbers: Any, *arrays: Any, form: Form) -> Any:
-    varying = frozenset().union(*(x.manual_axis_type.varying for x in (numbers, *arrays)))  # Under shard_map.
-    shape, axes = (*numbers.shape[:-1], *form.size, 1 if form.is_grey else 3), numbers.manual_axis_type
-    return numbers.update(shape=shape, dtype=np.dtype(np.uint8), manual_axis_type=axes.update(varying=varying))
+def _image_type(*operands: Any, form: Form, axes: tuple[int, ...], mapped: Any) -> Any:
+    varying = frozenset().union(*(x.manual_axis_type.varying for x in operands))  # Between devices, under shard_map.
+    like, shape = operands[-1], (*axes, *form.size, 1 if form.is_grey else 3)
+    kind = jax.core.ShapedArray(shape, np.uint8, sharding=like.sharding.update(spec=jax.P()))
+    return kind.update(manual_axis_type=like.manual_axis_type.update(varying=varying))
 
 
 @_picture.def_impl
-@jax.jit(static_argnames="form")
-def _compile_and_paint(*operands: jax.Array, form: Form) -> Any:
-    return _picture.bind(*operands, form=form)
+@jax.jit(static_argnames=("form", "axes", "mapped"))
+def _compile_and_paint(*operands: jax.Array, **params: Any) -> Any:
+    return _picture.bind(*operands, **params)
 
 
-def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], form: Form) -> tuple[Any, int | None]:
-    if all(axis is None for axis in axes):
-        return _picture.bind(*operands, form=form), None
-    stacked = [
-        jnp.broadcast_to(x, (mapped.size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
-        for x, axis in zip(operands[1:], axes[1:], strict=True)
-    ]
-    return _picture.bind(operands[0], *stacked, form=form), 0
+def _batch(new: Any, operands: Sequence[Any], places: Sequence[Any], form: Form, axes: Any, mapped: Any) -> Any:
+    if all(place is None for place in places):
+        return _picture.bind(*operands, form=form, axes=axes, mapped=mapped), None
+
+    def stacked(x: jax.Array, place: int | None, was_mapped: bool) -> jax.Array:
+        if place is None and not was_mapped:
+            return x
+        x = x[None] if place is None else jnp.moveaxis(x, place, 0)
+        x = x if was_mapped else jnp.expand_dims(x, range(1, 1 + len(axes)))
+        return jnp.broadcast_to(x, (new.size, *axes, *x.shape[1 + len(axes) :]))
+
+    now_mapped = tuple(was or place is not None for was, place in zip(mapped, places, strict=True))
+    return _picture.bind(
+        *map(stacked, operands, places, mapped), form=form, axes=(new.size, *axes), mapped=now_mapped
+    ), 0
 
 
-def _lower(has_kernels: bool, context: Any, *operands: Any, form: Form) -> Any:
+def _lower(has_kernels: bool, context: Any, *operands: Any, form: Form, axes: Any, mapped: Any) -> Any:
     exported = context.module_context.lowering_parameters.for_export
-    by_rows = has_kernels and rows.fits(form) and not exported and not targets.is_turned_off()
+    widths = [x.shape[-1] for x in context.avals_in[1 + form.places.count(1) :]]
+    by_rows = has_kernels and rows.suits(form, widths) and not exported and not targets.is_turned_off()
     painter: Any = functools.partial(rows.paint_by_rows if by_rows else _at_once, form)
-    for _ in context.avals_in[1].shape[:-1]:
-        painter = jax.vmap(painter, (None, *[0] * (len(operands) - 1)))
+    for _ in axes:
+        painter = jax.vmap(painter, [0 if each else None for each in mapped])
     return mlir.lower_fun(painter, multiple_results=False)(context, *operands)
 
 

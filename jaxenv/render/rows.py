@@ -18,11 +18,15 @@ from jaxenv.render.words import channels_of, without_gaps, word_of
 _MOST_COLUMNS, _MOST_NUMBERS = 2048, 2000  # What a kernel has room for, and compiles in seconds.
 
 
-def fits(form: Form) -> bool:
-    return form.size[1] <= _MOST_COLUMNS and len(form.places) + form.places.count(2) * 32 <= _MOST_NUMBERS
+def suits(form: Form, widths_of_arrays: list[int]) -> bool:
+    """An array with a value for each column costs a kernel as much as several shapes, and XLA much less."""
+    num_wide, num_layers = sum(width > 1 for width in widths_of_arrays), len(form.structure.children()[1].children())
+    return form.size[1] <= _MOST_COLUMNS and len(form.places) <= _MOST_NUMBERS and 5 * num_wide <= num_layers
 
 
-def paint_by_rows(form: Form, constants: jax.Array, numbers: jax.Array, *arrays: jax.Array) -> jax.Array:
+def paint_by_rows(form: Form, constants: jax.Array, *others: jax.Array) -> jax.Array:
+    numbers = jnp.stack([*(x for x in others if not x.ndim), 0], dtype=np.float32)
+    arrays = [jnp.broadcast_to(x, (form.size[0], x.shape[1])) for x in others if x.ndim]
     kernel = _row_painter(form, tuple(x.shape[-1] for x in (constants, numbers, *arrays)))
     rows = jnp.arange(form.size[0], dtype=jnp.float32)
     lines = jax.vmap(lambda row, *own: run(kernel, row, constants, numbers, *own)[0])(rows, *arrays)
@@ -40,7 +44,7 @@ def _paint_row(form: Form, row: jax.Array, constants: Any, numbers: Any, *arrays
     """Its bytes, as words. It is lengthened to a multiple of four pixels."""
     width, num_fours = form.size[1], -(-form.size[1] // 4)
     entries = [x if x.size > 1 else x[0] for x in arrays]
-    window, (background, *layers) = form.filled(constants, numbers, entries)
+    window, (background, *layers) = form.filled(constants, jnp.unstack(numbers), entries)
 
     def clear(column: Any, pixels: jax.Array) -> jax.Array:
         return write(pixels, column, word_of(jnp.clip(x, 0, 255) for x in read(background.color, column)))

@@ -55,14 +55,14 @@ class Scene(NamedTuple):
 
 
 class Form(NamedTuple):
-    """All of a scene but its numbers. Those are in a vector of constants, another vector, or a list of arrays."""
+    """All of a scene but its numbers. Those have three places: the constants, the other scalars and the arrays."""
 
     size: tuple[int, int]
     structure: Any
     places: tuple[int, ...]
     is_grey: bool = False
 
-    def filled(self, constants: Any, numbers: Any, arrays: Sequence[Any]) -> Scene:
-        supplies = list(map(iter, (jnp.unstack(constants), jnp.unstack(numbers), arrays)))
+    def filled(self, constants: Any, numbers: Sequence[Any], arrays: Sequence[Any]) -> Scene:
+        supplies = list(map(iter, (jnp.unstack(constants), numbers, arrays)))
         window, layers = self.structure.unflatten(next(supplies[place]) for place in self.places)
         return Scene(window, [layer.in_grey() for layer in layers] if self.is_grey else layers)

@@ -67,6 +67,8 @@ def crowded(x, size):
     canvas.rectangle((x, x), (0.9, 0.2), "#ff00ff", x > 0, angle=4 * x)
     canvas.rectangle((-x, 0.3), (0.3, 0.5), "#00ff00", 0.7, angle=x, rounding=0.1)
     canvas.polygon([(x, -1.2), (0.5, 0), (0.1, -0.2), (-0.6, x)], "#2040ff")
+    for i in range(10):  # Enough small shapes for a kernel to be worth it.
+        canvas.circle((i / 5 - 1, x), 0.03, "#804000")
     canvas.text((0, 0.7), "ab", 0.3, "#ffffff")
     return canvas.image()
 

@@ -67,7 +67,7 @@ def test_the_final_picture_shows_the_last_state():
 
 def test_final_pictures_when_some_of_many_episodes_end():
     carts = jaxenv.make_vec("CartPole-v1", 200, devices=jax.devices())
-    envs = wrappers.PixelObservation(carts, (12, 16))
+    envs = PixelObservation(carts, (12, 16))
     state, _ = envs.reset(key())
     for _ in range(9):
         before, (state, ts) = state, envs.step(state, np.ones(200, int))
