@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxenv.kernels import indexing
-from jaxenv.kernels.arrays import Array, Stored, constants, overwrite, owned, shape_of, type_of
+from jaxenv.kernels.arrays import Array, Stored, constants, elements, overwrite, owned, shape_of, type_of
 from jaxenv.kernels.builder import Builder
 from jaxenv.kernels.program import INDEX, Block, Loop, Memory, UnsupportedError, Value, When
 
@@ -104,6 +104,20 @@ def _count_to(b: Builder, count: int, take_turn: Callable[[Value], None]) -> Non
     b.append(Loop(test, condition, body))
 
 
+def _reduce(b: Builder, call: Call, operands: list[Array], jaxpr: Any, dimensions: Any, **_: Any) -> list[Array]:
+    """By any function, of several arrays at once. It is unrolled."""
+    count = len(operands) // 2
+    lines = [np.moveaxis(elements(b, x), dimensions, range(len(dimensions))) for x in operands[:count]]
+    folded, kept = lines[0].shape[: len(dimensions)], lines[0].shape[len(dimensions) :]
+    results = np.empty((*kept, count), object)
+    for at in np.ndindex(kept):
+        totals = operands[count:]
+        for i in np.ndindex(folded):
+            totals = call(jaxpr, [*totals, *(line[*i, *at] for line in lines)])
+        results[at] = [elements(b, total).item() for total in totals]
+    return list(np.moveaxis(results, -1, 0))
+
+
 def _counts(params: dict[str, Any]) -> tuple[int, ...]:
     """Of a scan's constants and carries."""
     if "ft_in" in params:  # From jax 0.11 on.
@@ -133,6 +147,7 @@ def _lent(operands: Sequence[Array]) -> list[Array]:
 CONTROL_FLOW: dict[str, Callable[..., list[Array]]] = {
     "cond": _cond,
     "platform_index": _platform_index,
+    "reduce": _reduce,
     "scan": _scan,
     "while": _while,
 }

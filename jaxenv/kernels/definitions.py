@@ -75,7 +75,7 @@ def _definition(primitive: Any, params: Any, types: Sequence[Any], settings: Has
 
 
 def is_key(x: Any) -> bool:
-    return bool(jnp.issubdtype(x.dtype, jax.dtypes.prng_key))
+    return hasattr(x, "dtype") and bool(jnp.issubdtype(x.dtype, jax.dtypes.prng_key))
 
 
 def _as_keys(words: jax.Array) -> jax.Array:

@@ -9,6 +9,8 @@ import numpy as np
 from jaxenv.kernels.builder import Builder
 from jaxenv.kernels.program import Block, Loop, Value, When
 
+_COST_OF_A_BRANCH = 100  # As operations. LLVM's time grows faster than their number.
+
 
 def _operator(instruction: str, swapped: bool = False) -> Callable[["Number", Any], "Number"]:
     return lambda x, y: x.apply(instruction, *((y, x) if swapped else (x, y)))
@@ -76,6 +78,7 @@ def rarely(flag: Number, compute: Callable[[], Sequence[Number]], otherwise: Seq
     b, body = flag.b, Block()
     if flag.value.number is not None:
         return list(compute() if flag.value.number else otherwise)
+    b.count(_COST_OF_A_BRANCH)
     cells = [b.scratch([x.value], x.value.dtype) for x in otherwise]
     with b.inside(body):
         for cell, x in zip(cells, compute(), strict=True):
@@ -86,6 +89,7 @@ def rarely(flag: Number, compute: Callable[[], Sequence[Number]], otherwise: Seq
 
 def iterated(x: Number, goes_on: Callable[[Number], Number], step: Callable[[Number], Number]) -> Number:
     b, test, body = x.b, Block(), Block()
+    b.count(_COST_OF_A_BRANCH)
     cell = b.scratch([x.value], x.value.dtype)
     with b.inside(test, repeats=True):
         condition = goes_on(Number(b, b.load(cell, 0)))

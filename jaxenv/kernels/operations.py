@@ -122,7 +122,8 @@ def _multiply(b: Builder, x: Value, y: Value, **_: Any) -> Value:
 def _divide(b: Builder, x: Value, y: Value) -> Value:
     """An integer over zero has every bit set, and the lowest over -1 is itself. A processor would trap on both."""
     if x.dtype.kind == "f":  # Like XLA, it multiplies by the inverse of a constant, which is much faster.
-        return b.apply("div", x, y) if y.number is None else b.apply("mul", x, b.apply("div", 1, y))
+        by_constant = x.number is None and y.number is not None
+        return b.apply("mul", x, b.apply("div", 1, y)) if by_constant else b.apply("div", x, y)
     undefined = by_zero = b.apply("eq", y, 0)
     if x.dtype.kind == "i":
         overflows = b.apply("and", b.apply("eq", x, np.iinfo(x.dtype).min), b.apply("eq", y, -1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxenv.kernels.builder import Builder
 from jaxenv.kernels.operations import OPERATIONS, convert, in_total_order
-from jaxenv.kernels.program import INDEX, DType, UnsupportedError, Value
+from jaxenv.kernels.program import INDEX, DType, Value
 
 
 def _combining(b: Builder, operation: str) -> np.ufunc:
@@ -17,8 +17,6 @@ def _combining(b: Builder, operation: str) -> np.ufunc:
 
 
 def _reduce(operation: str, b: Builder, x: np.ndarray, axes: tuple[int, ...], **_: Any) -> np.ndarray:
-    if not x.size:
-        raise UnsupportedError("a kernel cannot reduce an empty array")
     for axis in sorted(axes, reverse=True):
         x = np.asarray(_combining(b, operation).reduce(x, axis), object)
     return x

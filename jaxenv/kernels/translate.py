@@ -59,6 +59,8 @@ def _call(b: Builder, jaxpr: Any, arguments: Sequence[Array]) -> list[Array]:
         except UnsupportedError as error:
             blame(error, equation)
             raise
+        except (TypeError, KeyError) as error:  # A later JAX may give an operation other parameters.
+            raise blame(UnsupportedError(f"a kernel cannot compute this {equation.primitive}"), equation) from error
     results = zip(frame.read(jaxpr.outvars, len(jaxpr.eqns)), jaxpr.outvars, strict=True)
     return [owned(b, x, type_of(var.aval)) if isinstance(x, Stored) else x for x, var in results]
 
@@ -119,10 +121,19 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
         return [indexing.scatter(b, type_of(kinds[0]), functools.partial(_combined, b, params), *operands, **params)]
     if name == "reshape" and isinstance(operands[0], Stored) and params["dimensions"] is None:
         return [operands[0]._replace(shape=kinds[0].shape)]
-    if name in _ON_ELEMENTS:
+    reduces_nothing = name in REDUCTIONS and not all(x.aval.size for x in equation.invars)
+    if name in _ON_ELEMENTS and not reduces_nothing:
         results = _ON_ELEMENTS[name](b, *(elements(b, x) for x in operands), **params)
         return results if equation.primitive.multiple_results else [results]  # type: ignore[no-any-return]
-    return _inlined(b, params["kernel"], operands) if name == "kernel" else _call(b, definition(equation), operands)
+    return _inlined(b, params["kernel"], operands) if name == "kernel" else _by_definition(b, equation, operands)
+
+
+def _by_definition(b: Builder, equation: Any, operands: list[Array]) -> list[Array]:
+    try:
+        return _call(b, definition(equation), operands)
+    except UnsupportedError as error:
+        error.place = None  # The user's line is that of the equation.
+        raise
 
 
 def _combined(b: Builder, scatter: dict[str, Any], old: Value, update: Value) -> Any:

@@ -92,6 +92,7 @@ def reducing(x, i):
         *(jnp.cumprod(i), lax.cummin(i), jnp.bitwise_xor.reduce(i), jnp.sort(odd), jnp.argsort(odd.ravel())),
         *(jnp.argsort(x, 0, descending=True), jnp.lexsort(x), lax.top_k(x, 2), jnp.sort(x > 0), jnp.median(i)),
         *(x @ x.T, i @ i, jnp.outer(i, x[0]), jnp.einsum("ij,ik->ijk", x, x), jnp.einsum("ij,ij->j", x, x)),
+        *(x[:0].sum(0), lax.reduce((x, x.astype(int)), (0.0, 0), lambda a, b: (a[0] + b[0], a[1] | b[1]), (1,))),
         *(jnp.tensordot(x, x, 2), jnp.cross(i, x[:, 0]), jnp.trace(x), jnp.linalg.det(x[:2, :2])),
     ]
 

@@ -85,6 +85,7 @@ def test_any_arguments_and_results():
         return {
             "value": then(getattr(jnp, name)(x[:size])) + jnp.asarray(table)[(x[0] * 3000).astype(int)],
             "others": (weak, x[:0], None, jnp.ones(2), jax.random.split(tree["key"]), x, jax.random.bits(key())),
+            "literals": (jnp.array(True), jnp.float32(1)),
             "plain": (name, 1.5),
         }
 
