@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import jaxlib.version
 
 T = TypeVar("T")
 
 XLA_CPU_FLAGS = (
     # With a device on each core, splitting small kernels over threads as well only adds hand-overs.
     "--xla_disable_hlo_passes=cpu-parallel-task-assigner",
-    # A ceiling: processors with narrower vectors use what they have.
-    "--xla_cpu_prefer_vector_width=512",
+    # A ceiling: processors with narrower vectors use what they have. With it, older versions get arctan wrong.
+    *["--xla_cpu_prefer_vector_width=512"] * (jaxlib.version.__version_info__ >= (0, 12, 1)),
 )
 
 

@@ -90,3 +90,17 @@ def test_a_second_process_finds_the_rollout_in_the_disk_cache(tmp_path):
     first, second = (python(tmp_path, "-c", ROLLOUT).stdout.split() for _ in range(2))
     assert first[0] == second[1] == "0"
     assert first[1] == second[0] != "0"
+
+
+@pytest.mark.every_jax
+def test_its_flags_leave_xlas_functions_right(tmp_path):
+    program = """
+import os
+os.environ["XLA_FLAGS"] = ""
+import jax, jaxenv, numpy as np
+jaxenv.configure(cache_dir=False)
+x = np.linspace(0.01, 0.99, 515, dtype=np.float32)
+for name in "arctan arcsin sin cos tan tanh exp expm1 log log1p".split():
+    np.testing.assert_allclose(getattr(jax.numpy, name)(x), getattr(np, name)(x), 1e-5, err_msg=name)
+"""
+    assert python(tmp_path, "-c", program).returncode == 0
