@@ -13,6 +13,7 @@ from jaxenv.render import palette, shapes
 from jaxenv.render.painting import paint
 from jaxenv.render.scene import Layer, Scene, Window
 from jaxenv.render.text import rasterize
+from jaxenv.runtime.xla import materialize
 
 Point: TypeAlias = Any  # An (x, y) pair in world units.
 Color: TypeAlias = Any  # "#rrggbb", or red, green and blue from 0 to 255.
@@ -105,7 +106,7 @@ class Canvas:
             for before, whole, own in zip((row, column), self._size, sprites.shape[1:], strict=True)
         ]
         coverage = jax.lax.pad(jnp.asarray(sprites)[index], np.uint8(0), margins)
-        self._add(shapes.Everywhere(), color, coverage * (1 / 255) * opacity)
+        self._add(shapes.Everywhere(), color, materialize(coverage) * (1 / 255) * opacity)
 
     def image(self) -> jax.Array:
         """The picture as a uint8 array of shape [height, width, 3]."""
