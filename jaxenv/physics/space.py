@@ -124,7 +124,7 @@ class Quaternion(NamedTuple):
         """The shorter way round, so the angle is at most pi."""
         sin, cos = self.vector.length(), jnp.abs(self.w)
         half = math.pi / 2 * sin / (sin + cos)
-        for _ in range(3):  # Kernels have no arctangent. Each turn triples the correct digits.
+        for _ in range(3):  # A GPU kernel has no arctangent in float64. Each turn triples the correct digits.
             tried_sin, tried_cos = sin_cos(half)
             half += sin * tried_cos - cos * tried_sin
         return self.vector.direction(X) * jnp.where(self.w < 0, -1.0, 1.0), 2 * half

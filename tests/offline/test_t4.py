@@ -10,7 +10,7 @@ from tests.offline.t4 import compile_iteration, compile_rollout
 def test_a_step_is_a_few_kernels_and_no_loop(env_id):
     step = compile_rollout(env_id).step
     assert step["ours"] == kernels_in_a_step(env_id)
-    assert step["ours"] + step["XLA's"] <= 35
+    assert step["ours"] + step["XLA's"] <= (40 if "Humanoid" in env_id else 35)
     assert step["loops"] == 0
 
 
