@@ -72,7 +72,10 @@ def _print_engine(name: str, env_id: str) -> bool:
         errors = engines.errors(env_id, engines.load_reference(env_id))
         agrees = bool((errors <= engines.TOLERANCE).all())
         measured = f"the largest error is {errors.max():.0e}, and the limit {engines.TOLERANCE:.0e}"
-        _print("Results", f"{'agree' if agrees else 'DISAGREE'} with {len(errors)} steps of real {name}: {measured}")
+        _print(
+            "Results",
+            f"{'agree' if agrees else 'DISAGREE'} with {len(errors)} steps of real {name.split()[0]}: {measured}",
+        )
         num_envs = 1024 if get_default_device().platform == "cpu" else 65_536
         _print("Rate", f"{engines.rate(env_id, num_envs):,.0f} steps/s, with {num_envs:,} instances on one device")
     except jax.errors.JaxRuntimeError as error:
