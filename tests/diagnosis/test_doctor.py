@@ -48,7 +48,8 @@ def test_the_report(tmp_path):
     assert re.search(r"Devices +\d+ x cpu", result.stdout)
     for simulator in engines.ENGINES:
         assert re.search(
-            rf"CPU vectors\nResults +agree with 48 steps of real {simulator}.*\nRate +[\d,]+ steps/s", result.stdout
+            rf"CPU vectors\nResults +agree with 48 steps of real {simulator.split()[0]}:.*\nRate +[\d,]+ steps/s",
+            result.stdout,
         )
     assert result.stderr == ""
 
