@@ -7,7 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
+from jaxenv.kernels.arrays import ARRAY_OPERATIONS
+from jaxenv.kernels.operations import OPERATIONS
+from jaxenv.kernels.reductions import REDUCTIONS
+from tests.kernels import test_elementary, test_operations
 from tests.kernels.targets import (
     as_plain_jax,
     as_rows,
@@ -105,7 +110,7 @@ def looping(x, i):
         *(lax.scan(turn, x[0], x), lax.scan(turn, x[1], x, reverse=True), lax.scan(turn, x[0], x[:0])[0]),
         *(lax.map(lambda n: lax.switch(n, [jnp.min, jnp.max, jnp.sum], x), i), lax.associative_scan(jnp.add, x)),
         lax.scan(lambda _, row: (None, lax.scan(lambda a, b: (a + b, a), i[0] * 1.0, row)[1]), None, x)[1],
-        *(jax.checkpoint(jnp.square)(x), jax.grad(lambda x: (x * x + x).sum())(x)),
+        *(checkpoint_name(x, "x"), jax.checkpoint(jnp.square)(x), jax.grad(lambda x: (x * x + x).sum())(x)),
     ]
 
 
@@ -181,6 +186,25 @@ def test_draws_by_rejection_or_by_other_functions():
         return counts, r.gamma(key, 2.5), r.beta(key, 2.0, 0.5), r.truncated_normal(key, -1, 2), r.lognormal(key)
 
     assert_as_jax(other_draws, keys_and_indices(200), 1e-5)
+
+
+def test_no_operation_is_left_out():
+    def names(jaxpr):
+        for equation in jaxpr.eqns:
+            yield equation.primitive.name
+            for inner in jax.tree.leaves(equation.params):
+                yield from names(inner) if hasattr(inner, "eqns") else ()
+
+    def everything(x, i, words):
+        real, whole = x[0, 0], i[0]
+        exact = [test_operations.exact_operations(each, each, ["int8"]) for each in (real, whole)]
+        elementary = test_elementary.our_functions(real, real), [f(real) for f in test_elementary.JAXS]
+        idioms = [each(x, i) for each in (reading, updating, rearranging, reducing, looping)]
+        return exact, elementary, test_operations.array_operations(whole, whole), idioms, draws(words, i)
+
+    used = set(names(jax.make_jaxpr(everything)(*(each[0] for each in (*operands(), keys_and_indices()[0])))))
+    # JAX's definitions bring fma, and shard_map pvary. The oldest JAX has no log2, and `empty` gives no defined values.
+    assert {*OPERATIONS, *ARRAY_OPERATIONS, *REDUCTIONS} - used <= {"fma", "pvary", "log2", "empty"}
 
 
 class Generator:
