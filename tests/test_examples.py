@@ -39,6 +39,16 @@ def test_dqn(tmp_path):
 
 
 @pytest.mark.slow
+def test_sac(tmp_path):
+    assert numbers_in_last_line(tmp_path, "sac.py")[0] > -200
+
+
+@pytest.mark.slow
+def test_pqn(tmp_path):
+    assert numbers_in_last_line(tmp_path, "pqn.py")[0] > 475
+
+
+@pytest.mark.slow
 def test_domain_randomization(tmp_path):
     randomized, nominal = numbers_in_last_line(tmp_path, "domain_randomization.py")
     assert randomized > nominal

@@ -24,8 +24,8 @@ MAY_IMPORT = {
     "profiling": "bridges core loops plan",
     "live": "bridges core loops runtime wrappers",
     "diagnosis": "core kernels native profiling",
-    "training": "bridges catalog checking core live loops native profiling render runtime wrappers",
-    "cli": "catalog checking core diagnosis live loops native plan profiling runtime training wrappers",
+    "training": "bridges catalog checking core kernels live loops native profiling render runtime wrappers",
+    "cli": "catalog checking core diagnosis live loops native plan profiling render runtime training wrappers",
 }
 # Two modules of plain data, whose types a run folder stores. The catalog reads why a model is refused.
 STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")

@@ -3,7 +3,8 @@
 import argparse
 import functools
 
-from jaxenv.cli.options import count, print_scores
+from jaxenv.cli.options import add_network, count, given_network
+from jaxenv.cli.scores import print_scores
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from jaxenv.training.runs.run import load
 
@@ -14,11 +15,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--episodes", type=count, default=100, help="episodes for each seed (default: 100)")
     parser.add_argument("--seed", type=count, default=0, help="decides the episodes (default: 0)")
     parser.add_argument("--max-steps", type=count, help="cut episodes here (default: the time limit, or 10000)")
+    parser.add_argument("--best", action="store_true", help="score the policy that had the best evaluation")
+    parser.add_argument("--info-keys", nargs="+", metavar="KEY", help="entries of info to report (default: the run's)")
+    add_network(parser, "the run's network, if it is your own")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    loaded = load(arguments.run_dir)
-    score = functools.partial(evaluate_in_gymnasium, loaded) if arguments.gymnasium else loaded.evaluate
+    if arguments.gymnasium and arguments.info_keys:
+        raise ValueError("--gymnasium reports returns only. Leave out --info-keys.")
+    loaded = load(arguments.run_dir, network=given_network(arguments))
+    loaded = loaded.best if arguments.best else loaded
+    in_jaxenv = functools.partial(loaded.evaluate, info_keys=arguments.info_keys)
+    score = functools.partial(evaluate_in_gymnasium, loaded) if arguments.gymnasium else in_jaxenv
     result = score(arguments.episodes, seed=arguments.seed, max_steps=arguments.max_steps)
-    print(f"The policy was trained for {loaded.metrics['env_steps'][-1, 0]:,} steps.")
-    print_scores(loaded.seeds, result, "Evaluated return in Gymnasium" if arguments.gymnasium else "Evaluated return")
+    steps = sorted({int(count) * loaded._spec.steps_per_iteration for count in loaded._arrays["iteration"]})
+    print(f"The policy was trained for {steps[0]:,}{f' to {steps[-1]:,}' * (len(steps) > 1)} steps.")
+    print_scores(loaded, result, "Evaluated return in Gymnasium" if arguments.gymnasium else "Evaluated return")

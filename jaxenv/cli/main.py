@@ -9,7 +9,7 @@ from importlib import metadata
 
 import jax
 
-from jaxenv.cli import bench, check, doctor, evaluate, list_envs, play, profile, train
+from jaxenv.cli import bench, check, compare, doctor, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.runtime.configure import configure
 from jaxenv.runtime.termination import Terminated, sigterm_as_interrupt
@@ -18,6 +18,7 @@ COMMANDS = {
     "list": list_envs,
     "train": train,
     "eval": evaluate,
+    "compare": compare,
     "play": play,
     "bench": bench,
     "profile": profile,

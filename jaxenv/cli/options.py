@@ -1,15 +1,12 @@
-"""Options and output that several commands share."""
+"""Options that several commands share."""
 
 import argparse
 import ast
 import decimal
-from collections.abc import Sequence
+import importlib
 from typing import Any, NoReturn
 
-import numpy as np
-
 from jaxenv.core.suggest import suggestion
-from jaxenv.loops.evaluate import Evaluation
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -55,21 +52,21 @@ def count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 500000 or 5e5")
 
 
-def print_scores(seeds: Sequence[int], result: Evaluation, label: str) -> None:
-    """The last line is the mean return with its standard error: over episodes for one seed, else over seeds."""
-    returns = np.asarray(result.returns, float)
-    episodes = f"{returns.shape[1]} episodes"
-    if len(seeds) == 1:
-        print(f"{label}: {_mean_and_error(returns[0])} ({episodes})")
-        return
-    for seed, row in zip(seeds, returns, strict=True):
-        print(f"Seed {seed}: {_mean_and_error(row)}")
-    print(f"{label}: {_mean_and_error(returns.mean(axis=1))} ({len(seeds)} seeds, {episodes} each)")
+def add_network(parser: argparse.ArgumentParser, description: str) -> None:
+    parser.add_argument("--network", metavar="NAME", help=f"{description}, as module:name")
 
 
-def _mean_and_error(values: np.ndarray) -> str:
-    error = f" +/- {values.std(ddof=1) / np.sqrt(len(values)):.2f}" if len(values) > 1 else ""
-    return f"{values.mean():.2f}{error}"
+def given_network(arguments: argparse.Namespace) -> Any:
+    """What --network names. A class is called without arguments."""
+    module_name, colon, name = (arguments.network or "").rpartition(":")
+    if not colon:
+        return arguments.network
+    if not module_name or module_name.endswith(".py") or "/" in module_name:
+        raise ValueError("--network must be 'module:name', as in 'my_net:Network' for the file my_net.py.")
+    known = vars(importlib.import_module(module_name))
+    if name not in known:
+        raise ValueError(f"The module {module_name!r} has no {name!r}. {suggestion(name, known, list_all=False)}")
+    return known[name]() if isinstance(known[name], type) else known[name]
 
 
 def _assignment(text: str) -> tuple[str, Any]:

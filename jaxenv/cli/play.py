@@ -3,7 +3,7 @@
 import argparse
 
 from jaxenv.catalog.resolve import resolve
-from jaxenv.cli.options import add_env_parameters, count
+from jaxenv.cli.options import add_env_parameters, add_network, count, given_network
 from jaxenv.core.vector import VectorEnv
 from jaxenv.live.playing.game import play
 from jaxenv.runtime.paths import local_path
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("env", help="an env id, or module:Class")
     add_env_parameters(parser)
     parser.add_argument("--policy", metavar="RUN_DIR", help="a folder that `jaxenv train` wrote")
+    add_network(parser, "that run's network, if it is your own")
     parser.add_argument("--record", metavar="FILE", help="write the transitions to this new file")
     parser.add_argument("--fps", type=float, metavar="X", help="steps a second (default: the env's own)")
     parser.add_argument("--seconds", type=float, metavar="X", help="stop after this long")
@@ -26,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    saved = None if arguments.policy is None else load(arguments.policy)
+    if arguments.network is not None and arguments.policy is None:
+        raise ValueError("--network goes with --policy, which names the run that has its weights.")
+    saved = None if arguments.policy is None else load(arguments.policy, network=given_network(arguments))
     record = None if arguments.record is None else local_path("--record", arguments.record)
     with _build(arguments, saved._spec if saved and saved._spec.env_id == arguments.env else None) as envs:
         if saved:

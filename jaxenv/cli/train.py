@@ -10,9 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxenv.catalog.resolve import needs_bridge
-from jaxenv.cli.options import add_env_parameters, count, print_scores
+from jaxenv.cli.options import add_env_parameters, add_network, count, given_network
+from jaxenv.cli.scores import print_scores
+from jaxenv.core.arguments import checked_count
 from jaxenv.runtime.processes import is_leader
 from jaxenv.training import PPOConfig, train
+from jaxenv.training.preparation import has_accelerator
+from jaxenv.training.runs.pictures import GIF_FRAMES
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.stored_ids import check_stored_id
 from jaxenv.training.tuned import recipe_for
@@ -21,6 +25,7 @@ PROCESS_OPTIONS = ("coordinator", "num_processes", "process_index")  # For `conf
 _FORMS: dict[type, dict[str, Any]] = {
     int: {"type": count, "metavar": "N"},
     float: {"type": float, "metavar": "X"},
+    str: {"metavar": "NAME"},
     bool: {"action": argparse.BooleanOptionalAction},
     tuple: {"type": count, "nargs": "*", "metavar": "N"},
 }
@@ -34,11 +39,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--num-envs", type=count, metavar="N", help="instances for each seed (default: tuned)")
     folder = parser.add_mutually_exclusive_group()
     folder.add_argument("--run-dir", help="a new or empty folder (default: runs/ENV-1, runs/ENV-2 and so on)")
-    folder.add_argument("--resume", metavar="RUN_DIR", help="go on with the run in this folder")
+    folder.add_argument("--resume", metavar="RUN_DIR", help="go on with this run; a larger --total-steps extends it")
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=30.0, metavar="X", help="time between checkpoints (default: 30)"
     )
     parser.add_argument("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
+    add_network(parser, "mlp, cnn or gru (default: cnn for pictures, else mlp), or your own")
+    parser.add_argument(
+        "--tuned-for", choices=["cpu", "accelerator"], help="whose default settings to take (default: this machine's)"
+    )
+    _add_experiment(parser.add_argument_group("Experiments"))
     several = parser.add_argument_group("Several processes, each started with the same other options")
     several.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
     several.add_argument("--num-processes", type=count, metavar="N", help="how many there are")
@@ -49,47 +59,113 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         settings.add_argument(flag, help=spec.metadata["help"], **_FORMS[type(spec.default)])
 
 
-def run(arguments: argparse.Namespace) -> None:
-    if arguments.resume is not None:
-        earlier = RunFolder(arguments.resume).read_spec()
-        if earlier.env_id is None:
-            raise ValueError("This run was trained on envs built in Python. Resume it with train(..., resume=True).")
-        if arguments.env is None:
-            check_stored_id(earlier)
-        env_id, config = arguments.env or earlier.env_id, earlier.config
-    elif arguments.env is not None:
-        env_id = arguments.env
-        config = recipe_for(env_id, needs_bridge(env_id, dict(arguments.parameters))).config
-    else:
-        raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
+def _add_experiment(group: Any) -> None:
+    group.add_argument(
+        "--sweep",
+        metavar="NAME=X,Y",
+        type=_swept,
+        action="append",
+        default=[],
+        help="train with each of these values of a setting, all at once; may be repeated",
+    )
+    group.add_argument("--eval-every", type=count, metavar="N", help="env steps between evaluations; keeps the best")
+    group.add_argument("--eval-episodes", type=count, metavar="N", help="episodes in each of those (default: 32)")
+    group.add_argument("--info-keys", nargs="+", metavar="KEY", help="entries of info to add to the metrics")
+    group.add_argument(
+        "--episodes",
+        type=count,
+        default=100,
+        metavar="N",
+        help="episodes in the final score; 0 skips it (default: 100)",
+    )
+    group.add_argument(
+        "--gif-frames", type=count, default=GIF_FRAMES, metavar="N", help="steps in the GIF; 0 skips it (default: 300)"
+    )
 
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
+
+def run(arguments: argparse.Namespace) -> None:
+    env_id, config, num_envs = _new_run(arguments) if arguments.resume is None else _resumed_run(arguments)
+    sweep, episodes = _sweep(arguments), checked_count("--episodes", arguments.episodes, minimum=0)
     is_claimed = is_leader() and arguments.resume is None and arguments.run_dir is None
     run_dir = _claim_folder(env_id) if is_claimed else arguments.resume or arguments.run_dir or "runs"
     try:
         trained = train(
             env_id,
-            config.replace(**{name: given[name] for name in given.keys() & config.__dataclass_fields__}),
+            config,
             seed=arguments.seed,
             num_seeds=arguments.num_seeds,
-            num_envs=arguments.num_envs,
+            num_envs=num_envs,
             parameters=dict(arguments.parameters) or None,
             run_dir=run_dir,
             resume=arguments.resume is not None,
             checkpoint_seconds=arguments.checkpoint_seconds,
             tensorboard=arguments.tensorboard,
+            network=given_network(arguments),
+            sweep=sweep or None,
+            info_keys=arguments.info_keys,
+            eval_every=arguments.eval_every,
+            eval_episodes=arguments.eval_episodes,
+            gif_frames=arguments.gif_frames,
         )
     except KeyboardInterrupt as interrupt:
         if not RunFolder(run_dir).config.exists():
             raise
-        raise type(interrupt)(f"Go on with: jaxenv train --resume {shlex.quote(str(run_dir))}") from None
+        network = ["--network", arguments.network] * (":" in (arguments.network or ""))
+        raise type(interrupt)(f"Go on with: jaxenv train {shlex.join(['--resume', str(run_dir), *network])}") from None
     finally:
         if is_claimed:
             with contextlib.suppress(OSError):
                 os.removedirs(run_dir)  # Only if it is still empty.
     if is_leader():
         print(f"Saved to {run_dir}")
-        print_scores(trained.seeds, trained.evaluate(), "Evaluated return")
+        if episodes:
+            print_scores(trained, trained.evaluate(episodes), "Evaluated return")
+
+
+def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]:
+    """The id, the settings and the number of instances."""
+    if arguments.env is None:
+        raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
+    bridged = needs_bridge(arguments.env, dict(arguments.parameters))
+    accelerator = arguments.tuned_for == "accelerator" if arguments.tuned_for else has_accelerator() and not bridged
+    if bridged and accelerator:
+        raise ValueError("A bridged env runs on the CPU's cores, so it has no settings for an accelerator.")
+    recipe = recipe_for(arguments.env, bridged)
+    config = _with_given_settings(recipe.config_for(accelerator), arguments)
+    is_chosen = arguments.num_envs is None and arguments.tuned_for is not None
+    return arguments.env, config, recipe.num_envs_for(config, accelerator) if is_chosen else arguments.num_envs
+
+
+def _resumed_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]:
+    earlier = RunFolder(arguments.resume).read_spec()
+    if earlier.env_id is None or earlier.varied:
+        raise ValueError("This run was trained on envs built in Python. Resume it with train(..., resume=True).")
+    if arguments.tuned_for is not None:
+        raise ValueError("A resumed run keeps its own settings. Leave out --tuned-for.")
+    if arguments.env is None:
+        check_stored_id(earlier)
+    return arguments.env or earlier.env_id, _with_given_settings(earlier.config, arguments), arguments.num_envs
+
+
+def _with_given_settings(config: PPOConfig, arguments: argparse.Namespace) -> PPOConfig:
+    given = {name: getattr(arguments, name) for name in config.__dataclass_fields__}
+    return config.replace(**{name: value for name, value in given.items() if value is not None})
+
+
+def _swept(text: str) -> tuple[str, list[float]]:
+    name, _, values = text.partition("=")
+    try:
+        return name.strip().replace("-", "_"), [float(value) for value in values.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and numbers, such as gamma=0.99,0.995") from None
+
+
+def _sweep(arguments: argparse.Namespace) -> dict[str, list[float]]:
+    names = [name for name, _ in arguments.sweep]
+    for name in names:
+        if names.count(name) > 1 or (name in PPOConfig.__dataclass_fields__ and getattr(arguments, name) is not None):
+            raise ValueError(f"{name} is given twice. List all its values in one --sweep.")
+    return dict(arguments.sweep)
 
 
 def _claim_folder(env_id: str) -> Path:

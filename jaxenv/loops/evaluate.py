@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
+from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import Record
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
@@ -22,10 +24,11 @@ _NO_LIMIT = 2**31 - 1  # The largest length that can be counted. A time limit of
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Evaluation(Record):
-    """The raw return and the length in base steps of each episode."""
+    """The raw return and the length in base steps of each episode, and the chosen entries of its last step's info."""
 
     returns: jax.Array
     lengths: jax.Array
+    info: Mapping[str, jax.Array] = dataclasses.field(default_factory=dict)
 
 
 class _Loop(NamedTuple):
@@ -47,6 +50,7 @@ def evaluate(
     max_steps: int | None = None,
     carry: PyTree = None,
     initial_carry: PyTree = None,
+    info_keys: Sequence[str] = (),
 ) -> Evaluation:
     """Reset the envs and run a policy for `num_episodes` episodes.
 
@@ -60,11 +64,13 @@ def evaluate(
         num_episodes: The number of episodes in all.
         max_steps: Cuts each episode at this length and counts it as it stands. With neither this nor a time limit,
             an episode of 100,000 steps is an error; under `jit`, the episodes left then get NaN returns.
+        info_keys: Entries of `info` to keep from each episode's last step, as floats. Each must be one number.
     """
     check_vector_env(envs)
     num_episodes = checked_count("num_episodes", num_episodes)
     if num_episodes > _NO_LIMIT:
         raise ValueError(f"num_episodes must be at most {_NO_LIMIT:,}, but got {num_episodes:,}. Evaluate in parts.")
+    info_keys = checked_info_keys(info_keys)
     max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
     unbounded = max_steps is None and (envs.max_episode_steps or _NO_LIMIT) >= _NO_LIMIT
     actor, _ = start_actor(policy, carry, initial_carry, envs.num_envs)
@@ -78,7 +84,8 @@ def evaluate(
         if max_steps is not None:
             cut = ts.active & ~ts.done & (ts.episode_length >= max_steps)
             (state, obs), ended = envs.reset_where(state, cut), ended | cut
-        totals = Evaluation(returns=ts.episode_return, lengths=ts.episode_length)
+        info = chosen_info(ts.info, info_keys, ended.shape)
+        totals = Evaluation(returns=ts.episode_return, lengths=ts.episode_length, info=info)
         results = jax.vmap(_record)(loop.results, loop.finished, ended, totals)
         gave_up = jnp.any(~ended & (ts.episode_length >= _ENDLESS)) if unbounded else loop.gave_up
         return _Loop(state, obs, actor.forget(ended, carry), loop.t + 1, loop.finished + ended, results, gave_up)
@@ -91,7 +98,7 @@ def evaluate(
         carry=actor.initial_carry,
         t=jnp.uint32(0),
         finished=jnp.zeros(envs.num_envs, jnp.int32),
-        results=_no_results(envs, math.ceil(num_episodes / envs.num_envs)),
+        results=_no_results(envs, math.ceil(num_episodes / envs.num_envs), info_keys),
         gave_up=jnp.asarray(False),
     )
     end = raising_host_errors(envs, jax.lax.while_loop)(unfinished, step, start)
@@ -104,9 +111,28 @@ def evaluate(
     return result
 
 
-def _no_results(envs: VectorEnv, rounds: int) -> Evaluation:
-    returns = jnp.full((envs.num_envs, rounds, *zero_rewards(envs).shape[1:]), jnp.nan, float)
-    return Evaluation(returns=returns, lengths=jnp.zeros((envs.num_envs, rounds), jnp.int32))
+def checked_info_keys(info_keys: Sequence[str]) -> tuple[str, ...]:
+    if not isinstance(info_keys, list | tuple) or not all(isinstance(name, str) for name in info_keys):
+        raise TypeError(f"info_keys must be a list of names, such as ['success'], but got {info_keys!r}.")
+    return tuple(dict.fromkeys(info_keys))
+
+
+def chosen_info(info: Mapping[str, PyTree], names: Sequence[str], shape: tuple[int, ...]) -> dict[str, jax.Array]:
+    """These entries as floats. `shape` is that of one number for each step."""
+    for name in names:
+        if name not in info:
+            hint = suggestion(name, info) if info else "It is empty. A bridged env passes on only its own info_keys."
+            raise ValueError(f"The env's info has no {name!r}. {hint}")
+        if getattr(info[name], "shape", None) != shape:
+            raise ValueError(f"info[{name!r}] must be one number for each instance. Report its parts under own names.")
+    return {name: info[name].astype(float) for name in names}
+
+
+def _no_results(envs: VectorEnv, rounds: int, info_keys: Sequence[str]) -> Evaluation:
+    shape = envs.num_envs, rounds
+    returns = jnp.full((*shape, *zero_rewards(envs).shape[1:]), jnp.nan, float)
+    info = {name: jnp.full(shape, jnp.nan, float) for name in info_keys}
+    return Evaluation(returns=returns, lengths=jnp.zeros(shape, jnp.int32), info=info)
 
 
 def _record(results: Evaluation, slot: jax.Array, ended: jax.Array, totals: Evaluation) -> Evaluation:

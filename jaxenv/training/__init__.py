@@ -4,10 +4,11 @@ run = train("CartPole-v1")
 actions = run.policy(key, obs)
 """
 
+from jaxenv.training.callbacks import Progress
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.policy import TrainedPolicy
+from jaxenv.training.policy import RecurrentPolicy, TrainedPolicy
 from jaxenv.training.runs.run import Run, load
 from jaxenv.training.trainer import train
 from jaxenv.training.tuned import tuned_config
 
-__all__ = ["PPOConfig", "Run", "TrainedPolicy", "load", "train", "tuned_config"]
+__all__ = ["PPOConfig", "Progress", "RecurrentPolicy", "Run", "TrainedPolicy", "load", "train", "tuned_config"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxenv.core.arguments import check_positive, check_probability, checked_count
 from jaxenv.core.struct import Struct, field, field_values
+from jaxenv.training.networks.base import ACTIVATIONS
 
 
 def _setting(default: Any, description: str) -> Any:
@@ -29,10 +30,13 @@ class PPOConfig(Struct):
     entropy_coef: float = _setting(0.01, "the weight of the entropy bonus")
     value_coef: float = _setting(0.5, "the weight of the value loss")
     max_grad_norm: float = _setting(0.5, "gradients are scaled down to this norm")
-    hidden_sizes: tuple[int, ...] = _setting((64, 64), "the tanh layers of the actor, and of the critic")
+    hidden_sizes: tuple[int, ...] = _setting((64, 64), "the widths of a built-in network's dense layers")
     initial_std: float = _setting(1.0, "the noise on continuous actions at the start, in half-widths of the Box")
     normalize_observations: bool = _setting(True, "standardise the network's inputs by running statistics")
     normalize_rewards: bool = _setting(True, "scale rewards by the running deviation of the discounted return")
+    normalize_values: bool = _setting(False, "standardise the critic's targets by running statistics")
+    activation: str = _setting("tanh", "that of a built-in network's dense layers: tanh, elu or relu")
+    desired_kl: float = _setting(0.0, "if positive, the step size adapts so that an iteration's KL stays near this")
 
     def __post_init__(self) -> None:
         for name, value in field_values(self).items():
@@ -46,12 +50,19 @@ class PPOConfig(Struct):
             check_positive(name, getattr(self, name))
         for name in ("gamma", "gae_lambda"):
             check_probability(name, getattr(self, name))
-        if not 0 <= self.entropy_coef < math.inf:
-            raise ValueError(f"entropy_coef must be zero or a positive number, but got {self.entropy_coef}.")
+        for name in ("entropy_coef", "desired_kl"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be zero or a positive number, but got {getattr(self, name)}.")
+        if self.activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be one of {', '.join(ACTIVATIONS)}, but got {self.activation!r}.")
         if not isinstance(self.hidden_sizes, tuple | list):
             raise TypeError(f"hidden_sizes must be a tuple of ints, such as (64, 64), but got {self.hidden_sizes!r}.")
         sizes = tuple(checked_count("Each of hidden_sizes", size) for size in self.hidden_sizes)
         object.__setattr__(self, "hidden_sizes", sizes)
+
+
+def num_iterations(config: PPOConfig, num_envs: int) -> int:
+    return math.ceil(config.total_steps / (config.num_steps * num_envs))
 
 
 def _one_value(name: str, value: Any) -> Any:
@@ -60,8 +71,8 @@ def _one_value(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple | jax.core.Tracer) or (is_array and value.size != 1):
         given = "a traced one" if isinstance(value, jax.core.Tracer) else f"{np.size(value)} of them"
         raise TypeError(
-            f"{name} must be one plain value, but got {given}. PPO's settings are compiled in, so call train once for "
-            "each value. Only seeds are trained at once, through num_seeds."
+            f"{name} must be one plain value, but got {given}. To train with several at once, pass "
+            f"sweep={{{name!r}: [...]}} to train."
         )
     if name == "learning_rate" and callable(value):
         raise TypeError("learning_rate must be a number. The one schedule is linear: set anneal_learning_rate=True.")

@@ -1,5 +1,6 @@
-"""PPO's compiled programs and state, with the seeds stacked on a first axis, for two ways to hold the envs."""
+"""PPO's compiled programs and state, with the policies stacked on a first axis, for two ways to hold the envs."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -13,8 +14,13 @@ from jaxenv.bridges.state import with_live_envs
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
+from jaxenv.kernels.matmul import matmul_on_one_thread
+from jaxenv.native.randomizer import Randomizer
 from jaxenv.runtime.processes import gathered
 from jaxenv.training import ppo
+from jaxenv.training.curriculum import with_randomizer
+from jaxenv.training.networks.base import Network
+from jaxenv.training.networks.mlp import MLP
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays
 from jaxenv.training.runs.spec import RunSpec
 
@@ -22,22 +28,23 @@ from jaxenv.training.runs.spec import RunSpec
 class Learner:
     """An iteration is one program, over all the devices of the envs, in whichever processes those are."""
 
-    def __init__(self, envs: VectorEnv, spec: RunSpec) -> None:
-        """Traces the envs, so that a faulty one fails here."""
-        self._envs, self._spec = envs, spec
-        start = self._over_seeds(lambda seed: ppo.start(envs, spec.config, jax.random.key(seed)))
-        self.state: ppo.TrainState = raising_host_errors(envs, jax.jit(start))(np.array(spec.seeds, np.uint32))
+    def __init__(self, envs: VectorEnv, spec: RunSpec, network: Network, stage: Randomizer | None) -> None:
+        """Traces the envs, so that a faulty one fails here. `stage` is a curriculum's."""
+        self._envs, self._spec, self._network = envs, spec, for_devices(network, envs)
+        swept = {name: np.array([x[name] for x in spec.settings], np.float32) for name in spec.experiment.sweep}
+        start = raising_host_errors(envs, jax.jit(self._over_seeds(self._start)))
+        self.state: ppo.TrainState = start((np.array(spec.seeds, np.uint32), swept))
         jax.block_until_ready(self.state)  # Networks too large for the memory fail here.
         if owns_its_envs(envs):  # Or all processes would play the same episodes.
             self.state = self._over_seeds(self._with_new_episodes)((self.state, self.state))
-        self._lowered = jax.jit(self._over_seeds(self._step_envs)).lower(self.state)
+        self._lowered = jax.jit(self._step_at_stage).lower(self.state, stage)
 
     def compile(self) -> None:
         self._program = self._lowered.compile()
 
-    def iterate(self) -> tuple[ppo.TrainState, ppo.Metrics]:
+    def iterate(self, stage: Randomizer | None) -> tuple[ppo.TrainState, ppo.Metrics]:
         """The state that follows, which the caller adopts if the metrics are good."""
-        state, metrics = self._call_program(self.state)
+        state, metrics = self._call_program(self.state, stage)
         return state, gathered(metrics)
 
     def restore(self, arrays: Arrays, finished: bool) -> None:
@@ -46,17 +53,25 @@ class Learner:
             self.state = from_arrays(arrays, self.state)
             return
         # The checkpoint has one process's instances, and their number may have changed.
-        fresh = to_arrays({"env_state": self.state.env_state})
+        fresh = to_arrays({"env_state": self.state.env_state, "carry": self.state.carry})
         resized = {name: x for name, x in fresh.items() if name in arrays and arrays[name].shape != x.shape}
         restored = from_arrays(arrays | resized, self.state)
         self.state = restored if finished else self._over_seeds(self._with_new_episodes)((restored, self.state))
 
-    def _step_envs(self, state: ppo.TrainState) -> PyTree:
-        return ppo.iterate(self._envs, self._spec.config, state)
+    def _start(self, seed_and_settings: PyTree) -> ppo.TrainState:
+        seed, swept = seed_and_settings
+        return ppo.start(self._envs, self._network, self._spec.config, jax.random.key(seed), swept)
 
-    def _call_program(self, state: ppo.TrainState) -> PyTree:
-        (placement,), _ = self._program.input_shardings
-        return raising_host_errors(self._envs, self._program)(jax.device_put(state, placement))
+    def _step_at_stage(self, state: ppo.TrainState, stage: Randomizer | None) -> PyTree:
+        envs = self._envs if stage is None else with_randomizer(self._envs, stage)
+        return self._over_seeds(functools.partial(self._step_envs, envs))(state)
+
+    def _step_envs(self, envs: VectorEnv, state: ppo.TrainState) -> PyTree:
+        return ppo.iterate(envs, self._spec.config, self._spec.experiment.info_keys, state)
+
+    def _call_program(self, *arguments: PyTree) -> PyTree:
+        placement, _ = self._program.input_shardings
+        return raising_host_errors(self._envs, self._program)(*jax.device_put(arguments, placement))
 
     def _with_new_episodes(self, states: tuple[ppo.TrainState, ppo.TrainState]) -> ppo.TrainState:
         """Envs outside the checkpoint cannot be restored, but their wrappers' statistics can."""
@@ -64,11 +79,13 @@ class Learner:
         key = jax.random.fold_in(_own_key(restored), restored.iteration)
         env_state = with_live_envs(restored.env_state, fresh.env_state)
         env_state, _ = self._envs.reset_where(env_state, np.ones(self._envs.num_envs, bool), key)
-        return restored._replace(env_state=env_state, discounted_return=jnp.zeros(self._spec.num_envs))
+        return restored._replace(
+            env_state=env_state, discounted_return=jnp.zeros(self._spec.num_envs), carry=fresh.carry
+        )
 
     def _over_seeds(self, function: Callable[[PyTree], PyTree]) -> Callable[[PyTree], PyTree]:
         """`vmap`, except that one seed runs without it: that is faster, and an env need not support it."""
-        if self._spec.num_seeds > 1:
+        if len(self._spec.seeds) > 1:
             return jax.vmap(function)
         return lambda stacked: jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], stacked)))
 
@@ -76,23 +93,37 @@ class Learner:
 class LearnerWithOwnEnvs(Learner):
     """Each process collects from its own envs, since a host callback cannot span processes. Then all learn together."""
 
-    def __init__(self, envs: VectorEnv, spec: RunSpec) -> None:
-        super().__init__(envs, spec)
+    def __init__(self, envs: VectorEnv, spec: RunSpec, network: Network, stage: Randomizer | None) -> None:
+        super().__init__(envs, spec, network, stage)
         mesh = Mesh(np.array([jax.local_devices(i)[0] for i in range(jax.process_count())]), ("envs",))
-        learn = self._over_seeds(lambda both: ppo.learn(mesh, spec.config, *both))
+        learn = self._over_seeds(lambda both: ppo.learn(mesh, spec.config, spec.experiment.info_keys, *both))
         self._learn = jax.jit(learn, out_shardings=jax.NamedSharding(mesh, jax.P()))
-        by_instance = jax.NamedSharding(mesh, jax.P(None, None, "envs"))
-        self._joined = functools.partial(jax.make_array_from_process_local_data, by_instance)
+        self._mesh = mesh
 
-    def iterate(self) -> tuple[ppo.TrainState, ppo.Metrics]:
-        env_state, traj = self._call_program(self.state)
+    def iterate(self, stage: Randomizer | None) -> tuple[ppo.TrainState, ppo.Metrics]:
+        env_state, traj = self._call_program(self.state, stage)
         shared, traj = jax.device_get((self.state._replace(env_state=None), traj))
-        state, metrics = gathered(self._learn((shared, jax.tree.map(self._joined, traj))))
-        return state._replace(env_state=env_state), metrics
+        shared = shared._replace(carry=self._joined(shared.carry, axis=1))
+        steps = self._joined(dataclasses.replace(traj, final_carry=(None,)), axis=2)
+        state, metrics = gathered(self._learn((shared, steps)))
+        return state._replace(env_state=env_state, carry=traj.final_carry[0]), metrics
 
-    def _step_envs(self, state: ppo.TrainState) -> PyTree:
+    def _joined(self, tree: PyTree, axis: int) -> PyTree:
+        """With all processes' instances along this axis."""
+        by_instance = jax.NamedSharding(self._mesh, jax.P(*[None] * axis, "envs"))
+        return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, by_instance), tree)
+
+    def _step_envs(self, envs: VectorEnv, state: ppo.TrainState) -> PyTree:
         own = state._replace(key_data=jax.random.key_data(_own_key(state)))
-        return ppo.collect(self._envs, self._spec.config, own)
+        return ppo.collect(envs, self._spec.config, own)
+
+
+def for_devices(network: Network, envs: VectorEnv) -> Network:
+    """The same network, for training on these envs' devices."""
+    devices = [] if envs.mesh is None else envs.mesh.local_devices
+    if isinstance(network, MLP) and len(devices) > 1 and devices[0].platform == "cpu":
+        return dataclasses.replace(network, matmul=matmul_on_one_thread)
+    return network
 
 
 def owns_its_envs(envs: VectorEnv) -> bool:

@@ -1,91 +1,121 @@
 """Proximal policy optimisation (Schulman et al., 2017), as pure functions of one seed's state."""
 
 import functools
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
-from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
-from jaxenv.core.spaces.flatten import flatten
 from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
+from jaxenv.loops.evaluate import chosen_info
 from jaxenv.loops.rollout import Trajectory, rollout
-from jaxenv.training.config import PPOConfig
-from jaxenv.training.networks.distributions import to_action
-from jaxenv.training.policy import CLIP, EPSILON, TrainedPolicy, features, initial_policy, network
+from jaxenv.runtime.devices import on_each_device
+from jaxenv.training import descent
+from jaxenv.training.config import PPOConfig, num_iterations
+from jaxenv.training.descent import Batch, Metrics
+from jaxenv.training.networks.base import Network
+from jaxenv.training.networks.distributions import checked_action_space, to_action
+from jaxenv.training.policy import CLIP, EPSILON, Agent, deviation, initial_policy, predict, raw_inputs, standardized
 from jaxenv.wrappers.statistics import RunningStatistics
 
-Metrics = dict[str, jax.Array]
+_LARGEST_ADAPTATION = 1.5  # Of the step size, in one iteration.
+_STEP_FACTORS = (1e-3, 10.0)  # The range of the adapted step size, in multiples of the given one.
 
 
 class TrainState(NamedTuple):
-    policy: TrainedPolicy
+    policy: Agent
     adam: PyTree
     return_statistics: RunningStatistics
     discounted_return: jax.Array
     env_state: PyTree
     key_data: jax.Array
     iteration: jax.Array
+    carry: PyTree  # The network's memory, if it has one.
+    step_factor: jax.Array | None  # What the step size has adapted to, if it adapts.
+    swept: dict[str, jax.Array]  # This seed's own values of the settings that a sweep varies.
 
 
-class Batch(NamedTuple):
-    features: jax.Array
+class Choice(NamedTuple):
+    """What is kept of the network's work at a step."""
+
     draw: jax.Array  # The action as drawn, before it was clipped to the space.
     log_prob: jax.Array
-    advantage: jax.Array
-    target: jax.Array
+    value: jax.Array
+    carry: PyTree  # After this step, and before any reset.
 
 
-def num_iterations(config: PPOConfig, num_envs: int) -> int:
-    return math.ceil(config.total_steps / (config.num_steps * num_envs))
-
-
-def start(envs: VectorEnv, config: PPOConfig, key: jax.Array) -> TrainState:
+def start(envs: VectorEnv, network: Network, config: PPOConfig, key: jax.Array, swept: PyTree) -> TrainState:
     policy_key, env_key, train_key = jax.random.split(key, 3)
-    policy = initial_policy(policy_key, envs.observation_space, envs.action_space, config)
+    spaces = envs.observation_space, checked_action_space(envs.action_space)
+    policy = initial_policy(policy_key, network, *spaces, with_fields(config, swept))
     return TrainState(
         policy=policy,
-        adam=_adam().init(ravel_pytree(policy.weights)[0]),
+        adam=descent.new_optimizer_state(policy.weights),
         return_statistics=RunningStatistics.empty(()),
         discounted_return=jnp.zeros(envs.num_envs),
         env_state=envs.reset(env_key)[0],
         key_data=jax.random.key_data(train_key),
         iteration=jnp.int32(0),
+        carry=policy.initial_carry(envs.num_envs),
+        step_factor=jnp.float32(1) if config.desired_kl or "desired_kl" in swept else None,
+        swept=swept,
     )
 
 
-def iterate(envs: VectorEnv, config: PPOConfig, state: TrainState) -> tuple[TrainState, Metrics]:
+def iterate(
+    envs: VectorEnv, config: PPOConfig, info_keys: Sequence[str], state: TrainState
+) -> tuple[TrainState, Metrics]:
     env_state, traj = collect(envs, config, state)
-    return learn(envs.mesh, config, state._replace(env_state=env_state), traj)
+    return learn(envs.mesh, config, info_keys, state._replace(env_state=env_state), traj)
 
 
 def collect(envs: VectorEnv, config: PPOConfig, state: TrainState) -> tuple[PyTree, Trajectory]:
-    policy = functools.partial(explore, state.policy)
-    return rollout(envs, state.env_state, policy, _keys(state)[0], config.num_steps, carry=())
+    policy = functools.partial(explore, envs.mesh, state.policy)
+    carries = {"carry": (state.carry,), "initial_carry": (state.policy.initial_carry(envs.num_envs),)}
+    return rollout(envs, state.env_state, policy, _keys(state)[0], config.num_steps, **carries)
 
 
-def learn(mesh: Mesh | None, config: PPOConfig, state: TrainState, traj: Trajectory) -> tuple[TrainState, Metrics]:
+def explore(
+    mesh: Mesh | None, policy: Agent, key: jax.Array, carry: tuple[PyTree], obs: PyTree
+) -> tuple[PyTree, jax.Array, Choice]:
+    """The carry is in a tuple, since `rollout` would take None for a policy without extras."""
+    memory, distribution, value = on_each_device(mesh, lambda policy, x: predict(policy, *x), policy, (*carry, obs))
+    draw = distribution.sample(key)
+    return (memory,), to_action(policy.action_space, draw), Choice(draw, distribution.log_prob(draw), value, memory)
+
+
+def learn(
+    mesh: Mesh | None, config: PPOConfig, info_keys: Sequence[str], state: TrainState, traj: Trajectory
+) -> tuple[TrainState, Metrics]:
     """`mesh` is what the trajectory's instances are split over."""
-    reward = traj.reward
+    own_config, policy, reward = with_fields(config, state.swept), state.policy, traj.reward
     if config.normalize_rewards:
-        state = _track_returns(state, traj, config.gamma)
+        state = _track_returns(state, traj, own_config.gamma)
         reward = state.return_statistics.scale(reward, EPSILON, CLIP)
-    batch = _prepare_batch(state.policy, traj, reward, config)
-    weights, adam, losses = _learn_on_all_devices(mesh, config, state, batch)
+    value, next_value = traj.extras.value, next_values(mesh, policy, traj)
+    advantage = advantages(traj, reward, value, next_value, own_config.gamma, own_config.gae_lambda)
+    policy, batch = _prepare_batch(policy, traj, advantage, advantage + value, state.carry)
+
+    remaining = 1 - state.iteration / num_iterations(config, len(reward[0])) if config.anneal_learning_rate else 1
+    step_size = own_config.learning_rate * remaining * (1 if state.step_factor is None else state.step_factor)
+    learner = descent.Learner(policy, state.adam, jnp.float32(step_size), state.swept)
+    weights, adam, losses = descent.descend(mesh, config, learner, _keys(state)[1], batch)
 
     # The normaliser changes only here, so that acting and learning in an iteration see the same inputs.
-    normalizer = state.policy.normalizer
-    if normalizer is not None:
-        normalizer = normalizer.update(_merge_time_and_instances(flatten(state.policy.observation_space, traj.obs)))
-    policy = with_fields(state.policy, {"weights": weights, "normalizer": normalizer})
-    state = state._replace(policy=policy, adam=adam, iteration=state.iteration + 1)
+    normalizer = policy.normalizer and policy.normalizer.update(raw_inputs(policy, _as_rows(traj.obs)).vector)
+    state = state._replace(
+        policy=with_fields(policy, {"weights": weights, "normalizer": normalizer}),
+        adam=adam,
+        iteration=state.iteration + 1,
+        carry=traj.final_carry[0],
+        step_factor=_adapted(state.step_factor, losses["approx_kl"], own_config.desired_kl * remaining),
+    )
     faults = {name: flags.any() for name, flags in traj.info.items() if name == "contact_overflow"}
-    return state, {**_episode_metrics(traj), **losses, **faults}
+    return state, {**_episode_metrics(traj, info_keys), **losses, **faults}
 
 
 def advantages(
@@ -102,10 +132,28 @@ def advantages(
     return jax.lax.scan(step_back, jnp.zeros_like(errors[0]), (errors, traj.done), reverse=True)[1]
 
 
-def explore(policy: TrainedPolicy, key: jax.Array, carry: PyTree, obs: PyTree) -> tuple[PyTree, jax.Array, PyTree]:
-    distribution = network(policy).distribution(features(policy, obs))
-    draw = distribution.sample(key)
-    return carry, to_action(policy.action_space, draw), (draw, distribution.log_prob(draw))
+def next_values(mesh: Mesh | None, policy: Agent, traj: Trajectory) -> jax.Array:
+    """The value of each `next_obs`, unless it is terminal. All but a few are known, from the step that followed."""
+    is_last = (jnp.arange(len(traj.done)) == len(traj.done) - 1)[:, None]
+    is_unknown = (traj.truncated | is_last) & ~traj.terminated
+    steps = jnp.roll(traj.extras.value, -1, axis=0), is_unknown, (traj.extras.carry, traj.next_obs)
+    by_instance: jax.Array = on_each_device(mesh, _fill_in_values, policy, _swapped(steps))
+    return by_instance.T
+
+
+def _fill_in_values(policy: Agent, steps: tuple[jax.Array, jax.Array, PyTree]) -> jax.Array:
+    """In rounds, each of which computes every instance's first unknown value."""
+    values, is_unknown, arguments = steps
+    instances, times = jnp.arange(len(values)), jnp.arange(values.shape[1])
+
+    def fill_first(loop: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        values, is_unknown = loop
+        first = is_unknown.argmax(axis=1)
+        value = predict(policy, *jax.tree.map(lambda x: x[instances, first], arguments)).value
+        is_found = is_unknown & (times[None] == first[:, None])
+        return jnp.where(is_found, value[:, None], values), is_unknown & ~is_found
+
+    return jax.lax.while_loop(lambda loop: loop[1].any(), fill_first, (values, is_unknown))[0]
 
 
 def _keys(state: TrainState) -> jax.Array:
@@ -122,89 +170,47 @@ def _track_returns(state: TrainState, traj: Trajectory, gamma: float) -> TrainSt
         return jnp.where(done, 0, discounted), discounted
 
     last, returns = jax.lax.scan(step, state.discounted_return, (traj.reward, traj.done))
-    statistics = state.return_statistics.update(_merge_time_and_instances(returns))
-    return state._replace(return_statistics=statistics, discounted_return=last)
+    return state._replace(return_statistics=state.return_statistics.update(_as_rows(returns)), discounted_return=last)
 
 
-def _prepare_batch(policy: TrainedPolicy, traj: Trajectory, reward: jax.Array, config: PPOConfig) -> Batch:
-    inputs = features(policy, traj.obs)
-    value, next_value = network(policy).value(inputs), network(policy).value(features(policy, traj.next_obs))
-    advantage = advantages(traj, reward, value, next_value, config.gamma, config.gae_lambda)
-    draw, log_prob = traj.extras
-    batch = Batch(inputs, draw, log_prob, (advantage - advantage.mean()) / (advantage.std() + 1e-8), advantage + value)
-    merged: Batch = jax.tree.map(_merge_time_and_instances, batch)
-    return merged
+def _prepare_batch(
+    policy: Agent, traj: Trajectory, advantage: jax.Array, target: jax.Array, first_carry: PyTree
+) -> tuple[Agent, Batch]:
+    """The policy with its values' statistics brought up to date, and what it learns from."""
+    if policy._value_statistics is not None:
+        statistics = policy._value_statistics.update(_as_rows(target))
+        policy = with_fields(policy, {"_value_statistics": statistics})
+        target = (target - statistics.mean) / deviation(statistics)
+    advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    inputs = standardized(policy, raw_inputs(policy, _as_rows(traj.obs)))
+    batch = Batch(inputs, *_as_rows((traj.extras.draw, traj.extras.log_prob, advantage, target)))
+    if first_carry is None:
+        return policy, batch
+    sequences = jax.tree.map(lambda x: x.reshape(*traj.done.shape[::-1], *x.shape[1:]), batch)
+    return policy, sequences._replace(done=traj.done.T, first_carry=first_carry)
 
 
-def _merge_time_and_instances(x: jax.Array) -> jax.Array:
-    """With instances outermost, so that each device keeps its own rows."""
-    return x.swapaxes(0, 1).reshape(-1, *x.shape[2:])
+def _swapped(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
 
 
-def _learn_on_all_devices(
-    mesh: Mesh | None, config: PPOConfig, state: TrainState, batch: Batch
-) -> tuple[PyTree, PyTree, Metrics]:
-    total = num_iterations(config, len(state.discounted_return))
-    remaining = 1 - state.iteration / total if config.anneal_learning_rate else 1
-    descend = functools.partial(_descend, config, () if mesh is None else mesh.axis_names)
-    if mesh is not None:
-        specs = (jax.P(), jax.P(), jax.P(), jax.P(), jax.P(mesh.axis_names))
-        descend = jax.shard_map(descend, mesh=mesh, in_specs=specs, out_specs=jax.P(), check_vma=False)
-    return descend(state.policy, state.adam, jnp.float32(config.learning_rate * remaining), _keys(state)[1], batch)
+def _as_rows(tree: PyTree) -> PyTree:
+    """Merge time and instances, with instances outermost so that each device keeps its own rows."""
+    return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), _swapped(tree))
 
 
-def _descend(
-    config: PPOConfig,
-    device_axes: tuple[str, ...],
-    policy: TrainedPolicy,
-    adam: PyTree,
-    learning_rate: jax.Array,
-    key: jax.Array,
-    batch: Batch,
-) -> tuple[PyTree, PyTree, Metrics]:
-    """Each device shuffles its own rows, and all average their gradients."""
-    # As one vector, the weights take one kernel for each optimiser step and one message between devices.
-    flat_weights, unravel = ravel_pytree(policy.weights)
-
-    def step(learner: tuple[jax.Array, PyTree], rows: jax.Array) -> tuple[tuple[jax.Array, PyTree], Metrics]:
-        weights, adam = learner
-        minibatch = jax.tree.map(lambda x: x[rows], batch)
-        gradient, losses = jax.grad(_loss, has_aux=True)(unravel(weights), policy, minibatch, config)
-        gradient = jax.lax.pmean(ravel_pytree(gradient)[0], device_axes)
-        gradient, _ = optax.clip_by_global_norm(config.max_grad_norm).update(gradient, optax.EmptyState())
-        direction, adam = _adam().update(gradient, adam)
-        return (weights - learning_rate * direction, adam), losses
-
-    shuffle = functools.partial(jax.random.permutation, x=len(batch.target))
-    order = jax.vmap(shuffle)(jax.random.split(key, config.num_epochs))
-    minibatch_rows = order.reshape(config.num_epochs * config.num_minibatches, -1)
-    (flat_weights, adam), losses = jax.lax.scan(step, (flat_weights, adam), minibatch_rows)
-    return unravel(flat_weights), adam, jax.lax.pmean(jax.tree.map(jnp.mean, losses), device_axes)
+def _adapted(step_factor: jax.Array | None, kl: jax.Array, desired_kl: jax.Array) -> jax.Array | None:
+    if step_factor is None:
+        return None
+    # The KL grows as the square of the step, so this goes half of the way, which smooths its noise.
+    change = jnp.clip((desired_kl / jnp.maximum(kl, 1e-12)) ** 0.25, 1 / _LARGEST_ADAPTATION, _LARGEST_ADAPTATION)
+    return jnp.where(desired_kl > 0, jnp.clip(step_factor * change, *_STEP_FACTORS), 1).astype(jnp.float32)
 
 
-def _adam() -> optax.GradientTransformation:
-    return optax.scale_by_adam(eps=1e-5)
-
-
-def _loss(weights: PyTree, policy: TrainedPolicy, batch: Batch, config: PPOConfig) -> tuple[jax.Array, Metrics]:
-    model = network(with_fields(policy, {"weights": weights}))
-    distribution = model.distribution(batch.features)
-    log_ratio = distribution.log_prob(batch.draw) - batch.log_prob
-    ratio = jnp.exp(log_ratio)
-    clipped_ratio = jnp.clip(ratio, 1 - config.clip_range, 1 + config.clip_range)
-    policy_loss = -jnp.minimum(ratio * batch.advantage, clipped_ratio * batch.advantage).mean()
-    value_loss = 0.5 * ((model.value(batch.features) - batch.target) ** 2).mean()
-    entropy = distribution.entropy().mean()
-    loss = policy_loss + config.value_coef * value_loss - config.entropy_coef * entropy
-    approx_kl = (ratio - 1 - log_ratio).mean()
-    return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "approx_kl": approx_kl}
-
-
-def _episode_metrics(traj: Trajectory) -> Metrics:
+def _episode_metrics(traj: Trajectory, info_keys: Sequence[str]) -> Metrics:
     """Of the episodes that ended in this iteration; the means are NaN if none did."""
     episodes = traj.done.sum()
-    return {
-        "episodes": episodes,
-        "mean_return": jnp.where(traj.done, traj.episode_return, 0).sum() / episodes,
-        "mean_length": jnp.where(traj.done, traj.episode_length, 0).astype(float).sum() / episodes,
-    }
+    totals = {"mean_return": traj.episode_return, "mean_length": traj.episode_length}
+    totals |= {f"info.{name}": x for name, x in chosen_info(traj.info, info_keys, traj.done.shape).items()}
+    means = {name: jnp.where(traj.done, x, 0).astype(float).sum() / episodes for name, x in totals.items()}
+    return {"episodes": episodes, **means}

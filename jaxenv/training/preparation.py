@@ -14,14 +14,18 @@ from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.runtime.devices import Devices, largest_divisor
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.learners import owns_its_envs
+from jaxenv.training.networks.choice import has_memory, network_name
 from jaxenv.training.networks.distributions import checked_action_space
+from jaxenv.training.networks.masks import warn_of_unusable_mask
 from jaxenv.training.runs import models
+from jaxenv.training.runs.experiment import Experiment
 from jaxenv.training.runs.spec import RunSpec, describe, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_parameters
 from jaxenv.training.tuned import recipe_for
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
+_PLAIN = Experiment()
 
 
 def prepare(
@@ -34,6 +38,8 @@ def prepare(
     num_seeds: int | None,
     earlier: RunSpec | None,
     cleanup: contextlib.ExitStack,
+    network: Any = None,
+    experiment: Experiment = _PLAIN,
 ) -> tuple[VectorEnv, RunSpec]:
     """`earlier` is the run to resume, which supplies what the arguments leave out. `cleanup` closes what is built."""
     if config is not None and not isinstance(config, PPOConfig):
@@ -44,14 +50,16 @@ def prepare(
         config = config or earlier.config
         seed = earlier.seed if seed is None else seed
         num_seeds = earlier.num_seeds if num_seeds is None else num_seeds
-    if num_seeds not in (None, 1) and (bridged or bridge_under(envs)):
-        raise ValueError("A bridged env trains one seed at a time, since it cannot be vmapped. Start a run for each.")
+        network = earlier.network if network is None else network
+    if bridged or bridge_under(envs):
+        _check_fits_a_bridge(env_id, num_seeds, experiment)
     if isinstance(envs, str):
-        config = config or recipe_for(envs, bridged).config
+        config = config or recipe_for(envs, bridged).config_for(has_accelerator() and not bridged)
         keeps_model = earlier and earlier.env_id == envs and models.KEYWORD not in (parameters or {})
         parameters = _parameters(envs, bridged, parameters, earlier)
         task = _repeatable_task(envs, parameters, bridged, earlier.model if earlier and keeps_model else None)
-        built = cleanup.enter_context(task.build(*_size_and_devices(task, num_envs, config, earlier)))
+        size = _size_and_devices(task, num_envs, config, earlier, has_memory(network))
+        built = cleanup.enter_context(task.build(*size, info_keys=experiment.info_keys))
         envs, env_fields = as_single_agents(built), describe_task(task)
     else:
         check_vector_env(envs, "train's first argument, if not an env id,")
@@ -72,9 +80,29 @@ def prepare(
         observation_space=envs.observation_space,
         action_space=checked_action_space(envs.action_space),
         model=models.own_model(envs),
+        network=network if earlier and network is earlier.network else network_name(network, envs.observation_space),
+        experiment=experiment,
     )
-    _check_minibatches(spec)
+    _check_minibatches(spec, has_memory(network))
+    warn_of_unusable_mask(spec.observation_space, spec.action_space)
     return envs, spec
+
+
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def _check_fits_a_bridge(env_id: str | None, num_seeds: int | None, experiment: Experiment) -> None:
+    if num_seeds not in (None, 1) or len(experiment.combinations) > 1:
+        raise ValueError(
+            "A bridged env trains one seed at a time, with one set of settings, since it cannot be vmapped. "
+            "Start a run for each, and use `jaxenv compare`."
+        )
+    if env_id is None and experiment.eval_every is not None:
+        raise ValueError(
+            "Evaluating on these bridged envs would end their training episodes. Pass their id in place of them, or "
+            "score progress.run.policy on other envs in a callback."
+        )
 
 
 def _is_bridged(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunSpec | None) -> bool:
@@ -100,7 +128,7 @@ def _repeatable_task(env_id: str, parameters: Mapping[str, Any], bridged: bool, 
 
 
 def _size_and_devices(
-    task: Task, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None
+    task: Task, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None, has_memory: bool
 ) -> tuple[int, Devices]:
     """Bridged envs are built in each process, so their size is that of its share."""
     of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
@@ -108,19 +136,21 @@ def _size_and_devices(
     if earlier is not None:
         num_envs = earlier.num_envs // task.num_agents if num_envs is None else num_envs
         available = min(available, math.ceil(earlier.num_devices / jax.process_count()))
-    num_envs = _tuned_count(task, available) if num_envs is None else num_envs
+    unit = config.num_minibatches if has_memory else 1  # A minibatch then holds whole instances.
+    num_envs = _tuned_count(task, config, available, unit) if num_envs is None else num_envs
     if task.env is None:
         return _share_of_a_process(num_envs), None
-    count = _device_count(_share_of_a_process(num_envs), config, available)
+    count = _device_count(_share_of_a_process(num_envs), config, available, unit)
     devices = [device for own in of_each_process for device in own[:count]]
     return num_envs, devices if len(devices) > 1 else None
 
 
-def _tuned_count(task: Task, devices_a_process: int) -> int:
-    """Rounded up to divide over the devices."""
-    count, num_processes = recipe_for(task.env_id, task.env is None).num_envs, jax.process_count()
+def _tuned_count(task: Task, config: PPOConfig, devices_a_process: int, unit: int) -> int:
+    """Rounded up to give each device a multiple of `unit`."""
+    recipe, num_processes = recipe_for(task.env_id, task.env is None), jax.process_count()
+    count = recipe.num_envs_for(config, has_accelerator() and task.env is not None)
     used = max(1, min(devices_a_process, count // num_processes // _FEWEST_ENVS_A_DEVICE))
-    return count + -count % (used * num_processes)
+    return count + -count % (used * num_processes * unit)
 
 
 def _share_of_a_process(num_envs: int) -> int:
@@ -130,13 +160,18 @@ def _share_of_a_process(num_envs: int) -> int:
     return share
 
 
-def _device_count(num_envs: int, config: PPOConfig, available: int) -> int:
+def _device_count(num_envs: int, config: PPOConfig, available: int, unit: int) -> int:
     """The most devices over which both the instances and the minibatches divide."""
-    divides_both = math.gcd(num_envs, num_envs * config.num_steps // config.num_minibatches)
+    divides_both = math.gcd(max(num_envs // unit, 1), num_envs * config.num_steps // config.num_minibatches)
     return largest_divisor(divides_both, min(available, num_envs // _FEWEST_ENVS_A_DEVICE))
 
 
-def _check_minibatches(spec: RunSpec) -> None:
+def _check_minibatches(spec: RunSpec, has_memory: bool) -> None:
+    if has_memory and (instances := spec.num_envs // spec.num_devices) % spec.config.num_minibatches:
+        raise ValueError(
+            f"A network with a memory learns from each instance's whole sequence, and a device's {instances} instances "
+            f"do not divide into num_minibatches={spec.config.num_minibatches}. Change num_envs or num_minibatches."
+        )
     rows = spec.steps_per_iteration // spec.num_devices
     if rows % spec.config.num_minibatches:
         raise ValueError(

@@ -10,7 +10,9 @@ import jax
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.profiling.profile import Profile, profile
 from jaxenv.training import ppo
+from jaxenv.training.learners import for_devices
 from jaxenv.training.preparation import prepare
+from jaxenv.training.runs.run import network_of
 
 
 def profile_training(env_id: str, num_envs: int | None, parameters: Mapping[str, Any] | None) -> Profile:
@@ -18,13 +20,14 @@ def profile_training(env_id: str, num_envs: int | None, parameters: Mapping[str,
         envs, spec = prepare(
             env_id, None, num_envs=num_envs, parameters=parameters, seed=0, num_seeds=1, earlier=None, cleanup=cleanup
         )
-        state = raising_host_errors(envs, jax.jit(functools.partial(ppo.start, envs, spec.config)))(jax.random.key(0))
-        learn = jax.jit(functools.partial(ppo.learn, envs.mesh, spec.config))
+        start = functools.partial(ppo.start, envs, for_devices(network_of(spec, None), envs), spec.config)
+        state = raising_host_errors(envs, jax.jit(start))(jax.random.key(0), {})
+        learn = jax.jit(functools.partial(ppo.learn, envs.mesh, spec.config, ()))
         return profile(
             envs,
-            functools.partial(ppo.explore, state.policy),
+            functools.partial(ppo.explore, envs.mesh, state.policy),
             update=functools.partial(learn, state._replace(env_state=None)),
             num_steps=spec.config.num_steps,
-            num_iterations=ppo.num_iterations(spec.config, envs.num_envs),
-            carry=(),
+            num_iterations=spec.num_iterations,
+            carry=(state.carry,),
         )

@@ -14,10 +14,10 @@ _LINES_IN_A_LOG = 10
 
 
 @contextlib.contextmanager
-def showing_progress(history: History, total: int, enabled: bool) -> Iterator[Callable[[], None]]:
+def showing_progress(history: History, enabled: bool) -> Iterator[Callable[[], None]]:
     """Yields a function to call after each iteration. A terminal gets a bar, and a log or notebook a few lines."""
     # In a notebook, rich would need ipywidgets for a bar, and show nothing without.
-    is_terminal = sys.stderr.isatty()
+    is_terminal, total = sys.stderr.isatty(), history.spec.num_iterations
     console = Console(stderr=True, quiet=not enabled, highlight=False, force_jupyter=False, force_terminal=is_terminal)
     has_bar = enabled and console.is_interactive
     columns = (BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
@@ -35,6 +35,8 @@ def showing_progress(history: History, total: int, enabled: bool) -> Iterator[Ca
 
 
 def _describe(history: History) -> str:
-    steps, mean_return = len(history) * history.spec.steps_per_iteration, history.recent_return()
+    steps, mean_return = len(history) * history.spec.steps_per_iteration, history.recent("mean_return")
     score = "no episode has ended" if math.isnan(mean_return) else f"return {mean_return:.2f}"
+    if not math.isnan(evaluated := history.recent("eval_return")):
+        score += f", evaluated {evaluated:.2f}"
     return f"{steps:,} steps in {history.seconds:.1f} s, {score}"

@@ -9,7 +9,7 @@ import numpy as np
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.registry import make
 from jaxenv.loops.evaluate import Evaluation
-from jaxenv.training.policy import TrainedPolicy
+from jaxenv.loops.policy import Actor
 from jaxenv.training.runs.models import own_model, same_model
 from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run
 from jaxenv.training.runs.spec import RunSpec
@@ -19,14 +19,14 @@ _MOST_ENVS_AT_ONCE = 100
 
 
 def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
-    """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters."""
+    """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters. It keeps nothing of `info`."""
     if run._spec.bridged:  # It is on Gymnasium already.
         return run.evaluate(num_episodes, seed=seed, max_steps=max_steps)
     num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
     _check_same_task(run._spec)
     envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
 
-    def score(policy: TrainedPolicy, training_seed: int) -> np.ndarray:
+    def score(policy: Any, training_seed: int) -> np.ndarray:
         seeds = np.random.SeedSequence([seed, training_seed]).generate_state(num_episodes)
         return np.hstack([_play(envs, policy, seeds[i : i + len(envs)]) for i in range(0, num_episodes, len(envs))])
 
@@ -63,12 +63,14 @@ def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
         ) from error
 
 
-def _play(envs: list[gymnasium.Env[Any, Any]], policy: TrainedPolicy, seeds: np.ndarray) -> np.ndarray:
+def _play(envs: list[gymnasium.Env[Any, Any]], policy: Any, seeds: np.ndarray) -> np.ndarray:
     """One episode for each seed, side by side so that the policy sees a batch. Returns [returns, lengths]."""
     observations = [env.reset(seed=int(seed))[0] for env, seed in zip(envs, seeds, strict=False)]
     totals, running, key = np.zeros((2, len(seeds))), set(range(len(seeds))), jax.random.key(0)
+    actor = Actor(policy, carry := policy.initial_carry(len(seeds)))
     while running:
-        actions = np.array(policy(key, jax.tree.map(lambda *rows: np.stack(rows), *observations)))
+        carry, chosen, _ = actor.act(key, carry, jax.tree.map(lambda *rows: np.stack(rows), *observations))
+        actions = np.array(chosen)
         for i in sorted(running):
             observations[i], reward, terminated, truncated, _ = envs[i].step(actions[i])
             totals[:, i] += (float(reward), 1)

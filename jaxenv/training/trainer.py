@@ -1,31 +1,30 @@
-"""The loop around PPO's jitted iteration: seeds, progress and checkpoints."""
+"""`train`: from its arguments to a finished run."""
 
 import contextlib
+import dataclasses
 import os
 import sys
-import time
-import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxenv.catalog.resolve import fallback_notice
+from jaxenv.core.arguments import checked_count
 from jaxenv.core.vector import VectorEnv
 from jaxenv.live.logger import check_tensorboard
 from jaxenv.runtime import processes
 from jaxenv.runtime.termination import sigterm_as_interrupt
-from jaxenv.training import ppo
+from jaxenv.training.callbacks import Progress
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
+from jaxenv.training.curriculum import Curriculum, randomized, varied_parameters, with_randomizer
+from jaxenv.training.loop import Loop
 from jaxenv.training.preparation import prepare
-from jaxenv.training.progress import showing_progress
-from jaxenv.training.runs.arrays import Arrays, to_arrays
-from jaxenv.training.runs.history import METRICS, History
-from jaxenv.training.runs.pictures import check_drawing, save_pictures
-from jaxenv.training.runs.run import Run, stored_history
+from jaxenv.training.runs.experiment import Experiment
+from jaxenv.training.runs.history import History
+from jaxenv.training.runs.pictures import GIF_FRAMES, check_drawing, save_pictures
+from jaxenv.training.runs.run import Run
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.spec import RunSpec
 
@@ -43,6 +42,15 @@ def train(
     checkpoint_seconds: float = 30.0,
     progress: bool = True,
     tensorboard: bool = False,
+    network: Any = None,
+    sweep: Mapping[str, Sequence[float]] | None = None,
+    info_keys: Sequence[str] | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    callback: Callable[[Progress], object] | None = None,
+    randomize: Callable[[jax.Array], Mapping[str, Any]] | None = None,
+    curriculum: Callable[[Progress], Any] | None = None,
+    gif_frames: int = GIF_FRAMES,
 ) -> Run:
     """Train a policy with PPO. With several processes, all call it alike and train one policy; the first writes.
 
@@ -56,11 +64,62 @@ def train(
         parameters: With an id, the keywords for `make` or `from_gym`.
         run_dir: A new or empty local folder for the config, metrics, checkpoints and pictures. None writes nothing.
         resume: Go on with the run in `run_dir`, if there is one. It supplies the settings that are left out. On
-            native envs it ends as an unbroken run would have.
+            native envs it ends as an unbroken run would have. A larger `total_steps` extends it.
         checkpoint_seconds: The time between checkpoints. One is also written at the end, on Ctrl-C and on SIGTERM.
         progress: Whether to show progress on standard error.
         tensorboard: Whether to write the metrics for TensorBoard too, in the run folder.
+        network: "mlp", "cnn", "gru", a Flax module or a pair `(init, apply)`. The default is the CNN for pictures,
+            and else the MLP. Your own maps a batch of observations to `(logits or means, values)`.
+        sweep: Lists of values for some of PPO's real-valued settings. Every combination is trained with every seed,
+            all at once.
+        info_keys: Entries of `info`, such as "success", whose value at an episode's last step joins the metrics.
+        eval_every: The env steps between evaluations. There is also one at the end, and `run.best` keeps the best.
+        eval_episodes: The episodes in each of them. The default is 32.
+        callback: It is called with a `Progress` after every iteration.
+        randomize: With an id, as for `vectorize`. Evaluation leaves it out.
+        curriculum: It is called with a `Progress` before every iteration, and gives parameters of the env for the
+            episodes that begin from then on: a dict, or a `jax.tree_util.Partial` that draws one from a key.
+            Evaluation leaves it out.
+        gif_frames: The most steps that the run folder's GIF shows. With 0 there is none.
     """
+    _check_options(run_dir, resume, tensorboard, checkpoint_seconds, callback)
+    gif_frames = checked_count("gif_frames", gif_frames, minimum=0)
+    if randomize is not None and not isinstance(envs, str):
+        raise ValueError("randomize goes with an env id. For a VectorEnv, pass it to vectorize or make_vec.")
+    folder = None if run_dir is None else RunFolder(run_dir)
+    earlier = folder.read_spec() if folder and resume and folder.config.exists() else None
+    experiment = (earlier.experiment if earlier else Experiment()).changed(
+        sweep=sweep, info_keys=info_keys, eval_every=eval_every, eval_episodes=eval_episodes
+    )
+    own_folder, progress = folder if processes.is_leader() else None, progress and processes.is_leader()
+    remedy = f"Resume the run from the last checkpoint in {run_dir}." if folder else "Start all of them again."
+    with processes.explaining_losses(remedy), _explaining_full_memory(), contextlib.ExitStack() as cleanup:
+        if jax.process_count() == 1:  # One of several has nothing to save, and would wait for the others as it exits.
+            cleanup.enter_context(sigterm_as_interrupt())
+        options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
+        options |= {"network": network, "experiment": experiment}
+        envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
+        varied, stages, spec = _vary(envs, spec, randomize, curriculum)
+        if spec.env_id and spec.bridged and progress:
+            print(fallback_notice(spec.env_id, spec.parameters, envs), file=sys.stderr)
+        if own_folder:
+            own_folder.check_usable(spec, resume)
+        if own_folder and gif_frames:
+            check_drawing(envs)  # A faulty render fails now, not after training.
+        _check_agreement(spec, folder.newest_iteration() if folder and earlier else 0)
+        # This traces everything, so a faulty env leaves no folder behind.
+        loop = Loop(envs, varied, spec, network, own_folder, stages, callback)
+        if own_folder:
+            cleanup.enter_context(own_folder.writing(spec, resume))
+        if folder and resume and (arrays := folder.read_checkpoint()):
+            loop.restore(arrays)
+        run = loop.finish(checkpoint_seconds, progress, tensorboard)
+        if own_folder:
+            save_pictures(own_folder, run, gif_frames)
+    return run
+
+
+def _check_options(run_dir: object, resume: bool, tensorboard: bool, checkpoint_seconds: float, callback: Any) -> None:
     if resume and run_dir is None:
         raise ValueError("resume=True needs the run_dir to resume from.")
     if tensorboard:
@@ -69,84 +128,20 @@ def train(
             raise ValueError("tensorboard=True needs a run_dir to write to.")
     if not checkpoint_seconds >= 0:
         raise ValueError(f"checkpoint_seconds must be zero or more, but got {checkpoint_seconds}.")
-    folder = None if run_dir is None else RunFolder(run_dir)
-    earlier = folder.read_spec() if folder and resume and folder.config.exists() else None
-    own_folder, progress = folder if processes.is_leader() else None, progress and processes.is_leader()
-    remedy = f"Resume the run from the last checkpoint in {run_dir}." if folder else "Start all of them again."
-    with processes.explaining_losses(remedy), _explaining_full_memory(), contextlib.ExitStack() as cleanup:
-        if jax.process_count() == 1:  # One of several has nothing to save, and would wait for the others as it exits.
-            cleanup.enter_context(sigterm_as_interrupt())
-        options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
-        envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
-        if spec.env_id and spec.bridged and progress:
-            print(fallback_notice(spec.env_id, spec.parameters, envs), file=sys.stderr)
-        if own_folder:
-            own_folder.check_usable(spec, resume)
-            check_drawing(envs)  # A faulty render fails now, not after training.
-        _check_agreement(spec, folder.newest_iteration() if folder and earlier else 0)
-        trainer = _Trainer(envs, spec, own_folder)  # Traces everything, so a faulty env leaves no folder behind.
-        if own_folder:
-            cleanup.enter_context(own_folder.writing(spec, resume))
-        if folder and resume and (arrays := folder.read_checkpoint()):
-            trainer.restore(arrays)
-        run = Run(spec, trainer.finish(checkpoint_seconds, progress, tensorboard), envs)
-        if own_folder:
-            save_pictures(own_folder, run, spec.env_id or "PPO")
-    return run
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function that takes a Progress, but got {callback!r}.")
 
 
-class _Trainer:
-    """Every process has one, and the leader's has the folder."""
-
-    def __init__(self, envs: VectorEnv, spec: RunSpec, folder: RunFolder | None) -> None:
-        self.spec, self.folder = spec, folder
-        self.total = ppo.num_iterations(spec.config, spec.num_envs)
-        self.learner = (LearnerWithOwnEnvs if owns_its_envs(envs) else Learner)(envs, spec)
-        self.history = History(spec)
-
-    def restore(self, arrays: Arrays) -> None:
-        self.history = stored_history(self.spec, arrays)
-        self.learner.restore(arrays, finished=len(self.history) == self.total)
-
-    def finish(self, checkpoint_seconds: float, progress: bool, tensorboard: bool) -> Arrays:
-        with contextlib.ExitStack() as stack:
-            reports = [stack.enter_context(showing_progress(self.history, self.total, progress))]
-            if self.folder:
-                reports.append(stack.enter_context(self.folder.logging(self.history, tensorboard)))
-            try:  # Saving comes before the log is closed, since a scheduler's signal may have ended its writer.
-                self._loop(reports, checkpoint_seconds)
-                return self._save()
-            except KeyboardInterrupt:
-                if jax.process_count() == 1:  # Saving needs all processes, and the others may be going on.
-                    self._save()
-                raise
-
-    def _loop(self, reports: list[Callable[[], None]], checkpoint_seconds: float) -> None:
-        self.learner.compile()
-        last_saved = time.monotonic()
-        origin = last_saved - self.history.seconds
-        while len(self.history) < self.total:
-            state, metrics = self.learner.iterate()
-            _check_finite(metrics, len(self.history) + 1)
-            if np.any(metrics.get("contact_overflow", False)):
-                warnings.warn("Steps with more contacts than max_contacts ended episodes. Raise that.", stacklevel=1)
-            self.history.append({**metrics, "seconds": time.monotonic() - origin})
-            self.learner.state = state
-            for report in reports:
-                report()
-            if processes.leaders_choice(
-                self.folder is not None and time.monotonic() - last_saved >= checkpoint_seconds
-            ):
-                self._save()
-                last_saved = time.monotonic()
-
-    def _save(self) -> Arrays:
-        state, columns = processes.gathered(self.learner.state), self.history.columns()
-        count = int(state.iteration[0])  # Ctrl-C may have come after the history grew and before the state followed.
-        arrays = to_arrays({**state._asdict(), "metrics": {name: columns[name][:count] for name in METRICS}})
-        if self.folder and count:
-            self.folder.save_checkpoint(count, arrays, self.spec)
-        return arrays
+def _vary(
+    envs: VectorEnv, spec: RunSpec, randomize: Any, function: Any
+) -> tuple[VectorEnv, Curriculum | None, RunSpec]:
+    """The envs to train on, at the curriculum's first stage, and a spec that names what varies in them."""
+    if randomize is None and function is None:
+        return envs, None, spec
+    envs = envs if randomize is None else randomized(envs, randomize)
+    curriculum = None if function is None else Curriculum(envs, function, History(spec))
+    envs = envs if curriculum is None else with_randomizer(envs, curriculum.first)
+    return envs, curriculum, dataclasses.replace(spec, varied=varied_parameters(envs))
 
 
 @contextlib.contextmanager
@@ -164,17 +159,10 @@ def _explaining_full_memory() -> Iterator[None]:
 
 
 def _check_agreement(spec: RunSpec, first_iteration: int) -> None:
-    settings = spec.env_id, spec.parameters, spec.model, spec.num_envs, spec.seeds, spec.config
+    settings: tuple[object, ...] = spec.env_id, spec.parameters, spec.model, spec.num_envs, spec.seeds, spec.config
+    settings += spec.network, spec.experiment, spec.varied
     if not processes.agree(zlib.crc32(repr(settings).encode()), first_iteration):
         raise ValueError(
             "The processes disagree on the run's settings, or on the checkpoint to resume from. Give all the same "
             "arguments and, to resume, a run folder that all can read."
-        )
-
-
-def _check_finite(metrics: Mapping[str, Any], iteration: int) -> None:
-    if not np.isfinite([metrics["policy_loss"], metrics["value_loss"]]).all():
-        raise FloatingPointError(
-            f"The loss is not finite in iteration {iteration}. Look for NaN in the env with check_env, wrap it in "
-            "NonFiniteGuard, or lower the learning rate."
         )

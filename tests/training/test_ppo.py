@@ -9,7 +9,6 @@ import jaxenv
 from jaxenv import spaces, wrappers
 from jaxenv.training import PPOConfig, ppo, train
 from jaxenv.training.networks.distributions import Gaussian, categorical
-from jaxenv.training.policy import features, network
 from tests.helpers import Counter, Noisy, close, counters, equal, idle_policy, key
 
 QUICK = PPOConfig(total_steps=10_000, num_steps=16, num_minibatches=2, hidden_sizes=(16,), learning_rate=0.02)
@@ -48,7 +47,7 @@ def test_the_critic_learns_that_life_goes_on_after_a_time_limit():
     config = QUICK.replace(gamma=0.5, normalize_rewards=False)
     envs = wrappers.TransformObservation(jaxenv.vectorize(Counter(max_episode_steps=1), 16), jnp.zeros_like)
     policy = train(envs, config, progress=False).policy
-    close(network(policy).value(features(policy, jnp.zeros(1))), 2, 0.05)  # Treated as an end, it would be 1.
+    close(policy.value(jnp.zeros(1)), 2, 0.05)  # Treated as an end, it would be 1.
 
 
 @pytest.mark.parametrize(
@@ -132,9 +131,9 @@ def test_nan_stops_training_with_advice():
     [
         (lambda: PPOConfig(learning_rat=1.0), "Did you mean 'learning_rate'"),
         (lambda: PPOConfig(gamma=1.5), "gamma must be a number from 0 to 1"),
-        (lambda: PPOConfig(learning_rate=np.array([1e-3, 1e-4])), "learning_rate must be one.*once for each"),
+        (lambda: PPOConfig(learning_rate=np.array([1e-3, 1e-4])), "learning_rate must be one.*sweep="),
         (lambda: PPOConfig(gamma=[0.9, 0.99]), "gamma must be one.*2 of them"),
-        (lambda: jax.vmap(lambda x: PPOConfig(learning_rate=x))(np.ones(2)), "a traced one.*once for each"),
+        (lambda: jax.vmap(lambda x: PPOConfig(learning_rate=x))(np.ones(2)), "a traced one.*sweep="),
         (lambda: PPOConfig(learning_rate=lambda step: 1e-3), "anneal_learning_rate"),
         (lambda: PPOConfig(total_steps=0), "at least 1"),
         (lambda: PPOConfig(hidden_sizes=64), "tuple of ints"),

@@ -42,6 +42,20 @@ def route(kernel: Kernel, platform: str) -> Route:
     return _plain(kernel, call) if isinstance(call, str) else Route(call, COMPILERS[platform])
 
 
+def product_target(count: int, height: int, depth: int, width: int, transposed: bool) -> str | None:
+    """The name under which a CPU's XLA can call these matrix products, or None if they are left to XLA."""
+    if is_turned_off():
+        return None
+    from jaxenv.kernels.targets import cpu
+
+    try:
+        with _LOCK:
+            return cpu.compile_product(cpu.products.Shape(count, height, depth, width, transposed))
+    except UnsupportedError as reason:
+        _warn_once("cpu", "a kernel", str(reason))
+        return None
+
+
 def _compile(kernel: Kernel, platform: str) -> Call | str:
     target = importlib.import_module(f"{__name__}.{platform}")  # LLVM is loaded only where it is used.
     try:

@@ -10,6 +10,9 @@ import numpy as np
 from jaxenv.core import random
 from jaxenv.core.spaces import Box, Space
 from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.threefry import random_bits
+
+_NEVER = -1e9  # The logit of an illegal choice. With infinity, the entropy would be NaN.
 
 
 class Categorical(NamedTuple):
@@ -41,7 +44,7 @@ class Gaussian(NamedTuple):
         return self.mean
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jnp.exp(self.log_std) * _normal(key, self.mean.shape)
 
     def log_prob(self, draw: jax.Array) -> jax.Array:
         standardized = (draw - self.mean) * jnp.exp(-self.log_std)
@@ -49,6 +52,12 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> jax.Array:
         return (self.log_std + 0.5 * math.log(math.tau * math.e)).sum(axis=-1)
+
+
+def _normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """What `jax.random.normal` gives for float32, from bits that XLA fuses."""
+    unit = (random_bits(key, shape) >> 9).astype(jnp.int32).astype(jnp.float32) * 2.0**-23
+    return math.sqrt(2) * jax.lax.erf_inv(2 * unit + (2.0**-24 - 1))
 
 
 def checked_action_space(space: Space) -> ArraySpace:
@@ -67,10 +76,15 @@ def num_outputs(space: ArraySpace) -> int:
     return space.low.size * (1 if is_continuous(space) else int(_num_choices(space).max()))
 
 
-def categorical(space: ArraySpace, outputs: jax.Array) -> Categorical:
+def existing_choices(space: ArraySpace) -> np.ndarray:
+    """Flags of shape [entries, choices]. An entry may have fewer choices than another."""
+    return np.arange(_num_choices(space).max()) < _num_choices(space)[:, None]
+
+
+def categorical(space: ArraySpace, outputs: jax.Array, legal: jax.Array | None = None) -> Categorical:
     logits = outputs.reshape(*outputs.shape[:-1], space.low.size, -1)
-    exists = np.arange(logits.shape[-1]) < _num_choices(space)[:, None]
-    return Categorical(jax.nn.log_softmax(jnp.where(jnp.broadcast_to(exists, logits.shape), logits, -1e9)))
+    allowed = jnp.broadcast_to(existing_choices(space), logits.shape) if legal is None else legal
+    return Categorical(jax.nn.log_softmax(jnp.where(allowed, logits, _NEVER)))
 
 
 def to_action(space: ArraySpace, draw: jax.Array) -> jax.Array:
@@ -79,9 +93,29 @@ def to_action(space: ArraySpace, draw: jax.Array) -> jax.Array:
     low, high = (np.expand_dims(bound, tuple(range(draw.ndim - bound.ndim))) for bound in (space.low, space.high))
     if not is_continuous(space):
         return (low + draw).astype(space.dtype)
+    middle, half_width = _span(low, high)
+    return jnp.clip((middle + draw * half_width).astype(space.dtype), low, high)
+
+
+def action_log_prob(space: ArraySpace, distribution: Categorical | Gaussian, action: jax.Array) -> jax.Array:
+    """That of a member of the space. An entry of a Box that can take only one value has no say."""
+    entries = action.reshape(*action.shape[: action.ndim - len(space.shape)], space.low.size)
+    low, high = (bound.reshape((1,) * (entries.ndim - 1) + (-1,)) for bound in (space.low, space.high))
+    if isinstance(distribution, Categorical):
+        log_prob = distribution.log_prob(entries.astype(jnp.int32) - low)
+        is_possible = ((low <= entries) & (entries <= high)).all(axis=-1) & (log_prob > _NEVER / 2)
+        return jnp.where(is_possible, log_prob, -jnp.inf)
+    middle, half_width = _span(low, high)
+    free = np.flatnonzero(half_width)
+    scaled = Gaussian(middle + distribution.mean * half_width, distribution.log_std + jnp.log(half_width))
+    return Gaussian(scaled.mean[..., free], scaled.log_std[..., free]).log_prob(entries[..., free])
+
+
+def _span(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middle and the half-width, which are 0 and 1 where a bound is missing."""
     bounded = np.isfinite(low) & np.isfinite(high)
     start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
-    return jnp.clip((start / 2 + end / 2 + draw * (end / 2 - start / 2)).astype(space.dtype), low, high)
+    return start / 2 + end / 2, end / 2 - start / 2
 
 
 def _num_choices(space: ArraySpace) -> np.ndarray:

@@ -5,52 +5,59 @@ from typing import Any
 
 import numpy as np
 
+from jaxenv.training.runs.arrays import Arrays
 from jaxenv.training.runs.spec import RunSpec
 
-METRICS = (
-    "seconds",
-    "episodes",
-    "mean_return",
-    "mean_length",
-    "policy_loss",
-    "value_loss",
-    "entropy",
-    "approx_kl",
-)
+_ALWAYS = ("seconds", "episodes", "mean_return", "mean_length", "policy_loss", "value_loss", "entropy", "approx_kl")
 
 
 class History:
-    """For each metric, a row for each iteration with a value for each seed."""
+    """For each metric, a row for each iteration with a value for each policy."""
 
-    def __init__(self, spec: RunSpec, columns: Mapping[str, np.ndarray] | None = None) -> None:
-        self.spec = spec
-        self._rows = {name: [] if columns is None else list(columns[name]) for name in METRICS}
+    def __init__(self, spec: RunSpec, arrays: Arrays | None = None) -> None:
+        """`arrays` is a checkpoint."""
+        self.spec, experiment = spec, spec.experiment
+        names = [*_ALWAYS, *(f"info.{key}" for key in experiment.info_keys)]
+        if experiment.eval_every is not None:
+            names += ["eval_return", "eval_length", *(f"eval_info.{key}" for key in experiment.info_keys)]
+        empty = np.zeros((0, len(spec.seeds)))
+        self._columns = {name: empty if arrays is None else arrays.get(f"metrics.{name}", empty) for name in names}
+        self._length = len(self._columns["seconds"])
 
     def __len__(self) -> int:
-        return len(self._rows["seconds"])
+        return self._length
 
     @property
     def seconds(self) -> float:
-        return float(self._rows["seconds"][-1][0]) if len(self) else 0.0
+        return float(self._columns["seconds"][len(self) - 1, 0]) if len(self) else 0.0
 
     def append(self, metrics: Mapping[str, Any]) -> None:
-        for name, rows in self._rows.items():
-            rows.append(np.broadcast_to(metrics[name], (self.spec.num_seeds,)))
+        """A metric that is left out is NaN."""
+        for name, column in self._columns.items():
+            value = np.asarray(metrics.get(name, np.float32(np.nan)))
+            if len(column) == len(self):  # Doubling keeps a long run's cost linear.
+                room = np.zeros((len(self) + 1, column.shape[1]), value.dtype)
+                column = self._columns[name] = np.concatenate([column, room]) if len(self) else room
+            column[len(self)] = value
+        self._length += 1
 
     def columns(self) -> dict[str, np.ndarray]:
-        """Arrays of shape [iterations, seeds], with `env_steps` too."""
-        env_steps = np.outer(np.arange(1, len(self) + 1), np.full(self.spec.num_seeds, self.spec.steps_per_iteration))
-        return {"env_steps": env_steps, **{name: np.array(rows) for name, rows in self._rows.items()}}
+        """Arrays of shape [iterations, policies], with `env_steps` too."""
+        env_steps = np.outer(np.arange(1, len(self) + 1), np.full(len(self.spec.seeds), self.spec.steps_per_iteration))
+        return {"env_steps": env_steps, **{name: column[: len(self)] for name, column in self._columns.items()}}
 
-    def recent_return(self) -> float:
-        """The mean over seeds in the last iteration in which an episode ended, or NaN."""
-        for row in reversed(self._rows["mean_return"]):
+    def to_arrays(self, iterations: int) -> Arrays:
+        return {f"metrics.{name}": column[:iterations].copy() for name, column in self._columns.items()}
+
+    def recent(self, name: str) -> float:
+        """The mean over policies in the last iteration that has this metric, or NaN."""
+        for row in self._columns[name][: len(self)][::-1] if name in self._columns else ():
             if not np.isnan(row).all():
                 return float(np.nanmean(row))
         return np.nan
 
-    def of_each_seed(self, iteration: int) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The seeds with their metrics in an iteration, counted from 1. A mean over no episodes is None."""
-        for column, seed in enumerate(self.spec.seeds):
-            values = {name: rows[iteration - 1][column] for name, rows in self._rows.items()}
-            yield seed, {name: None if np.isnan(value) else value for name, value in values.items()}
+    def of_each_policy(self, iteration: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Its seed and swept settings, and its metrics in an iteration, counted from 1. NaN is given as None."""
+        for index, (seed, settings) in enumerate(zip(self.spec.seeds, self.spec.settings, strict=True)):
+            values = {name: column[iteration - 1, index] for name, column in self._columns.items()}
+            yield {"seed": seed, **settings}, {name: None if np.isnan(x) else x for name, x in values.items()}

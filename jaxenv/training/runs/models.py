@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -55,6 +56,10 @@ def model_to_json(model: Model | None) -> dict[str, Any] | None:
     # A motor without limits has infinite ones, which strict JSON has no number for.
     fields = json.loads(json.dumps(to_json(model)), parse_constant=lambda text: {"float": text})
     return {"format_version": MODEL_VERSION, "fields": fields}
+
+
+def checksum(model: Model | None) -> str | None:
+    return model and f"{zlib.crc32(json.dumps(model_to_json(model)).encode()):08x}"
 
 
 def model_from_json(stored: dict[str, Any] | None) -> Model | None:

@@ -4,9 +4,9 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
-import numpy as np
 
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
@@ -15,30 +15,30 @@ from jaxenv.core.env import can_render
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
-from jaxenv.render.plots import save_learning_curve
+from jaxenv.loops.policy import Actor
+from jaxenv.render.plots import save_learning_curves
 from jaxenv.render.video import save_gif
-from jaxenv.training.policy import TrainedPolicy
+from jaxenv.training.runs.curves import curves_of_a_run
 from jaxenv.training.runs.run import Run, envs_for
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.wrappers.layers import keeping_final_states, render_final
 
 _FEWEST_SECONDS = 5  # Short episodes are shown one after another.
-_MOST_FRAMES = 300
+GIF_FRAMES = 300
 
 
-def save_pictures(folder: RunFolder, run: Run, title: str) -> None:
-    curves = {f"seed {seed}": run.metrics["mean_return"][:, index] for index, seed in enumerate(run.seeds)}
-    save_learning_curve(folder.learning_curve, title, run.metrics["env_steps"][:, 0], curves)
-
-    if run._spec.env_id is None and jax.process_count() > 1:  # The other processes would have to step them too.
+def save_pictures(folder: RunFolder, run: Run, most_frames: int) -> None:
+    save_learning_curves(folder.learning_curve, curves_of_a_run(run._spec, run.metrics))
+    needs_other_processes = run._spec.env_id is None and jax.process_count() > 1  # They would have to step them too.
+    if needs_other_processes or not most_frames:
         return
     with envs_for(run, 0, num_envs=1) as envs:
         if bridge := bridge_under(envs):
-            _film_bridged(folder, envs, bridge, run)
+            _film_bridged(folder, envs, bridge, run, most_frames)
         elif fps := _frame_rate(envs):
             envs = keeping_final_states(envs)
             draw = jax.jit(lambda state: render_final(envs, state, 0))
-            save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps), fps)
+            save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps, most_frames), fps)
 
 
 def check_drawing(envs: VectorEnv) -> None:
@@ -46,14 +46,14 @@ def check_drawing(envs: VectorEnv) -> None:
         _frame_rate(envs)
 
 
-def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, run: Run) -> None:
+def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, run: Run, most_frames: int) -> None:
     """Many Gym envs need a display or another package to draw, and a finished run must not fail for that."""
     try:
         if run._spec.bridged or bridge.get_attr("render_mode", 0) == ["rgb_array"]:  # A crash would close the user's.
             fps = bridge.metadata.render_fps
             envs = keeping_final_states(envs) if envs.num_envs == 1 else envs  # That draws every instance.
             draw = functools.partial(render_final, envs, i=0)
-            save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps), fps)
+            save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps, most_frames), fps)
     except BridgeError as error:
         logging.getLogger("jaxenv").warning("There is no GIF of this run. %s", str(error).partition("\n")[0])
 
@@ -66,19 +66,25 @@ def _frame_rate(envs: VectorEnv) -> int | None:
 
 
 def _play(
-    envs: VectorEnv, policy: TrainedPolicy, draw: Callable[[PyTree], jax.Array], fewest_frames: int
+    envs: VectorEnv, policy: Any, draw: Callable[[PyTree], jax.Array], fewest_frames: int, most_frames: int
 ) -> Iterator[jax.Array]:
     """Frames of the first instance's episodes, from their first state to their last."""
-    key = jax.random.key(0)
-    advance = raising_host_errors(envs, jax.jit(lambda state: envs.step(state, policy(key, envs.observe(state)))))
-    count = 0
+    actor, count = Actor(policy, policy.initial_carry(envs.num_envs)), 0
+
+    @functools.partial(raising_host_errors, envs)
+    @jax.jit
+    def advance(state: PyTree, carry: PyTree) -> tuple[PyTree, PyTree, jax.Array]:
+        carry, actions, _ = actor.act(jax.random.key(0), carry, envs.observe(state))
+        state, ts = envs.step(state, actions)
+        return state, carry, ts.done[0]
+
     for episode in itertools.count():
-        state, _ = envs.reset(jax.random.key(episode))
+        (state, _), carry = envs.reset(jax.random.key(episode)), actor.initial_carry
         yield draw(state)
         done = False
-        while not done and count < _MOST_FRAMES:
-            state, ts = advance(state)
-            done, count = np.asarray(ts.done)[0], count + 1
+        while not done and count < most_frames:
+            state, carry, done = advance(state, carry)
+            count += 1
             yield draw(state)
-        if count >= min(fewest_frames, _MOST_FRAMES):
+        if count >= min(fewest_frames, most_frames):
             return

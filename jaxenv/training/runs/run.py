@@ -1,10 +1,12 @@
 """What training leaves behind, in memory or read from a run folder."""
 
 import contextlib
+import functools
 import math
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,70 +14,91 @@ import numpy as np
 
 from jaxenv.catalog.resolve import resolve
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
-from jaxenv.loops.evaluate import Evaluation, evaluate
-from jaxenv.training.policy import TrainedPolicy, initial_policy
+from jaxenv.loops.evaluate import Evaluation, checked_info_keys, evaluate
+from jaxenv.training.config import PPOConfig
+from jaxenv.training.networks.base import Network
+from jaxenv.training.networks.choice import BUILT_IN, build_network, network_name
+from jaxenv.training.policy import EPSILON, Agent, initial_policy
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays
-from jaxenv.training.runs.history import METRICS, History
+from jaxenv.training.runs.best import with_best
+from jaxenv.training.runs.history import History
 from jaxenv.training.runs.models import maker
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.spec import RunSpec, changed_fields, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_id
 from jaxenv.wrappers.agents_as_instances import as_single_agents
+from jaxenv.wrappers.statistics import RunningStatistics
 
 UNLIMITED_EPISODE_STEPS = 10_000  # Where scoring cuts an episode of an env with no time limit.
 _MOST_EVALUATION_ENVS = 1024
 
 
 class Run:
-    """The result of `train` or `load`.
+    """The result of `train` or `load`. It has a policy for each seed and, in a sweep, for each combination.
 
     Attributes:
-        policy: The first seed's policy. It takes raw observations.
-        policies: A policy for each seed.
-        seeds: The seeds.
+        policy: The first policy. It takes raw observations.
+        policies: All of them, with the seeds of a combination next to each other.
+        seeds: Each policy's seed.
+        settings: Each policy's values of the settings that a sweep varies, as a dict.
         config: PPO's settings.
-        metrics: The columns of metrics.csv, as arrays of shape [iterations, seeds].
+        metrics: The columns of metrics.csv, as arrays of shape [iterations, policies].
     """
 
-    def __init__(self, spec: RunSpec, arrays: Arrays, envs: VectorEnv | None) -> None:
+    def __init__(self, spec: RunSpec, arrays: Arrays, envs: VectorEnv | None, network: Network | None = None) -> None:
         self._spec, self._arrays, self._envs = spec, arrays, envs
-        self.seeds = tuple(spec.seeds)
-        self.config = spec.config
-        self.metrics: Mapping[str, np.ndarray] = stored_history(spec, arrays).columns()
-        template = jax.eval_shape(
-            lambda: initial_policy(jax.random.key(0), spec.observation_space, spec.action_space, spec.config)
-        )
+        self._network = network or network_of(spec, None)
+        self.seeds, self.settings, self.config = spec.seeds, spec.settings, spec.config
+        self.metrics: Mapping[str, np.ndarray] = History(spec, arrays).columns()
+        template = _policy_template(self._network, spec.observation_space, spec.action_space, spec.config)
         check_nothing_is_left(arrays, {"policy": template})
-        self.policies: tuple[TrainedPolicy, ...] = tuple(
-            self._restore("policy", template, index) for index in range(spec.num_seeds)
+        policies, returns = (
+            self._stacked("policy", template),
+            self._stacked("return_statistics", jax.eval_shape(lambda: RunningStatistics.empty(()))),
         )
+        if spec.config.normalize_rewards:
+            policies = with_fields(policies, {"_reward_unit": np.sqrt(returns.variance + EPSILON)})
+        self.policies: tuple[Any, ...] = tuple(_row(policies, index) for index in range(len(self.seeds)))
         self.policy = self.policies[0]
 
-    def evaluate(self, num_episodes: int = 100, *, seed: int = 0, max_steps: int | None = None) -> Evaluation:
-        """Score each seed's policy, with its most likely actions. The results have shape [seeds, episodes].
+    @functools.cached_property
+    def best(self) -> "Run":
+        """The same run with each policy as it was at its best evaluation, if it was trained with `eval_every`."""
+        if (arrays := with_best(self._arrays)) is None:
+            raise ValueError("This run has had no evaluation, so it has no best policy. Train with eval_every.")
+        return Run(self._spec, arrays, self._envs, self._network)
 
-        `seed` decides the episodes, and each policy plays its own. An env with no time limit is cut at `max_steps`,
-        or else at 10,000 steps.
+    def evaluate(
+        self,
+        num_episodes: int = 100,
+        *,
+        seed: int = 0,
+        max_steps: int | None = None,
+        info_keys: Sequence[str] | None = None,
+    ) -> Evaluation:
+        """Score each policy, with its most likely actions. The results have shape [policies, episodes].
+
+        `seed` decides the episodes, and each seed's policy plays its own. An env with no time limit is cut at
+        `max_steps`, or else at 10,000 steps. `info_keys` is as for `jaxenv.evaluate`, and defaults to the run's.
         """
         num_episodes = checked_count("num_episodes", num_episodes)
         key = jax.random.key(checked_count("seed", seed, minimum=0))
+        max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
+        names = checked_info_keys(self._spec.experiment.info_keys if info_keys is None else info_keys)
         num_envs = min(num_episodes, self._spec.num_envs if self._spec.bridged else _MOST_EVALUATION_ENVS)
-
-        @jax.jit
-        def play(envs: VectorEnv, policy: TrainedPolicy, key: jax.Array) -> Evaluation:
-            endless = max_steps is None and envs.max_episode_steps is None
-            return evaluate(
-                envs, policy, key, num_episodes, max_steps=UNLIMITED_EPISODE_STEPS if endless else max_steps
-            )
 
         def score(index: int) -> Evaluation:
             # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
             own_key = jax.random.fold_in(key, np.uint32(self.seeds[index]))
-            with envs_for(self, index, num_envs) as envs:
-                result = raising_host_errors(envs, play)(envs, self.policies[index], own_key)
+            with envs_for(self, index, num_envs, names) as envs:
+                play = raising_host_errors(envs, _play)
+                result: Evaluation = play(envs, self.policies[index], own_key, num_episodes, max_steps, names)
             jax.block_until_ready(result)  # An error is raised here. Converting a failed result could wait for ever.
             return result
 
@@ -97,25 +120,23 @@ class Run:
                 "Build them again, and call jaxenv.training.load(run_dir, envs)."
             )
         template, _ = jax.eval_shape(self._envs.reset, jax.random.key(0))
-        return self._envs.frozen(self._restore("env_state", template, index), onto)
+        return self._envs.frozen(_row(self._stacked("env_state", template), index), onto)
 
-    def _restore(self, name: str, template: PyTree, index: int) -> PyTree:
+    def _stacked(self, name: str, template: PyTree) -> PyTree:
         stacked = jax.tree.map(lambda x: jax.ShapeDtypeStruct((len(self.seeds), *x.shape), x.dtype), template)
-        return jax.tree.map(lambda x: jax.device_put(x[index]), from_arrays(self._arrays, {name: stacked})[name])
+        return from_arrays(self._arrays, {name: stacked})[name]
 
     def __repr__(self) -> str:
         return f"Run({self._spec.env_id!r}, seeds={self.seeds}, env_steps={self.metrics['env_steps'][-1, 0]})"
 
 
-def load(run_dir: str | os.PathLike[str], envs: VectorEnv | None = None) -> Run:
+def load(run_dir: str | os.PathLike[str], envs: VectorEnv | None = None, *, network: Any = None) -> Run:
     """Open a run folder at its newest checkpoint.
 
-    The policies need nothing else. To score a run that was trained on your own VectorEnv, pass that again as `envs`.
+    A folder holds no code. If the run has your own network, pass that again as `network`. To score a run that was
+    trained on your own VectorEnv, pass that again as `envs`.
     """
-    folder = RunFolder(run_dir)
-    spec, arrays = folder.read_spec(), folder.read_checkpoint()
-    if arrays is None:
-        raise FileNotFoundError(f"{folder.path} has no checkpoint yet. Resume the run to finish it.")
+    spec, arrays = RunFolder(run_dir).read()
     if envs is not None:
         check_vector_env(envs)
         if spec.env_id is not None:
@@ -123,26 +144,62 @@ def load(run_dir: str | os.PathLike[str], envs: VectorEnv | None = None) -> Run:
                 f"This run builds its own envs, from the id {spec.env_id!r}. Leave envs out; "
                 "to score it on others, call jaxenv.evaluate(envs, run.policy, key, num_episodes)."
             )
-    return Run(spec, arrays, envs)
+    return Run(spec, arrays, envs, network_of(spec, network))
 
 
-def stored_history(spec: RunSpec, arrays: Arrays) -> History:
-    return History(spec, {name: arrays[f"metrics.{name}"] for name in METRICS})
+def network_of(spec: RunSpec, given: Any) -> Network:
+    """The run's network. `given` is the caller's argument, which only a built-in one can do without."""
+    if given is None and spec.network not in BUILT_IN:
+        raise ValueError(
+            f"This run has a network of your own, {spec.network}, and a run folder holds no code. Pass it again, as "
+            "network= or with --network module:name."
+        )
+    if given is not None and (name := network_name(given, spec.observation_space)) != spec.network:
+        raise ValueError(f"This run's network is {spec.network}, not {name}. Pass the one that it was trained with.")
+    return build_network(
+        spec.network if given is None else given, spec.observation_space, spec.action_space, spec.config
+    )
 
 
-def envs_for(run: Run, index: int, num_envs: int) -> contextlib.AbstractContextManager[VectorEnv]:
+@functools.lru_cache(maxsize=1)  # A run is made for each evaluation during training.
+def _policy_template(network: Network, observation_space: Space, action_space: ArraySpace, config: PPOConfig) -> Agent:
+    template: Agent = jax.eval_shape(
+        lambda: initial_policy(jax.random.key(0), network, observation_space, action_space, config)
+    )
+    return template
+
+
+def _row(stacked: PyTree, index: int) -> PyTree:
+    return jax.device_put(jax.tree.map(lambda x: x[index], stacked))
+
+
+@jax.jit(static_argnums=(3, 4, 5))
+def _play(
+    envs: VectorEnv, policy: Any, key: jax.Array, num_episodes: int, max_steps: int | None, info_keys: tuple[str, ...]
+) -> Evaluation:
+    if max_steps is None and envs.max_episode_steps is None:
+        max_steps = UNLIMITED_EPISODE_STEPS
+    carry = policy.initial_carry(envs.num_envs)
+    return evaluate(envs, policy, key, num_episodes, max_steps=max_steps, carry=carry, info_keys=info_keys)
+
+
+def envs_for(
+    run: Run, index: int, num_envs: int, info_keys: Sequence[str] = ()
+) -> contextlib.AbstractContextManager[VectorEnv]:
     """Envs to try a policy on: `num_envs` new ones if the run can build them, and otherwise its own, left open."""
-    return contextlib.nullcontext(run.frozen_envs(index)) if run._spec.env_id is None else _build(run, num_envs)
+    if run._spec.env_id is None:
+        return contextlib.nullcontext(run.frozen_envs(index))
+    return _build(run, num_envs, info_keys)
 
 
-def _build(run: Run, num_envs: int) -> VectorEnv:
+def _build(run: Run, num_envs: int, info_keys: Sequence[str] = ()) -> VectorEnv:
     spec = run._spec
     assert spec.env_id is not None
     if run._envs is None:  # It was loaded, so the id is the folder's and not the caller's.
         check_stored_id(spec)
     task = resolve(spec.env_id, spec.parameters, spec.bridged, maker(spec.model))
     _warn_of_changes(spec, describe_task(task))
-    return as_single_agents(task.build(math.ceil(num_envs / task.num_agents)))
+    return as_single_agents(task.build(math.ceil(num_envs / task.num_agents), info_keys=info_keys))
 
 
 def _warn_of_changes(spec: RunSpec, env_fields: Mapping[str, str]) -> None:

@@ -46,7 +46,12 @@ class RunFolder:
             self.check_usable(spec, resume)  # Another process may have been quicker.
             if not self.config.exists():
                 self._write_config(config)
-            self._has_older_format = self.read_spec().format_version < FORMAT_VERSION
+            stored = self.read_spec()
+            if spec.config.total_steps > stored.config.total_steps:
+                extended = json.loads(self.config.read_bytes())
+                extended["ppo"]["total_steps"] = spec.config.total_steps
+                self._write_config(extended)
+            self._has_older_format = stored.format_version < FORMAT_VERSION
             yield
 
     def check_usable(self, spec: RunSpec, resume: bool) -> None:
@@ -57,7 +62,8 @@ class RunFolder:
             if changed := list(differences(self.read_spec(), spec)):
                 raise ValueError(
                     f"The run in {self.path} has {'; '.join(changed)}. Resume it with its own settings, "
-                    "which it supplies where you leave them out, or start a new run in another folder."
+                    "which it supplies where you leave them out, and with its own randomize and curriculum. "
+                    "Or start a new run in another folder."
                 )
         elif self.path.exists() and set(self.path.iterdir()) - {self._lock, self._draft}:
             remedy = "Choose another folder" + (", or resume the run." if self.config.exists() else ".")
@@ -81,18 +87,14 @@ class RunFolder:
         """Writes metrics.csv anew, and yields a function to call after each iteration."""
 
         def add_rows(iteration: int) -> None:
-            for seed, metrics in history.of_each_seed(iteration):
-                table.log(
-                    iteration, {"env_steps": iteration * history.spec.steps_per_iteration, "seed": seed, **metrics}
-                )
+            for policy, metrics in history.of_each_policy(iteration):
+                table.log(iteration, {"env_steps": iteration * history.spec.steps_per_iteration, **policy, **metrics})
 
         def log_latest() -> None:
             add_rows(len(history))
-            for seed, metrics in history.of_each_seed(len(history)) if board else ():
-                board.log(
-                    len(history) * history.spec.steps_per_iteration,
-                    {name: {f"seed_{seed}": x} for name, x in metrics.items()},
-                )
+            for policy, metrics in history.of_each_policy(len(history)) if board else ():
+                tag = "_".join(f"{name}_{value}" for name, value in policy.items())
+                board.log(len(history) * history.spec.steps_per_iteration, {k: {tag: x} for k, x in metrics.items()})
 
         self.metrics.unlink(missing_ok=True)
         with contextlib.ExitStack() as stack:
@@ -141,6 +143,12 @@ class RunFolder:
                 f"Undo the edit: {newest / checkpoint.CONFIG_COPY} is the original. Other settings need a new run."
             )
         return arrays
+
+    def read(self) -> tuple[RunSpec, Arrays]:
+        spec, arrays = self.read_spec(), self.read_checkpoint()
+        if arrays is None:
+            raise FileNotFoundError(f"{self.path} has no checkpoint yet. Resume the run to finish it.")
+        return spec, arrays
 
     def newest_iteration(self) -> int:
         return max(self._saved_iterations(), default=0)

@@ -1,6 +1,7 @@
 """All that defines a run, and its form in config.json."""
 
 import dataclasses
+import functools
 import os
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,13 +17,17 @@ from jaxenv.catalog.resolve import Task
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.struct import Struct, field_values
 from jaxenv.core.trees import is_key, named_leaves
-from jaxenv.training.config import PPOConfig
+from jaxenv.training.config import PPOConfig, num_iterations
+from jaxenv.training.networks.distributions import checked_action_space
 from jaxenv.training.runs import models
+from jaxenv.training.runs.experiment import Experiment
 
 FORMAT_VERSION = 2
 _MAX_SEED = 2**32 - 1
+_MOST_POLICIES = 1_000_000
 
 
 class UnknownVersion(Exception):
@@ -41,19 +46,34 @@ class RunSpec:
     num_seeds: int
     config: PPOConfig
     observation_space: Space
-    action_space: Space
+    action_space: ArraySpace
     model: models.Model | None = None  # A MuJoCo task's, if it is the user's own.
+    network: str = "mlp"  # A built-in one's name, or a description of the user's own.
+    experiment: Experiment = dataclasses.field(default_factory=Experiment)
+    varied: list[str] = dataclasses.field(default_factory=list)  # The parameters that `train` draws for each episode.
     format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no model.
 
     def __post_init__(self) -> None:
         for name, minimum in (("num_envs", 1), ("num_devices", 1), ("seed", 0), ("num_seeds", 1)):
             object.__setattr__(self, name, checked_count(name, getattr(self, name), minimum))
-        if self.seeds[-1] > _MAX_SEED:
-            raise ValueError(f"Seeds must be at most {_MAX_SEED}, but got {self.seeds[-1]}.")
+        if (last := self.seed + self.num_seeds - 1) > _MAX_SEED:
+            raise ValueError(f"Seeds must be at most {_MAX_SEED}, but got {last}.")
+        if (count := self.num_seeds * len(self.experiment.combinations)) > _MOST_POLICIES:
+            raise ValueError(f"A run trains at most {_MOST_POLICIES:,} policies, but this has {count:,}. Split it.")
+
+    @functools.cached_property
+    def seeds(self) -> tuple[int, ...]:
+        """Each policy's. A sweep repeats them for each combination."""
+        return tuple(range(self.seed, self.seed + self.num_seeds)) * len(self.experiment.combinations)
+
+    @functools.cached_property
+    def settings(self) -> tuple[dict[str, float], ...]:
+        """Each policy's values of the swept settings."""
+        return tuple(dict(each) for each in self.experiment.combinations for _ in range(self.num_seeds))
 
     @property
-    def seeds(self) -> range:
-        return range(self.seed, self.seed + self.num_seeds)
+    def num_iterations(self) -> int:
+        return num_iterations(self.config, self.num_envs)
 
     @property
     def steps_per_iteration(self) -> int:
@@ -73,6 +93,9 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         "seed": spec.seed,
         "num_seeds": spec.num_seeds,
         "ppo": {**field_values(spec.config), "hidden_sizes": list(spec.config.hidden_sizes)},
+        "network": spec.network,
+        "experiment": dataclasses.asdict(spec.experiment),
+        "varied": spec.varied,
         "observation_space": _space_to_json(spec.observation_space),
         "action_space": _space_to_json(spec.action_space),
         "model": models.model_to_json(spec.model),
@@ -97,19 +120,31 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
         num_seeds=stored["num_seeds"],
         config=PPOConfig(**stored["ppo"]),
         observation_space=_space_from_json(stored["observation_space"]),
-        action_space=_space_from_json(stored["action_space"]),
+        action_space=checked_action_space(_space_from_json(stored["action_space"])),
         model=models.model_from_json(model),
+        network=str(stored.get("network", "mlp")),
+        experiment=Experiment(**stored.get("experiment", {})),
+        varied=list(stored.get("varied", [])),
         format_version=version,
     )
 
 
 def differences(stored: RunSpec, wanted: RunSpec) -> Iterator[str]:
-    """The ways in which `wanted` is another run. It may use other devices."""
-    old, new = ({**each, **each["ppo"], **each["env_fields"]} for each in (to_json(stored), to_json(wanted)))
-    apart = ("ppo", "env_fields", "num_devices", "model")
+    """The ways in which `wanted` is another run. It may use other devices, and be longer."""
+    old, new = flat_settings(stored), flat_settings(wanted)
+    apart = ["num_devices", "varied", *["total_steps"] * (new["total_steps"] > old["total_steps"])]
     yield from changed_fields({name: value for name, value in old.items() if name not in apart}, new)
+    if stored.varied != wanted.varied:
+        yield f"{stored.varied} as the parameters that randomize and curriculum vary, not {wanted.varied}"
     if stored.format_version > 1 and not models.same_model(stored.model, wanted.model):
         yield f"another model in {models.KEYWORD}"
+
+
+def flat_settings(spec: RunSpec) -> dict[str, Any]:
+    """What config.json holds apart from the model, without its nesting."""
+    stored = to_json(dataclasses.replace(spec, model=None))
+    groups = [stored.pop(name) for name in ("ppo", "experiment", "env_fields")]
+    return stored | {name: value for group in groups for name, value in group.items()}
 
 
 def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from jaxenv.kernels.cache import cached
 from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled, header
 from jaxenv.kernels.passes import prune
 from jaxenv.kernels.program import Program, walk
-from jaxenv.kernels.targets.cpu import ffi, machine, rows, vectors
+from jaxenv.kernels.targets.cpu import ffi, machine, products, rows, vectors
 
 _SHORT_PROGRAM = 3000  # Statements.
 _ADDRESSES: dict[tuple[object, ...], int] = {}
@@ -29,6 +29,13 @@ def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
 
     ffi.register(name, _address(identity, source, ffi.ENTRY))
     return lambda *operands: call_compiled(name, kernel, operands)
+
+
+def compile_product(shape: products.Shape) -> str:
+    """The name by which XLA calls it."""
+    version, name = ffi.claimed_version(), "jaxenv_product_" + "_".join(f"{each:d}" for each in shape)
+    ffi.register(name, _address((shape, version), functools.partial(products.render, shape, version), ffi.ENTRY))
+    return name
 
 
 def compile_twin(kernel: Kernel, program: Program) -> Callable[..., list[np.ndarray]]:

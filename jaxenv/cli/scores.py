@@ -1,0 +1,37 @@
+"""Printing how a run's policies scored."""
+
+import numpy as np
+
+from jaxenv.loops.evaluate import Evaluation
+from jaxenv.training.runs.curves import mean_and_error
+from jaxenv.training.runs.experiment import label
+from jaxenv.training.runs.run import Run
+
+
+def print_scores(run: Run, result: Evaluation, title: str) -> None:
+    """The last line is the mean return with its standard error: over episodes for one seed, else over seeds.
+
+    A sweep has such a line for each combination.
+    """
+    num_seeds = run._spec.num_seeds
+    returns = np.asarray(result.returns, float)
+    if num_seeds > 1 and num_seeds == len(run.seeds):
+        for seed, row in zip(run.seeds, returns, strict=True):
+            print(f"Seed {seed}: {_summary(row)}")
+    titled = {f"Mean {key}": np.asarray(values, float) for key, values in result.info.items()} | {title: returns}
+    for name, values in titled.items():
+        for first in range(0, len(run.seeds), num_seeds):
+            settings = f" with {label(run.settings[first])}" if run.settings[first] else ""
+            print(f"{name}{settings}: {_over_seeds(values[first : first + num_seeds])}")
+
+
+def _over_seeds(values: np.ndarray) -> str:
+    num_seeds, num_episodes = values.shape
+    if num_seeds == 1:
+        return f"{_summary(values[0])} ({num_episodes} episodes)"
+    return f"{_summary(values.mean(axis=1))} ({num_seeds} seeds, {num_episodes} episodes each)"
+
+
+def _summary(values: np.ndarray) -> str:
+    mean, error = mean_and_error(values)
+    return f"{mean:.2f} +/- {error:.2f}" if len(values) > 1 else f"{mean:.2f}"

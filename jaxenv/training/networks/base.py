@@ -1,0 +1,50 @@
+"""What PPO asks of a network."""
+
+import abc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.trees import PyTree
+
+
+@jax.custom_jvp
+def _elu(x: jax.Array) -> jax.Array:
+    """Several times as fast on a CPU as `jax.nn.elu`, which takes `expm1` and then `exp` for the slope."""
+    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
+
+
+_elu.defjvps(lambda tangent, y, x: tangent * jnp.minimum(y + 1, 1))
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"tanh": jnp.tanh, "elu": _elu, "relu": jax.nn.relu}
+
+
+class Inputs(NamedTuple):
+    """A batch of observations as a network gets it."""
+
+    vector: jax.Array  # The arrays that the network wants flattened, side by side and standardised.
+    others: list[jax.Array]  # The rest, as the env gave them.
+    mask: jax.Array | None  # Which actions are legal, shaped [rows, entries, choices].
+
+
+class Network(abc.ABC):
+    """An actor and a critic, without their weights. Equal ones share compiled programs."""
+
+    @abc.abstractmethod
+    def flattens(self, part: ArraySpace) -> bool:
+        """Whether this array of the observation goes into `Inputs.vector`."""
+
+    @abc.abstractmethod
+    def init(self, key: jax.Array, inputs: Inputs) -> dict[str, PyTree]:
+        """New weights, whose keys appear in checkpoints."""
+
+    @abc.abstractmethod
+    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
+        """The next carry, the logits or means of shape [rows, outputs], and the values of shape [rows]."""
+
+    def initial_carry(self, count: int) -> PyTree:
+        """The memory at the start of `count` episodes, or None if there is no memory."""
+        return None

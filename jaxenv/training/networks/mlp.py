@@ -1,0 +1,53 @@
+"""Two MLPs on the flattened observation, one for the actor and one for the critic."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core import random
+from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.trees import PyTree
+from jaxenv.training.networks.base import ACTIVATIONS, Inputs, Network
+
+
+@dataclasses.dataclass(frozen=True)
+class MLP(Network):
+    hidden_sizes: tuple[int, ...] = ()  # These two only shape new weights.
+    num_outputs: int = 0
+    activation: str = "tanh"
+    matmul: Callable[[jax.Array, jax.Array], jax.Array] = jnp.matmul
+
+    def flattens(self, part: ArraySpace) -> bool:
+        return True
+
+    def init(self, key: jax.Array, inputs: Inputs) -> dict[str, PyTree]:
+        keys = (jax.random.fold_in(key, i) for i in itertools.count(step=2))
+
+        def new_mlp(num_outputs: int, output_gain: float) -> PyTree:
+            shapes = itertools.pairwise((inputs.vector.shape[1], *self.hidden_sizes, num_outputs))
+            gains = [math.sqrt(2)] * len(self.hidden_sizes) + [output_gain]
+            return {"layers": dict(enumerate(map(_new_layer, shapes, gains, keys)))}
+
+        return {"actor": new_mlp(self.num_outputs, 0.01), "critic": new_mlp(1, 1.0)}  # No action is preferred at first.
+
+    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
+        return carry, self._mlp(weights["actor"], inputs.vector), self._mlp(weights["critic"], inputs.vector)[:, 0]
+
+    def _mlp(self, weights: PyTree, x: jax.Array) -> jax.Array:
+        for i, layer in sorted(weights["layers"].items()):
+            x = self.matmul(ACTIVATIONS[self.activation](x) if i else x, layer["kernel"]) + layer["bias"][None]
+        return x
+
+
+def _new_layer(shape: tuple[int, int], gain: float, key: jax.Array) -> PyTree:
+    """The kernel's entries are as large as those of an orthogonal matrix times `gain`.
+
+    A true one needs LAPACK, whose batched calls can deadlock when every CPU device makes one at once.
+    """
+    bound = gain * math.sqrt(3 / max(shape))
+    kernel = random.uniform(key, shape, -bound, bound).astype(jnp.float32)
+    return {"kernel": kernel, "bias": jnp.zeros(shape[1], jnp.float32)}

@@ -1,0 +1,51 @@
+"""A run's metrics as learning curves."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from jaxenv.render.plots import Curve, Panel
+from jaxenv.training.runs.experiment import label
+from jaxenv.training.runs.spec import RunSpec
+
+Columns = Mapping[str, np.ndarray]  # A policy's metrics, with an entry for each iteration.
+_MOST_POINTS = 100
+AXIS_LABELS = {"mean_return": "return of training episodes", "eval_return": "return in evaluations"}
+
+
+def curves_of_a_run(spec: RunSpec, metrics: Columns) -> list[Panel]:
+    groups = {label(settings): seeds for settings, seeds in by_combination(spec, metrics)}
+    return [
+        Panel(spec.env_id or "PPO", axis_label, {name: curve(seeds, metric) for name, seeds in groups.items()})
+        for metric, axis_label in AXIS_LABELS.items()
+        if metric in metrics
+    ]
+
+
+def by_combination(spec: RunSpec, metrics: Columns) -> list[tuple[dict[str, float], list[Columns]]]:
+    """The swept settings, with the metrics of each of their seeds."""
+    policies: list[Columns] = [{name: x[:, i] for name, x in metrics.items()} for i in range(len(spec.seeds))]
+    return [(spec.settings[i], policies[i : i + spec.num_seeds]) for i in range(0, len(policies), spec.num_seeds)]
+
+
+def curve(seeds: Sequence[Columns], metric: str) -> Curve:
+    """Over the iterations that all the seeds have. A seed that lacks a point, as when no episode ended, is left out."""
+    length = min(len(columns["env_steps"]) for columns in seeds)
+    spans = np.array_split(np.arange(length), min(length, _MOST_POINTS))
+    values = np.array([[mean_over(columns, metric, span) for columns in seeds] for span in spans])
+    env_steps, is_known = np.array([seeds[0]["env_steps"][span[-1]] for span in spans]), ~np.isnan(values).all(axis=1)
+    means, errors = np.array([mean_and_error(row[~np.isnan(row)]) for row in values[is_known]]).reshape(-1, 2).T
+    return Curve(env_steps[is_known], means, errors if len(seeds) > 1 else None, env_steps[-1])
+
+
+def mean_over(columns: Columns, metric: str, iterations: np.ndarray) -> float:
+    """A mean over training episodes counts each episode once, whichever iteration it ended in."""
+    values = columns[metric][iterations]
+    is_of_episodes = metric.startswith(("mean_", "info."))
+    weights = ~np.isnan(values) * (columns["episodes"][iterations] if is_of_episodes else 1)
+    return float(np.average(np.nan_to_num(values), weights=weights)) if weights.any() else np.nan
+
+
+def mean_and_error(values: np.ndarray) -> tuple[float, float]:
+    """The standard error of one value is NaN."""
+    return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else np.nan
