@@ -48,7 +48,7 @@ def test_naming_the_id_does_not_vouch_for_the_stored_keywords(tmp_path):
     with pytest.raises(ValueError, match="is not called"):
         train("jaxenv/CartPole-v1", run_dir=folder, resume=True)
     with pytest.raises(ValueError, match="is not called"):
-        play.run(argparse.Namespace(env="jaxenv/CartPole-v1", policy=folder, record=None))
+        play.run(argparse.Namespace(env="jaxenv/CartPole-v1", policy=folder, network=None, record=None))
     assert os.listdir(tmp_path) == ["run"]
 
 

@@ -2,7 +2,15 @@
 
 from jaxenv.core.registry import add
 
-_LANDER = dict(num_envs=128, total_steps=2_500_000, num_steps=128, gamma=0.999, gae_lambda=0.98)
+_LANDER = dict(
+    num_envs=128,
+    total_steps=2_500_000,
+    num_steps=128,
+    gamma=0.999,
+    gae_lambda=0.98,
+    normalize_values=True,
+    desired_kl=0.01,
+)
 
 add(
     "LunarLander-v3",

@@ -3,25 +3,26 @@
 from jaxenv.core.registry import add
 
 _PPO = dict(total_steps=6_000_000, num_steps=32, learning_rate=1e-3, entropy_coef=0.0, initial_std=0.6)
+_ADAPTIVE = dict(_PPO, normalize_values=True, desired_kl=0.02)
 _ONLY_NAMES = "only names in info differ"
 _NO_LAST_BONUS = "the step that ends an episode gets no reward for being healthy"
 
 add(
     "HalfCheetah-v5",
     f"{__name__}.planar.half_cheetah:HalfCheetah",
-    recipe=dict(_PPO, num_envs=256, total_steps=8_000_000, gamma=0.98, gae_lambda=0.9),
+    recipe=dict(_ADAPTIVE, num_envs=256, total_steps=8_000_000, gamma=0.98, gae_lambda=0.9),
     older={"HalfCheetah-v4": _ONLY_NAMES},
 )
 add(
     "Hopper-v5",
     f"{__name__}.planar.hopper:Hopper",
-    recipe=dict(_PPO, total_steps=3_000_000, num_steps=128, learning_rate=5e-4, entropy_coef=0.003),
+    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=64, total_steps=12_000_000, gamma=0.997),
     older={"Hopper-v4": _NO_LAST_BONUS},
 )
 add(
     "InvertedDoublePendulum-v5",
     f"{__name__}.planar.inverted_double_pendulum:InvertedDoublePendulum",
-    recipe=dict(_PPO, total_steps=1_500_000, num_steps=64, initial_std=0.3),
+    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=64, desired_kl=0.01, entropy_coef=0.01, initial_std=0.4),
     older={"InvertedDoublePendulum-v4": f"two constant observations are gone, and {_NO_LAST_BONUS}"},
 )
 add(
@@ -33,19 +34,28 @@ add(
 add(
     "Reacher-v5",
     f"{__name__}.planar.reacher:Reacher",
-    recipe=dict(_PPO, num_envs=256, total_steps=2_000_000, gamma=0.95, initial_std=0.3),
+    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=50, total_steps=5_000_000, gamma=0.97, initial_std=0.3),
     older={"Reacher-v4": "a constant observation is gone, and the reward is computed after the step"},
 )
 add(
     "Swimmer-v5",
     f"{__name__}.planar.swimmer:Swimmer",
-    recipe=dict(_PPO, num_envs=32, num_steps=1000, gamma=0.9999, gae_lambda=0.995),
+    recipe=dict(
+        _ADAPTIVE,
+        num_envs=32,
+        num_steps=1000,
+        num_minibatches=32,
+        total_steps=12_000_000,
+        gamma=0.9995,
+        gae_lambda=0.98,
+        entropy_coef=0.003,
+    ),
     older={"Swimmer-v4": _ONLY_NAMES},
 )
 add(
     "Walker2d-v5",
     f"{__name__}.planar.walker2d:Walker2d",
-    recipe=dict(_PPO, num_envs=256),
+    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=64, total_steps=12_000_000),
     older={"Walker2d-v4": f"both feet have the same friction, and {_NO_LAST_BONUS}"},
 )
 
@@ -55,14 +65,14 @@ _NO_CONTACT_COST = f"contact forces are observed and cost reward, and {_NO_LAST_
 add(
     "Ant-v5",
     f"{__name__}.spatial.ant:Ant",
-    recipe=dict(_SPATIAL_PPO, total_steps=10_000_000),
+    recipe=dict(_ADAPTIVE, num_envs=256, initial_std=0.3),
     older={"Ant-v4": _NO_CONTACT_COST},
     was_bridged=True,
 )
 add(
     "Humanoid-v5",
     f"{__name__}.spatial.humanoid:Humanoid",
-    recipe=dict(_SPATIAL_PPO, total_steps=10_000_000, initial_std=0.2),
+    recipe=dict(_ADAPTIVE, num_envs=256, total_steps=7_000_000, initial_std=0.4),
     older={"Humanoid-v4": f"constant observations are gone, contact forces cost reward, and {_NO_LAST_BONUS}"},
     was_bridged=True,
 )
