@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from train_command import FIRST_SEED
+
 import jaxenv
 
 ROOT = Path(__file__).parents[1]
@@ -16,7 +18,9 @@ SCRIPTS = [
     *("physics", "robots", "compile_time", "against_mjx", "against_release", "kernels", "own_kernels", "pixels"),
     *("against_gymnax", "against_gymnax --plain", "devices", "scaling", "resets", "bridge", "bridge_memory"),
     *("exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),
-    *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "train_command CartPole-v1 5"),
+    *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "iteration", "paddle_from_pixels", "suites"),
+    "train_command --seeds 1 CartPole-v1 HalfCheetah-v5 -- --tuned-for accelerator",
+    "train_command --seeds 1 gymnax/Breakout-MinAtar pgx/minatar-breakout",
 ]
 EXAMPLES = ["drone", "mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
 
@@ -29,11 +33,11 @@ def run(line: str, folder: str, cwd: str | Path) -> bool:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
-        counts = {**dict.fromkeys(MUJOCO_IDS, 1), "LunarLander-v3": 3, "HalfCheetah-v5": 3}
-        training = [f"train_command {env_id} {count} {work}" for env_id, count in counts.items()]
+        physics_ids = ["LunarLander-v3", *MUJOCO_IDS]
+        training = [f"train_command --keep-in {work} CartPole-v1 {' '.join(physics_ids)}"]
         passed = [run(line, "benchmarks", work) for line in SCRIPTS + training]
         passed += [run(line, "examples", work) for line in EXAMPLES]
-        trained = [f"{work}/{env_id}-{int('Lander' in env_id)}" for env_id in counts]
+        trained = [f"{work}/{env_id}-{FIRST_SEED}" for env_id in physics_ids]
         for module in (["benchmarks.gpu_compile"], ["benchmarks.fidelity", *trained]):  # These import from the tests.
             passed.append(subprocess.run([sys.executable, "-m", *module], cwd=ROOT).returncode == 0)
         passed.append(run("draw_figures", "docs", work))

@@ -7,6 +7,7 @@ it is first used, so a bridge's workers, which import this package, do not load 
 import lazy_loader
 
 from jaxenv import envs as envs  # Registers the built-in ids.
+from jaxenv import importers as importers  # And the names of other suites.
 from jaxenv.core import registry as _registry
 from jaxenv.exports import forks as _forks
 from jaxenv.exports import gymnasium_ids as _gymnasium_ids

@@ -31,6 +31,15 @@ from .exports.functions import to_gymnasium as to_gymnasium
 from .exports.functions import to_gymnax as to_gymnax
 from .exports.functions import to_sb3 as to_sb3
 from .exports.functions import to_tianshou as to_tianshou
+from .importers.functions import from_brax as from_brax
+from .importers.functions import from_craftax as from_craftax
+from .importers.functions import from_gymnax as from_gymnax
+from .importers.functions import from_jaxmarl as from_jaxmarl
+from .importers.functions import from_jumanji as from_jumanji
+from .importers.functions import from_navix as from_navix
+from .importers.functions import from_pgx as from_pgx
+from .importers.functions import from_playground as from_playground
+from .importers.functions import from_xminigrid as from_xminigrid
 from .kernels.decorator import kernel as kernel
 from .loops.evaluate import Evaluation as Evaluation
 from .loops.evaluate import evaluate as evaluate

@@ -14,6 +14,7 @@ MAY_IMPORT = {
     "render": "core kernels runtime",
     "physics": "kernels runtime",
     "envs": "core kernels physics render",
+    "importers": "core runtime",
     "bridges": "core runtime",
     "loops": "core runtime",
     "plan": "core native runtime",
@@ -25,7 +26,8 @@ MAY_IMPORT = {
     "live": "bridges core loops runtime wrappers",
     "diagnosis": "core kernels native profiling",
     "training": "bridges catalog checking core kernels live loops native profiling render runtime wrappers",
-    "cli": "catalog checking core diagnosis live loops native plan profiling render runtime training wrappers",
+    "cli": "catalog checking core diagnosis importers live loops native plan profiling render runtime training "
+    "wrappers",
 }
 # Two modules of plain data, whose types a run folder stores. The catalog reads why a model is refused.
 STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")

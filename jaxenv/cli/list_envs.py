@@ -1,19 +1,23 @@
-"""List the envs, with their spaces and time limits."""
+"""List the envs, with their spaces and time limits, or the ids of another JAX suite."""
 
 import argparse
 
 from rich.console import Console
 from rich.table import Table
 
-from jaxenv.core.registry import env_ids, make
+from jaxenv.core.registry import SUITES, env_ids, make
 from jaxenv.core.spaces.containers import brief
+from jaxenv.importers.ids import ids_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument("suite", nargs="?", help=f"one of: {', '.join(SUITES)}")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.suite is not None:  # Making each would take minutes, and some download files.
+        print(*ids_of(arguments.suite), sep="\n")
+        return
     table = Table("id", "observations", "actions", "time limit", box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for env_id in env_ids():

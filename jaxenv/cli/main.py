@@ -1,5 +1,6 @@
 """Chooses the subcommand, and turns any error into one line."""
 
+import gc
 import logging
 import os
 import signal
@@ -30,6 +31,8 @@ _ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, ImportError, MemoryError,
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if argv is None:  # The process is ours. Collections, and so its exit, need not go through all that is imported.
+        gc.freeze()
     sys.path.append(os.getcwd())  # So that module:Class finds a file in the current folder.
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
     try:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import fnmatch
+import functools
 import importlib
 import re
 from collections.abc import Callable, Mapping
@@ -43,7 +45,17 @@ class Entry:
         return f"{self.entry_point.__module__}:{name}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Suite:
+    """Another library of JAX envs. Its name is also that of its package, and the part of its ids before the slash."""
+
+    module: str
+    adapter: str  # As "module:name".
+    recipes: Mapping[str, Mapping[str, Any]]  # By patterns for the suite's own ids.
+
+
 REGISTRY: dict[str, Entry] = {}
+SUITES: dict[str, Suite] = {}
 _VERSIONED = re.compile(r"-v\d+$")  # Tells "package:Maze-v0", an id, from "module:Maze", a class.
 
 
@@ -58,6 +70,10 @@ def add(id: str, entry_point: str | Callable[..., Env], **details: Any) -> None:
     REGISTRY[id] = entry
 
 
+def add_suite(name: str, module: str, adapter: str, recipes: Mapping[str, Mapping[str, Any]] | None = None) -> None:
+    SUITES[name] = Suite(module, adapter, recipes or {})
+
+
 def env_ids() -> list[str]:
     """The registered ids, sorted."""
     return sorted(REGISTRY)
@@ -66,7 +82,8 @@ def env_ids() -> list[str]:
 def make(id: str, /, **parameters: Any) -> Env:
     """Build the env with this id. Keywords set its parameters.
 
-    "module:Class" needs no registration, and "module:Id" imports the module that registers the id.
+    "module:Class" needs no registration, and "module:Id" imports the module that registers the id. An id such as
+    "gymnax/Breakout-MinAtar" imports another suite's env, and its keywords are that suite's.
 
     >>> make("Pendulum-v1", g=9.81).g
     9.81
@@ -92,13 +109,26 @@ def find(id: str) -> Entry | None:
         raise TypeError(f"Expected an env id, such as 'CartPole-v1', but got {id!r}.")
     _, colon, name = id.rpartition(":")
     if not colon:
-        return REGISTRY.get(id)
+        return entry_of(id)
     if hasattr(_imported(id), name):
         return Entry(id)
     # Gymnasium has the built-in ids too, and "gymnasium:CartPole-v1" means its env.
     if name in REGISTRY and not _is_built_in(name):
         return REGISTRY[name]
     return None if _VERSIONED.search(name) else Entry(id)
+
+
+def entry_of(id: str) -> Entry | None:
+    """That of a registered id or of another suite's, without importing anything."""
+    suite, slash, name = id.partition("/")
+    if id in REGISTRY or not slash or suite not in SUITES or _is_gyms(id):
+        return REGISTRY.get(id)
+    recipes = (recipe for pattern, recipe in SUITES[suite].recipes.items() if fnmatch.fnmatchcase(name, pattern))
+    return Entry(functools.partial(_make_imported, id), recipe=next(recipes, {}))
+
+
+def _make_imported(id: str, /, **keywords: Any) -> Env:
+    return _load("jaxenv.importers.ids:make_imported")(id, **keywords)
 
 
 def _unknown(id: str) -> ValueError:

@@ -61,10 +61,10 @@ class Struct:
         return ()
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and _by_value(field_values(self)) == _by_value(field_values(other))
+        return type(other) is type(self) and by_value(field_values(self)) == by_value(field_values(other))
 
     def __hash__(self) -> int:
-        return hash((type(self), _by_value(field_values(self))))
+        return hash((type(self), by_value(field_values(self))))
 
 
 def static_names(struct: Struct) -> frozenset[str]:
@@ -100,7 +100,10 @@ def check_field_names(cls: type[Struct], names: Iterable[str]) -> None:
     known = [spec.name for spec in dataclasses.fields(cls)]
     for name in names:
         if name not in known:
-            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggestion(name, known)}")
+            hint = suggestion(name, [each for each in known if not each.startswith("_")])
+            # Python's own words are for callers such as TorchRL, which then try again without the keyword.
+            usual = f"(It got an unexpected keyword argument {name!r}.)"
+            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {hint} {usual}")
 
 
 def _redeclare_inherited_fields(cls: type[Struct]) -> None:
@@ -227,15 +230,17 @@ def field_values(struct: Any) -> dict[str, Any]:
     return {spec.name: getattr(struct, spec.name) for spec in dataclasses.fields(struct)}
 
 
-def _by_value(value: Any) -> Hashable:
+def by_value(value: Any) -> Hashable:
     """A hashable stand-in that is equal for equal values, arrays and lists included."""
     if isinstance(value, ARRAY_TYPES) and not is_traced(value):
         array = np.asarray(value)
         return array.dtype, array.shape, array.tobytes()
     if isinstance(value, Mapping):
-        return tuple((key, _by_value(item)) for key, item in value.items())
+        return tuple((key, by_value(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return tuple(map(_by_value, value))
+        return tuple(map(by_value, value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, Struct) and not jax.tree_util.all_leaves([value]):
+        return by_value(jax.tree.flatten(value))  # Its own hash would fail on arrays.
     return value if isinstance(value, Hashable) and not isinstance(value, jax.Array) else id(value)
 
 
@@ -249,7 +254,7 @@ def _flatten(struct: Struct) -> tuple[list[tuple[Any, Any]], _StaticFields]:
     values, names = field_values(struct), static_names(struct)
     static = {name: value for name, value in values.items() if name in names}
     children = [(jax.tree_util.GetAttrKey(name), value) for name, value in values.items() if name not in names]
-    return children, _StaticFields(static, _by_value(static))
+    return children, _StaticFields(static, by_value(static))
 
 
 def _unflatten(cls: type[Struct], static: _StaticFields, children: Iterable[Any]) -> Struct:

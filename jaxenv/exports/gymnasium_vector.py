@@ -81,6 +81,8 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
             self._driver.waiting = done.copy()
             vars(self).update(_ended=done, _last_obs=obs)  # Sooner than through __setattr__.
         info = self._with_reset_info(info, began)
+        if done.any():
+            info = self._totals(ts, done) | info
         if self.render_mode in WATCHED_MODES:
             self._viewer.watch(self, self._driver.frames(self._ended), began, stepped=active)
         if self._jax_arrays:
@@ -133,6 +135,10 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
             masked |= {name: values, f"_{name}": present.copy()}
         return masked
 
+    def _totals(self, ts: VectorTimeStep, done: np.ndarray) -> dict[str, Any]:
+        """Not under "episode": Gymnasium's RecordEpisodeStatistics refuses an info that has that already."""
+        return self._masked({"episode_return": ts.episode_return, "episode_length": ts.episode_length}, done)
+
     def _with_reset_info(self, info: dict[str, Any], began: np.ndarray) -> dict[str, Any]:
         """An instance that has begun an episode reports on that, in place of a step."""
         starts = self._driver.reset_info()
@@ -154,7 +160,8 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
             batch, final_obs = self._driver.copied(ts.final_obs), np.full(self.num_envs, None, object)
             for i in np.flatnonzero(done):
                 final_obs[i] = row(batch, i)
-        final = {"final_obs": final_obs, "final_info": self._masked(ts.info, done)}
+        episode = {"r": ts.episode_return, "l": ts.episode_length}  # Where CleanRL's scripts look for them.
+        final = {"final_obs": final_obs, "final_info": self._masked({"episode": episode, **ts.info}, done)}
         return info | final | {f"_{name}": done.copy() for name in final}
 
     def _checked_mask(self, mask: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ Nothing here changes a result by more than rounding.
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -30,6 +30,11 @@ def on_one_thread() -> dict[str, Any]:
     except jax.errors.JaxRuntimeError:  # This XLA does not have them.
         return {}
     return options
+
+
+def for_running_once() -> dict[str, Any]:
+    """Compiler options for a program that would take longer to optimise than to run."""
+    return {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else {}
 
 
 @jax.custom_batching.custom_vmap
@@ -59,6 +64,14 @@ def _fusion_barrier(tree: Any) -> Any:
     # Older versions drop barriers before they fuse, but never fuse across a branch that they cannot predict.
     always = jax.lax.optimization_barrier(jnp.asarray(True))
     return jax.lax.cond(always, lambda tree: tree, lambda tree: jax.tree.map(jnp.zeros_like, tree), tree)
+
+
+def without_empty_constants(function: Callable[[], T]) -> T:
+    """`function()`, with the empty arrays that it closes over made anew. They crash XLA if they enter a `shard_map`."""
+    program, form = jax.make_jaxpr(function, return_shape=True)()
+    constants = [x if x.size else jnp.zeros(x.shape, x.dtype) for x in program.consts]
+    result: T = jax.tree.unflatten(jax.tree.structure(form), jax.core.eval_jaxpr(program.jaxpr, constants))
+    return result
 
 
 def stack_float32(scalars: Iterable[jax.Array]) -> jax.Array:

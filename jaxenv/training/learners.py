@@ -17,10 +17,11 @@ from jaxenv.core.vector import VectorEnv
 from jaxenv.kernels.matmul import matmul_on_one_thread
 from jaxenv.native.randomizer import Randomizer
 from jaxenv.runtime.processes import gathered
+from jaxenv.runtime.xla import for_running_once
 from jaxenv.training import ppo
 from jaxenv.training.curriculum import with_randomizer
 from jaxenv.training.networks.base import Network
-from jaxenv.training.networks.mlp import MLP
+from jaxenv.training.networks.own import OwnNetwork
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays
 from jaxenv.training.runs.spec import RunSpec
 
@@ -32,7 +33,7 @@ class Learner:
         """Traces the envs, so that a faulty one fails here. `stage` is a curriculum's."""
         self._envs, self._spec, self._network = envs, spec, for_devices(network, envs)
         swept = {name: np.array([x[name] for x in spec.settings], np.float32) for name in spec.experiment.sweep}
-        start = raising_host_errors(envs, jax.jit(self._over_seeds(self._start)))
+        start = raising_host_errors(envs, jax.jit(self._over_seeds(self._start), compiler_options=for_running_once()))
         self.state: ppo.TrainState = start((np.array(spec.seeds, np.uint32), swept))
         jax.block_until_ready(self.state)  # Networks too large for the memory fail here.
         if owns_its_envs(envs):  # Or all processes would play the same episodes.
@@ -121,7 +122,7 @@ class LearnerWithOwnEnvs(Learner):
 def for_devices(network: Network, envs: VectorEnv) -> Network:
     """The same network, for training on these envs' devices."""
     devices = [] if envs.mesh is None else envs.mesh.local_devices
-    if isinstance(network, MLP) and len(devices) > 1 and devices[0].platform == "cpu":
+    if not isinstance(network, OwnNetwork) and len(devices) > 1 and devices[0].platform == "cpu":
         return dataclasses.replace(network, matmul=matmul_on_one_thread)
     return network
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jaxenv.catalog.resolve import needs_bridge
-from jaxenv.core.registry import REGISTRY
+from jaxenv.core.registry import entry_of
 from jaxenv.training.config import PPOConfig, num_iterations
 
 _DEFAULT_NUM_ENVS = 64
@@ -38,7 +38,8 @@ class Recipe(NamedTuple):
 
 
 def recipe_for(env_id: str, bridged: bool) -> Recipe:
-    settings = {} if bridged or env_id not in REGISTRY else dict(REGISTRY[env_id].recipe)
+    entry = None if bridged else entry_of(env_id)
+    settings = dict(entry.recipe) if entry else {}
     num_envs, limit = settings.pop("num_envs", _DEFAULT_NUM_ENVS), settings.pop("max_episode_steps", None)
     return Recipe(num_envs, limit, PPOConfig(**settings))
 

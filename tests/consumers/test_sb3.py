@@ -4,6 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_with_masks
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
@@ -11,6 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormali
 import jaxenv
 from tests.exports.test_gymnasium import TWINS, Twin, make_source
 from tests.helpers import Noisy, equal, run_export_snippet
+from tests.training.test_networks import Rules
 
 torch.set_num_threads(1)
 
@@ -89,6 +92,58 @@ def test_sac_learns():
     model = SAC("MlpPolicy", envs, 1e-2, ent_coef=0.01, policy_kwargs={"net_arch": [32]}, seed=0).learn(4000)
     assert evaluate_policy(model, envs, 64)[0] > -0.1
     assert isinstance(envs.action_space, gymnasium.spaces.Box)
+
+
+class RulesFromZero(Rules):
+    action_space = jaxenv.spaces.Discrete(4)  # SB3 knows no other start.
+
+    def step(self, key, mask, action):
+        return super().step(key, mask, action + 1)
+
+
+def illegal_moves_while_learning(model, is_illegal):
+    counts = []
+    model.learn(512, lambda variables, _: counts.append(sum(map(is_illegal, variables["infos"]))) or True)
+    return sum(counts)
+
+
+def test_maskable_ppo_obeys_a_mask_in_the_observation():
+    envs = VecMonitor(jaxenv.to_sb3(jaxenv.vectorize(RulesFromZero(), 8)))
+    for kind in (PPO, MaskablePPO):
+        model = kind("MultiInputPolicy", envs, n_steps=32, n_epochs=1, seed=0)
+        assert (illegal_moves_while_learning(model, lambda info: info["illegal"]) == 0) == (kind is MaskablePPO)
+    assert evaluate_with_masks(model, envs, 8)[0] > 0
+
+
+@pytest.mark.parametrize("bridged", [False, True])
+def test_maskable_ppo_obeys_taxis_mask(bridged):
+    """Taxi charges 10 for an illegal pick-up or drop-off, and 1 for any other move."""
+    taxis = jaxenv.make_vec("Taxi-v4", 8, max_episode_steps=10)
+    if bridged:
+        taxis = jaxenv.from_gym("Taxi-v4", 8, num_workers=0, max_episode_steps=10, info_to_obs=["action_mask"])
+    envs = jaxenv.to_sb3(taxis)
+    model = MaskablePPO("MultiInputPolicy" if bridged else "MlpPolicy", envs, n_steps=32, n_epochs=1, seed=0).learn(512)
+    assert min(episode["r"] for episode in model.ep_info_buffer) == -10
+    envs.close()
+
+
+def test_a_mask_with_a_row_for_each_entry_is_laid_end_to_end():
+    space = jaxenv.spaces.Dict(action_mask=jaxenv.spaces.MultiBinary((2, 3)))
+
+    class Rows(jaxenv.Env):
+        observation_space, action_space = space, jaxenv.spaces.MultiDiscrete([2, 3])
+
+        def reset(self, key):
+            return 0, {"action_mask": np.array([[0, 1, 0], [1, 0, 1]], np.int8)}
+
+        def step(self, key, state, action):
+            return state, jaxenv.TimeStep(obs=self.reset(key)[1], reward=0, terminated=False)
+
+    envs = jaxenv.to_sb3(jaxenv.vectorize(Rows(), 2))
+    with pytest.raises(RuntimeError, match="reset first"):
+        envs.env_method("action_masks")
+    envs.reset()
+    equal(envs.env_method("action_masks", indices=1), [[False, True, True, False, True]])
 
 
 def test_the_manuals_snippet():

@@ -36,6 +36,15 @@ class Twin(GymCounter):
 TWINS = [functools.partial(lambda goal: gymnasium.wrappers.TimeLimit(Twin(goal), 3), goal) for goal in GOALS]
 
 
+def without_totals(info):
+    """What SyncVectorEnv gives too."""
+    return {
+        name: without_totals(value) if name == "final_info" else value
+        for name, value in info.items()
+        if name.lstrip("_") not in ("episode", "episode_return", "episode_length")
+    }
+
+
 def make_source(kind):
     if kind == "bridged":
         return jaxenv.from_gym(TWINS, num_workers=0, info_keys=["count", "cost", "action"])
@@ -68,9 +77,24 @@ def test_equals_sync_vector_env_step_for_step(mode, kind):
         if mode is AutoresetMode.DISABLED and (done := terminated | truncated).any():
             both("reset", options={"reset_mask": done})
     for actual, expected in history:  # Only now, since nothing that was handed out may have changed.
-        assert data_equivalence(actual, expected, exact=True), (actual, expected)
         assert all(leaf.flags.writeable for leaf in jax.tree.leaves(actual))
+        assert data_equivalence((*actual[:-1], without_totals(actual[-1])), expected, exact=True), (actual, expected)
     ours.close()
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_reports_raw_totals_and_leaves_room_for_gymnasiums_statistics(mode):
+    scaled = jaxenv.wrappers.TransformReward(counters(GOALS, max_episode_steps=3), lambda reward: reward / 2)
+    envs = their_wrappers.RecordEpisodeStatistics(jaxenv.to_gymnasium(scaled, autoreset_mode=mode))
+    envs.reset(seed=0)
+    first, second, third = (envs.step(np.zeros(3, int))[-1] for _ in range(3))
+    assert "episode_return" not in first
+    for name in ("episode_return", "episode_length"):
+        equal([second[name], third[name]], [[2, 0, 0], [0, 3, 3]])
+        equal(third[f"_{name}"], [False, True, True])
+    equal(second["episode"]["r"], [1, 0, 0])
+    if mode == "SameStep":
+        equal([third["final_info"]["episode"][name] for name in "rl"], [[0, 3, 3]] * 2)
 
 
 def test_seeds():

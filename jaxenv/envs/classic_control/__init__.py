@@ -8,7 +8,7 @@ add("Acrobot-v1", f"{__name__}.acrobot:Acrobot", keys=_PUSHES)
 add(
     "CartPole-v1",
     f"{__name__}.cartpole:CartPole",
-    recipe=dict(total_steps=500_000, num_steps=128, gamma=0.995, gae_lambda=0.98),
+    recipe=dict(total_steps=200_000, num_steps=128, gamma=0.995, gae_lambda=0.98),
     keys={"left": 0, "right": 1},
 )
 add("MountainCar-v0", f"{__name__}.mountain_car:MountainCar", recipe=dict(total_steps=2_000_000), keys=_PUSHES)

@@ -16,7 +16,7 @@ add(
 add(
     "Hopper-v5",
     f"{__name__}.planar.hopper:Hopper",
-    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=64, total_steps=12_000_000, gamma=0.997),
+    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=64, total_steps=12_000_000, gamma=0.997, entropy_coef=0.003),
     older={"Hopper-v4": _NO_LAST_BONUS},
 )
 add(
@@ -48,7 +48,7 @@ add(
         total_steps=12_000_000,
         gamma=0.9995,
         gae_lambda=0.98,
-        entropy_coef=0.003,
+        entropy_coef=0.01,
     ),
     older={"Swimmer-v4": _ONLY_NAMES},
 )

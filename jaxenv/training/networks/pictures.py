@@ -1,4 +1,4 @@
-"""Which arrays of an observation are pictures, and where their rows and columns are."""
+"""Which arrays of an observation are pictures, where their rows and columns are, and cutting them up."""
 
 import math
 
@@ -28,6 +28,20 @@ def with_channels_last(part: ArraySpace, batch: jax.Array) -> jax.Array:
     moved = jnp.moveaxis(batch, (axis, axis + 1), (1, 2))
     largest = float(np.abs([part.low.astype(float), part.high.astype(float)]).max())
     return moved.reshape(*moved.shape[:3], -1).astype(jnp.float32) / (largest if 0 < largest < math.inf else 1)
+
+
+def patches(x: jax.Array, size: int) -> jax.Array:
+    """Each square of `size` by `size` pixels as one pixel with all their channels. Zeros fill the last ones."""
+    x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % size), (0, -x.shape[2] % size), (0, 0)])
+    rows, height, width, channels = x.shape
+    x = x.reshape(rows, height // size, size, width // size, size * channels)
+    return jnp.concatenate([x[:, :, i] for i in range(size)], axis=-1)
+
+
+def windows(x: jax.Array, size: int) -> jax.Array:
+    """The same for every such square that fits, so that they overlap."""
+    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
+    return jnp.concatenate([x[:, i : i + height, j : j + width] for i, j in np.ndindex(size, size)], axis=-1)
 
 
 def _row_axis(part: ArraySpace) -> int:

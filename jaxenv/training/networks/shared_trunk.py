@@ -1,6 +1,8 @@
 """The CNN and the GRU, in which the actor and the critic share all layers but their last two."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +11,10 @@ from flax import linen as nn
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
 from jaxenv.training.networks.base import ACTIVATIONS, Inputs, Network
-from jaxenv.training.networks.pictures import is_picture, with_channels_last
+from jaxenv.training.networks.pictures import is_picture, patches, windows, with_channels_last
 
 _PATCHES_A_SIDE = 20
+_FEATURES = 16
 # Not Flax's orthogonal kernels: LAPACK's batched calls can deadlock when every CPU device makes one at once.
 _HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
 _LINEAR = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
@@ -25,6 +28,7 @@ class SharedTrunk(Network):
     num_outputs: int
     activation: str
     has_memory: bool
+    matmul: Callable[[jax.Array, jax.Array], jax.Array] = jnp.matmul
 
     def flattens(self, part: ArraySpace) -> bool:
         return not is_picture(part)
@@ -52,20 +56,26 @@ class _Layers(nn.Module):
         if network.has_memory:
             carry, x = nn.GRUCell(x.shape[1], recurrent_kernel_init=_LINEAR, name="gru")(carry, x)
         actor, critic = (self._dense(x, network.hidden_sizes[1:], name) for name in ("actor", "critic"))
-        outputs = nn.Dense(network.num_outputs, kernel_init=_NO_PREFERENCE, name="outputs")(actor)
-        return carry, outputs, nn.Dense(1, kernel_init=_LINEAR, name="value")(critic)[:, 0]
+        outputs = self._linear(actor, network.num_outputs, "outputs", _NO_PREFERENCE)
+        return carry, outputs, self._linear(critic, 1, "value", _LINEAR)[:, 0]
 
     def _dense(self, x: jax.Array, sizes: tuple[int, ...], name: str) -> jax.Array:
         for i, size in enumerate(sizes):
-            x = ACTIVATIONS[self.network.activation](nn.Dense(size, kernel_init=_HIDDEN, name=f"{name}_{i}")(x))
+            x = ACTIVATIONS[self.network.activation](self._linear(x, size, f"{name}_{i}"))
         return x
 
     def _see(self, x: jax.Array, name: str) -> jax.Array:
-        """A small picture is a grid of cells, and gets one convolution. A large one is first cut into patches."""
+        """Convolutions as products of matrices, since XLA's gradient of a true one is very slow on a CPU."""
         patch = min(x.shape[1:3]) // _PATCHES_A_SIDE
         if patch > 1:
-            x = nn.relu(nn.Conv(16, (patch, patch), patch, kernel_init=_HIDDEN, name=f"{name}_patches")(x))
-        stride = 2 if min(x.shape[1:3]) >= _PATCHES_A_SIDE else 1
-        padding = "VALID" if stride == 1 or (x.shape[1] % 2 and x.shape[2] % 2) else "SAME"  # No edge goes unseen.
-        x = nn.relu(nn.Conv(16, (3, 3), stride, padding, kernel_init=_HIDDEN, name=f"{name}_convolution")(x))
-        return x.reshape(len(x), -1)
+            x = nn.relu(self._linear(patches(x, patch), _FEATURES, f"{name}_patches"))
+        x = patches(x, 2) if patch else windows(x, 3)  # A small picture is a grid of cells.
+        return nn.relu(self._linear(x, _FEATURES, f"{name}_convolution")).reshape(len(x), -1)
+
+    def _linear(self, x: jax.Array, size: int, name: str, initializer: Any = _HIDDEN) -> jax.Array:
+        """Along the last axis."""
+        layer = nn.Dense(size, kernel_init=initializer, dot_general=self._product, name=name)
+        return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], size)
+
+    def _product(self, x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+        return self.network.matmul(x, kernel)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -28,10 +29,15 @@ GIF_FRAMES = 300
 
 
 def save_pictures(folder: RunFolder, run: Run, most_frames: int) -> None:
-    save_learning_curves(folder.learning_curve, curves_of_a_run(run._spec, run.metrics))
     needs_other_processes = run._spec.env_id is None and jax.process_count() > 1  # They would have to step them too.
-    if needs_other_processes or not most_frames:
-        return
+    with ThreadPoolExecutor(1) as beside:  # The film mostly waits for compilers.
+        plot = beside.submit(save_learning_curves, folder.learning_curve, curves_of_a_run(run._spec, run.metrics))
+        if most_frames and not needs_other_processes:
+            _film(folder, run, most_frames)
+        plot.result()
+
+
+def _film(folder: RunFolder, run: Run, most_frames: int) -> None:
     with envs_for(run, 0, num_envs=1) as envs:
         if bridge := bridge_under(envs):
             _film_bridged(folder, envs, bridge, run, most_frames)

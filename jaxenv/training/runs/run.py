@@ -36,6 +36,7 @@ from jaxenv.wrappers.agents_as_instances import as_single_agents
 from jaxenv.wrappers.statistics import RunningStatistics
 
 UNLIMITED_EPISODE_STEPS = 10_000  # Where scoring cuts an episode of an env with no time limit.
+_WHOLE_VECTORS = 16  # XLA can take five times as long to compile a batch that leaves a vector part empty.
 _MOST_EVALUATION_ENVS = 1024
 
 
@@ -92,6 +93,8 @@ class Run:
         max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
         names = checked_info_keys(self._spec.experiment.info_keys if info_keys is None else info_keys)
         num_envs = min(num_episodes, self._spec.num_envs if self._spec.bridged else _MOST_EVALUATION_ENVS)
+        if not self._spec.bridged and num_envs > _WHOLE_VECTORS:  # The spare instances play no episode.
+            num_envs += -num_envs % _WHOLE_VECTORS
 
         def score(index: int) -> Evaluation:
             # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
