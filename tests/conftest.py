@@ -74,5 +74,5 @@ def _keep_one_case_of_sampled_tests(items):
 def _group_of(item):
     """Tests that share compiled programs stay on one worker: those of an env, or else those of a file."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    is_of_one_env = item.path.parent.name in ("envs", "kernels") and "env_id" in parameters
+    is_of_one_env = item.path.parent.name in ("envs", "kernels", "suites") and "env_id" in parameters
     return parameters["env_id"] if is_of_one_env else f"{item.path.parent.name}.{item.path.stem}"

@@ -8,7 +8,7 @@ import jax
 
 from jaxenv.catalog.resolve import Task, fallback_notice, resolve
 from jaxenv.cli.options import add_env_parameters, count
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, most_devices
 from jaxenv.core.vector import VectorEnv
 from jaxenv.diagnosis.own_kernels import verdict_on, with_and_without
 from jaxenv.native.vectorize import vectorize
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{arguments.env}: {envs.num_envs:,} instances on {place}")
     print(f"Compiled in {compile_seconds:.1f} s")
     if task.env is not None:
-        print(_gain(task.env, *_size_and_devices(arguments.num_envs, arguments.devices)))
+        print(_gain(task.env, *_size_and_devices(task.env, arguments.num_envs, arguments.devices)))
     print(f"{rate:,.0f} steps/s")
 
 
@@ -57,7 +57,7 @@ def _gain(env: Env, num_envs: int, devices: Devices) -> str:
 def _build(task: Task, arguments: argparse.Namespace) -> VectorEnv:
     num_envs, num_devices = arguments.num_envs, arguments.devices
     if task.env is not None:
-        return task.build(*_size_and_devices(num_envs, num_devices))
+        return task.build(*_size_and_devices(task.env, num_envs, num_devices))
     if num_devices is not None:
         raise ValueError(f"{arguments.env} runs on the host, not on devices. Use --set num_workers=N for --devices.")
     envs = task.build(_DEFAULT_NUM_BRIDGED if num_envs is None else num_envs)
@@ -65,10 +65,12 @@ def _build(task: Task, arguments: argparse.Namespace) -> VectorEnv:
     return envs
 
 
-def _size_and_devices(num_envs: int | None, num_devices: int | None) -> tuple[int, Devices]:
+def _size_and_devices(env: Env, num_envs: int | None, num_devices: int | None) -> tuple[int, Devices]:
     available = jax.local_devices()
     if num_devices is not None and not 1 <= num_devices <= len(available):
         raise ValueError(f"--devices must be from 1 to {len(available)} on this machine, but is {num_devices}.")
+    if num_devices is None:
+        available = available[: most_devices(env, len(available))]
     if num_envs is None:
         num_envs = _DEFAULT_NUM_ENVS + -_DEFAULT_NUM_ENVS % (num_devices or len(available))
     return num_envs, available[: num_devices or largest_divisor(num_envs, len(available))]

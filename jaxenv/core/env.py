@@ -83,6 +83,10 @@ class Env(Struct, abc.ABC):
             changes = {"max_episode_steps": _longest_limit(_held_envs(vars(self) | changes)), **changes}
         return super().replace(**changes)
 
+    def _hangs_on_cpu_devices(self) -> bool:
+        """Whether its instances cannot be split over several of them."""
+        return False
+
     def _settle_defaults(self, given: Collection[str]) -> None:
         if "max_episode_steps" not in given and self.max_episode_steps is None and _leaves_limit_open(self):
             vars(self)["max_episode_steps"] = _longest_limit(_held_envs(vars(self)))
@@ -125,6 +129,10 @@ def _longest_limit(envs: list[Env]) -> int | None:
 def check_is_env(env: object) -> None:
     if not isinstance(env, Env):
         raise TypeError(f"Expected a jaxenv.Env, such as jaxenv.make('CartPole-v1') or MyEnv(), but got {env!r}.")
+
+
+def most_devices(env: Env, available: int) -> int:
+    return 1 if available > 1 and jax.default_backend() == "cpu" and env._hangs_on_cpu_devices() else available
 
 
 def can_render(env: Env) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.env import Env, check_is_env
+from jaxenv.core.env import Env, check_is_env, most_devices
 from jaxenv.core.registry import make
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
@@ -48,7 +48,13 @@ def vectorize(
         per_env = checked_parameters(env, {} if per_env is None else per_env, "per_env", (num_envs,))
         check_instances(env, per_env, "per_env")
     randomizer = None if randomize is None else checked_randomizer(env, randomize, per_env)
-    return NativeVectorEnv(Instance(env, randomizer), per_env, num_envs, make_mesh(devices, num_envs))
+    mesh = make_mesh(devices, num_envs)
+    if mesh is not None and most_devices(env, len(mesh.local_devices)) < len(mesh.local_devices):
+        raise ValueError(
+            f"{type(env).__name__} factorises matrices, which can hang on several CPU devices with jax "
+            f"{jax.__version__}. Leave devices out, or upgrade to jax 0.11, which needs Python 3.12."
+        )
+    return NativeVectorEnv(Instance(env, randomizer), per_env, num_envs, mesh)
 
 
 def make_vec(

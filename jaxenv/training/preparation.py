@@ -10,6 +10,7 @@ import jax
 from jaxenv.bridges.bridged import bridge_under
 from jaxenv.catalog.resolve import Task, needs_bridge, resolve
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.env import most_devices
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.runtime.devices import Devices, largest_divisor
 from jaxenv.training.config import PPOConfig
@@ -132,7 +133,7 @@ def _size_and_devices(
 ) -> tuple[int, Devices]:
     """Bridged envs are built in each process, so their size is that of its share."""
     of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
-    available = 1 if task.env is None else min(map(len, of_each_process))
+    available = 1 if task.env is None else most_devices(task.env, min(map(len, of_each_process)))
     if earlier is not None:
         num_envs = earlier.num_envs // task.num_agents if num_envs is None else num_envs
         available = min(available, math.ceil(earlier.num_devices / jax.process_count()))

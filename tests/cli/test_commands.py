@@ -104,6 +104,27 @@ def test_train_takes_a_class_settings_and_several_seeds(command, tmp_path):
     assert "Gymnasium" in command("eval runs/tests.helpers-Counter-2 --gymnasium")[2][0]
 
 
+NETWORK = """
+from flax import linen as nn
+
+class Small(nn.Module):
+    @nn.compact
+    def __call__(self, obs):
+        return nn.Dense(2)(obs), nn.Dense(1)(obs)
+"""
+
+
+def test_a_sweep_of_an_own_network_is_scored_at_its_best(command, tmp_path):
+    (tmp_path / "small.py").write_text(NETWORK)
+    line = "train tests.helpers:Counter --set goal=2 --total-steps 1 --network small:Small --sweep gamma=0.5,0.9"
+    code, lines, _ = command(f"{line} --eval-every 1 --tuned-for cpu --run-dir run")
+    assert (code, [score(line) for line in lines[1:]]) == (0, [2, 2])
+    assert "with gamma=0.9" in lines[-1]
+    assert "holds no code" in command("eval run")[2][0]
+    assert score(command("eval run --best --network small:Small")[1][-1]) == 2
+    assert "given twice" in command(f"{line} --gamma 0.1")[2][0]
+
+
 def test_list(command):
     assert [line.split()[0] for line in command("list")[1][1:]] == BUILT_IN_IDS
 

@@ -99,7 +99,12 @@ def test_passes_the_checker(env_id):
 
 def test_keeps_the_contract_of_a_built_in_env(env_id):
     env = imported(env_id)
-    envs = jaxenv.vectorize(env, 8, devices=jax.devices()[:2])
+    devices = jax.devices()[:2]
+    if jax.__version_info__ < (0, 11) and env_id.startswith(("brax", "playground")):
+        with pytest.raises(ValueError, match="can hang on several CPU devices"):
+            jaxenv.vectorize(env, 8, devices=devices)
+        devices = None
+    envs = jaxenv.vectorize(env, 8, devices=devices)
 
     def program(key):
         policy = functools.partial(lambda key, obs: envs.action_space.sample(key, 8))
