@@ -123,7 +123,7 @@ def for_devices(network: Network, envs: VectorEnv) -> Network:
     """The same network, for training on these envs' devices."""
     devices = [] if envs.mesh is None else envs.mesh.local_devices
     if not isinstance(network, OwnNetwork) and len(devices) > 1 and devices[0].platform == "cpu":
-        return dataclasses.replace(network, matmul=matmul_on_one_thread)
+        return dataclasses.replace(network, matmul=matmul_on_one_thread)  # type: ignore[type-var]
     return network
 
 

@@ -58,7 +58,7 @@ class Host:
     def step(self, keep_final_frames: bool, ticket: np.ndarray, mask: np.ndarray, *actions: np.ndarray) -> Arrays:
         with self._admitted(ticket, "step"), self._turn():
             self._write_actions(slice(None), actions)
-            if ids := mask.nonzero()[0].tolist():
+            if ids := range(len(mask)) if np.count_nonzero(mask) == len(mask) else mask.nonzero()[0].tolist():
                 (self._engine.step if self._timings is None else self._timed_step)(ids, keep_final_frames)
             return [self._ticket(), *self._engine.table.outcomes()]
 
@@ -127,7 +127,7 @@ class Host:
                 _check_open(self._closing)
                 if ticket is not None:
                     self._check_ticket(*ticket.tolist())
-                if needs_idle_envs and self._in_flight.any():
+                if needs_idle_envs and np.count_nonzero(self._in_flight):
                     raise BridgeError(
                         f"{needs_idle_envs} cannot run while {self._in_flight.sum()} instances are between send and "
                         "recv. Receive them first, or reset."

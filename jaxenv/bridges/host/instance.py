@@ -33,11 +33,12 @@ class Instance:
         self._random = GlobalRandom(blueprint.seed)
         self._length: int | None = None  # None before the first reset.
         self._final_frame: np.ndarray | None = None
+        self.is_plain = False  # Whether `step` has nothing to add to `advance`.
 
     def reset(self, table: Table, seed: int | None) -> None:
         seed = self._restart_seed if seed is None else seed
         if seed is not None:
-            self._random = GlobalRandom(seed)
+            self._random, self.is_plain = GlobalRandom(seed), False
         with self._random.swapped_in():
             self._start_episode(table, seed)
         self._restart_seed = self._final_frame = None
@@ -51,9 +52,10 @@ class Instance:
             table.restarted.array[self._row] = True
         elif self._random.needed:
             with self._random.swapped_in():
-                self._advance(table, action, keep_final_frame)
+                self.advance(table, action, keep_final_frame)
         else:
-            self._advance(table, action, keep_final_frame)
+            self.is_plain = True
+            self.advance(table, action, keep_final_frame)
 
     def render(self) -> np.ndarray:
         with GlobalRandom(0).swapped_in():  # Looking must not change what happens next.
@@ -67,14 +69,15 @@ class Instance:
         frame = self.render()
         return frame, frame if self._final_frame is None else self._final_frame
 
-    def _advance(self, table: Table, action: Any, keep_final_frame: bool) -> None:
+    def advance(self, table: Table, action: Any, keep_final_frame: bool) -> None:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self._length = (self._length or 0) + 1
-        terminated, truncated = bool(terminated), bool(truncated) or self._length == self._limit
+        length = self._length = (self._length or 0) + 1
+        terminated, truncated = bool(terminated), bool(truncated) or length == self._limit
         done = terminated or truncated
         # Written at once: the env may use the same arrays for its reset, and so may the next env.
-        table.write_obs(self._row, obs, info, done)
-        table.write_outcome(self._row, reward, terminated, truncated, info)
+        if done or not table.took_plain_step(self._row, obs, reward):
+            table.write_obs(self._row, obs, info, done)
+            table.write_outcome(self._row, reward, terminated, truncated, info)
         self._final_frame = self.render() if done and keep_final_frame else None
         if done:
             began = time.perf_counter()

@@ -59,7 +59,10 @@ class LegacyEnv:
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Info]:
         """The observation, reward, terminated, truncated and info."""
-        match self.env.step(action):
+        result = self.env.step(action)
+        if type(result) is tuple and len(result) == 5 and type(result[4]) is dict:  # Sooner than the first case.
+            return result
+        match result:
             case obs, reward, terminated, truncated, info:
                 return obs, reward, terminated, truncated, as_info(info)
             case obs, reward, done, info:

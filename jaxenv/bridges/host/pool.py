@@ -2,11 +2,10 @@
 
 import bisect
 import collections
-import contextlib
 import functools
 import logging
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,8 @@ class Pool(Engine):
         self._run(Job("reset", ids, seeds or [None] * len(ids)))
 
     def step(self, ids: Sequence[int], keep_final_frames: bool) -> None:
-        self._run(Job("step", ids, keep_final_frames=keep_final_frames))
+        self._complete(Job("step", ids, (), keep_final_frames))
+        self._finished.clear()
 
     def send(self, ids: Sequence[int]) -> None:
         for runner in self._runners:  # A job each, so that none waits for the one after it.
@@ -104,12 +104,15 @@ class Pool(Engine):
             self._runners.append(Worker(number, ids, self._memory, self._options))
         return self._memory.map
 
-    def _run(self, job: Job) -> list[Any]:
+    def _complete(self, job: Job) -> None:
         self._round += 1
         self._finished.clear()
         self._submit(job)
         while len(self._finished) < len(job.ids):
             self._collect()
+
+    def _run(self, job: Job) -> list[Any]:
+        self._complete(job)
         values = dict(self._finished)
         self._finished.clear()
         return [values[i] for i in job.ids]
@@ -130,11 +133,13 @@ class Pool(Engine):
         busy = [runner for runner in self._runners if runner.errands and isinstance(runner, Worker)]
         ready = runners.wait(busy)
         for worker in busy:
-            with self._replacing_if_lost(worker):
+            try:
                 if worker not in ready:
                     worker.check_alive()
                 elif received := worker.receive():
                     self._settle(worker, *received)
+            except WorkerLost as loss:
+                self._replace(worker, loss)
 
     def _settle(self, runner: Runner, errand: Errand, reply: Reply) -> None:
         job, wanted = errand.job, errand.round == self._round
@@ -151,22 +156,18 @@ class Pool(Engine):
         self._rebuild(runner, rest.ids[:1])
         runner.submit(errand._replace(job=rest))
 
-    @contextlib.contextmanager
-    def _replacing_if_lost(self, worker: Worker) -> Iterator[None]:
-        try:
-            yield
-        except WorkerLost as loss:
-            worker.stop(now=True)
-            if self._memory is None or not hasattr(self, "table") or not self._spend_restart(loss):
-                raise
-            successor = self._runners[worker.number] = Worker(worker.number, worker.ids, self._memory, self._options)
-            successor.submit(Errand(Job("attach", worker.ids[:1], [self.table.layout]), None))
-            self._rebuild(successor, worker.ids)
-            for errand in worker.errands:
-                if errand.round == self._round:
-                    if errand.job.name not in _RESTARTABLE:
-                        raise BridgeError(f"{loss} It was restarted, but the call was not made again.") from None
-                    successor.submit(errand)
+    def _replace(self, worker: Worker, loss: WorkerLost) -> None:
+        worker.stop(now=True)
+        if self._memory is None or not hasattr(self, "table") or not self._spend_restart(loss):
+            raise loss
+        successor = self._runners[worker.number] = Worker(worker.number, worker.ids, self._memory, self._options)
+        successor.submit(Errand(Job("attach", worker.ids[:1], [self.table.layout]), None))
+        self._rebuild(successor, worker.ids)
+        for errand in worker.errands:
+            if errand.round == self._round:
+                if errand.job.name not in _RESTARTABLE:
+                    raise BridgeError(f"{loss} It was restarted, but the call was not made again.") from None
+                successor.submit(errand)
 
     def _spend_restart(self, cause: BridgeError) -> bool:
         if self._restarts == self._max_restarts:

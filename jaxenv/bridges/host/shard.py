@@ -58,20 +58,29 @@ class Shard:
         self._table: Table
 
     def run(self, job: Job) -> Reply:
-        stepping, progress, instances, began = job.name == "step", self._progress, self._instances, time.perf_counter()
-        arguments = members(self._table.read_actions(job.ids)) if stepping else job.arguments
+        if job.name == "step":
+            return self._step(job)
         values: list[Any] = []
-        for i, argument in zip(job.ids, arguments, strict=True):
-            progress[0] = i
+        for i, argument in zip(job.ids, job.arguments, strict=True):
+            self._progress[0] = i
             try:
-                if stepping:
-                    instances[i].step(self._table, argument, job.keep_final_frames)
-                values.append(None if stepping else getattr(self, job.name)(i, argument))
+                values.append(getattr(self, job.name)(i, argument))
             except (Exception, SystemExit) as error:
                 return Reply(values, Fault.of(error, i, job.activity))
-        if stepping:
-            self._table.busy_seconds[job.ids[0]] = time.perf_counter() - began
         return Reply(values)
+
+    def _step(self, job: Job) -> Reply:
+        """Apart from the other jobs, since each call and look-up here costs a few percent of a cheap env's step."""
+        table, progress, instances, began = self._table, self._progress, self._instances, time.perf_counter()
+        ids, keep_final_frames = job.ids, job.keep_final_frames
+        for i, action in zip(ids, members(table.read_actions(ids)), strict=True):
+            progress[0], instance = i, instances[i]
+            try:
+                (instance.advance if instance.is_plain else instance.step)(table, action, keep_final_frames)
+            except (Exception, SystemExit) as error:
+                return Reply([None] * ids.index(i), Fault.of(error, i, job.activity))
+        table.busy_seconds[ids[0]] = time.perf_counter() - began
+        return Reply([None] * len(ids))
 
     def close(self) -> None:
         for i in list(self._instances):

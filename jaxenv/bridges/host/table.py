@@ -38,23 +38,23 @@ class Column:
 
     def __init__(self, array: np.ndarray, name: str, path: Path = ()) -> None:
         self.array, self.path, self.name = array, path, name + "".join(f"[{key!r}]" for key in path)
-        self._shape = array.shape[1:]
+        self.shape = array.shape[1:]
         holds_floats = array.dtype.kind == "f"
-        self._safe_dtypes = {array.dtype, np.dtype(float)} if holds_floats else {array.dtype}
+        self.safe_dtypes = {array.dtype, np.dtype(float)} if holds_floats else {array.dtype}
         scalar_types = (int, float, np.float32, np.float64) if holds_floats else (int,)
-        self._safe_types: tuple[type, ...] = () if self._shape else scalar_types
+        self._safe_types: tuple[type, ...] = () if self.shape else scalar_types
 
     def write(self, row: int, whole: Any) -> None:
         value = self._part(whole) if self.path else whole
         if type(value) is np.ndarray:
-            safe = value.shape == self._shape and value.dtype in self._safe_dtypes
+            safe = value.shape == self.shape and value.dtype in self.safe_dtypes
         else:
             safe = type(value) in self._safe_types  # NumPy itself refuses a Python int that is too large.
-        self.array[row] = value if safe else self._converted(value, self._shape)
+        self.array[row] = value if safe else self._converted(value, self.shape)
 
     def write_rows(self, rows: np.ndarray, whole: Any, taken: Any = slice(None)) -> None:
         """Write a batch, or those of its rows that are `taken`."""
-        self.array[rows] = self._converted(as_array(self._part(whole), self.name)[taken], (len(rows), *self._shape))
+        self.array[rows] = self._converted(as_array(self._part(whole), self.name)[taken], (len(rows), *self.shape))
 
     def _part(self, whole: Any) -> Any:
         try:
@@ -137,6 +137,8 @@ class Table:
         self._outcome_views: list[Any] = [
             column.array.data for column in (self.reward, self.terminated, self.truncated)
         ]
+        is_plain = not self.info and signature.num_agents is None and [column.path for column in self.obs] == [()]
+        self._plain_obs = self.obs[0] if is_plain and self.obs[0].array.ndim > 1 else None
 
     def _columns(self, space: GymSpace, name: str) -> list[Column]:
         return [Column(self._array(part), name, path) for path, part in leaves(space)]
@@ -161,7 +163,20 @@ class Table:
 
     def read_actions(self, rows: Any) -> Any:
         """A copy, which an env may keep or change."""
+        rows = slice(rows.start, rows.stop) if type(rows) is range else rows
         return as_batch(self.signature.action_space, (column.array[rows] for column in self.actions))
+
+    def took_plain_step(self, row: int, obs: Any, reward: Any) -> bool:
+        """Write the usual step in one call: an array and a float, with no end. Otherwise it writes nothing."""
+        column = self._plain_obs
+        if column is None or type(obs) is not np.ndarray or not isinstance(reward, float):
+            return False
+        if obs.shape != column.shape or obs.dtype not in column.safe_dtypes:
+            return False
+        column.array[row] = obs
+        rewards, terminations, truncations = self._outcome_views
+        rewards[row], terminations[row], truncations[row] = reward, False, False
+        return True
 
     def write_obs(self, row: int, obs: Any, info: Mapping[str, Any], final: bool = False) -> None:
         if self.signature.info_in_obs:
