@@ -1,6 +1,6 @@
 """`jaxenv train ID` as a whole process with a cold compile cache, on seeds that its settings were not tuned on.
 
-`train_command.py [--seeds N] [--keep-in FOLDER] ID... [-- OPTIONS OF TRAIN]`
+`train_command.py [--seeds N] [--first-seed N] [--keep-in FOLDER] ID... [-- OPTIONS OF TRAIN]`
 """
 
 import argparse
@@ -31,12 +31,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ids", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--keep-in", help="a folder for the run folders")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments = parser.parse_args(sys.argv[1:split])
     print_heading(["Env", "Seed", "Return", "In Gymnasium", "Seconds", "Peak memory, MB"], ["gymnasium"])
     for env_id in arguments.ids:
-        for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds):
+        for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
             measure(env_id, seed, arguments.keep_in, sys.argv[split + 1 :])
 
 

@@ -10,7 +10,7 @@ _NO_LAST_BONUS = "the step that ends an episode gets no reward for being healthy
 add(
     "HalfCheetah-v5",
     f"{__name__}.planar.half_cheetah:HalfCheetah",
-    recipe=dict(_ADAPTIVE, num_envs=256, total_steps=8_000_000, gamma=0.98, gae_lambda=0.9),
+    recipe=dict(_ADAPTIVE, num_envs=256, total_steps=12_000_000, gamma=0.98, gae_lambda=0.9, entropy_coef=0.005),
     older={"HalfCheetah-v4": _ONLY_NAMES},
 )
 add(
@@ -45,10 +45,11 @@ add(
         num_envs=32,
         num_steps=1000,
         num_minibatches=32,
-        total_steps=12_000_000,
+        total_steps=24_000_000,
         gamma=0.9995,
         gae_lambda=0.98,
-        entropy_coef=0.01,
+        entropy_coef=0.02,
+        initial_std=1.0,
     ),
     older={"Swimmer-v4": _ONLY_NAMES},
 )
