@@ -19,7 +19,7 @@ from jaxenv import spaces
 
 ROOT = Path(__file__).parent.parent
 BUILT_IN_IDS = jaxenv.env_ids()
-PHYSICS_IDS = [each for each in BUILT_IN_IDS if each.startswith("LunarLander") or each.endswith("-v5")]
+PHYSICS_IDS = [each for each in BUILT_IN_IDS if each.startswith(("Bipedal", "LunarLander")) or each.endswith("-v5")]
 SPATIAL_IDS = ["Ant-v5", "Humanoid-v5", "HumanoidStandup-v5", "Pusher-v5"]
 GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry]
 

@@ -25,3 +25,30 @@ add(
     recipe=_LANDER,
     keys={"": (0, 0), "up": (1, 0), "left": (0, -1), "right": (0, 1)},
 )
+
+_WALKER = dict(
+    num_envs=256,
+    total_steps=12_000_000,
+    num_steps=64,
+    gamma=0.99,
+    entropy_coef=0.0,
+    initial_std=0.6,
+    learning_rate=1e-3,
+    normalize_values=True,
+    desired_kl=0.02,
+)
+_WALKER_KEYS = {  # A pair of keys for each hip, and below it a pair for that leg's knee.
+    "": (0, 0, 0, 0),
+    **{"q": (-1, 0, 0, 0), "w": (1, 0, 0, 0), "a": (0, -1, 0, 0), "s": (0, 1, 0, 0)},
+    **{"i": (0, 0, -1, 0), "o": (0, 0, 1, 0), "k": (0, 0, 0, -1), "l": (0, 0, 0, 1)},
+}
+
+add("BipedalWalker-v3", f"{__name__}.bipedal_walker:BipedalWalker", recipe=_WALKER, keys=_WALKER_KEYS, was_bridged=True)
+add(
+    "BipedalWalkerHardcore-v3",
+    f"{__name__}.bipedal_walker:BipedalWalker",
+    defaults={"hardcore": True, "max_episode_steps": 2000},
+    recipe=_WALKER,
+    keys=_WALKER_KEYS,
+    was_bridged=True,
+)

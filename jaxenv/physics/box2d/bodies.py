@@ -1,11 +1,13 @@
 """Bodies: what they are made of, where they are, and how they move."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.settings import MAX_ROTATION, MAX_TRANSLATION
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import ZERO, Rotation, Vec, clamp
@@ -79,6 +81,27 @@ class Motion(NamedTuple):
 class Body(NamedTuple):
     pose: Motion
     velocity: Motion
+
+
+def kicked(bodies: Sequence[Body], kicks: Sequence[Motion]) -> list[Body]:
+    return [Body(body.pose, body.velocity.advanced(kick, 1.0)) for body, kick in zip(bodies, kicks, strict=True)]
+
+
+@traced_once
+def bounds(shape: Shape, poses: Sequence[Motion]) -> tuple[Vec, Vec]:
+    """The corners of an upright box around the shape, in each of these poses and on the straight way between them."""
+    points = [pose.linear + Rotation.by(pose.angular).apply(vertex) for pose in poses for vertex in shape.vertices]
+    low, high = (
+        Vec(functools.reduce(extreme, [p.x for p in points]), functools.reduce(extreme, [p.y for p in points]))
+        for extreme in (jnp.minimum, jnp.maximum)
+    )
+    margin = bulge(shape, poses)
+    return low - Vec(margin, margin), high + Vec(margin, margin)
+
+
+def bulge(shape: Shape, poses: Sequence[Motion]) -> Scalar:
+    """How far a vertex's arc can leave its chord."""
+    return shape.radius * (poses[-1].angular - poses[0].angular) ** 2 / 8
 
 
 def integrate(pose: Motion, velocity: Motion, dt: Scalar) -> Body:

@@ -1,6 +1,7 @@
 """Where a polygon touches an edge: the axis of least overlap, then one face clipped to the other."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge
 from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Rotation, Vec, choose, least
+from jaxenv.physics.vectors import ZERO, Rotation, Vec, choose, least
 
 NO_FEATURE = -1.0
 
@@ -36,6 +37,10 @@ class Manifold(NamedTuple):
     def touching(self) -> Scalar:
         return self.points[0].exists | self.points[1].exists
 
+    def unless(self, is_ignored: Scalar) -> "Manifold":
+        points = (Point(point.place, jnp.where(is_ignored, NO_FEATURE, point.feature)) for point in self.points)
+        return self._replace(points=tuple(points))
+
     def measure(self, pose: Motion, point: Point) -> tuple[Vec, Vec, Scalar]:
         """The normal towards the body, the arm from its centre to the point, and the gap between the outlines."""
         rotation = Rotation.by(pose.angular)
@@ -45,12 +50,20 @@ class Manifold(NamedTuple):
         return normal, choose(self.face_is_bodys, ground_arm, body_arm), normal.dot(body_arm - ground_arm)
 
 
-class _Face(NamedTuple):
+NO_MANIFOLD = Manifold(False, ZERO, ZERO, (Point(ZERO, NO_FEATURE),) * 2)
+
+
+class Face(NamedTuple):
     start: Vec
     end: Vec
     normal: Vec
     start_index: Scalar
     end_index: Scalar
+
+
+def faces_of(vertices: Sequence[Vec], normals: Sequence[Vec]) -> list[Face]:
+    ends = [(i + 1) % len(vertices) for i in range(len(vertices))]
+    return [Face(vertices[i], vertices[j], normals[i], float(i), float(j)) for i, j in enumerate(ends)]
 
 
 @traced_once
@@ -61,8 +74,8 @@ def collide(shape: Shape, pose: Motion, edge: Edge) -> Manifold:
     edge_normal = choose(is_above, edge.tangent.left(), edge.tangent.right())
     start, end = rotation.undo(edge.start - pose.linear), rotation.undo(edge.end - pose.linear)
     up = rotation.undo(edge_normal)
-    ground = choose(is_above, _Face(end, start, up, 1.0, 0.0), _Face(start, end, up, 0.0, 1.0))
-    faces = [_Face(*face, float(i), (i + 1.0) % len(shape.vertices)) for i, face in enumerate(shape.faces())]
+    ground = choose(is_above, Face(end, start, up, 1.0, 0.0), Face(start, end, up, 0.0, 1.0))
+    faces = faces_of(shape.vertices, shape.normals)
 
     edge_gap = functools.reduce(jnp.minimum, [up.dot(vertex) for vertex in shape.vertices]) - up.dot(start)
     overlap, nearest = least((-_gap(face, start, end), face) for face in faces)
@@ -72,19 +85,29 @@ def collide(shape: Shape, pose: Motion, edge: Edge) -> Manifold:
     corners = (Point(lowest.start, lowest.start_index), Point(lowest.end, lowest.end_index))
     reference, incident = choose(face_is_bodys, (nearest, edge_ends), (ground, corners))
 
-    points, overlaps_face = _clip_to_face(incident, reference, face_is_bodys)
+    def name_crossing(first: Point, index: Scalar) -> Scalar:
+        # As in Box2D, an end of the edge against a corner is another feature than that corner against the edge.
+        return jnp.where(face_is_bodys, _feature(reference.start_index, index), _feature(first.feature + 8, index))
+
+    points, overlaps_face = clip_to_face(incident, reference, name_crossing)
     near = overlaps_face & (jnp.maximum(edge_gap, -overlap) <= SKIN)
+    return manifold_of(pose, face_is_bodys, reference, (edge.start, edge_normal), points, near)
+
+
+def manifold_of(
+    pose: Motion, face_is_bodys: Scalar, face: Face, plane: tuple[Vec, Vec], points: Sequence[Point], near: Scalar
+) -> Manifold:
+    """From a face and points in the body's frame. `plane` is the obstacle's face, as a point and a normal."""
 
     def kept(point: Point) -> Point:
-        touches = near & (reference.normal.dot(point.place - reference.start) <= SKIN)
+        touches = near & (face.normal.dot(point.place - face.start) <= SKIN)
         place = choose(face_is_bodys, pose.to_world(point.place), point.place)
         return Point(place, jnp.where(touches, point.feature, NO_FEATURE))
 
-    face = choose(face_is_bodys, (nearest.start, nearest.normal), (edge.start, edge_normal))
-    return Manifold(face_is_bodys, *face, tuple(map(kept, points)))
+    return Manifold(face_is_bodys, *choose(face_is_bodys, (face.start, face.normal), plane), tuple(map(kept, points)))
 
 
-def _gap(face: _Face, start: Vec, end: Vec) -> Scalar:
+def _gap(face: Face, start: Vec, end: Vec) -> Scalar:
     return jnp.minimum(face.normal.dot(start), face.normal.dot(end)) - face.normal.dot(face.start)
 
 
@@ -93,8 +116,8 @@ def _feature(face_index: Scalar, vertex_index: Scalar) -> Scalar:
     return 8 * face_index + vertex_index
 
 
-def _clip_to_face(
-    points: tuple[Point, Point], face: _Face, face_is_bodys: Scalar
+def clip_to_face(
+    points: tuple[Point, Point], face: Face, name_crossing: Callable[[Point, Scalar], Scalar]
 ) -> tuple[tuple[Point, Point], Scalar]:
     """The part of a segment that lies beside the face, and whether there is any."""
     remains = True
@@ -106,9 +129,7 @@ def _clip_to_face(
         beyond_first, beyond_second = (outwards.dot(point.place - corner) for point in points)
         crosses = beyond_first * beyond_second < 0
         share = beyond_first / jnp.where(crosses, beyond_first - beyond_second, 1)
-        # As in Box2D, an end of the edge against a corner is another feature than that corner against the edge.
-        feature = jnp.where(face_is_bodys, _feature(face.start_index, index), _feature(first.feature + 8, index))
-        crossing = Point(first.place + (second.place - first.place) * share, feature)
+        crossing = Point(first.place + (second.place - first.place) * share, name_crossing(first, index))
         points = choose(crosses, (choose(beyond_first <= 0, first, second), crossing), points)
         remains &= crosses | (jnp.maximum(beyond_first, beyond_second) <= 0)
     return points, remains

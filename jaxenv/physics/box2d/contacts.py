@@ -1,13 +1,14 @@
 """Contacts between a body and the terrain: what is remembered of them, and their part in the two solves."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
 from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.collision import NO_FEATURE, Manifold
+from jaxenv.physics.box2d.lists import Items, folded
 from jaxenv.physics.box2d.settings import LINEAR_SLOP, MAX_LINEAR_CORRECTION, SKIN
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import Symmetric2, Vec, choose, clamp
@@ -64,8 +65,13 @@ class Footing(NamedTuple):
         for old, new in zip(self.contacts, contacts, strict=True):
             began |= new.touching & ~old.touching
             ended |= old.touching & ~new.touching
-        # Box2D reports the newest contact first, so when a body slides on to the next edge, the end comes last.
-        return Footing(tuple(contacts), (self.grounded | began) & ~ended, self.has_touched | began)
+        return Footing(tuple(contacts), *after_events(self, began, ended))
+
+
+def after_events(footing: Any, began: Scalar, ended: Scalar) -> tuple[Scalar, Scalar]:
+    """Its `grounded` and `has_touched`, after some contact began and some ended."""
+    # Box2D reports the newest contact first, so when a body slides on to the next edge, the end comes last.
+    return (footing.grounded | began) & ~ended, footing.has_touched | began
 
 
 class _Row(NamedTuple):
@@ -78,7 +84,6 @@ class _Row(NamedTuple):
 class ContactConstraint(NamedTuple):
     """A manifold in the velocity solve."""
 
-    shape: Shape
     normal: Vec
     normal_rows: tuple[_Row, ...]
     tangent_rows: tuple[_Row, ...]
@@ -108,26 +113,26 @@ class ContactConstraint(NamedTuple):
         normal_rows = rows(normal)
         alone = Symmetric2(normal_rows[0].mass, 0.0, normal_rows[1].mass)
         block_mass = choose(counts[0] & counts[1], response.inverse(), alone)
-        return cls(shape, normal, normal_rows, rows(normal.right()), response, block_mass)
+        return cls(normal, normal_rows, rows(normal.right()), response, block_mass)
 
-    def warm_start(self, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
+    def warm_start(self, shape: Shape, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
         impulses = tuple(choose(row.mass > 0, x, Impulse()) for row, x in zip(self.normal_rows, impulses, strict=True))
-        velocity = self._push(velocity, self.normal, self.normal_rows, [each.normal for each in impulses])
-        return self._push(velocity, self.normal.right(), self.tangent_rows, [x.tangent for x in impulses]), impulses
+        velocity = _push(shape, velocity, self.normal, self.normal_rows, [each.normal for each in impulses])
+        return _push(shape, velocity, self.normal.right(), self.tangent_rows, [x.tangent for x in impulses]), impulses
 
     @traced_once
-    def solve(self, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
+    def solve(self, shape: Shape, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
         """One iteration: friction at each point in turn, and then both normal impulses at once."""
         tangent, frictions = self.normal.right(), []
         for row, old in zip(self.tangent_rows, impulses, strict=True):
-            grip = self.shape.friction * old.normal
+            grip = shape.friction * old.normal
             frictions.append(clamp(old.tangent - row.mass * _speed(velocity, tangent, row), -grip, grip))
-            velocity = self._push(velocity, tangent, [row], [frictions[-1] - old.tangent])
+            velocity = _push(shape, velocity, tangent, [row], [frictions[-1] - old.tangent])
 
         before = Vec(*(each.normal for each in impulses))
         speeds = Vec(*(_speed(velocity, self.normal, row) for row in self.normal_rows))
         after = self._normal_impulses(speeds - self.response.apply(before))
-        velocity = self._push(velocity, self.normal, self.normal_rows, [after.x - before.x, after.y - before.y])
+        velocity = _push(shape, velocity, self.normal, self.normal_rows, [after.x - before.x, after.y - before.y])
         return velocity, (Impulse(after.x, frictions[0]), Impulse(after.y, frictions[1]))
 
     def _normal_impulses(self, free_speeds: Vec) -> Vec:
@@ -139,24 +144,27 @@ class ContactConstraint(NamedTuple):
         one = choose(first_suffices, Vec(first, 0.0), Vec(0.0, second))
         return choose(jnp.minimum(both.x, both.y) >= 0, both, one)
 
-    def _push(self, velocity: Motion, direction: Vec, rows: Sequence[_Row], amounts: Sequence[Scalar]) -> Motion:
-        torque = sum(row.lever * amount for row, amount in zip(rows, amounts, strict=True))
-        return velocity.pushed(self.shape, direction * sum(amounts), torque)
+
+def _push(shape: Shape, velocity: Motion, direction: Vec, rows: Sequence[_Row], amounts: Sequence[Scalar]) -> Motion:
+    torque = sum(row.lever * amount for row, amount in zip(rows, amounts, strict=True))
+    return velocity.pushed(shape, direction * sum(amounts), torque)
 
 
 def _speed(velocity: Motion, direction: Vec, row: _Row) -> Scalar:
     return direction.dot(velocity.linear) + row.lever * velocity.angular
 
 
-@traced_once
-def separate(shape: Shape, pose: Motion, manifolds: Sequence[Manifold], baumgarte: float) -> tuple[Motion, Scalar]:
+def separate(shape: Shape, pose: Motion, manifolds: Items, baumgarte: float) -> tuple[Motion, Scalar]:
     """One position iteration. Also returns the deepest overlap of skins that it met."""
-    deepest: Scalar = 0.0
-    for manifold in manifolds:
-        for point in manifold.points:
-            normal, arm, gap = manifold.measure(pose, point)
-            overlap, lever = jnp.where(point.exists, SKIN - gap, 0), arm.cross(normal)
-            correction = clamp(baumgarte * (overlap - LINEAR_SLOP), 0, MAX_LINEAR_CORRECTION)
-            push = correction / (shape.inverse_mass + shape.inverse_inertia * lever**2)
-            pose, deepest = pose.pushed(shape, normal * push, lever * push), jnp.maximum(overlap, deepest)
+    return folded(lambda carry, manifold: _separate(shape, *carry, manifold, baumgarte), (pose, 0.0), manifolds)
+
+
+@traced_once
+def _separate(shape: Shape, pose: Motion, deepest: Scalar, manifold: Manifold, baumgarte: float) -> tuple[Motion, Scalar]:
+    for point in manifold.points:
+        normal, arm, gap = manifold.measure(pose, point)
+        overlap, lever = jnp.where(point.exists, SKIN - gap, 0), arm.cross(normal)
+        correction = clamp(baumgarte * (overlap - LINEAR_SLOP), 0, MAX_LINEAR_CORRECTION)
+        push = correction / (shape.inverse_mass + shape.inverse_inertia * lever**2)
+        pose, deepest = pose.pushed(shape, normal * push, lever * push), jnp.maximum(overlap, deepest)
     return pose, deepest

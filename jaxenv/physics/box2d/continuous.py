@@ -3,6 +3,7 @@
 As in Box2D, this moves the one body and ignores its joints.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,49 +11,51 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
-from jaxenv.physics.box2d.collision import Manifold, collide
+from jaxenv.physics.box2d.collision import collide
 from jaxenv.physics.box2d.contacts import Contact, ContactConstraint, Footing, separate
 from jaxenv.physics.box2d.island import Mechanism
+from jaxenv.physics.box2d.lists import Items, mapped, updated
 from jaxenv.physics.box2d.settings import IMPACT_BAUMGARTE, IMPACT_DISTANCE, IMPACT_TOLERANCE, LINEAR_SLOP
 from jaxenv.physics.box2d.terrain import Edge, clearance
 from jaxenv.physics.box2d.time_of_impact import NEVER, time_of_impact
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import choose
 
-_MOST_IMPACTS_AN_EDGE = 9
+MOST_IMPACTS_AN_OBSTACLE = 9
+WITHIN_REACH = IMPACT_DISTANCE + 2 * IMPACT_TOLERANCE  # With room for rounding.
 _POSITION_ITERATIONS = 20
 _CONVERGED = 1e-7  # A change of speed below float32's resolution, after which more iterations do nothing.
 
 
-class _Sweep(NamedTuple):
+class Sweep(NamedTuple):
     start: Motion
     body: Body  # At the end of the step.
-    footing: Footing
+    footing: Any  # A Footing, or on a course a Foothold.
     time_left: Scalar
-    allowances: tuple[Scalar, ...]  # How many more impacts each edge may have.
+    allowances: Any  # How many more impacts each obstacle may have.
     finished: Scalar
 
 
 def may_hit(shape: Shape, start: Motion, end: Motion, edge: Edge) -> Scalar:
-    return clearance(shape, (start, end), edge) < IMPACT_DISTANCE + 2 * IMPACT_TOLERANCE  # With room for rounding.
+    return clearance(shape, (start, end), edge) < WITHIN_REACH
 
 
 def resolve_impacts(
     mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], start: Motion, body: Body, footing: Footing
 ) -> tuple[Body, Footing]:
-    def candidates(sweep: _Sweep) -> list[Scalar]:
+    def candidates(sweep: Sweep) -> list[Scalar]:
         pairs = zip(edges, sweep.allowances, strict=True)
         return [may_hit(shape, sweep.start, sweep.body.pose, edge) & (left > 0) for edge, left in pairs]
 
-    def unfinished(sweep: _Sweep) -> Scalar:
+    def unfinished(sweep: Sweep) -> Scalar:
         first, second = candidates(sweep)
         return ~sweep.finished & (first | second)
 
-    def next_impact(sweep: _Sweep) -> _Sweep:
+    def next_impact(sweep: Sweep) -> Sweep:
         time, edge_number = _first_impact(shape, sweep.start, sweep.body.pose, edges, candidates(sweep))
         return _sub_step(mechanism, shape, edges, sweep, time, edge_number)
 
-    first = _Sweep(start, body, footing, mechanism.dt, (_MOST_IMPACTS_AN_EDGE,) * 2, False)
+    first = Sweep(start, body, footing, mechanism.dt, (MOST_IMPACTS_AN_OBSTACLE,) * 2, False)
     last = jax.lax.while_loop(unfinished, next_impact, first)
     return last.body, last.footing
 
@@ -71,8 +74,8 @@ def _first_impact(
 
 
 def _sub_step(
-    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], sweep: _Sweep, time: Scalar, edge_number: Scalar
-) -> _Sweep:
+    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], sweep: Sweep, time: Scalar, edge_number: Scalar
+) -> Sweep:
     happens = time < NEVER - 1e-6
     pose = sweep.start.towards(sweep.body.pose, time)
     manifolds = [collide(shape, pose, edge) for edge in edges]
@@ -85,16 +88,25 @@ def _sub_step(
         contacts.append(choose(solid | is_hit, contact.updated(manifold), contact))
         allowances.append(jnp.where(is_hit, jnp.where(solid, sweep.allowances[i] - 1, 0), sweep.allowances[i]))
 
-    pose = _solve_position(shape, pose, hit_first, solid)
-    velocity = _solve_velocity(shape, pose, sweep.body.velocity, hit_first, solid, mechanism.velocity_iterations)
+    sweep = rebound(mechanism, shape, sweep, pose, time, hit_first, solid)
+    footing = sweep.footing.with_contacts(contacts)
+    return sweep._replace(footing=footing, allowances=tuple(allowances), finished=~happens)
+
+
+def rebound(
+    mechanism: Mechanism, shape: Shape, sweep: Sweep, pose: Motion, time: Scalar, manifolds: Items, solid: Scalar
+) -> Sweep:
+    """The rest of the sweep, after an impact at this pose and time if it is `solid`. What was hit is listed first."""
+    pose = _solve_position(shape, pose, manifolds, solid)
+    velocity = _solve_velocity(shape, pose, sweep.body.velocity, manifolds, solid, mechanism.velocity_iterations)
     time_left = (1 - time) * sweep.time_left
     start, body, time_left = choose(
         solid, (pose, integrate(pose, velocity, time_left), time_left), (sweep.start, sweep.body, sweep.time_left)
     )
-    return _Sweep(start, body, sweep.footing.with_contacts(contacts), time_left, tuple(allowances), ~happens)
+    return sweep._replace(start=start, body=body, time_left=time_left)
 
 
-def _solve_position(shape: Shape, pose: Motion, manifolds: Sequence[Manifold], wanted: Scalar) -> Motion:
+def _solve_position(shape: Shape, pose: Motion, manifolds: Items, wanted: Scalar) -> Motion:
     def iterate(carry: tuple[Scalar, Motion, Scalar]) -> tuple[Scalar, Motion, Scalar]:
         count, (pose, deepest) = carry[0] + 1, separate(shape, carry[1], manifolds, IMPACT_BAUMGARTE)
         return count, pose, (deepest > 1.5 * LINEAR_SLOP) & (count < _POSITION_ITERATIONS)
@@ -103,18 +115,19 @@ def _solve_position(shape: Shape, pose: Motion, manifolds: Sequence[Manifold], w
 
 
 def _solve_velocity(
-    shape: Shape, pose: Motion, velocity: Motion, manifolds: Sequence[Manifold], wanted: Scalar, iterations: int
+    shape: Shape, pose: Motion, velocity: Motion, manifolds: Items, wanted: Scalar, iterations: int
 ) -> Motion:
     """The impulses start from zero and are not kept: they would be far too large for the next step."""
-    constraints = [ContactConstraint.of(shape, pose, manifold) for manifold in manifolds]
+    constraints = mapped(functools.partial(ContactConstraint.of, shape, pose), manifolds)
+
+    def solve(carry: tuple[Motion, Scalar], constraint: ContactConstraint, old: Any) -> tuple[Any, Any]:
+        velocity, new = constraint.solve(shape, carry[0], old)
+        pairs = zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True)
+        return (velocity, sum((jnp.abs(x - y) for x, y in pairs), carry[1])), new
 
     def iterate(carry: tuple[Scalar, Motion, Any, Scalar]) -> tuple[Scalar, Motion, Any, Scalar]:
-        count, velocity, impulses = carry[0] + 1, carry[1], list(carry[2])
-        for i, constraint in enumerate(constraints):
-            velocity, impulses[i] = constraint.solve(velocity, impulses[i])
-        pairs = zip(jax.tree.leaves(impulses), jax.tree.leaves(carry[2]), strict=True)
-        change = shape.inverse_mass * sum(jnp.abs(new - old) for new, old in pairs)
-        return count, velocity, impulses, (change > _CONVERGED) & (count < iterations)
+        count, ((velocity, change), impulses) = carry[0] + 1, updated(solve, (carry[1], 0.0), constraints, carry[2])
+        return count, velocity, impulses, (shape.inverse_mass * change > _CONVERGED) & (count < iterations)
 
-    start = (0, velocity, [Contact().impulses] * len(constraints), wanted)
+    start = (0, velocity, mapped(lambda _: Contact().impulses, manifolds), wanted)
     return jax.lax.while_loop(lambda carry: carry[3], iterate, start)[1]

@@ -12,9 +12,9 @@ import numpy as np
 
 from jaxenv.physics.box2d import settings
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
-from jaxenv.physics.box2d.collision import Manifold
-from jaxenv.physics.box2d.contacts import ContactConstraint, Impulses, separate
+from jaxenv.physics.box2d.contacts import ContactConstraint, separate
 from jaxenv.physics.box2d.joints import Joint, JointConstraint, JointImpulse
+from jaxenv.physics.box2d.lists import Items, mapped, updated
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import ZERO, choose
 
@@ -42,18 +42,18 @@ def solve(
     mechanism: Mechanism,
     bodies: Sequence[Body],
     island: Island,
-    manifolds: Sequence[Sequence[Manifold]],
-    impulses: Sequence[Sequence[Impulses]],
-) -> tuple[list[Body], Island, list[list[Impulses]]]:
+    manifolds: Sequence[Items],
+    impulses: Sequence[Items],
+) -> tuple[list[Body], Island, list[Any]]:
     """Advance bodies whose velocities include the step's forces. Each has a list of manifolds and their impulses."""
     poses, velocities = [body.pose for body in bodies], [body.velocity for body in bodies]
     joints = [JointConstraint(joint, mechanism.shapes, poses, mechanism.dt) for joint in mechanism.joints]
     contacts = [
-        [ContactConstraint.of(shape, pose, manifold) for manifold in own]
+        mapped(functools.partial(ContactConstraint.of, shape, pose), own)
         for shape, pose, own in zip(mechanism.shapes, poses, manifolds, strict=True)
     ]
     start = _Velocities(velocities, island.joint_impulses, impulses)
-    solved = _solve_velocities(joints, contacts, start, mechanism.velocity_iterations)
+    solved = _solve_velocities(mechanism, joints, contacts, start)
     moved = [integrate(*each, mechanism.dt) for each in zip(poses, solved.bodies, strict=True)]
     poses, settled = _solve_positions(mechanism, joints, manifolds, [body.pose for body in moved])
     bodies, island = _sleep(list(map(Body, poses, (body.velocity for body in moved))), island, settled, mechanism.dt)
@@ -67,35 +67,39 @@ class _Velocities(NamedTuple):
 
 
 def _solve_velocities(
-    joints: Sequence[JointConstraint], contacts: Sequence[Sequence[ContactConstraint]], start: _Velocities, count: int
+    mechanism: Mechanism, joints: Sequence[JointConstraint], contacts: Sequence[Items], start: _Velocities
 ) -> _Velocities:
-    """Gauss-Seidel, from the last step's impulses: every joint, then every contact, `count` times."""
+    """Gauss-Seidel, from the last step's impulses: every joint, then every contact, again and again."""
 
     def sweep(on_joint: Any, on_contact: Any, before: _Velocities) -> _Velocities:
         bodies, joint_impulses, contact_impulses = (
             list(before.bodies),
             list(before.joints),
-            [*map(list, before.contacts)],
+            list(before.contacts),
         )
         for i, joint in enumerate(joints):
             a, b = joint.joint.bodies
             (bodies[a], bodies[b]), joint_impulses[i] = on_joint(joint, (bodies[a], bodies[b]), joint_impulses[i])
-        for a, own in enumerate(contacts):
-            for i, contact in enumerate(own):
-                bodies[a], contact_impulses[a][i] = on_contact(contact, bodies[a], contact_impulses[a][i])
+        for a, shape in enumerate(mechanism.shapes):
+            bodies[a], contact_impulses[a] = _sweep(on_contact, shape, bodies[a], contacts[a], contact_impulses[a])
         return _Velocities(bodies, tuple(joint_impulses), contact_impulses)
 
     warm = sweep(JointConstraint.warm_start, ContactConstraint.warm_start, start)
     iterate = functools.partial(sweep, JointConstraint.solve_velocity, ContactConstraint.solve)
     # Two sweeps at a time halve the kernels that plain JAX launches.
+    count = mechanism.velocity_iterations
     solved: _Velocities = jax.lax.fori_loop(0, count, lambda _, before: iterate(before), warm, unroll=2)
     return solved
+
+
+def _sweep(method: Any, shape: Shape, velocity: Motion, contacts: Items, impulses: Items) -> tuple[Motion, Items]:
+    return updated(lambda velocity, contact, own: method(contact, shape, velocity, own), velocity, contacts, impulses)
 
 
 def _solve_positions(
     mechanism: Mechanism,
     joints: Sequence[JointConstraint],
-    manifolds: Sequence[Sequence[Manifold]],
+    manifolds: Sequence[Items],
     poses: list[Motion],
 ) -> tuple[list[Motion], Scalar]:
     """Move the bodies until overlaps and joint errors are small. Also says whether the iterations sufficed."""

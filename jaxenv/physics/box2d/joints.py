@@ -20,8 +20,8 @@ class Joint(NamedTuple):
     anchors: tuple[Vec, Vec]  # From each body's centre of mass.
     lower: float
     upper: float
-    motor_speed: float
-    max_motor_torque: float
+    motor_speed: Scalar = 0.0
+    max_motor_torque: Scalar = 0.0
 
 
 class JointImpulse(NamedTuple):

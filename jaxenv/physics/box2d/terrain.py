@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxenv.kernels import traced_once
-from jaxenv.physics.box2d.bodies import Motion, Shape
+from jaxenv.physics.box2d.bodies import Motion, Shape, bulge
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import Rotation, Vec, choose, clamp
 
@@ -16,6 +16,17 @@ class Edge(NamedTuple):
     start: Vec
     end: Vec
     tangent: Vec  # Of unit length. The sky is on its left.
+
+    @property
+    def corners(self) -> tuple[Vec, ...]:
+        return self.start, self.end
+
+    @property
+    def sides(self) -> tuple["Edge", ...]:
+        return (self,)
+
+    def farthest(self, direction: Vec) -> Vec:
+        return choose(direction.dot(self.tangent) > 0, self.end, self.start)
 
 
 @traced_once
@@ -29,7 +40,7 @@ def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Ed
     for i in range(2, len(heights) - 1):
         nearby = choose(middle == i, tuple(heights[i - 1 : i + 2]), nearby)
     left, center, right = (Vec((middle + i - 1) * spacing, height) for i, height in enumerate(nearby))
-    before, after = _edge(left, center), _edge(center, right)
+    before, after = edge_between(left, center), edge_between(center, right)
     return choose(middle == 2 * jnp.floor(middle / 2), (after, before), (before, after))
 
 
@@ -43,9 +54,8 @@ def clearance(shape: Shape, poses: Sequence[Motion], edge: Edge) -> Scalar:
         above = edge.tangent.left().dot(pose.linear - edge.start) + lowest
         gaps.append((above, edge.start.x - pose.linear.x - shape.radius, pose.linear.x - edge.end.x - shape.radius))
     above, before, beyond = (functools.reduce(jnp.minimum, each) for each in zip(*gaps, strict=True))
-    bulge = shape.radius * (poses[-1].angular - poses[0].angular) ** 2 / 8  # A vertex moves on an arc.
-    return jnp.maximum(above - bulge, jnp.maximum(before, beyond))
+    return jnp.maximum(above - bulge(shape, poses), jnp.maximum(before, beyond))
 
 
-def _edge(start: Vec, end: Vec) -> Edge:
+def edge_between(start: Vec, end: Vec) -> Edge:
     return Edge(start, end, (end - start) * (1 / (end - start).length()))

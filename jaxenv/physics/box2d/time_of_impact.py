@@ -1,4 +1,4 @@
-"""When a moving polygon first comes within reach of an edge, by conservative advancement along separating axes."""
+"""When a moving polygon first comes within reach of an obstacle, by conservative advancement along separating axes."""
 
 import functools
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.physics.box2d.bodies import Motion, Shape
+from jaxenv.physics.box2d.boxes import Box
 from jaxenv.physics.box2d.settings import IMPACT_DISTANCE, IMPACT_TOLERANCE
 from jaxenv.physics.box2d.terrain import Edge
 from jaxenv.physics.scalars import Scalar
@@ -18,7 +19,7 @@ _MOST_AXES, _MOST_PUSH_BACKS, _MOST_ROOT_ITERATIONS = 20, 16, 50
 
 
 class _Axis(NamedTuple):
-    """A direction from the edge towards the body."""
+    """A direction from the obstacle towards the body."""
 
     direction: Vec
     turns_with_body: Scalar  # If it is the normal of one of the body's faces. It is then in the body's frame.
@@ -31,10 +32,10 @@ class _Witnesses(NamedTuple):
     """The points of the two shapes that come nearest along an axis, each in its own frame."""
 
     on_body: Vec
-    on_edge: Vec
+    on_obstacle: Vec
 
     def separation(self, axis: _Axis, pose: Motion) -> Scalar:
-        return axis.at(pose).dot(pose.linear - self.on_edge + Rotation.by(pose.angular).apply(self.on_body))
+        return axis.at(pose).dot(pose.linear - self.on_obstacle + Rotation.by(pose.angular).apply(self.on_body))
 
 
 class _Search(NamedTuple):
@@ -44,37 +45,42 @@ class _Search(NamedTuple):
     count: Scalar = 0
 
 
-def time_of_impact(shape: Shape, start: Motion, end: Motion, edge: Edge) -> Scalar:
+def time_of_impact(shape: Shape, start: Motion, end: Motion, obstacle: Edge | Box, skipped: Scalar = False) -> Scalar:
     """The share of the way from `start` to `end`. It is NEVER for a miss, and for shapes that overlap."""
 
     def along_next_axis(search: _Search) -> _Search:
-        distance, axis = _nearest_features(shape, start.towards(end, search.time), edge)
+        distance, axis = _nearest_features(shape, start.towards(end, search.time), obstacle)
         arrived = distance < IMPACT_DISTANCE + IMPACT_TOLERANCE
-        advanced = _advance(shape, start, end, edge, axis, _Search(search.time, arrived, arrived & (distance > 0)))
+        advanced = _advance(shape, start, end, obstacle, axis, _Search(search.time, arrived, arrived & (distance > 0)))
         return advanced._replace(count=search.count + 1)
 
-    search = jax.lax.while_loop(lambda x: ~x.finished & (x.count < _MOST_AXES), along_next_axis, _Search(0.0))
+    first = _Search(0.0, skipped)
+    search = jax.lax.while_loop(lambda x: ~x.finished & (x.count < _MOST_AXES), along_next_axis, first)
     return jnp.where(search.hit, search.time, NEVER)
 
 
-def _nearest_features(shape: Shape, pose: Motion, edge: Edge) -> tuple[Scalar, _Axis]:
+def _nearest_features(shape: Shape, pose: Motion, obstacle: Edge | Box) -> tuple[Scalar, _Axis]:
     """The distance between the outlines, which is zero if they overlap, and the axis that it lies along."""
     rotation = Rotation.by(pose.angular)
-    start, end = rotation.undo(edge.start - pose.linear), rotation.undo(edge.end - pose.linear)
-    tangent = rotation.undo(edge.tangent)
+    corners = [rotation.undo(corner - pose.linear) for corner in obstacle.corners]
+    sides = [Edge(*(rotation.undo(x) for x in (a - pose.linear, b - pose.linear, t))) for a, b, t in obstacle.sides]
 
-    candidates = [(_offset(vertex, start, end, tangent)[0], False) for vertex in shape.vertices]
+    candidates = [(_offset(vertex, *side)[0], False) for side in sides for vertex in shape.vertices]
     for first, last, normal in shape.faces():
-        for point in (start, end):
+        for point in corners:
             offset, beside_face = _offset(point, first, last, normal.left())
             candidates.append((-offset, beside_face))
     squared, (offset, is_bodys_face) = least((each[0].dot(each[0]), each) for each in candidates)
     direction = offset * jax.lax.rsqrt(jnp.maximum(squared, 1e-20))
 
-    heights = [tangent.cross(vertex - start) for vertex in shape.vertices]
-    apart = (functools.reduce(jnp.minimum, heights) > 0) | (functools.reduce(jnp.maximum, heights) < 0)
+    apart = False
+    for side in sides:
+        heights = [side.tangent.cross(vertex - side.start) for vertex in shape.vertices]
+        apart |= functools.reduce(jnp.minimum, heights) > 0
+    if isinstance(obstacle, Edge):  # It has an underside too.
+        apart |= functools.reduce(jnp.maximum, heights) < 0
     for first, _, normal in shape.faces():
-        apart |= jnp.minimum(normal.dot(start - first), normal.dot(end - first)) > 0
+        apart |= functools.reduce(jnp.minimum, [normal.dot(corner - first) for corner in corners]) > 0
     axis = _Axis(choose(is_bodys_face, direction, rotation.apply(direction)), is_bodys_face)
     return jnp.where(apart, jnp.sqrt(squared), 0), axis
 
@@ -86,13 +92,13 @@ def _offset(point: Vec, start: Vec, end: Vec, tangent: Vec) -> tuple[Vec, Scalar
     return tangent * beyond + tangent.left() * across, beyond == 0
 
 
-def _advance(shape: Shape, start: Motion, end: Motion, edge: Edge, axis: _Axis, search: _Search) -> _Search:
+def _advance(shape: Shape, start: Motion, end: Motion, obstacle: Edge | Box, axis: _Axis, search: _Search) -> _Search:
     """Go as far as this axis shows to be safe, by pushing a deadline back until the deepest point is not too deep."""
 
     def push_back(carry: tuple[_Search, Scalar, Scalar]) -> tuple[_Search, Scalar, Scalar]:
         search, deadline, _ = carry
         late_pose = start.towards(end, deadline)
-        witnesses = _deepest(shape, late_pose, edge, axis)
+        witnesses = _deepest(shape, late_pose, obstacle, axis)
 
         def excess(time: Scalar) -> Scalar:
             return witnesses.separation(axis, start.towards(end, time)) - IMPACT_DISTANCE
@@ -112,11 +118,11 @@ def _advance(shape: Shape, start: Motion, end: Motion, edge: Edge, axis: _Axis, 
     return jax.lax.while_loop(unfinished, push_back, (search, 1.0, ~search.finished))[0]
 
 
-def _deepest(shape: Shape, pose: Motion, edge: Edge, axis: _Axis) -> _Witnesses:
+def _deepest(shape: Shape, pose: Motion, obstacle: Edge | Box, axis: _Axis) -> _Witnesses:
     direction = axis.at(pose)
     local = Rotation.by(pose.angular).undo(direction)
     _, on_body = least((local.dot(vertex), vertex) for vertex in shape.vertices)
-    return _Witnesses(on_body, choose(direction.dot(edge.tangent) > 0, edge.end, edge.start))
+    return _Witnesses(on_body, obstacle.farthest(direction))
 
 
 class _Bracket(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxenv.kernels import Packed, lanewise, pack
 from jaxenv.physics.box2d import continuous
-from jaxenv.physics.box2d.bodies import Body, Motion, Shape
+from jaxenv.physics.box2d.bodies import Body, Motion, Shape, kicked
 from jaxenv.physics.box2d.collision import collide
 from jaxenv.physics.box2d.contacts import Footing
 from jaxenv.physics.box2d.island import Island, Mechanism, solve
@@ -31,7 +31,7 @@ class World(NamedTuple):
 
 def new_world(mechanism: Mechanism, bodies: Sequence[Body], heights: jax.Array) -> World:
     island = pack(Island((JointImpulse(),) * len(mechanism.joints)))
-    return World(_stacked(bodies), _stacked([Footing()] * len(bodies)), island, heights)
+    return World(stacked(bodies), stacked([Footing()] * len(bodies)), island, heights)
 
 
 def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
@@ -46,9 +46,7 @@ def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
     def resolve(shape: Any, before: Any, after: Any, footing: Any, needed: jax.Array) -> Any:
         return run(_resolve, shape, world.heights, before, after, footing, where=needed, otherwise=(after, footing))
 
-    most_vertices = max(len(shape.vertices) for shape in mechanism.shapes)
-    shapes = _stacked([shape.padded(most_vertices) for shape in mechanism.shapes])
-    bodies, footings = jax.vmap(resolve)(shapes, world.bodies, bodies, footings, may_hit.unpack())
+    bodies, footings = jax.vmap(resolve)(padded_shapes(mechanism), world.bodies, bodies, footings, may_hit.unpack())
     return World(bodies, footings, island, world.heights)
 
 
@@ -64,7 +62,7 @@ def step_in_air(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> 
 def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
     """Its last result says whether a body is too near the ground for the others to hold."""
     none: list[Any] = [[]] * len(world.bodies)
-    bodies, island, _ = solve(mechanism, _kicked(world.bodies, kicks), world.island, none, none)
+    bodies, island, _ = solve(mechanism, kicked(world.bodies, kicks), world.island, none, none)
     near = False
     for shape, body, footing in zip(mechanism.shapes, world.bodies, world.footings, strict=True):
         for edge, contact in zip(_edges(mechanism, world.heights, body), footing.contacts, strict=True):
@@ -82,7 +80,7 @@ def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) 
         for footing, own in zip(world.footings, manifolds, strict=True)
     ]
     impulses = [[contact.impulses for contact in own] for own in contacts]
-    bodies, island, impulses = solve(mechanism, _kicked(world.bodies, kicks), world.island, manifolds, impulses)
+    bodies, island, impulses = solve(mechanism, kicked(world.bodies, kicks), world.island, manifolds, impulses)
     footings = [
         footing.with_contacts([contact._replace(impulses=new) for contact, new in zip(*own, strict=True)])
         for footing, *own in zip(world.footings, contacts, impulses, strict=True)
@@ -109,10 +107,11 @@ def _edges(mechanism: Mechanism, heights: Sequence[Scalar], body: Body) -> tuple
     return edges_near(heights, mechanism.terrain_spacing, body.pose.linear.x)
 
 
-def _kicked(bodies: Sequence[Body], kicks: Sequence[Motion]) -> list[Body]:
-    return [Body(body.pose, body.velocity.advanced(kick, 1.0)) for body, kick in zip(bodies, kicks, strict=True)]
+def padded_shapes(mechanism: Mechanism) -> Packed[Shape]:
+    most_vertices = max(len(shape.vertices) for shape in mechanism.shapes)
+    return stacked([shape.padded(most_vertices) for shape in mechanism.shapes])
 
 
-def _stacked(items: Sequence[Any]) -> Packed[Any]:
+def stacked(items: Sequence[Any]) -> Packed[Any]:
     """For constants."""
     return pack(jax.tree.map(lambda *leaves: np.array(leaves), *items))

@@ -1,0 +1,93 @@
+"""Upright boxes that stand in the terrain, and where a polygon touches one."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxenv.kernels import traced_once
+from jaxenv.physics.box2d.bodies import Motion, Shape, bounds
+from jaxenv.physics.box2d.collision import Face, Manifold, Point, clip_to_face, faces_of, manifold_of
+from jaxenv.physics.box2d.settings import SKIN
+from jaxenv.physics.box2d.terrain import Edge
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import Rotation, Vec, choose, least
+
+_NORMALS = (Vec(1.0, 0.0), Vec(0.0, 1.0), Vec(-1.0, 0.0), Vec(0.0, -1.0))
+
+
+class Box(NamedTuple):
+    left: Scalar
+    right: Scalar
+    bottom: Scalar
+    top: Scalar
+
+    @property
+    def corners(self) -> tuple[Vec, ...]:
+        """Anticlockwise, from the same one as in Box2D."""
+        pairs = (self.right, self.bottom), (self.right, self.top), (self.left, self.top), (self.left, self.bottom)
+        return tuple(Vec(*pair) for pair in pairs)
+
+    @property
+    def sides(self) -> tuple[Edge, ...]:
+        starts = self.corners
+        ends = (*starts[1:], starts[0])
+        return tuple(Edge(end, start, up.right()) for start, end, up in zip(starts, ends, _NORMALS, strict=True))
+
+    def farthest(self, direction: Vec) -> Vec:
+        return Vec(jnp.where(direction.x > 0, self.right, self.left), jnp.where(direction.y > 0, self.top, self.bottom))
+
+
+@traced_once
+def box_clearance(shape: Shape, poses: Sequence[Motion], box: Box) -> Scalar:
+    """A lower bound on the distance to the box, in each of these poses and on the straight way between them."""
+    low, high = bounds(shape, poses)
+    return functools.reduce(jnp.maximum, [box.left - high.x, low.x - box.right, box.bottom - high.y, low.y - box.top])
+
+
+@traced_once
+def collide_with_box(shape: Shape, pose: Motion, box: Box) -> Manifold:
+    """Works in the body's frame. The box is Box2D's first shape, so its face wins a near tie."""
+    rotation = Rotation.by(pose.angular)
+    corners = tuple(rotation.undo(corner - pose.linear) for corner in box.corners)
+    of_body, of_box = faces_of(shape.vertices, shape.normals), faces_of(corners, list(map(rotation.undo, _NORMALS)))
+
+    in_world = zip(box.corners, _NORMALS, strict=True)
+    box_overlap, (box_face, box_plane) = least(
+        (-_gap(face, shape.vertices), (face, plane)) for face, plane in zip(of_box, in_world, strict=True)
+    )
+    body_overlap, body_face = least((-_gap(face, corners), face) for face in of_body)
+    face_is_bodys = -body_overlap > -0.98 * box_overlap + 0.001
+
+    on_box = least((body_face.normal.dot(face.normal), face) for face in of_box)[1]
+    on_body = least((box_face.normal.dot(face.normal), face) for face in of_body)[1]
+    reference, incident = choose(face_is_bodys, (body_face, on_box), (box_face, on_body))
+    ends = (
+        Point(incident.start, _feature(face_is_bodys, reference.start_index, incident.start_index)),
+        Point(incident.end, _feature(face_is_bodys, reference.start_index, incident.end_index)),
+    )
+
+    def name_crossing(first: Point, corner_index: Scalar) -> Scalar:
+        return _feature(~face_is_bodys, _incident_index(face_is_bodys, first.feature), corner_index)
+
+    along = reference.normal.left() * SKIN  # Unlike an edge's, this face is longer by the skins.
+    wider = reference._replace(start=reference.start - along, end=reference.end + along)
+    points, overlaps_face = clip_to_face(ends, wider, name_crossing)
+    near = overlaps_face & (jnp.minimum(box_overlap, body_overlap) >= -SKIN)
+    return manifold_of(pose, face_is_bodys, reference, box_plane, points, near)
+
+
+def _gap(face: Face, points: Sequence[Vec]) -> Scalar:
+    return functools.reduce(jnp.minimum, map(face.normal.dot, points)) - face.normal.dot(face.start)
+
+
+def _feature(face_is_bodys: Scalar, face_index: Scalar, vertex_index: Scalar) -> Scalar:
+    """A face of one shape against a vertex of the other."""
+    return jnp.where(face_is_bodys, 64 + 8 * vertex_index + face_index, 8 * face_index + vertex_index)
+
+
+def _incident_index(face_is_bodys: Scalar, feature: Scalar) -> Scalar:
+    """The part of a feature that belongs to the shape that does not give the face."""
+    eights = jnp.floor(feature / 8)
+    return jnp.where(face_is_bodys, eights - 8 * jnp.floor(eights / 8), feature - 8 * eights)
