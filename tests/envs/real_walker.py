@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.envs.box2d.bipedal_walker import BipedalWalkerHeuristics
 
 import jaxenv
-from jaxenv.envs.box2d.walker_model import SPACING
+from jaxenv.envs.box2d.walker_model import SOLVING_ORDER, SPACING
 from jaxenv.physics.box2d import settings
 from jaxenv.physics.box2d.course import FIRST_BOX, NO_BOX
 from jaxenv.physics.box2d.footholds import MOST_TOUCHES
@@ -50,7 +50,7 @@ def _copy_state(walker, course, still_steps):
     motions = [[*body.worldCenter, body.angle, *body.linearVelocity, body.angularVelocity] for body in bodies]
     flags = [(walker.game_over,) * 2, *((getattr(leg, "ground_contact", False), False) for leg in walker.legs)]
     footholds = [[*_copy_touches(body, course[1]), *own] for body, own in zip(bodies, flags, strict=True)]
-    joints = walker.joints[::-1]
+    joints = [walker.joints[i] for i in SOLVING_ORDER]
     island = [x for j in joints for x in (*j.GetReactionForce(1), j.GetMotorTorque(1), j.GetReactionTorque(1))]
     return motions, footholds, [*island, still_steps, not walker.hull.awake], *course
 

@@ -37,10 +37,9 @@ def test_one_step_from_box2ds_state(env_id, policy):
 def test_reset_from_the_same_course_and_push(env_id):
     theirs, rows = gymnasium.make(env_id).unwrapped, []
     for seed in range(20):
-        theirs.step = lambda action: (theirs.hull.force.x,)  # What reset has drawn, before its step uses it up.
-        push, _ = theirs.reset(seed=seed)
-        del theirs.step
-        rows.append((*course_of(theirs), push, theirs.step(np.zeros(4))[0]))
+        obs, _ = theirs.reset(seed=seed)
+        theirs.np_random.bit_generator.advance(-1)  # The push is reset's last draw.
+        rows.append((*course_of(theirs), theirs.np_random.uniform(-5, 5), obs))
     heights, boxes, pushes, expected = (np.array(column, np.float32) for column in zip(*rows, strict=True))
     close(jax.jit(jax.vmap(jaxenv.make(env_id)._start))(Course(heights, boxes), pushes)[1], expected)
 

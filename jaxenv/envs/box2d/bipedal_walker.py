@@ -16,6 +16,7 @@ from jaxenv.envs.box2d.walker_model import (
     JOINTS,
     LIDAR_RAYS,
     PIXEL,
+    SOLVING_ORDER,
     SPACING,
     VIEW_HEIGHT,
     VIEW_WIDTH,
@@ -88,8 +89,9 @@ class BipedalWalker(Env):
         """An action's sign is the way that its motor turns, and its size is the torque."""
         on_hull = np.arange(len(WALKER.shapes)) == 0
         kicks = Motion(Vec(on_hull * push * HULL.inverse_mass, self.gravity) * WALKER.dt, 0.0)
-        motors = Motor(_MOTOR_SPEEDS * jnp.sign(action), self.motor_torque * jnp.minimum(jnp.abs(action), 1))
-        return step(WALKER, world, pack(kicks), pack(motors)[::-1])
+        action, speeds = (x[np.array(SOLVING_ORDER)] for x in (action, _MOTOR_SPEEDS))
+        motors = Motor(speeds * jnp.sign(action), self.motor_torque * jnp.minimum(jnp.abs(action), 1))
+        return step(WALKER, world, pack(kicks), pack(motors))
 
 
 def _place(world: CourseWorld) -> Vec:

@@ -40,9 +40,10 @@ JOINTS = (  # In the order of the actions.
     Joint((0, 3), (_HIP - HULL.center, _TOP_OF_A_LIMB), ZERO_ANGLES[2] - 0.8, ZERO_ANGLES[2] + 1.1),
     Joint((3, 4), (-_TOP_OF_A_LIMB, _TOP_OF_A_LIMB), -1.6, -0.1),
 )
+SOLVING_ORDER = [3, 2, 0, 1]  # Box2D walks along the joints from the body that was made last.
 WALKER = Mechanism(
     shapes=(HULL, _THIGH, _SHIN, _THIGH, _SHIN),
-    joints=JOINTS[::-1],
+    joints=tuple(JOINTS[i] for i in SOLVING_ORDER),
     terrain_spacing=SPACING,
     dt=1 / FPS,
     velocity_iterations=180,
