@@ -12,7 +12,7 @@ from common import print_heading, print_row, run_process
 import jaxenv
 from jaxenv.profiling.throughput import random_play
 
-ENV_IDS = ["LunarLander-v3", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5", "Pusher-v5"]
+ENV_IDS = ["LunarLander-v3", "BipedalWalker-v3", "BipedalWalkerHardcore-v3", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5"]
 
 
 def measure(env_id: str) -> None:

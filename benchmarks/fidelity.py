@@ -16,12 +16,13 @@ import jaxenv
 from benchmarks.common import print_heading, print_row
 from jaxenv.training import Run, load
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
-from tests.envs import real_lander, real_mujoco
+from tests.envs import real_lander, real_mujoco, real_walker
 from tests.envs.record_trained_states import trained_steps
 from tests.helpers import SPATIAL_IDS
 
 NUM_EPISODES, NUM_STATES = 2000, 3000
 MUJOCO_IDS = [*real_mujoco.PLANAR_IDS, *SPATIAL_IDS]
+WALKER_IDS = ["BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
 POLICIES = [("heuristic", {}), ("heuristic", {"continuous": True}), ("random", {}), ("none", {})]
 
 
@@ -55,6 +56,31 @@ def lander_episodes() -> None:
         for name, row in rows.items():
             label = ", ".join([policy, *keywords]) if name == "Gymnasium" else ""
             print_row(label, name, *map(mean, row.values(), (1, 1, 100, 100, 100)))
+
+
+def walker_policies(runs: dict[str, Run]) -> dict[str, Any]:
+    """The policy that was trained on the plain course plays both."""
+    policies: dict[str, Any] = {"heuristic": "heuristic", "random": "random"}
+    if WALKER_IDS[0] in runs:
+        key, policy = jax.random.key(0), runs[WALKER_IDS[0]].policy
+        policies["trained"] = jax.jit(lambda obs: jnp.vectorize(lambda x: policy(key, x), signature="(o)->(a)")(obs))
+    return policies
+
+
+def walker_steps(runs: dict[str, Run]) -> None:
+    print_heading(["Env", "Policy", "Error", "Lidar's", "Wrong foot flags", "Wrong ends"], ["gymnasium", "box2d"])
+    for env_id, (name, policy) in itertools.product(WALKER_IDS, walker_policies(runs).items()):
+        errors = real_walker.errors_on(env_id, real_walker.real_steps(env_id, policy, 20_000, longest_episode=800))
+        shares = (f"{100 * wrong.mean():.3f}%" for wrong in (errors.wrong_flag, errors.wrong_end))
+        print_row(env_id, name, quantiles(errors.obs), quantiles(errors.lidar), *shares)
+
+
+def walker_episodes(runs: dict[str, Run]) -> None:
+    print_heading(["Env", "Policy", "Simulator", "Return", "Length", "Fell, %"])
+    for env_id, (name, policy) in itertools.product(WALKER_IDS, walker_policies(runs).items()):
+        for simulator, play in (("Gymnasium", real_walker.real_episodes), ("jaxenv", real_walker.our_episodes)):
+            labels = (env_id, name) if simulator == "Gymnasium" else ("", "")
+            print_row(*labels, simulator, *map(mean, play(env_id, policy, 1000).values(), (1, 1, 100)))
 
 
 def mujoco_steps(env_ids: list[str], runs: dict[str, Run]) -> None:
@@ -125,6 +151,8 @@ if __name__ == "__main__":
     trained = {run._spec.env_id: run for run in map(load, sys.argv[1:])}
     lander_steps()
     lander_episodes()
+    walker_steps(trained)
+    walker_episodes(trained)
     mujoco_steps(MUJOCO_IDS, trained)
     low_friction()
     stability(MUJOCO_IDS)

@@ -1,4 +1,4 @@
-"""The lander and the MuJoCo tasks beside EnvPool and `mujoco.batch`, all on every core, and beside Gymnasium."""
+"""The Box2D and MuJoCo tasks beside EnvPool and `mujoco.batch`, all on every core, and beside Gymnasium."""
 
 import functools
 import sys
@@ -17,6 +17,7 @@ from jaxenv.profiling.throughput import random_play
 from jaxenv.runtime.devices import largest_divisor
 
 OUR_BATCHES, ENVPOOL_BATCHES = (1, 16, 256, 2048), (64, 512, 2048)
+BOX2D_IDS = ["LunarLander-v3", "BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
 WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
 
 
@@ -66,7 +67,7 @@ def main() -> None:
 
     columns = ["Env", "Gymnasium", *(f"{count:,}" for count in OUR_BATCHES), "`mujoco.batch`", "EnvPool", "Ratio"]
     print_heading(columns, ["gymnasium", "envpool", "mujoco"])
-    for env_id in sys.argv[1:] or ["LunarLander-v3", *(each for each in jaxenv.env_ids() if each.endswith("-v5"))]:
+    for env_id in sys.argv[1:] or [*BOX2D_IDS, *(each for each in jaxenv.env_ids() if each.endswith("-v5"))]:
         env, model = jaxenv.make(env_id), getattr(gymnasium.make(env_id).unwrapped, "model", None)
         contestants = {
             "gymnasium": python_loop(gymnasium.make_vec(env_id, 16, "sync")),

@@ -33,7 +33,7 @@ def run(line: str, folder: str, cwd: str | Path) -> bool:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
-        physics_ids = ["LunarLander-v3", *MUJOCO_IDS]
+        physics_ids = ["LunarLander-v3", "BipedalWalker-v3", *MUJOCO_IDS]
         training = [f"train_command --keep-in {work} CartPole-v1 {' '.join(physics_ids)}"]
         passed = [run(line, "benchmarks", work) for line in SCRIPTS + training]
         passed += [run(line, "examples", work) for line in EXAMPLES]

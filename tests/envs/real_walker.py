@@ -1,17 +1,20 @@
 """Gymnasium's BipedalWalker on Box2D, played and copied for comparison. `benchmarks/fidelity.py` uses this too."""
 
+from functools import partial
 from typing import NamedTuple
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium.envs.box2d.bipedal_walker import BipedalWalkerHeuristics
 
 import jaxenv
 from jaxenv.envs.box2d.walker_model import SOLVING_ORDER, SPACING
 from jaxenv.physics.box2d import settings
-from jaxenv.physics.box2d.course import FIRST_BOX, NO_BOX
+from jaxenv.physics.box2d.course import FIRST_BOX, NO_BOX, NOTHING
 from jaxenv.physics.box2d.footholds import MOST_TOUCHES
+from jaxenv.physics.box2d.neighbours import MOST_NEIGHBOURS
 
 FLAGS, LIDAR = [8, 13], slice(14, None)
 NO_TOUCH = [-1, -1, -1, 0, 0, 0, 0]
@@ -52,7 +55,19 @@ def _copy_state(walker, course, still_steps):
     footholds = [[*_copy_touches(body, course[1]), *own] for body, own in zip(bodies, flags, strict=True)]
     joints = [walker.joints[i] for i in SOLVING_ORDER]
     island = [x for j in joints for x in (*j.GetReactionForce(1), j.GetMotorTorque(1), j.GetReactionTorque(1))]
-    return motions, footholds, [*island, still_steps, not walker.hull.awake], *course
+    neighbours = [[*NO_BOX, *neighbours_of(body, course[1])] for body in bodies]
+    return motions, footholds, neighbours, [*island, still_steps, not walker.hull.awake], *course
+
+
+def neighbours_of(body, boxes):
+    numbers = [_number(each.other, boxes) for each in reversed(body.contacts)]  # The binding lists the oldest first.
+    return numbers + [NOTHING] * (MOST_NEIGHBOURS - len(numbers))
+
+
+def _number(obstacle, boxes):
+    outline = obstacle.fixtures[0].shape.vertices
+    left = min(x for x, _ in outline)
+    return FIRST_BOX + np.abs(boxes[:, 0] - left).argmin() if len(outline) == 4 else round(left / SPACING)
 
 
 def _copy_touches(body, boxes):
@@ -60,10 +75,8 @@ def _copy_touches(body, boxes):
     for each in body.contacts:
         if not each.contact.touching:
             continue
-        is_first = each.contact.fixtureA.body == each.other
-        outline = (each.contact.fixtureA if is_first else each.contact.fixtureB).shape.vertices
-        left, is_box = min(x for x, _ in outline), len(outline) == 4
-        touch = [FIRST_BOX + np.abs(boxes[:, 0] - left).argmin() if is_box else round(left / SPACING), *NO_TOUCH[1:]]
+        touch = [_number(each.other, boxes), *NO_TOUCH[1:]]
+        is_first, is_box = each.contact.fixtureA.body == each.other, touch[0] >= FIRST_BOX
         for i, point in enumerate(each.contact.manifold.points):
             touch[1 + i] = _feature(point.id.key, is_first, is_box, len(body.fixtures[0].shape.vertices) == 4)
             touch[3 + 2 * i : 5 + 2 * i] = point.normalImpulse, point.tangentImpulse
@@ -98,6 +111,7 @@ def _is_still(walker):
 
 class RealSteps(NamedTuple):
     state: list[np.ndarray]  # Before each step, as the leaves of a CourseWorld.
+    is_first: np.ndarray  # Of its episode.
     actions: np.ndarray
     obs: np.ndarray
     reward: np.ndarray
@@ -110,15 +124,15 @@ def real_steps(env_id, policy, num_steps, longest_episode=2000):
         walker, act, still_steps = gymnasium.make(env_id).unwrapped, policy_for(policy, seed), 0
         (obs, _), seed = walker.reset(seed=seed), seed + 1
         course = course_of(walker)
-        for _ in range(longest_episode):
+        for i in range(longest_episode):
             state, action = _copy_state(walker, course, still_steps), np.asarray(act(obs))
             obs, reward, terminated, _, _ = walker.step(action)
-            rows.append((*state, action, obs, reward, terminated))
+            rows.append((*state, i == 0, action, obs, reward, terminated))
             still_steps = (still_steps + 1) * _is_still(walker)
             if terminated:
                 break
-    *state, actions, obs, reward, terminated = map(np.array, zip(*rows, strict=True))
-    return RealSteps([x.astype(float) for x in state], actions, obs, reward, terminated)
+    *state, is_first, actions, obs, reward, terminated = map(np.array, zip(*rows, strict=True))
+    return RealSteps([x.astype(float) for x in state], is_first, actions, obs, reward, terminated)
 
 
 class Errors(NamedTuple):
@@ -133,10 +147,21 @@ class Errors(NamedTuple):
 
 
 def errors_on(env_id, real):
-    """Every one of these steps, taken here too from a copy of Box2D's state."""
+    """Every one of these steps, taken here too from a copy of Box2D's state.
+
+    The neighbours are copied only when an episode begins, since Box2D does not show the bodies' reach.
+    """
     env, key = jaxenv.make(env_id), jax.random.key(0)
     state = jax.tree.structure(jax.eval_shape(env.reset, key)[0]).unflatten(real.state)
-    ts = jax.device_get(jax.jit(jax.vmap(env.step, (None, 0, 0)))(key, state, real.actions)[1])
+
+    def step(neighbours, given):
+        state, is_first, action = given
+        state = state._replace(neighbours=jax.tree.map(partial(jnp.where, is_first), state.neighbours, neighbours))
+        state, ts = env.step(key, state, action)
+        return state.neighbours, ts
+
+    first = jax.tree.map(lambda x: jnp.asarray(x[0]), state.neighbours)
+    ts = jax.device_get(jax.lax.scan(step, first, (state, real.is_first, real.actions))[1])
     errors = np.abs(ts.obs - real.obs)
     return Errors(
         np.delete(errors, FLAGS, axis=1).max(axis=1),
@@ -171,7 +196,8 @@ def our_episodes(env_id, policy, num_episodes):
     running, rows = np.ones(num_episodes, bool), np.zeros((3, num_episodes))
     while running.any():
         actions = np.zeros((num_episodes, 4), np.float32)
-        actions[running] = policy(obs)[running] if callable(policy) else [own[i](obs[i]) for i in np.flatnonzero(running)]
+        live = np.flatnonzero(running)
+        actions[live] = policy(obs)[live] if callable(policy) else [own[i](obs[i]) for i in live]
         state, ts = step(state, actions, running)
         ts = jax.device_get(ts)
         rows[:, ts.done] = np.array([ts.episode_return, ts.episode_length, ts.reward])[:, ts.done]

@@ -22,11 +22,11 @@ PLAIN, HARD = IDS = ["BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
 @pytest.mark.optimized
 def test_one_step_from_box2ds_state(env_id, policy):
     errors = errors_on(env_id, real_steps(env_id, policy, 4000, longest_episode=400))
-    assert np.quantile(errors.obs, 0.99) < 2e-3
+    assert np.quantile(errors.obs, 0.99) < 2e-4
     assert np.quantile(errors.obs, 0.9) < 5e-5
     assert np.quantile(errors.lidar, 0.99) < 5e-5
     assert np.quantile(errors.reward, 0.99) < 1e-3
-    assert errors.wrong_flag.mean() < 1e-2
+    assert errors.wrong_flag.mean() < 2e-3
     assert errors.wrong_end.mean() < 1e-3
     if (env_id, policy) == (HARD, "heuristic"):
         assert errors.on_a_box.sum() > 200
@@ -49,9 +49,11 @@ def traits(heights, boxes):
     left, right, bottom, top = np.array([box for box in boxes if box[0] < 198.5 * SPACING] or [NO_BOX]).T / SPACING
     shapes = list(zip(np.rint(right - left), np.rint(top - bottom), strict=True))
     counts = [shapes.count(shape) for shape in [(1, 1), (2, 2), (4, 1), (1, 4)]]
+    heights = np.asarray(heights, float)  # So that both round alike.
     rises = np.diff(heights)
     flat, steep = np.sum(np.abs(rises) < 1e-6), np.sum(np.abs(rises) > 3 * SPACING)
-    return [*counts, *np.round([left.mean(), *np.take(heights, [30, 100, 199]), np.median(np.abs(rises))], 3), flat, steep]
+    lengths = [left.mean(), *heights[[30, 100, 199]], np.median(np.abs(rises))]
+    return [*counts, *np.round(lengths, 3), flat, steep]
 
 
 @pytest.mark.parametrize("env_id", IDS)
@@ -76,9 +78,8 @@ def test_episodes(env_id, policy):
         assert abs(ours[name].mean() - theirs[name].mean()) <= 3 * spread * np.hypot(100**-0.5, 256**-0.5), name
 
 
-@pytest.mark.parametrize("env_id", [PLAIN])
-def test_every_episode_has_its_own_terrain_and_a_torque_can_differ(env_id):
-    envs = jaxenv.make_vec(env_id, 2, max_episode_steps=2, per_env={"motor_torque": jnp.array([0.0, 80.0])})
+def test_every_episode_has_its_own_terrain_and_a_torque_can_differ():
+    envs = jaxenv.make_vec(PLAIN, 2, max_episode_steps=2, per_env={"motor_torque": jnp.array([0.0, 80.0])})
     ts = play(envs, 40, actions=jnp.ones((2, 4)))
     assert (ts.final_obs[:, 1, 5] > ts.final_obs[:, 0, 5]).all()
 

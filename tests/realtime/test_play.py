@@ -169,6 +169,7 @@ def test_without_a_display_it_says_so(monkeypatch):
     [
         ("LunarLander-v3", ["up", "left"], 1),
         ("LunarLanderContinuous-v3", ["up", "right"], [1, 1]),
+        ("BipedalWalker-v3", ["q", "l"], [-1, 0, 0, 1]),
         ("Driving-v0", ["down", "left", "x"], np.float32([-1, 0.6])),
         ("MountainCar-v0", [], 1),
         ("Pendulum-v1", ["left"], [-2]),

@@ -25,7 +25,7 @@ _LEG_TILT = 0.05
 def _limb(width: float) -> Shape:
     """Its first corner is at the top: padding repeats that one, and a contact there would lose its impulse."""
     outline = [Vec(x * width / 2, y * _LEG_LENGTH / 2) for x, y in ((1, 1), (-1, 1), (-1, -1), (1, -1))]
-    return polygon(outline, density=1.0, friction=math.sqrt(0.2 * _TERRAIN_FRICTION))
+    return polygon(outline, density=1.0, friction=math.sqrt(0.2 * _TERRAIN_FRICTION))._replace(first_in_box2d=2.0)
 
 
 HULL = polygon([Vec(*xy) * PIXEL for xy in _HULL_OUTLINE], density=5.0, friction=math.sqrt(0.1 * _TERRAIN_FRICTION))

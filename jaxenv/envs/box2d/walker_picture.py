@@ -23,13 +23,15 @@ def draw(world: CourseWorld, origin: Vec, lidar: jax.Array, size: tuple[int, int
     for end in ends:
         canvas.line((VIEW_WIDTH / 5, origin.y), end, 0.035, palette.RED, 0.55)
     for corners, color in zip(limbs, (_FAR_LEG, _FAR_LEG, _NEAR_LEG, _NEAR_LEG), strict=True):
-        canvas.polygon(corners, color)
-    canvas.polygon(hull, _HULL)
+        canvas.polygon(list(corners), color)
+    canvas.polygon(list(hull), _HULL)
     return canvas.image()
 
 
 @kernel
-def _outlines(world: CourseWorld, origin: Vec, lidar: jax.Array, scroll: jax.Array) -> tuple[list[jax.Array], jax.Array]:
+def _outlines(
+    world: CourseWorld, origin: Vec, lidar: jax.Array, scroll: jax.Array
+) -> tuple[list[jax.Array], jax.Array]:
     """Each body's corners, and where each ray ends."""
     outlines = []
     for i, shape in enumerate(WALKER.shapes):
@@ -47,7 +49,9 @@ def _draw_course(canvas: Canvas, course: Course, scroll: jax.Array) -> None:
     canvas.fill(canvas.y - ground, _SOIL)
     canvas.fill(jnp.maximum(jnp.abs(canvas.y - ground + _TURF / 2) - _TURF / 2, stripe), palette.GREEN)
     if len(course.boxes):
-        beside = jnp.maximum(course.boxes[None, None, :, 0] - x[..., None], x[..., None] - course.boxes[None, None, :, 1])
+        beside = jnp.maximum(
+            course.boxes[None, None, :, 0] - x[..., None], x[..., None] - course.boxes[None, None, :, 1]
+        )
         nearest = course.boxes[beside.argmin(axis=-1)]
         beside, bottom, top = ops.materialize((beside.min(axis=-1), nearest[..., 2], nearest[..., 3]))
         canvas.fill(jnp.maximum(beside, jnp.maximum(bottom - canvas.y, canvas.y - top)), palette.GREY)

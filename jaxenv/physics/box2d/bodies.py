@@ -1,13 +1,11 @@
 """Bodies: what they are made of, where they are, and how they move."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.settings import MAX_ROTATION, MAX_TRANSLATION
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import ZERO, Rotation, Vec, clamp
@@ -23,6 +21,7 @@ class Shape(NamedTuple):
     inverse_mass: Scalar
     inverse_inertia: Scalar
     friction: Scalar  # Against the terrain.
+    first_in_box2d: Scalar = 0.0  # The vertex that Box2D would list first.
 
     def faces(self) -> list[tuple[Vec, Vec, Vec]]:
         """The start, end and normal of each."""
@@ -85,18 +84,6 @@ class Body(NamedTuple):
 
 def kicked(bodies: Sequence[Body], kicks: Sequence[Motion]) -> list[Body]:
     return [Body(body.pose, body.velocity.advanced(kick, 1.0)) for body, kick in zip(bodies, kicks, strict=True)]
-
-
-@traced_once
-def bounds(shape: Shape, poses: Sequence[Motion]) -> tuple[Vec, Vec]:
-    """The corners of an upright box around the shape, in each of these poses and on the straight way between them."""
-    points = [pose.linear + Rotation.by(pose.angular).apply(vertex) for pose in poses for vertex in shape.vertices]
-    low, high = (
-        Vec(functools.reduce(extreme, [p.x for p in points]), functools.reduce(extreme, [p.y for p in points]))
-        for extreme in (jnp.minimum, jnp.maximum)
-    )
-    margin = bulge(shape, poses)
-    return low - Vec(margin, margin), high + Vec(margin, margin)
 
 
 def bulge(shape: Shape, poses: Sequence[Motion]) -> Scalar:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxenv.kernels import traced_once
-from jaxenv.physics.box2d.bodies import Motion, Shape, bounds
+from jaxenv.physics.box2d.bodies import Motion, Shape, bulge
 from jaxenv.physics.box2d.collision import Face, Manifold, Point, clip_to_face, faces_of, manifold_of
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge
@@ -22,6 +22,26 @@ class Box(NamedTuple):
     right: Scalar
     bottom: Scalar
     top: Scalar
+
+    @classmethod
+    def around(cls, points: Sequence[Vec]) -> "Box":
+        axes = [point.x for point in points], [point.y for point in points]
+        return cls(*(functools.reduce(extreme, axis) for axis in axes for extreme in (jnp.minimum, jnp.maximum)))
+
+    def grown(self, margin: Scalar) -> "Box":
+        return Box(self.left - margin, self.right + margin, self.bottom - margin, self.top + margin)
+
+    def contains(self, other: "Box") -> Scalar:
+        across = (self.left <= other.left) & (other.right <= self.right)
+        return across & (self.bottom <= other.bottom) & (other.top <= self.top)
+
+    def overlaps(self, other: "Box") -> Scalar:
+        return self.gap_to(other) <= 0
+
+    def gap_to(self, other: "Box") -> Scalar:
+        """Along the axis that they are farthest apart on."""
+        gaps = self.left - other.right, other.left - self.right, self.bottom - other.top, other.bottom - self.top
+        return functools.reduce(jnp.maximum, gaps)
 
     @property
     def corners(self) -> tuple[Vec, ...]:
@@ -42,8 +62,8 @@ class Box(NamedTuple):
 @traced_once
 def box_clearance(shape: Shape, poses: Sequence[Motion], box: Box) -> Scalar:
     """A lower bound on the distance to the box, in each of these poses and on the straight way between them."""
-    low, high = bounds(shape, poses)
-    return functools.reduce(jnp.maximum, [box.left - high.x, low.x - box.right, box.bottom - high.y, low.y - box.top])
+    swept = Box.around([pose.to_world(vertex) for pose in poses for vertex in shape.vertices])
+    return box.gap_to(swept) - bulge(shape, poses)
 
 
 @traced_once

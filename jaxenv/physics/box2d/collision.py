@@ -81,7 +81,8 @@ def collide(shape: Shape, pose: Motion, edge: Edge) -> Manifold:
     overlap, nearest = least((-_gap(face, start, end), face) for face in faces)
     face_is_bodys = -overlap > 0.98 * edge_gap + 0.001  # The bias stops the choice from flickering.
     _, lowest = least((up.dot(face.normal), face) for face in faces)
-    edge_ends = (Point(start, _feature(nearest.start_index, 0.0)), Point(end, _feature(nearest.start_index, 0.0)))
+    either_end = _feature(nearest.start_index, shape.first_in_box2d)  # Box2D gives them the name of that corner.
+    edge_ends = (Point(start, either_end), Point(end, either_end))
     corners = (Point(lowest.start, lowest.start_index), Point(lowest.end, lowest.end_index))
     reference, incident = choose(face_is_bodys, (nearest, edge_ends), (ground, corners))
 

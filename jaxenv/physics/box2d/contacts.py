@@ -1,7 +1,7 @@
 """Contacts between a body and the terrain: what is remembered of them, and their part in the two solves."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 
@@ -65,13 +65,8 @@ class Footing(NamedTuple):
         for old, new in zip(self.contacts, contacts, strict=True):
             began |= new.touching & ~old.touching
             ended |= old.touching & ~new.touching
-        return Footing(tuple(contacts), *after_events(self, began, ended))
-
-
-def after_events(footing: Any, began: Scalar, ended: Scalar) -> tuple[Scalar, Scalar]:
-    """Its `grounded` and `has_touched`, after some contact began and some ended."""
-    # Box2D reports the newest contact first, so when a body slides on to the next edge, the end comes last.
-    return (footing.grounded | began) & ~ended, footing.has_touched | began
+        # Box2D reports the newest contact first, so when a body slides on to the next edge, the end comes last.
+        return Footing(tuple(contacts), (self.grounded | began) & ~ended, self.has_touched | began)
 
 
 class _Row(NamedTuple):
@@ -160,7 +155,9 @@ def separate(shape: Shape, pose: Motion, manifolds: Items, baumgarte: float) -> 
 
 
 @traced_once
-def _separate(shape: Shape, pose: Motion, deepest: Scalar, manifold: Manifold, baumgarte: float) -> tuple[Motion, Scalar]:
+def _separate(
+    shape: Shape, pose: Motion, deepest: Scalar, manifold: Manifold, baumgarte: float
+) -> tuple[Motion, Scalar]:
     for point in manifold.points:
         normal, arm, gap = manifold.measure(pose, point)
         overlap, lever = jnp.where(point.exists, SKIN - gap, 0), arm.cross(normal)

@@ -30,7 +30,7 @@ _CONVERGED = 1e-7  # A change of speed below float32's resolution, after which m
 class Sweep(NamedTuple):
     start: Motion
     body: Body  # At the end of the step.
-    footing: Any  # A Footing, or on a course a Foothold.
+    footing: Any  # A Footing, or on a course a Foothold and the Neighbours.
     time_left: Scalar
     allowances: Any  # How many more impacts each obstacle may have.
     finished: Scalar

@@ -8,16 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.kernels import records
-from jaxenv.physics.box2d.bodies import Motion, Shape, bounds
+from jaxenv.kernels.any_lane import any_lane
+from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.boxes import Box, box_clearance, collide_with_box
 from jaxenv.physics.box2d.collision import Manifold, collide
-from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge, clearance, edge_between
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import Vec, clamp
 
 T = TypeVar("T")
 FIRST_BOX = 1000  # As an obstacle, an edge has its own number, and a box has its number plus this.
+NOTHING = -1.0
 NO_BOX = (1e4, 1e4 + 1, 0.0, 1.0)
 
 
@@ -69,13 +70,24 @@ class Scenery:
         self._num_edges = len(stretch.heights) - 1
         self.size = self._num_edges + len(self._boxes)
 
-    def visit(self, shape: Shape, poses: Sequence[Motion], function: Callable[[T, Obstacle], T], carry: T) -> T:
-        """Fold over what lies above or below the shape on its way.
+    def visit(self, numbers: Sequence[Scalar], function: Callable[[T, Obstacle], T], carry: T) -> T:
+        """Fold over the obstacles with these numbers, after the last of which comes only NOTHING."""
+        listed = records.table(numbers)
 
-        Box2D goes from the newest contact to the oldest. For a body that moves forward, that is from right to left.
-        """
-        low, high = bounds(shape, poses)
-        left, right = low.x - SKIN, high.x + SKIN
+        def take_turn(turn: Scalar, carry: T) -> T:
+            number = records.read(listed, turn)
+            is_edge = (number != NOTHING) & (number < FIRST_BOX)
+            carry = function(carry, self._edge(number - self._stretch.first_point, is_edge))
+            if not self._boxes:
+                return carry
+            box = self._box(number - FIRST_BOX - self._stretch.first_box, number >= FIRST_BOX)
+            return jax.lax.cond(any_lane(box.is_near), function, lambda carry, _: carry, carry, box)
+
+        count = sum(jnp.where(number == NOTHING, 0.0, 1.0) for number in numbers)
+        return records.repeat(jnp.asarray(count, np.int32), take_turn, carry)
+
+    def search(self, left: Scalar, right: Scalar, function: Callable[[T, Obstacle], T], carry: T) -> T:
+        """Fold over all between two x coordinates, from the last that was made to the first: edges, and then boxes."""
         first, last = (jnp.floor(x / self._spacing) - self._stretch.first_point for x in (left, right))
         carry = _backwards(jnp.maximum(first, 0), jnp.minimum(last, self._num_edges - 1), self._edge, function, carry)
         if not self._boxes:

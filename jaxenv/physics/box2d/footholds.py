@@ -1,5 +1,6 @@
 """Which of a course's obstacles a body touches."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +10,12 @@ import numpy as np
 from jaxenv.kernels import records, traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.collision import NO_MANIFOLD, Manifold
-from jaxenv.physics.box2d.contacts import Contact, after_events
-from jaxenv.physics.box2d.course import Obstacle, Scenery
+from jaxenv.physics.box2d.contacts import Contact
+from jaxenv.physics.box2d.course import NOTHING, Obstacle, Scenery
 from jaxenv.physics.box2d.lists import Listed
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import choose
 
-NOTHING = -1.0
 MOST_TOUCHES = 6  # The walker's leg can lie on four edges and two boxes. Its hull ends the episode with its first.
 
 
@@ -38,7 +38,7 @@ class Foothold(NamedTuple):
     def without(self, obstacle: Scalar) -> "Foothold":
         ended = sum(touch.obstacle == obstacle for touch in self.touches) > 0
         touches = tuple(choose(touch.obstacle == obstacle, Touch(), touch) for touch in self.touches)
-        return Foothold(touches, *after_events(self, jnp.asarray(False), ended))
+        return Foothold(touches, self.grounded & ~ended, self.has_touched)
 
 
 class Survey(NamedTuple):
@@ -49,40 +49,45 @@ class Survey(NamedTuple):
     impulses: Listed
 
 
-def survey(shape: Shape, pose: Motion, scenery: Scenery, before: Foothold, hit: Scalar | None = None) -> Survey:
-    """Find what a body touches now. An obstacle that it has `hit` gets the first place, whether it touches or not."""
+class _Findings(NamedTuple):
+    columns: Any  # Of a manifold and a touch.
+    count: Scalar
+    last_event: Scalar  # 1 if a contact began, -1 if one ended, and 0 before either.
+    has_touched: Scalar
 
-    def look_at(found: tuple[Any, Scalar, Scalar], obstacle: Obstacle) -> tuple[Any, Scalar, Scalar]:
-        columns, count, num_kept = found
+
+def survey(
+    shape: Shape, pose: Motion, scenery: Scenery, near: Sequence[Scalar], before: Foothold, hit: Scalar | None = None
+) -> Survey:
+    """Find which of the obstacles that are `near` a body touches now. One that it has `hit` comes first in any case."""
+
+    def look_at(found: _Findings, obstacle: Obstacle) -> _Findings:
         manifold = obstacle.collide(shape, pose)
-        touch, is_kept = _followed(before.touches, obstacle.number, manifold)
+        touch, touched = _followed(before.touches, obstacle.number, manifold)
         is_first = False if hit is None else obstacle.is_near & (obstacle.number == hit)
+        is_later = jnp.logical_not(is_first)
         # What does not touch is overwritten by the next, and is harmless if there is none.
-        columns = records.write(columns, jnp.where(is_first, records.ZERO, count), (manifold, touch))
-        count += (manifold.touching & jnp.logical_not(is_first)).astype(np.int32)
-        return columns, jnp.minimum(count, MOST_TOUCHES), num_kept + jnp.where(is_kept, 1.0, 0.0)
+        columns = records.write(found.columns, jnp.where(is_first, records.ZERO, found.count), (manifold, touch))
+        count = jnp.minimum(found.count + (manifold.touching & is_later).astype(np.int32), MOST_TOUCHES)
+        is_last = obstacle.is_near & (manifold.touching != touched) & (is_later | (found.last_event == 0))
+        last_event = jnp.where(is_last, jnp.where(touched, -1.0, 1.0), found.last_event)
+        return _Findings(columns, count, last_event, found.has_touched | manifold.touching)
 
     empty = jax.tree.map(lambda x: jnp.full(MOST_TOUCHES + 1, x, type(x)), (NO_MANIFOLD, Touch()))
-    start = empty, np.int32(hit is not None), jnp.zeros(())
-    (manifolds, touches), count, num_kept = scenery.visit(shape, [pose], look_at, start)
-    now = tuple(_rows(touches))
-    began, ended = _number_of(now) > num_kept, _number_of(before.touches) > num_kept
-    foothold = Foothold(now, *after_events(before, began, ended))
-    return Survey(foothold, Listed(manifolds, count), Listed(touches.contact.impulses, count))
+    found = scenery.visit(near, look_at, _Findings(empty, np.int32(hit is not None), jnp.zeros(()), before.has_touched))
+    manifolds, touches = found.columns
+    grounded = jnp.where(found.last_event == 0, before.grounded, found.last_event > 0)
+    foothold = Foothold(tuple(_rows(touches)), grounded, found.has_touched)
+    return Survey(foothold, Listed(manifolds, found.count), Listed(touches.contact.impulses, found.count))
 
 
 @traced_once
 def _followed(touches: tuple[Touch, ...], obstacle: Scalar, manifold: Manifold) -> tuple[Touch, Scalar]:
-    """The touch that a manifold makes, and whether it goes on from one of these."""
+    """The touch that a manifold makes, and whether one of these was with the same obstacle."""
     earlier = Contact()
     for touch in touches:
         earlier = choose(touch.obstacle == obstacle, touch.contact, earlier)
-    touch = Touch(jnp.where(manifold.touching, obstacle, NOTHING), earlier.updated(manifold))
-    return touch, earlier.touching & manifold.touching
-
-
-def _number_of(touches: tuple[Touch, ...]) -> Scalar:
-    return sum(jnp.where(touch.obstacle == NOTHING, 0.0, 1.0) for touch in touches)
+    return Touch(jnp.where(manifold.touching, obstacle, NOTHING), earlier.updated(manifold)), earlier.touching
 
 
 def _rows(columns: Any) -> list[Any]:

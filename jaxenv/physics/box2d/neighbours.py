@@ -1,0 +1,52 @@
+"""The obstacles near a body, newest first. Box2D solves and reports contacts in that order, and the results show it."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.kernels import records
+from jaxenv.physics.box2d.bodies import Motion, Shape
+from jaxenv.physics.box2d.boxes import Box
+from jaxenv.physics.box2d.course import NO_BOX, NOTHING, Obstacle, Scenery
+from jaxenv.physics.box2d.settings import SKIN
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import Vec, choose
+
+MOST_NEIGHBOURS = 12  # The walker's hull lies over at most eight edges and three boxes.
+_MARGIN = SKIN / 2 + 0.1  # A shape's skin, and the room that it has to move in before its reach is renewed.
+_STEPS_AHEAD = 2
+
+
+class Neighbours(NamedTuple):
+    reach: Box = Box(*NO_BOX)
+    obstacles: tuple[Scalar, ...] = (NOTHING,) * MOST_NEIGHBOURS  # The numbers of those whose own reach overlaps it.
+
+    def renewed(self, shape: Shape, start: Motion, end: Motion, scenery: Scenery) -> "Neighbours":
+        """After a move between these poses."""
+        swept = Box.around([pose.to_world(vertex) for pose in (start, end) for vertex in shape.vertices])
+        stays = self.reach.contains(swept.grown(SKIN / 2))
+        reach = choose(stays, self.reach, _stretched(swept.grown(_MARGIN), (end.linear - start.linear) * _STEPS_AHEAD))
+        return Neighbours(reach, _within(reach.grown(_MARGIN), scenery, self.obstacles))
+
+
+def _stretched(box: Box, way: Vec) -> Box:
+    left, bottom = box.left + jnp.minimum(way.x, 0), box.bottom + jnp.minimum(way.y, 0)
+    return Box(left, box.right + jnp.maximum(way.x, 0), bottom, box.top + jnp.maximum(way.y, 0))
+
+
+def _within(area: Box, scenery: Scenery, known: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
+    def note(found: tuple[jax.Array, Scalar], obstacle: Obstacle) -> tuple[jax.Array, Scalar]:
+        numbers, count = found
+        is_wanted = obstacle.is_near & area.overlaps(Box.around(obstacle.form.corners))
+        numbers = records.write(numbers, count, jnp.where(is_wanted, obstacle.number, NOTHING))
+        return numbers, jnp.minimum(count + is_wanted.astype(count.dtype), MOST_NEIGHBOURS)
+
+    def note_if_new(found: tuple[jax.Array, Scalar], obstacle: Obstacle) -> tuple[jax.Array, Scalar]:
+        is_new = functools.reduce(jnp.logical_and, [number != obstacle.number for number in known])
+        return note(found, obstacle._replace(is_near=obstacle.is_near & is_new))
+
+    empty = jnp.full(MOST_NEIGHBOURS + 1, NOTHING, float), records.ZERO
+    numbers, _ = scenery.visit(known, note, scenery.search(area.left, area.right, note_if_new, empty))
+    return tuple(records.read(numbers, records.ZERO + i) for i in range(MOST_NEIGHBOURS))
