@@ -25,7 +25,7 @@ GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry]
 
 
 def kernels_in_a_step(env_id):
-    return 3 if "Lander" in env_id or env_id in SPATIAL_IDS else 2
+    return 3 if env_id.startswith(("Bipedal", "LunarLander")) or env_id in SPATIAL_IDS else 2
 
 
 def marked(values, **chosen):
