@@ -28,7 +28,7 @@ add(
 
 _WALKER = dict(
     num_envs=256,
-    total_steps=12_000_000,
+    total_steps=8_000_000,
     num_steps=64,
     gamma=0.99,
     entropy_coef=0.0,
