@@ -7,6 +7,10 @@ import mujoco
 import numpy as np
 
 FRAME_SKIP = 2
+_FLAGS = (
+    "constraint frictionloss limit contact spring damper gravity clampctrl filterparent actuation refsafe eulerdamp"
+)
+_FLYWHEEL = '<body><joint damping=".1"/><geom size=".05" contype="0" conaffinity="0"/></body>'
 
 
 class ModelWriter:
@@ -149,6 +153,86 @@ class SpatialModelWriter(ModelWriter):
 
     def _place(self, reach):
         return self._around(reach), self._around(reach), self._around(reach)
+
+
+class RobotWriter(SpatialModelWriter):
+    """Also with servos, friction loss, tendons that pull, boxes, sensors of every kind, and some flags turned off."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self._num_motors, self._is_implicit = 0, seed % 4 == 1
+
+    def xml(self):
+        xml = re.sub("<site (?=pos)", lambda _: self._site_start(), super().xml())
+        for number in range(self._num_bodies):
+            xml = xml.replace('name="site"', f'name="site{number}"', 1)
+        flags = _tag("flag", **{flag: "disable" for flag in _FLAGS.split() if self._chance(0.06)})
+        if self._is_implicit:  # MuJoCo treats a lone free body in another way.
+            xml = re.sub(r'(<joint[^>]*type="free"[^>]*>)', rf"\1{_FLYWHEEL}", xml)
+            xml = re.sub("integrator.*?></option>", 'integrator="implicitfast" tolerance="0"></option>', xml)
+        return xml.replace("</option>", f"{flags}</option>")
+
+    def _surface(self):
+        return super()._surface() | {"friction": self._random.choice([0.3, 1, 2])}
+
+    def _site_start(self):
+        kind = self._random.choice(["sphere", "capsule", "ellipsoid", "cylinder", "box"])
+        size = tuple(self._random.uniform(0.05, 0.2) for _ in range(3))
+        return _tag("site", name="site", type=kind, size=size, euler=self._place(180)).removesuffix("></site>") + " "
+
+    def _joint(self, kind, simple):
+        sometimes = {"frictionloss": self._random.uniform(0, 9), "actuatorfrcrange": (-4, 6)} if kind in "hs" else {}
+        return super()._joint(kind, simple).replace("></joint>", _tag("", **self._some_of(sometimes))[1:-4] + "/>")
+
+    def _geom(self, simple):
+        geom = super()._geom(simple)
+        if self._touch_each_other or self._chance(0.4):
+            return geom
+        return re.sub('type=".*?" size="(.*?)"', r'type="box" size="\1 .1"', geom)
+
+    def _motor(self, joint):
+        return self._servo(joint=joint) if joint in self._single_joints else super()._motor(joint)
+
+    def _servo(self, **subject):
+        kind, gains = self._random.choice([("position", {"kp": 30}), ("velocity", {}), ("motor", {})])
+        if kind != "motor" and "joint" in subject:
+            gains["kv"] = self._random.uniform(0, 0.5)
+        elif kind == "velocity":
+            kind = "motor"
+        self._num_motors += 1
+        sometimes = self._some_of({"forcerange": (-3, 2), "ctrlrange": (-1, 0.5), "gear": self._around(2)})
+        return _tag(kind, name=f"motor{self._num_motors}", **subject, **gains, **sometimes)
+
+    def _extras(self):
+        def pulling():
+            damping = self._random.uniform(0, 1) * (not self._is_implicit)
+            return self._some_of({"stiffness": 20, "springlength": (0.1, 0.2), "damping": damping})
+
+        ends = "".join(_tag("site", site=f"site{i}") for i in self._random.sample(range(self._num_bodies), 2))
+        tendons = {"string": _tag("spatial", ends, name="string", range=(0.15, 0.35), **pulling())}
+        if terms := "".join(_tag("joint", joint=name, coef=self._around(2)) for name in self._single_joints):
+            tendons["sum"] = _tag("fixed", terms, name="sum", **pulling())
+        motors = "".join(self._servo(tendon=name) for name in tendons)
+        sensors = (_tag(kind, name=f"{kind} {i}", **x) for i, (kind, x) in enumerate(self._sensors(tendons)))
+        return _tag("tendon", "".join(tendons.values())) + _tag("actuator", motors) + _tag("sensor", "".join(sensors))
+
+    def _sensors(self, tendons):
+        subjects = {
+            ("touch", "accelerometer", "velocimeter", "gyro"): ("site", [f"site{i}" for i in range(self._num_bodies)]),
+            ("subtreecom", "subtreelinvel"): ("body", [f"body{i}" for i in range(self._num_bodies)]),
+            ("jointpos", "jointvel", "jointactuatorfrc"): ("joint", self._single_joints[:1]),
+            ("tendonpos", "tendonvel"): ("tendon", tendons),
+            ("actuatorpos", "actuatorvel", "actuatorfrc"): ("actuator", ["motor1", f"motor{self._num_motors}"]),
+        }
+        for kinds, (attribute, names) in subjects.items():
+            yield from ((kind, {attribute: x, **self._some_of({"cutoff": 9})}) for kind in kinds for x in names)
+        for kind in ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel", "linacc", "angacc"):
+            reference = self._frame("ref") if "acc" not in kind and self._chance(0.5) else {}
+            yield f"frame{kind}", self._frame("obj") | reference
+
+    def _frame(self, prefix):
+        kind = self._random.choice(["body", "xbody", "site"])
+        return {f"{prefix}type": kind, f"{prefix}name": f"{kind[-4:]}{self._random.randrange(self._num_bodies)}"}
 
 
 def _tag(tag, content="", **attributes):

@@ -14,7 +14,7 @@ from scipy import stats
 
 import jaxenv
 from jaxenv.envs.mujoco import models
-from jaxenv.envs.mujoco.models.extract import from_gymnasium
+from jaxenv.envs.mujoco.models.extract import from_source
 from jaxenv.planar import PlanarEnv, load_model
 from tests.envs.real_mujoco import (
     PLANAR_IDS,
@@ -120,7 +120,7 @@ def test_scales_for_each_instance_compile_once():
 
 @pytest.mark.parametrize("name", models.STORED)
 def test_the_stored_model_is_the_installed_one(name):
-    stored, installed = models.model_for(f"{name}.xml"), from_gymnasium(name)
+    stored, installed = models.model_for(f"{name}.xml"), from_source(name)
     chex.assert_trees_all_equal_structs(stored, installed)
     for ours, theirs in zip(jax.tree.leaves(stored), jax.tree.leaves(installed), strict=True):
         assert ours == theirs or ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)
@@ -181,17 +181,9 @@ def test_a_model_of_ones_own(tmp_path):
     [
         ('axis="0 -1 0"', 'axis="1 1 0"', "leave the x-z plane"),
         ('axis="0 -1 0" pos=".1 0 0" ref="9"', 'type="ball"', "free or ball joints"),
-        ('damping="2"', 'frictionloss="1"', "frictionloss"),
-        ('<geom size=".07"/>', '<geom type="box" size=".1 .1 .1"/>', "a box that can collide"),
         ('size=".07"', 'size=".07" condim="4"', "torsional or rolling"),
-        ("<motor", "<position", "other than motors"),
         ("<option", '<option cone="elliptic"', "the option cone"),
         ("<option", '<option integrator="implicit"', "integrators other than"),
-        (
-            "<actuator>",
-            '<tendon><fixed stiffness="1"><joint joint="rod" coef="1"/></fixed></tendon><actuator>',
-            "tendons",
-        ),
         ('pos="0 0 -.1"', 'euler="0 5 0"', "not a level floor"),
     ],
 )

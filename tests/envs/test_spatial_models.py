@@ -11,14 +11,15 @@ import pytest
 import jaxenv
 from jaxenv.mujoco import MujocoEnv, MujocoState, load_model
 from jaxenv.training import PPOConfig, train
-from tests.envs.small_models import FRAME_SKIP, SpatialModelWriter, mujocos_steps
-from tests.helpers import close, equal, key, marked
+from tests.envs.small_models import FRAME_SKIP, RobotWriter, SpatialModelWriter, mujocos_steps
+from tests.helpers import close, equal, key, marked, slow_but
 
 RODS = """<mujoco><option gravity="0 0 0" tolerance="0"/><worldbody>
 <body><freejoint/><geom type="capsule" size=".05 .3" euler="0 90 0"/></body>
 <body name="upper" pos=".1 0 .09"><joint name="up" type="slide" axis="0 0 1"/><site name="tip" pos=".2 0 0"/>
 <geom type="capsule" size=".05 .3" euler="0 90 0"/></body>
 </worldbody><actuator><motor joint="up" ctrlrange="-1 1"/></actuator></mujoco>"""
+FIXED = '<tendon><fixed {}><joint joint="up" coef="1"/></fixed></tendon><actuator>'
 
 
 class Own(MujocoEnv):
@@ -53,10 +54,15 @@ def assert_same_data(model, *rows):
         states = jax.device_get(simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), *rows))
     assert not states.contact_overflow.any()
     datas = [mujocos_data(model, *row) for row in zip(*rows, strict=True)]
-    for name in ("qpos", "qvel", *MujocoState._field_defaults):
-        expected = np.array([getattr(data, name) for data in datas])
-        errors = np.abs(getattr(states, name).reshape(expected.shape) - expected)
-        assert errors.max(initial=0) < 1e-5 * np.abs(expected).max(initial=1), name
+    for name in ("qpos", "qvel", *(each for each in MujocoState._field_defaults if each != "sensors")):
+        assert_near(getattr(states, name), [getattr(data, name) for data in datas], name)
+    for name in (sensor.name for sensor in load_model(model).sensors if "turn actuators off" not in sensor.refusal):
+        assert_near(states.sensors[name], [data.sensor(name).data for data in datas], name)
+
+
+def assert_near(found, expected, name):
+    errors = np.abs(found.reshape(np.shape(expected)) - expected)
+    assert errors.max(initial=0) < 1e-5 * np.abs(expected).max(initial=1), name
 
 
 @pytest.mark.parametrize("seed", marked(range(60), slow=set(range(60)) - {0, 8}))
@@ -68,6 +74,45 @@ def test_a_small_model_is_right(seed):
     assert_same_data(model, *rows)
     rough = simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), *rows)
     assert np.quantile(np.abs(rough.qvel - real["next_qvel"]).max(axis=1), 0.9) < 2e-2
+
+
+@pytest.mark.parametrize(
+    "seed", slow_but([seed for seed in range(40) if seed != 14], {2, 13})
+)  # In 14, MuJoCo blows up.
+def test_a_robot_with_servos_tendons_and_sensors_is_right(seed):
+    model = mujoco.MjModel.from_xml_string(RobotWriter(seed).xml())
+    real = mujocos_steps(model)
+    assert_same_data(model, real["qpos"], real["qvel"], real["action"])
+
+
+SENSING = RODS.replace(
+    "</mujoco>",
+    """<sensor><touch name="felt" site="tip"/><accelerometer name="imu" site="tip"/><force name="load" site="tip"/>
+<gyro name="late" site="tip" nsample="3" delay=".004"/></sensor>
+<keyframe><key name="raised" qpos="0 0 0 1 0 0 0 .5" ctrl=".3"/></keyframe></mujoco>""",
+)
+
+
+def test_sensors_after_a_reset_and_those_that_are_refused():
+    model = mujoco.MjModel.from_xml_string(SENSING.replace('name="tip"', 'name="tip" size=".2"'))
+    env = Own(xml_file=load_model(model))
+    state, _ = env.reset(key())
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    for name in ("felt", "imu"):
+        assert data.sensor(name).data.any()
+        close(env.sensor(state, name), data.sensor(name).data, 1e-4)
+    for name, message in {"load": "of the kind force", "late": "delay", "fell": "no sensor 'fell'.*felt"}.items():
+        with pytest.raises(ValueError, match=message):
+            env.sensor(state, name)
+    with pytest.raises(ValueError, match="add 'sensors' to the env's readings"):
+        env.sensor(env.replace(readings=()).reset(key())[0], "imu")
+
+
+def test_keyframes_by_name():
+    env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(SENSING)))
+    assert [each.tolist() for each in env.keyframe("raised")] == [[0, 0, 0, 1, 0, 0, 0, 0.5], [0] * 7, [0.3]]
+    with pytest.raises(ValueError, match=r"no keyframe 'raise'.*raised"):
+        env.keyframe("raise")
 
 
 @pytest.mark.parametrize("half_length", [".3", ".1", ".6"])
@@ -149,7 +194,16 @@ def test_bodies_and_sites_by_name():
         ("</worldbody>", '<body mocap="true"/></worldbody>', "mocap bodies"),
         ('type="capsule" size=".05 .3"', 'type="cylinder" size=".05 .3"', "two cylinders"),
         ('type="capsule" size=".05 .3"', 'type="ellipsoid" size=".1 .2 .3"', "an ellipsoid that can collide"),
-        ('ctrlrange="-1 1"', 'forcerange="-1 1"', "force limits"),
+        ('type="capsule" size=".05 .3"', 'type="box" size=".1 .2 .3"', "a box that can collide with a body"),
+        ("<motor", '<position timeconst=".1"', "a state of their own"),
+        ('motor joint="up"', 'motor site="tip"', "neither a joint nor a tendon"),
+        ("<freejoint/>", '<joint type="ball" frictionloss="1"/>', "friction loss in a ball joint"),
+        ("<actuator>", FIXED.format('range="0 1"'), "limits on a fixed tendon"),
+        ("<actuator>", FIXED.format('frictionloss="1"'), "friction loss in a tendon"),
+        ("<actuator>", FIXED.format('armature="1"'), "armature in a tendon"),
+        ('tolerance="0"', 'integrator="implicitfast" density="9"', "together with a fluid"),
+        ('tolerance="0"', 'integrator="implicitfast"', "a free body that carries no joint"),
+        ('tolerance="0"/>', '><flag override="enable"/></option>', "the flag override"),
         ('tolerance="0"', 'wind="1 0 0"', "the option wind"),
         ('tolerance="0"', 'noslip_iterations="2"', "the option noslip_iterations"),
         ('euler="0 90 0"', 'adhesion="2"', "geom_adhesion"),

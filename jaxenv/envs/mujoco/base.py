@@ -1,6 +1,6 @@
 """What all tasks on MuJoCo's models share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxenv import Env, kernel, ops
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.struct import field, is_traced
+from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco.models import model_for, settled
 from jaxenv.physics.mujoco.model import Model, Scales
 from jaxenv.spaces import Box
@@ -67,6 +68,10 @@ class ModelEnv(Env):
         """Zeros, one for each degree of freedom."""
         return np.zeros(self._model.num_dofs())
 
+    def keyframe(self, name: str) -> tuple[np.ndarray, ...]:
+        """The qpos, the qvel and the controls of one of the model's keyframes."""
+        return tuple(map(np.array, self._model.keyframes[number_of("keyframe", name, self._model.keyframes)][1:]))
+
     @property
     def action_space(self) -> Box:
         return Box(*np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).reshape(-1, 2).T)
@@ -107,6 +112,12 @@ class GymnasiumTask(ModelEnv):
         if normal_speeds:  # The shift is half of the draws' spacing, which keeps -1 out.
             speed_noise = np.sqrt(2).item() * jax.lax.erf_inv(speed_noise + 2.0**-24)
         return self.init_qpos + scale * position_noise, scale * speed_noise
+
+
+def number_of(kind: str, name: str, parts: Sequence[Any]) -> int:
+    if not name or name not in (names := [part.name for part in parts]):
+        raise ValueError(f"The model has no {kind} {name!r}. {suggestion(name, [x.name for x in parts if x.name])}")
+    return names.index(name)
 
 
 def sum_of_squares(values: ArrayLike) -> jax.Array:

@@ -31,6 +31,11 @@ class Limit(NamedTuple):
     softness: Softness
 
 
+class FrictionLoss(NamedTuple):
+    force: float
+    softness: Softness
+
+
 class Joint(NamedTuple):
     name: str
     kind: str  # "free", "ball", "hinge" or "slide".
@@ -43,6 +48,8 @@ class Joint(NamedTuple):
     stiffness: float
     spring_rest: float
     limit: Limit | None
+    friction_loss: FrictionLoss | None = None
+    force_range: Numbers | None = None  # Of all its motors together.
 
     @property
     def has_quaternion(self) -> bool:
@@ -78,7 +85,7 @@ class Surface(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """Two geoms that can collide, in the order plane, sphere, capsule, cylinder."""
+    """Two geoms that can collide, in the order plane, sphere, capsule, cylinder, box."""
 
     first: int
     second: int
@@ -86,10 +93,16 @@ class Pair(NamedTuple):
 
 
 class Motor(NamedTuple):
-    joint: int
-    gears: Numbers  # One for each of the joint's degrees of freedom.
+    """Its force is `gain` times the control, plus `bias` times (1, its length, its speed). A servo has a bias."""
+
+    joint: int | None
+    gears: Numbers  # One for each of the joint's degrees of freedom, or one for the tendon.
     lowest: float
     highest: float
+    tendon: int | None = None
+    gain: float = 1.0
+    bias: Numbers = (0.0, 0.0, 0.0)
+    force_range: Numbers | None = None
 
 
 class Site(NamedTuple):
@@ -99,10 +112,33 @@ class Site(NamedTuple):
 
 
 class Tendon(NamedTuple):
-    """A weighted sum of joint positions, which exerts no force."""
+    """A weighted sum of joint positions, or the straight line between two sites."""
 
     joints: tuple[int, ...]
     weights: Numbers
+    sites: tuple[int, ...] = ()
+    stiffness: float = 0.0
+    slack: Numbers = (0.0, 0.0)  # The lengths between which its spring is at rest.
+    damping: float = 0.0
+    limit: Limit | None = None
+
+
+class Sensor(NamedTuple):
+    name: str
+    kind: str  # The name of its element in MJCF.
+    size: int
+    subject: int  # The number of its joint, tendon, motor or body.
+    place: Geom | None = None  # The frame that it is fixed to, with the shape of its site.
+    reference: Geom | None = None
+    cutoff: float = 0.0
+    refusal: str = ""  # What about it is not simulated.
+
+
+class Keyframe(NamedTuple):
+    name: str
+    qpos: Numbers
+    qvel: Numbers
+    ctrl: Numbers
 
 
 class Model(NamedTuple):
@@ -121,6 +157,12 @@ class Model(NamedTuple):
     motors: tuple[Motor, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
+    sensors: tuple[Sensor, ...] = ()
+    keyframes: tuple[Keyframe, ...] = ()
+    clamps_controls: bool = True
+    implicit_dampers: bool = True  # Whether an Euler step has them resist the velocity at its end.
+    implicit_servos: bool = False
+    flat_cones: bool = False  # Whether friction cones are wedges in the x-z plane. See `friction_and_factor`.
 
     def position_ranges(self) -> list[range]:
         """Each joint's entries of qpos."""
@@ -162,7 +204,8 @@ class Scales(NamedTuple):
 
 def to_json(value: Any) -> Any:
     if hasattr(value, "_asdict"):
-        return {name: to_json(part) for name, part in value._asdict().items()}
+        usual = value._field_defaults
+        return {name: to_json(x) for name, x in value._asdict().items() if name not in usual or x != usual[name]}
     return [to_json(part) for part in value] if isinstance(value, tuple) else value
 
 

@@ -1,4 +1,4 @@
-"""Gymnasium's models as data. `python -m jaxenv.envs.mujoco.models.extract` writes them anew."""
+"""The built-in models as data. `python -m jaxenv.envs.mujoco.models.extract` writes them anew."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ from typing import Any
 
 from jaxenv.physics.mujoco.model import Model, from_json
 
-STORED = (
+_OF_GYMNASIUM = (
     "ant",
     "half_cheetah",
     "hopper",
@@ -23,6 +23,8 @@ STORED = (
     "swimmer",
     "walker2d_v5",
 )
+_OF_DM_CONTROL = "acrobot ball_in_cup cartpole cheetah finger fish hopper humanoid pendulum point_mass reacher walker"
+STORED = (*_OF_GYMNASIUM, *(f"dm_control/{name}" for name in [*_OF_DM_CONTROL.split(), "swimmer6", "swimmer15"]))
 
 
 def load_model(source: Any) -> Model:
@@ -80,7 +82,7 @@ def model_for(xml_file: str | Model) -> Model:
     """For what `settled` gives."""
     if isinstance(xml_file, Model):
         return xml_file
-    return xml_file.model if isinstance(xml_file, ModelFile) else _stored(Path(xml_file).stem)
+    return xml_file.model if isinstance(xml_file, ModelFile) else _stored(xml_file.removesuffix(".xml"))
 
 
 def in_gymnasium(name: str) -> Path:

@@ -1,4 +1,4 @@
-"""Write the stored models from the installed Gymnasium's XML files, through MuJoCo."""
+"""Write the stored models from the installed Gymnasium's and dm_control's XML files, through MuJoCo."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,27 @@ from pathlib import Path
 from jaxenv.envs.mujoco.models import STORED, in_gymnasium, load_model
 from jaxenv.physics.mujoco.model import Model, to_json
 
+_TASKS = {"swimmer6": ("swimmer", "swimmer6"), "swimmer15": ("swimmer", "swimmer15")}  # Others go by their domain.
+_OUT_OF_THE_FINGERS_REACH = "ground", "proximal_decoration", "proximal", "spinner_decoration"
 
-def from_gymnasium(name: str) -> Model:
-    return load_model(in_gymnasium(f"{name}.xml"))
+
+def from_source(name: str) -> Model:
+    suite, _, own = name.rpartition("/")
+    return _from_dm_control(own) if suite else load_model(in_gymnasium(f"{name}.xml"))
+
+
+def _from_dm_control(name: str) -> Model:
+    from dm_control import suite
+
+    domain, task = _TASKS.get(name) or next(each for each in suite.BENCHMARKING if each[0] == name)
+    mj_model = suite.load(domain, task).physics.model.ptr
+    if name == "finger":  # Its elliptic cones become wedges, and its two cylinders would be refused.
+        mj_model.opt.cone = 0
+        for geom in map(mj_model.geom, _OUT_OF_THE_FINGERS_REACH):
+            geom.contype = geom.conaffinity = 0
+    model = load_model(mj_model)
+    felt = [sensor for sensor in model.sensors if sensor.kind == "touch" and name in ("finger", "hopper")]
+    return model._replace(sensors=tuple(felt), flat_cones=name == "finger")
 
 
 def _with_a_line_for_each_part(model: Model) -> str:
@@ -22,5 +40,5 @@ def _with_a_line_for_each_part(model: Model) -> str:
 
 if __name__ == "__main__":
     for stored in STORED:
-        text = _with_a_line_for_each_part(from_gymnasium(stored))
-        Path(__file__).with_name(f"{stored}.json").write_text(text, encoding="utf-8")
+        text = _with_a_line_for_each_part(from_source(stored))
+        (Path(__file__).parent / f"{stored}.json").write_text(text, encoding="utf-8")

@@ -3,7 +3,7 @@
 import abc
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +13,9 @@ from jax.typing import ArrayLike
 from jaxenv import TimeStep
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import field, is_traced
-from jaxenv.core.suggest import suggestion
-from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv
+from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
 from jaxenv.envs.mujoco.spatial import picture
+from jaxenv.physics.mujoco.engine.sensors import simulated_sensors
 from jaxenv.physics.mujoco.engine.step import Engine
 
 
@@ -35,10 +35,12 @@ class MujocoState(NamedTuple):
         site_xpos: Each site's position.
         cvel: Each body's spin and velocity, in the world's axes, about the centre of mass of its whole robot.
         cinert: Each body's inertia about that point.
-        cfrc_ext: The torque and the force of each body's contacts, about that point. They are zero after a reset.
+        cfrc_ext: The torque and the force of each body's contacts and spatial tendons, about that point. After a
+            reset, contacts and limits are left out.
         qfrc_actuator: The motors' force on each degree of freedom.
         ten_length: Each tendon's length.
         ten_velocity: Its rate of change.
+        sensors: What the model's sensors read, by name. `MujocoEnv.sensor` looks one up.
     """
 
     qpos: jax.Array
@@ -56,6 +58,7 @@ class MujocoState(NamedTuple):
     qfrc_actuator: Any = None
     ten_length: Any = None
     ten_velocity: Any = None
+    sensors: Any = None
 
 
 class MujocoEnv(ModelEnv):
@@ -71,7 +74,7 @@ class MujocoEnv(ModelEnv):
         mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
         friction_scale: The same for friction. A contact between two bodies takes the larger of theirs.
         damping_scale: One number, or one for each joint.
-        gear_scale: One number, or one for each motor.
+        gear_scale: A factor on the force of each motor or servo: one number, or one for each.
         max_contacts: How many contacts between bodies there is room for. The default is 32, if so many fit.
         readings: Which of `MujocoState`'s readings are computed. Fewer are faster.
         camera_azimuth: The direction in which the camera looks, in degrees from the x axis.
@@ -107,28 +110,35 @@ class MujocoEnv(ModelEnv):
 
     def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[MujocoState, jax.Array]:
         """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
-        qpos, qvel = self._checked_joints(qpos, qvel)
-        idle = jnp.zeros(len(self._model.motors))
-        readings = self._engine.read(self.readings, self._scales(), qpos, qvel, idle, wrenches=None)
-        state = MujocoState(qpos, qvel, jnp.zeros((), bool), **readings)
+        state = self._state_at(*self._checked_joints(qpos, qvel))
         return state, self.observe(state)
 
     def simulate(self, state: MujocoState, action: jax.Array) -> MujocoState:
         """Hold the action for `frame_skip` physics steps."""
         scales, controls = self._scales(), self._controls(action)
-        extras = "lagging_qpos", "lagging_qvel", *["contact_wrenches"] * ("cfrc_ext" in self.readings)
+        extras = ["lagging_qpos", "lagging_qvel"] * bool(self._arrays)
+        extras += ["contact_wrenches"] * ("cfrc_ext" in self.readings) + ["sensors"] * self._senses
         end = self._engine.simulate(extras, scales, state.qpos, state.qvel, controls, self.frame_skip)
         last = end.lagging_qpos, end.lagging_qvel, controls, end.contact_wrenches
-        overflowed = state.contact_overflow | end.overflowed
-        return MujocoState(end.qpos, end.qvel, overflowed, **self._engine.read(self.readings, scales, *last))
+        arrays = self._engine.read(self._arrays, scales, *last)
+        return MujocoState(end.qpos, end.qvel, state.contact_overflow | end.overflowed, sensors=end.sensors, **arrays)
+
+    def sensor(self, state: MujocoState, name: str) -> jax.Array:
+        """What a sensor of the model reads. It is a vector, as `data.sensor(name).data` is in MuJoCo."""
+        if refusal := self._model.sensors[number_of("sensor", name, self._model.sensors)].refusal:
+            raise ValueError(f"The sensor {name!r} cannot be read, since {refusal}.")
+        if state.sensors is None:
+            raise ValueError(f"To read the sensor {name!r}, add 'sensors' to the env's readings.")
+        reading: jax.Array = state.sensors[name]
+        return reading
 
     def body_id(self, name: str) -> int:
         """The row of a body in the state's readings."""
-        return _number_of("body", name, self._model.bodies)
+        return number_of("body", name, self._model.bodies)
 
     def site_id(self, name: str) -> int:
         """The row of a site in `site_xpos`."""
-        return _number_of("site", name, self._model.sites)
+        return number_of("site", name, self._model.sites)
 
     def render(self, state: MujocoState) -> jax.Array:
         camera = picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance)
@@ -138,17 +148,29 @@ class MujocoEnv(ModelEnv):
     def _engine(self) -> Engine:
         return Engine(self._model, self.max_contacts)
 
+    @property
+    def _arrays(self) -> list[str]:
+        return [name for name in self.readings if name != "sensors"]
+
+    @property
+    def _senses(self) -> bool:
+        return "sensors" in self.readings and bool(simulated_sensors(self._model))
+
+    def _state_at(self, qpos: jax.Array, qvel: jax.Array) -> MujocoState:
+        at_rest = self._scales(), qpos, qvel, jnp.zeros(len(self._model.motors))
+        sensors = self._engine.sense(*at_rest) if self._senses else None
+        arrays = self._engine.read(self._arrays, *at_rest, wrenches=None)
+        return MujocoState(qpos, qvel, jnp.zeros((), bool), sensors=sensors, **arrays)
+
 
 class SpatialGymnasiumTask(GymnasiumTask, MujocoEnv):
     def __check_init__(self) -> None:
-        if missing := [name for name in type(self).readings if name not in self.readings]:
-            raise ValueError(f"{type(self).__name__} needs the readings {missing}. Add them to those that you want.")
+        check_own_readings(self)
 
 
-def _number_of(kind: str, name: str, parts: Sequence[Any]) -> int:
-    if not name or name not in (names := [part.name for part in parts]):
-        raise ValueError(f"The model has no {kind} {name!r}. {suggestion(name, [x.name for x in parts if x.name])}")
-    return names.index(name)
+def check_own_readings(env: MujocoEnv) -> None:
+    if missing := [name for name in type(env).readings if name not in env.readings]:
+        raise ValueError(f"{type(env).__name__} needs the readings {missing}. Add them to those that you want.")
 
 
 def _physics_in(state: Any) -> list[MujocoState]:

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.envs.mujoco.spatial.rays import SHAPES, Ray
 from jaxenv.kernels import lanewise
 from jaxenv.kernels.records import blank, choose_among, read, repeat, table, write
-from jaxenv.physics.mujoco.engine.kinematics import Placed, link_frames, placed
+from jaxenv.physics.mujoco.engine.kinematics import Frame, Placed, link_frames, placed
 from jaxenv.physics.mujoco.engine.tree import tree_of
-from jaxenv.physics.mujoco.model import WORLD, Geom, Model
+from jaxenv.physics.mujoco.model import WORLD, Geom, Model, Numbers
+from jaxenv.physics.rays import SHAPES, Ray, as_shape
 from jaxenv.physics.scalars import Scalar, where
 from jaxenv.physics.space import Vec3, X, Z
 from jaxenv.physics.vectors import choose, clamp
@@ -31,6 +31,7 @@ class Camera(NamedTuple):
     azimuth: float
     elevation: float
     distance: float | None  # None fits the model in.
+    center: Numbers | None = None  # What it looks at. None follows the first tree, if that can travel.
 
 
 class _Solid(NamedTuple):
@@ -46,9 +47,10 @@ class _Hit(NamedTuple):
     color: Vec3
 
 
-def draw(model: Model, qpos: jax.Array, camera: Camera, size: tuple[int, int]) -> jax.Array:
+def draw(model: Model, qpos: jax.Array, camera: Camera, size: tuple[int, int], shift: Any = None) -> jax.Array:
+    """`shift` moves the model's last geom."""
     (height, width), num_runs = size, math.ceil(size[1] / _RUN)
-    (scene,) = lanewise(_scene, qpos, static=(model,))
+    (scene,) = lanewise(_scene, qpos, shift, static=(model, camera.center))
 
     def run(first_pixel: jax.Array) -> jax.Array:
         return lanewise(_draw_run, scene, first_pixel, static=(model, camera, size))[0].values[:, 0]
@@ -62,6 +64,10 @@ def _visible(model: Model) -> list[Geom]:
     """Meshes are not drawn, so the hidden geoms of a model that has any stand in for them."""
     has_meshes = any(geom.kind == "mesh" for geom in model.geoms)
     return [geom for geom in model.geoms if geom.kind in (*SHAPES, "sphere") and (geom.color[3] or has_meshes)]
+
+
+def _is_floor(geom: Geom) -> bool:
+    return geom.kind == "plane" and math.hypot(*geom.orientation[1:3]) < 1e-6
 
 
 def _reach(geom: Geom) -> float:
@@ -79,12 +85,16 @@ def _extent(model: Model) -> tuple[np.ndarray, float]:
     return center, max(math.dist(geom.position, center) + _reach(geom) for geom in moving)
 
 
-def _scene(model: Model, qpos: list[Scalar]) -> tuple[tuple[Vec3, tuple[Placed, ...]]]:
-    """What the camera looks at, and the geoms. It follows the middle of the first tree, if that can travel."""
-    tree, target = tree_of(model), Vec3(*_extent(model)[0].tolist())
+def _scene(
+    model: Model, center: Numbers | None, qpos: list[Scalar], shift: Any
+) -> tuple[tuple[Vec3, tuple[Placed, ...]]]:
+    """What the camera looks at, and the geoms."""
+    tree, target = tree_of(model), Vec3(*(center or _extent(model)[0].tolist()))
     frames = link_frames(tree, qpos)
     geoms = [(placed(tree, frames, geom), frames[tree.link_of[geom.body]]) for geom in _visible(model)]
-    if tree.links[0].moves_base:
+    if shift is not None:
+        geoms[-1] = geoms[-1][0], Frame(origin=Vec3(*shift))
+    if center is None and tree.links[0].moves_base:
         centers = [at.center + frame.origin for at, frame in geoms if frame.base is frames[0].base] or [Vec3()]
         target = frames[0].base + sum(centers, Vec3()) * (1 / len(centers))
     return ((target, tuple(at._replace(center=at.center + x.origin + (x.base - target)) for at, x in geoms)),)
@@ -115,11 +125,10 @@ class _World:
     def __init__(self, model: Model, target: Vec3, places: tuple[Placed, ...]) -> None:
         by_kind: dict[str, list[_Solid]] = {}
         for geom, at in zip(_visible(model), places, strict=True):
-            size = Vec3(geom.size[0]) if geom.kind == "sphere" else Vec3(*geom.size)
-            solid = _Solid(at, size, _reach(geom), Vec3(*geom.color[:3]))
-            by_kind.setdefault("capsule" if geom.kind == "sphere" else geom.kind, []).append(solid)
+            kind, size = as_shape(geom.kind, geom.size)
+            by_kind.setdefault(kind, []).append(_Solid(at, size, _reach(geom), Vec3(*geom.color[:3])))
         self._solids = {kind: (len(solids), table(solids)) for kind, solids in by_kind.items()}
-        self._floor = max((geom.position[2] for geom in model.geoms if geom.kind == "plane"), default=None)
+        self._floor = max((geom.position[2] for geom in model.geoms if _is_floor(geom)), default=None)
         self._target, self._tile = target, 2.0 ** round(math.log2(_extent(model)[1] / 2))
 
     def color_along(self, ray: Ray, camera_distance: float) -> Vec3:

@@ -23,6 +23,15 @@ class Contact(NamedTuple):
     gap: Scalar
 
 
+class Push(NamedTuple):
+    """A contact's force along its normal, or a part of that. The point is from the first tree's base."""
+
+    bodies: tuple[Any, ...]
+    point: Vec3
+    normal: Vec3
+    force: Scalar
+
+
 Report = Callable[[T, Contact, Scalar], T]  # Adds a contact to a list, if the flag is set.
 
 
@@ -61,8 +70,12 @@ class Foot(NamedTuple):
 
 
 def feet(geom: Geom, at: Placed) -> Iterator[Foot]:
-    radius, half_length, _ = Size.of(geom)
-    if geom.kind == "sphere":
+    radius, half_length, _ = geom.size
+    if geom.kind == "box":  # The lower end of each diagonal.
+        x, y, z = map(Vec3.__mul__, at.axes, geom.size)
+        for half in (x + y + z, x + y - z, x - y + z, x - y - z):
+            yield Foot(at.center + half * where(half.z > 0, -1.0, 1.0), 0.0, Y)
+    elif geom.kind == "sphere":
         yield Foot(at.center, radius, Y)
     elif geom.kind == "capsule":
         yield from (Foot(at.center + at.axes.z * end, radius, at.axes.z) for end in (half_length, -half_length))

@@ -1,9 +1,9 @@
-"""Rows that do not fit the tree: contacts between bodies, and the limits of ball joints.
+"""Rows that do not fit the tree: contacts between bodies, and the limits of ball joints and tendons.
 
 Each is added by the Sherman-Morrison formula, between the inward and the outward sweep, where the matrix is diagonal.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,20 +11,21 @@ import jax.numpy as jnp
 from jaxenv.kernels.records import ZERO, blank, read, repeat, table, write
 from jaxenv.physics.mujoco.engine.algebra import Spatial
 from jaxenv.physics.mujoco.engine.articulated import ArticulatedTree
-from jaxenv.physics.mujoco.engine.colliders import Contact, tangents
+from jaxenv.physics.mujoco.engine.colliders import Push, tangents
 from jaxenv.physics.mujoco.engine.kinematics import Frame
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.pairs import Contacts, Pairs, Watch
 from jaxenv.physics.mujoco.engine.search import Review
 from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor
+from jaxenv.physics.mujoco.engine.tethers import tethers
 from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Model, Scales, Softness
 from jaxenv.physics.scalars import Scalar, dot, plus, plus_times, times, where
-from jaxenv.physics.space import Quaternion, Vec3
+from jaxenv.physics.space import Vec3, Y
 
 
 class _Source(NamedTuple):
-    """A pair of geoms, or a ball joint's limit, which is a torque between its link and its parent."""
+    """A pair of geoms, or a tether."""
 
     links: tuple[Any, ...]
     bodies: tuple[Any, ...]
@@ -57,12 +58,9 @@ class CouplingState(NamedTuple):
     updates: tuple[list[Any], Any]  # For each row, the vector and the gain of its update to the inverse.
 
 
-def limited_balls(model: Model) -> list[int]:
-    return [i for i, joint in enumerate(model.joints) if joint.kind == "ball" and joint.limit]
-
-
 def rows_in_a_contact(model: Model) -> int:
-    return 4 if any(model.surfaces[pair.surface].friction is not None for pair in model.body_pairs()) else 1
+    has_friction = any(model.surfaces[pair.surface].friction is not None for pair in model.body_pairs())
+    return 1 if not has_friction else 2 if model.flat_cones else 4
 
 
 class Couplings:
@@ -73,7 +71,7 @@ class Couplings:
         self._sources = table(sources)
         # A joint that carries both links of a row, or neither, does not feel it.
         links = range(len(tree.links))
-        self._links = [i for i in links if any(len({self._carries(i, n) for n in x.links}) > 1 for x in sources)]
+        self._links = [i for i in links if any(len({tree.carries(i, n) for n in x.links}) > 1 for x in sources)]
 
     def start(self) -> CouplingState:
         size, dofs = self._capacity * self._num_edges, [dof for i in self._links for dof in self._tree.links[i].dofs]
@@ -91,7 +89,7 @@ class Couplings:
     def detect(
         self, frames: Sequence[Frame], qpos: Sequence[Scalar], speeds: Sequence[Scalar], state: CouplingState
     ) -> CouplingState:
-        watch, contacts = state.watch, self._with_ball_limits(frames, qpos, Contacts(state.contacts.slots))
+        watch, contacts = state.watch, self._with_tethers(frames, qpos, Contacts(state.contacts.slots))
         if self._pairs and watch:
             watch, contacts = self._pairs.collide(frames, watch, contacts)
         num_rows = jnp.minimum(contacts.size, self._capacity) * self._num_edges
@@ -138,7 +136,6 @@ class Couplings:
         return state._replace(pushing=pushing, forces=forces), review
 
     def add_wrenches(self, state: CouplingState, frames: Sequence[Frame], on_bodies: Spatial) -> Spatial:
-        """A limit's go to the world, body 0."""
         origins = table([frames[link].origin_from(frames[0]) for link in self._tree.link_of])
 
         def add(n: Any, on_bodies: Spatial) -> Spatial:
@@ -149,6 +146,14 @@ class Couplings:
             return on_bodies
 
         return repeat(state.num_rows, add, on_bodies)
+
+    def sum_over_pushes(self, state: CouplingState, term: Callable[[Push], Scalar]) -> Scalar:
+        def add(n: Any, total: Scalar) -> Scalar:
+            contact, source = read(state.contacts.slots, n // self._num_edges)
+            push = Push(read(self._sources.bodies, source), contact.point, contact.normal, read(state.forces, n))
+            return total + where((n < state.num_rows) & (source < len(self._tree.model.body_pairs())), term(push), 0.0)
+
+        return repeat(state.num_rows, add, 0.0)
 
     def _find_sources(self, scales: Scales, mobility: Mobilities) -> Iterator[_Source]:
         tree, model = self._tree, self._tree.model
@@ -162,29 +167,27 @@ class Couplings:
                 friction_and_factor(friction, scale, self._num_edges),
             )
             yield _Source(tuple(tree.link_of[i] for i in bodies), bodies, False, softness, both, *grip)
-        for i in limited_balls(model):
-            link, grip = tree.links[i], friction_and_factor(None, None, self._num_edges)
-            yield _Source((link.parent, i), (0, 0), True, link.joint.limit.softness, mobility.joints[i], *grip)  # type: ignore[union-attr]
+        for tether in tethers(tree):
+            grip, softness = friction_and_factor(None, None, self._num_edges), tether.limit.softness
+            yield _Source(tether.links, tether.bodies, tether.is_torque, softness, tether.mobility(mobility), *grip)
 
-    def _with_ball_limits(self, frames: Sequence[Frame], qpos: Sequence[Scalar], contacts: Contacts) -> Contacts:
-        for source, i in enumerate(limited_balls(self._tree.model), start=len(self._tree.model.body_pairs())):
-            limit: Any = self._tree.links[i].joint.limit
-            axis, angle = Quaternion.of(qpos[n] for n in self._tree.links[i].positions).axis_and_angle()
-            contact = Contact(Vec3(), -frames[i].rotation.apply(axis), max(limit.lower, limit.upper) - angle)
-            contacts = contacts.appended(contact, source, contact.gap < limit.softness.margin)
+    def _with_tethers(self, frames: Sequence[Frame], qpos: Sequence[Scalar], contacts: Contacts) -> Contacts:
+        for source, tether in enumerate(tethers(self._tree), start=len(self._tree.model.body_pairs())):
+            contact = tether.contact(self._tree, frames, qpos)
+            contacts = contacts.appended(contact, source, contact.gap < tether.limit.softness.margin)
         return contacts
 
     def _row(self, frames: Sequence[Frame], speeds: Sequence[Scalar], contacts: Contacts, n: Any) -> _Row:
         contact, number = read(contacts.slots, n // self._num_edges)
         source, edge = read(self._sources, number), contact.normal
         if self._num_edges > 1:
-            first, second = tangents(contact.normal)
+            first, second = tangents(contact.normal) if self._num_edges == 4 else [Y.cross(contact.normal)] * 2
             edge += first.unless(n & 2 == 2, second) * (source.friction * where(n & 1 == 1, -1.0, 1.0))
         push = Spatial.force(edge, contact.point)
         wrench = Spatial(push.angular.unless(source.is_torque, edge), edge.unless(source.is_torque, Vec3()))
         jacobian = {}
         for i in self._links:
-            carries_first, carries_second = (self._carries(i, link) for link in source.links)
+            carries_first, carries_second = (self._tree.carries(i, link) for link in source.links)
             sign = where(carries_first == carries_second, 0.0, where(carries_first, -1.0, 1.0))
             at_origin = wrench.wrench_at(frames[i].origin_from(frames[0]))
             for dof, axis in zip(self._tree.links[i].dofs, frames[i].axes, strict=True):
@@ -192,9 +195,6 @@ class Couplings:
         spring = contact_spring(source.softness, contact.gap, source.mobility, source.factor)
         row = _Row(number, wrench, jacobian, spring.weight, 0.0)
         return row._replace(target=spring.target(row.along(speeds)))
-
-    def _carries(self, link: int, other: Any) -> Scalar:
-        return (link <= other) & (other <= self._tree.last_below(link))
 
 
 def _long_dot(a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:

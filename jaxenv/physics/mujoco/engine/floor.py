@@ -3,22 +3,24 @@
 The lanes share a list of the feet that touch in any of them. In the others, such a foot has no weight.
 """
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import Chosen, blank, choose_among, read, repeat, table, write
 from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric, point_inertia
-from jaxenv.physics.mujoco.engine.colliders import Foot, feet
-from jaxenv.physics.mujoco.engine.kinematics import Frame, link_frames, placed
+from jaxenv.physics.mujoco.engine.colliders import Foot, Push, feet
+from jaxenv.physics.mujoco.engine.kinematics import Frame, placed, reference_frames
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.search import Review
 from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor
 from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Pair, Scales, Softness
 from jaxenv.physics.scalars import Scalar, minus, plus, where
-from jaxenv.physics.space import Vec3, X
+from jaxenv.physics.space import Vec3, X, Z
 
 _NUM_EDGES = 4  # Of a friction pyramid. Each is a row. Without friction they coincide.
 
@@ -28,6 +30,7 @@ class _Foot(NamedTuple):
 
     link: Any  # Among those that have feet.
     body: Any
+    floor_body: Any
     radius: Scalar
     softness: Softness
     mobility: Scalar
@@ -69,12 +72,10 @@ class Floor:
         def constants(pair: Pair, foot: Foot) -> _Foot:
             body, (softness, friction) = model.geoms[pair.second].body, model.surfaces[pair.surface]
             grip = friction_and_factor(friction, scales.friction[body - 1], _NUM_EDGES)
-            return _Foot(
-                self._links.index(tree.link_of[body]), body, foot.radius, softness, mobility.bodies[body], *grip
-            )
+            link, floor_body = self._links.index(tree.link_of[body]), model.geoms[pair.first].body
+            return _Foot(link, body, floor_body, foot.radius, softness, mobility.bodies[body], *grip)
 
-        at_rest = link_frames(tree, [x for joint in model.joints for x in joint.reference])
-        rows = [constants(pair, foot) for pair, foot, _ in self._placed_feet(at_rest)]
+        rows = [constants(pair, foot) for pair, foot, _ in _placed_feet(tree, reference_frames(tree))]
         self._feet, self._count = table(rows), len(rows)
 
     def start(self) -> FloorState:
@@ -90,7 +91,7 @@ class Floor:
         )
 
     def detect(self, frames: Sequence[Frame], state: FloorState) -> FloorState:
-        found = list(self._placed_feet(frames))
+        found = list(_placed_feet(self._tree, frames))
         gaps = jnp.stack([jnp.asarray(gap, float) for *_, gap in found])
         places = table([(foot.center, (foot.along.x, foot.along.y)) for _, foot, _ in found])
         twists = table([frames[link].twist for link in self._links])
@@ -147,19 +148,33 @@ class Floor:
 
         return repeat(state.listed.size, add, on_bodies)
 
+    def sum_over_pushes(self, state: FloorState, frames: Sequence[Frame], term: Callable[[Push], Scalar]) -> Scalar:
+        origins = table([frames[link].origin_from(frames[0]) for link in self._links])
+
+        def add(n: Any, total: Scalar) -> Scalar:
+            foot = read(self._feet, read(state.listed.indices, n))
+            point = read(origins, foot.link) + read(state.contacts.point, n)
+            return total + term(Push((foot.floor_body, foot.body), point, Z, sum(read(state.forces, n))))
+
+        return repeat(state.listed.size, add, 0.0)
+
     def _part_on(self, state: FloorState, link: int, part: Any) -> Any:
         return read(part, read(state.last_loads, self._links.index(link)))
 
-    def _placed_feet(self, frames: Sequence[Frame]) -> list[tuple[Pair, Foot, Scalar]]:
-        """Each with its gap."""
-        tree, found = self._tree, []
-        for pair in tree.model.floor_pairs():
-            floor, geom = (tree.model.geoms[i] for i in pair[:2])
-            frame = frames[tree.link_of[geom.body]]
-            height = plus(frame.base.z, frame.origin.z)
-            for foot in feet(geom, placed(tree, frames, geom)):
-                found.append((pair, foot, plus(foot.center.z, minus(height, floor.position[2] + foot.radius))))
-        return found
+
+def touches_floor(tree: Tree, frames: Sequence[Frame]) -> Scalar:
+    touching = (gap < tree.model.surfaces[pair.surface].softness.margin for pair, _, gap in _placed_feet(tree, frames))
+    return functools.reduce(operator.or_, touching, False)
+
+
+def _placed_feet(tree: Tree, frames: Sequence[Frame]) -> Iterator[tuple[Pair, Foot, Scalar]]:
+    """Each with its gap."""
+    for pair in tree.model.floor_pairs():
+        floor, geom = (tree.model.geoms[i] for i in pair[:2])
+        frame = frames[tree.link_of[geom.body]]
+        height = plus(frame.base.z, frame.origin.z)
+        for foot in feet(geom, placed(tree, frames, geom)):
+            yield pair, foot, plus(foot.center.z, minus(height, floor.position[2] + foot.radius))
 
 
 def _contact(foot: _Foot, center: Vec3, along: tuple[Scalar, Scalar], gap: Scalar, twist: Spatial) -> _Contact:

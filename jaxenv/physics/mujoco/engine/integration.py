@@ -30,27 +30,27 @@ class _Change(NamedTuple):
 
 def integrate(
     model: Model, num_steps: int, accelerate: Accelerate[T], qpos: Joints, qvel: Joints, kept: T
-) -> tuple[Joints, Joints, Joints, T]:
-    """Returns the new qpos and qvel, the change in qpos, and what the last evaluation kept."""
+) -> tuple[Joints, Joints, Joints, tuple[Joints, Joints], T]:
+    """Returns the new qpos and qvel, the change in qpos, both before the last step, and what was kept at the end."""
     turning = {
         i for x, at in zip(model.joints, model.position_ranges(), strict=True) if x.has_quaternion for i in at[-4:]
     }
     origin = [0.0 if i in turning else x for i, x in enumerate(qpos)]
     method = _runge_kutta if model.runge_kutta else _euler
 
-    def step(_: Any, carry: tuple[Joints, Joints, T]) -> tuple[Joints, Joints, T]:
-        moved, qvel, kept = carry
+    def step(_: Any, carry: tuple[Joints, Joints, Any, T]) -> tuple[Joints, Joints, Any, T]:
+        moved, qvel, _, kept = carry
 
         def evaluate(change: _Change, kept: T) -> tuple[Joints, T]:
             there = _displaced(model, moved, change.travel) if model.runge_kutta else moved
             return accelerate(list(map(plus, origin, there)), change.qvel, kept)
 
         change, kept = method(model, evaluate, _Change([0.0] * len(qvel), qvel), kept)
-        return _displaced(model, moved, change.travel), change.qvel, kept
+        return _displaced(model, moved, change.travel), change.qvel, (moved, qvel), kept
 
     unmoved = [x if i in turning else 0.0 for i, x in enumerate(qpos)]
-    moved, qvel, kept = jax.lax.fori_loop(0, num_steps, step, (unmoved, qvel, kept))
-    return list(map(plus, origin, moved)), qvel, moved, kept
+    moved, qvel, before, kept = jax.lax.fori_loop(0, num_steps, step, (unmoved, qvel, (unmoved, qvel), kept))
+    return list(map(plus, origin, moved)), qvel, moved, (list(map(plus, origin, before[0])), before[1]), kept
 
 
 def _euler(model: Model, evaluate: Callable[..., Any], start: _Change, kept: T) -> tuple[_Change, T]:

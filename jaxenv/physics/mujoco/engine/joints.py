@@ -1,17 +1,10 @@
-"""Motors, springs and dampers. Each list has an entry for each degree of freedom."""
+"""The springs and dampers of joints. Each list has an entry for each degree of freedom."""
 
-import functools
-import operator
 from collections.abc import Sequence
 
-import jax.numpy as jnp
-
 from jaxenv.physics.mujoco.model import Model, Scales
-from jaxenv.physics.scalars import Scalar, minus, plus, times
+from jaxenv.physics.scalars import Scalar, minus, times
 from jaxenv.physics.space import Quaternion
-from jaxenv.physics.vectors import clamp
-
-_LARGEST_CONTROL = 1e10
 
 
 def armatures(model: Model) -> list[Scalar]:
@@ -22,17 +15,6 @@ def dampings(model: Model, scales: Scales) -> list[Scalar]:
     return _for_each_dof(
         model, [times(x.damping, scale) for x, scale in zip(model.joints, scales.damping, strict=True)]
     )
-
-
-def motor_forces(model: Model, scales: Scales, controls: Sequence[Scalar]) -> list[Scalar]:
-    """As in MuJoCo, one control that is NaN or absurdly large turns all the motors off."""
-    controls = [clamp(x, motor.lowest, motor.highest) for motor, x in zip(model.motors, controls, strict=True)]
-    are_sound = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_CONTROL for x in controls), True)
-    forces, dofs = [0.0] * model.num_dofs(), model.speed_ranges()
-    for motor, scale, control in zip(model.motors, scales.gear, controls, strict=True):
-        for dof, gear in zip(dofs[motor.joint], motor.gears, strict=True):
-            forces[dof] = plus(forces[dof], times(times(gear, scale), jnp.where(are_sound, control, 0)))
-    return forces
 
 
 def joint_forces(

@@ -52,6 +52,10 @@ def link_frames(tree: Tree, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | Non
     return frames
 
 
+def reference_frames(tree: Tree) -> list[Frame]:
+    return link_frames(tree, [x for link in tree.links for x in link.joint.reference])
+
+
 def placed(tree: Tree, frames: Sequence[Frame], geom: Geom) -> Placed:
     link = tree.link_of[geom.body]
     axes = frames[link].rotation.after(tree.axes_in(link, geom.orientation))

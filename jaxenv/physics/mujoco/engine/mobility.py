@@ -10,18 +10,21 @@ import jax.numpy as jnp
 
 from jaxenv.kernels.records import blank, read, repeat, table, write
 from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric, give_way
-from jaxenv.physics.mujoco.engine.forces import Mass, body_mass
+from jaxenv.physics.mujoco.engine.articulated import ArticulatedTree
+from jaxenv.physics.mujoco.engine.forces import Mass, body_mass, link_masses
 from jaxenv.physics.mujoco.engine.joints import armatures
-from jaxenv.physics.mujoco.engine.kinematics import link_frames
+from jaxenv.physics.mujoco.engine.kinematics import reference_frames
+from jaxenv.physics.mujoco.engine.tendons import span_gradient, span_of
 from jaxenv.physics.mujoco.engine.tree import Tree, tree_of
-from jaxenv.physics.mujoco.model import WORLD, Model, Scales
-from jaxenv.physics.scalars import Scalar, dot
+from jaxenv.physics.mujoco.model import WORLD, Model, Scales, Tendon
+from jaxenv.physics.scalars import Scalar, dot, times
 from jaxenv.physics.space import Axes
 
 
 class Mobilities(NamedTuple):
     bodies: tuple[Scalar, ...]
     joints: tuple[Scalar, ...]
+    tendons: tuple[Scalar, ...]
 
 
 class _Dof(NamedTuple):
@@ -52,12 +55,22 @@ def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
         by_body[x.joint.body] if model.bodies[x.joint.body].only_slides else of_dofs[x.dofs.start : x.dofs.stop].mean()
         for x in tree.links
     ]
-    return (Mobilities(tuple(by_body), tuple(by_joint)),)
+    return (Mobilities(tuple(by_body), tuple(by_joint), tuple(_of_tendon(tree, scales, x) for x in model.tendons)),)
+
+
+def _of_tendon(tree: Tree, scales: Scales, tendon: Tendon) -> Scalar:
+    if not tendon.limit:
+        return 0.0
+    frames, masses = reference_frames(tree), link_masses(tree, scales)
+    inertias = [mass.turned(frame.rotation).inertia() for mass, frame in zip(masses, frames, strict=False)]
+    articulated = ArticulatedTree(tree, frames, inertias.__getitem__, armatures(tree.model))
+    felt = articulated.inward(span_gradient(tree, frames, tendon, span_of(tree, frames, tendon)))
+    return dot(map(times, felt, felt), articulated.mobilities)
 
 
 def _in_reference_pose(tree: Tree, scales: Scales) -> tuple[_Dof, _Body]:
     """Two tables, about each tree's base. The world counts as a degree of freedom after the last."""
-    frames = link_frames(tree, [x for link in tree.links for x in link.joint.reference])
+    frames = reference_frames(tree)
     last_dof = {WORLD: tree.model.num_dofs(), **{i: link.dofs[-1] for i, link in enumerate(tree.links)}}
     parents = [last_dof[link.parent] if n == link.dofs[0] else n - 1 for link in tree.links for n in link.dofs]
     dofs = map(_Dof, parents, (axis.twist_at(-x.origin) for x in frames for axis in x.axes), armatures(tree.model))

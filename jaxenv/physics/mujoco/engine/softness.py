@@ -37,12 +37,22 @@ def limit_spring(limit: Limit, position: Scalar, mobility: Scalar) -> tuple[Scal
     return sign, _spring(limit.softness, jnp.minimum(from_lower, from_upper), mobility, 1.0, least_give=0.0)
 
 
+def friction_spring(softness: Softness, mobility: Scalar) -> Spring:
+    """For friction loss, which aims at no speed wherever the joint is."""
+    impedance = _impedance(softness, 0.0)
+    return Spring(impedance / ((1 - impedance) * jnp.maximum(mobility, _TINY)), 0.0, softness.damping)
+
+
 def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -> tuple[Scalar, Scalar]:
-    """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they are one row."""
+    """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they are one row.
+
+    Two edges stand for an elliptic cone in a model that moves in a plane, where only a wedge of the cone can act. That
+    is exact if the slope is 1: the edges are then at right angles, so their costs add up to the cone's.
+    """
     if friction is None:
         return 0.0, float(num_edges)
     slope = jnp.maximum(friction * scale, _LEAST_FRICTION)
-    return slope, 2 * slope**2 * (1 + slope**2)
+    return slope, 1 + slope**2 if num_edges == 2 else 2 * slope**2 * (1 + slope**2)
 
 
 def _spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, least_give: float) -> Spring:

@@ -1,6 +1,8 @@
 """The engine as a task holds it."""
 
 import dataclasses
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,11 +11,17 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.kernels import lanewise
-from jaxenv.physics.mujoco.engine.couplings import limited_balls, rows_in_a_contact
+from jaxenv.physics.mujoco.engine.couplings import rows_in_a_contact
+from jaxenv.physics.mujoco.engine.floor import touches_floor
 from jaxenv.physics.mujoco.engine.integration import Joints, integrate
+from jaxenv.physics.mujoco.engine.kinematics import link_frames
 from jaxenv.physics.mujoco.engine.mobility import Mobilities, mobilities
+from jaxenv.physics.mujoco.engine.pairs import Contacts, Pairs
+from jaxenv.physics.mujoco.engine.pose import Pose
 from jaxenv.physics.mujoco.engine.readings import shapes_of_readings, take_readings
-from jaxenv.physics.mujoco.engine.solver import Solver
+from jaxenv.physics.mujoco.engine.sensors import Outcome, read_sensors, sensors_need_forces, simulated_sensors
+from jaxenv.physics.mujoco.engine.solver import Evaluation, Solver
+from jaxenv.physics.mujoco.engine.tethers import tethers
 from jaxenv.physics.mujoco.engine.tree import tree_of
 from jaxenv.physics.mujoco.model import Model, Scales
 
@@ -32,6 +40,9 @@ class Simulated(NamedTuple):
         lagging_qvel: The velocities there.
         limit_forces: What the limits of hinges and slides applied there.
         contact_wrenches: What contacts applied to each body there, about the origin of its link.
+        sensors: What the sensors read there, by name.
+        earlier_qpos: Where the last step began.
+        earlier_qvel: The velocities there.
         overflowed: Whether any step had more contacts than there is room for.
     """
 
@@ -42,6 +53,9 @@ class Simulated(NamedTuple):
     lagging_qvel: Any = None
     limit_forces: Any = None
     contact_wrenches: Any = None
+    sensors: Any = None
+    earlier_qpos: Any = None
+    earlier_qvel: Any = None
     overflowed: Any = False
 
 
@@ -68,11 +82,23 @@ class Engine:
         self, extras: Sequence[str], scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, steps: int
     ) -> Simulated:
         """`extras` names the optional fields that are wanted. Each takes time to write out."""
+        if "sensors" in extras and self.model.runge_kutta:  # MuJoCo reads them in the first of the four stages.
+            others = [name for name in extras if name != "sensors"]
+            end = self.simulate([*others, "earlier_qpos", "earlier_qvel"], scales, qpos, qvel, controls, steps)
+            return end._replace(sensors=self.sense(scales, end.earlier_qpos, end.earlier_qvel, controls))
         wanted = ("qpos", "qvel", *extras, *["overflowed"] * self.can_overflow)
-        (mobility,) = lanewise(mobilities, scales, static=(self.model,))  # Once for all that share their scales.
         static = self.model, self.capacity, steps, wanted
-        results = lanewise(_simulate, scales, mobility, qpos, qvel, controls, static=static)
-        return Simulated(**{name: _unpacked(name, result) for name, result in zip(wanted, results, strict=True)})
+        results = lanewise(_simulate, scales, self._mobility(scales), qpos, qvel, controls, static=static)
+        return Simulated(**{name: self._unpacked(name, x) for name, x in zip(wanted, results, strict=True)})
+
+    def sense(self, scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array) -> dict[str, jax.Array]:
+        """What the sensors read in this state, by name. The model must have some."""
+        arguments = scales, self._mobility(scales), qpos, qvel, controls
+        return self._by_sensor(*lanewise(_sense, *arguments, static=(self.model, self.capacity)))
+
+    def has_contacts(self, qpos: jax.Array) -> jax.Array:
+        found: jax.Array = lanewise(_has_contacts, qpos, static=(self.model,))[0].unpack()
+        return found
 
     def read(
         self, names: Sequence[str], scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, wrenches: Any
@@ -89,7 +115,23 @@ class Engine:
     @property
     def _most_contacts(self) -> int:
         firsts = [self.model.geoms[pair.first].kind for pair in self.model.body_pairs()]
-        return sum(2 if first == "capsule" else 1 for first in firsts) + len(limited_balls(self.model))
+        return sum(2 if first == "capsule" else 1 for first in firsts) + len(list(tethers(tree_of(self.model))))
+
+    def _mobility(self, scales: Scales) -> Any:
+        """A kernel of its own, which runs once for all instances that share their scales."""
+        return lanewise(mobilities, scales, static=(self.model,))[0]
+
+    def _unpacked(self, name: str, result: Any) -> Any:
+        if name == "overflowed":
+            return result.unpack()
+        if name == "sensors":
+            return self._by_sensor(result)
+        return result.values if name == "contact_wrenches" else result.values[:, 0]
+
+    def _by_sensor(self, result: Any) -> dict[str, jax.Array]:
+        sensors = simulated_sensors(self.model)
+        ends = itertools.accumulate(sensor.size for sensor in sensors)
+        return {x.name: result.values[end - x.size : end, 0] for x, end in zip(sensors, ends, strict=True)}
 
 
 def _simulate(
@@ -104,13 +146,31 @@ def _simulate(
     controls: Joints,
 ) -> tuple[Any, ...]:
     solver = Solver(tree_of(model), capacity, scales, mobility, controls)
-    qpos, qvel, moved, last = integrate(model, steps, solver.accelerate, qpos, qvel, solver.start(qpos, qvel))
+    qpos, qvel, moved, earlier, last = integrate(model, steps, solver.accelerate, qpos, qvel, solver.start(qpos, qvel))
     wrenches = solver.contact_wrenches(last) if "contact_wrenches" in wanted else None
-    parts: list[Any] = [qpos, qvel, moved, last.qpos, last.qvel, last.limit_forces, wrenches, solver.overflowed(last)]
-    return tuple(getattr(Simulated(*parts), name) for name in wanted)
+    sensors = _sensed(model, scales, controls, solver, last) if "sensors" in wanted else None
+    parts: list[Any] = [qpos, qvel, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
+    return tuple(getattr(Simulated(*parts, overflowed=solver.overflowed(last)), name) for name in wanted)
 
 
-def _unpacked(name: str, result: Any) -> Any:
-    if name == "overflowed":
-        return result.unpack()
-    return result.values if name == "contact_wrenches" else result.values[:, 0]
+def _sense(
+    model: Model, capacity: int, scales: Scales, mobility: Mobilities, qpos: Joints, qvel: Joints, controls: Joints
+) -> tuple[Joints]:
+    solver = Solver(tree_of(model), capacity, scales, mobility, controls)
+    last = solver.start(qpos, qvel)
+    if sensors_need_forces(model):
+        _, last = solver.accelerate(qpos, qvel, last)
+    return (_sensed(model, scales, controls, solver, last),)
+
+
+def _sensed(model: Model, scales: Scales, controls: Joints, solver: Solver, last: Evaluation) -> Joints:
+    pose = Pose(model, scales, last.qpos, last.qvel)
+    outcome = Outcome(last.qacc, functools.partial(solver.sum_over_pushes, last))
+    return read_sensors(pose, pose.motors(controls), outcome)
+
+
+def _has_contacts(model: Model, qpos: Joints) -> tuple[Any]:
+    tree = tree_of(model)
+    frames, pairs = link_frames(tree, qpos), Pairs(tree)
+    _, contacts = pairs.collide(frames, pairs.start(), Contacts.with_room_for(1))
+    return ((contacts.size > 0) | touches_floor(tree, frames),)

@@ -1,7 +1,7 @@
 """What is known of a model's joints before it runs. A *link* is a joint with all that is fixed to it."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,13 @@ class Tree:
     def axes_in(self, link: int, orientation: Numbers) -> Axes:
         return Axes(*(self.direction_in(link, axis) for axis in _matrix(orientation).T))
 
-    def last_below(self, link: int) -> int:
+    def carries(self, link: int, other: Any) -> Any:
+        """Whether `other` is that link, or further out."""
+        return (link <= other) & (other <= self._last_below(link))
+
+    def _last_below(self, link: int) -> int:
         """Links are numbered depth first, so those that it carries run up to this one."""
-        return max([link, *(self.last_below(i) for i, each in enumerate(self.links) if each.parent == link)])
+        return max([link, *(self._last_below(i) for i, each in enumerate(self.links) if each.parent == link)])
 
     def _link(self, i: int, positions: range, dofs: range) -> Link:
         joint, parent = self.model.joints[i], self.model.joint_before(i)

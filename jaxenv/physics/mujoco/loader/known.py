@@ -14,24 +14,27 @@ _READ = """
     qpos0 qpos_spring exclude_signature
     body_parentid body_weldid body_pos body_quat body_ipos body_iquat body_mass body_inertia body_simple
     jnt_type jnt_bodyid jnt_pos jnt_axis jnt_limited jnt_range jnt_margin jnt_solref jnt_solimp jnt_stiffness
-    dof_armature dof_damping site_bodyid site_pos
+    jnt_actfrclimited jnt_actfrcrange dof_armature dof_damping dof_frictionloss dof_solref dof_solimp
+    site_bodyid site_pos site_quat site_type site_size sensor_* key_*
     geom_type geom_bodyid geom_pos geom_quat geom_size geom_contype geom_conaffinity geom_condim geom_friction
     geom_solref geom_solimp geom_margin
-    actuator_trnid actuator_gear actuator_gainprm actuator_ctrllimited actuator_ctrlrange
-    wrap_objid wrap_prm opt.timestep opt.gravity opt.integrator opt.density opt.viscosity opt.enableflags
+    actuator_trntype actuator_trnid actuator_gear actuator_gainprm actuator_biastype actuator_biasprm
+    actuator_ctrllimited actuator_ctrlrange actuator_forcelimited actuator_forcerange
+    wrap_type wrap_objid wrap_prm tendon_type tendon_stiffness tendon_lengthspring tendon_damping
+    tendon_limited tendon_range tendon_margin tendon_sol*_lim
+    opt.timestep opt.gravity opt.integrator opt.density opt.viscosity opt.enableflags opt.disableflags
 """
 _DERIVED = """
     *adr *num *id *_rownnz *_colind *_sameframe *_invweight0 *_length0 *_acc0 map?2? names_map bvh_* oct_* D_diag
     body_subtreemass body_contype body_conaffinity body_margin dof_M0 dof_length geom_aabb geom_rbound
-    actuator_lengthrange tendon_lengthspring
+    actuator_lengthrange
 """
 _WITHOUT_EFFECT_ON_MOTION = """
-    *_rgba *_group *_user cam_* light_* mat_* tex_* mesh_* hfield_* skin_* key_* numeric_* text_* tuple_* sensor_*
-    site_type site_size site_quat geom_castshadow tendon_width
+    *_rgba *_group *_user cam_* light_* mat_* tex_* mesh_* hfield_* skin_* numeric_* text_* tuple_*
+    geom_castshadow tendon_width actuator_ctrlspec
 """
 _WITHOUT_EFFECT_UNLESS_SWITCHED_ON = """
-    dof_solref dof_solimp tendon_sol* tendon_range tendon_margin *_actfrcrange actuator_forcerange actuator_actrange
-    actuator_dynprm actuator_biasprm actuator_cranklength tree_sleep_policy
+    tendon_sol*_fri tendon_actfrcrange actuator_actrange actuator_dynprm actuator_cranklength tree_sleep_policy
     opt.o_* opt.magnetic opt.sdf_* opt.sleep_tolerance opt.noslip_tolerance
 """
 _SOLVED_EXACTLY = "opt.solver opt.iterations opt.tolerance opt.jacobian opt.ls_* opt.ccd_*"
@@ -47,16 +50,15 @@ _NAMES = {
     "*plugin*": "plugins",
     "body_mocapid": "mocap bodies",
     "*gravcomp": "gravity compensation",
-    "dof_frictionloss": "frictionloss",
-    "wrap_type": "spatial tendons",
-    "tendon_*": "tendons that exert a force",
+    "tendon_frictionloss": "friction loss in a tendon",
+    "tendon_armature": "armature in a tendon",
+    "tendon_actfrclimited": "a force limit on a tendon",
     "*poly": "nonlinear springs or dampers",
     "geom_fluid": "the ellipsoid fluid model",
     "geom_gap": "contact gaps",
     "geom_priority": "geom priorities",
-    "actuator_*type": "actuators other than motors on joints",
-    "*frclimited": "actuator force limits",
-    "actuator_forcelimited": "actuator force limits",
+    "actuator_dyntype": "actuators with a state of their own, such as a filter or a muscle",
+    "actuator_gaintype": "actuators whose gain is not fixed",
 }
 _PLAIN = """<mujoco><worldbody><body><joint name="j"/><geom size="1"/><site/></body></worldbody>
 <tendon><fixed><joint joint="j" coef="1"/></fixed></tendon><actuator><motor joint="j"/></actuator></mujoco>"""

@@ -1,6 +1,6 @@
 """Where a ray enters a shape that is centred on the origin. Each gives the distance, or infinity, and a normal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -52,6 +52,18 @@ SHAPES: dict[str, Callable[[Ray, Vec3], Entry]] = {
     "cylinder": _cylinder,
     "box": _box,
 }
+
+
+def meets(ray: Ray, kind: str, size: Sequence[float]) -> Scalar:
+    """Whether a ray starts in a shape or enters it. Then one that comes the other way enters it before that start."""
+    kind, sides = as_shape(kind, size)
+    beyond = ray.start.length() + 2 * sum(sides)
+    return SHAPES[kind](Ray(ray.at(beyond), -ray.direction), sides)[0] <= beyond
+
+
+def as_shape(kind: str, size: Sequence[float]) -> tuple[str, Vec3]:
+    """A sphere is a capsule without length."""
+    return ("capsule", Vec3(size[0])) if kind == "sphere" else (kind, Vec3(*size))
 
 
 def _flattened(ray: Ray) -> Ray:

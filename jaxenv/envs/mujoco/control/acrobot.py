@@ -1,0 +1,36 @@
+"""dm_control's acrobot."""
+
+from typing import Any
+
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
+from jaxenv.envs.mujoco.control.rewards import bell, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.scalars import Scalar
+
+_TARGET_RADIUS = 0.2
+
+
+class Acrobot(ControlTask):
+    """Swing two links, with a motor only at the elbow, until the tip is at a target overhead."""
+
+    sparse: bool = False
+
+    xml_file = "dm_control/acrobot.xml"
+    camera_distance = 8.0
+    _camera_center = (0.0, 0.0, 2.0)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"orientations": (4,), "velocity": (2,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        upper, lower = (scene.body_axes(name).z for name in ("upper_arm", "lower_arm"))
+        return [upper.x, lower.x, upper.z, lower.z], scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        gap = short_of(_TARGET_RADIUS, (scene.site_place("target") - scene.site_place("tip")).length())
+        return gap == 0 if self.sparse else bell(gap)
+
+    def _markers(self) -> tuple[Geom, ...]:
+        return (disc(_TARGET_RADIUS, (0.0, 0.1, 4.0), upright=True),)

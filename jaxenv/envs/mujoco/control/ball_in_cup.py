@@ -1,0 +1,42 @@
+"""dm_control's ball in a cup."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import kernel, ops
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+
+_CUP_REACH = 0.05  # From the middle of the cup to its sides and its rim.
+
+
+class BallInCup(ControlTask):
+    """Move a cup so that it catches the ball that hangs from it on a string."""
+
+    xml_file = "dm_control/ball_in_cup.xml"
+    frame_skip = 10
+    camera_distance = 1.5
+    _camera_center = (0.0, 0.0, 0.5)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (4,), "velocity": (4,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos, scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        offset = scene.site_place("target") - scene.body_place("ball")
+        return jnp.maximum(jnp.abs(offset.x), jnp.abs(offset.z)) < _CUP_REACH - scene.geom("ball").size[0]
+
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        return self._without_contacts(self._with_ball_anywhere, key), self.init_qvel
+
+    @kernel
+    def _with_ball_anywhere(self, key: jax.Array) -> jax.Array:
+        return ops.uniform(key, (4,)) * np.array([0, 0, 0.4, 0.3]) + np.array([0, 0, -0.2, 0.2])

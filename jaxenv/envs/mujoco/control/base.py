@@ -1,0 +1,158 @@
+"""What the tasks of the DeepMind Control Suite share."""
+
+import abc
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import TimeStep, kernel, ops
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.spatial import picture
+from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState, check_own_readings
+from jaxenv.physics.mujoco.model import Geom, Joint, Numbers
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Vec3
+from jaxenv.runtime.varying import varying_together
+from jaxenv.spaces import Box, Dict
+
+Shapes = dict[str, tuple[int, ...]]
+_MOST_DRAWS = 1000
+_RED = (0.8, 0.25, 0.25, 1.0)
+
+
+class ControlState(NamedTuple):
+    physics: MujocoState
+    target: Any = None  # Where it is in this episode, if it moves between episodes.
+
+
+class ControlTask(MujocoEnv):
+    """As in dm_control, an observation is of the state after the step, and only touch is felt during it."""
+
+    max_episode_steps = 1000
+    readings = ()
+    camera_azimuth = 90.0
+    camera_elevation = -8.0
+
+    _camera_center: ClassVar[Numbers | None] = None  # What the camera looks at, if it does not follow the body.
+    _has_target = False
+
+    def __check_init__(self) -> None:
+        check_own_readings(self)
+
+    @property
+    def observation_space(self) -> Dict:
+        return Dict({name: Box(-np.inf, np.inf, shape, np.float64) for name, shape in self._shapes.items()})
+
+    @property
+    def action_space(self) -> Box:
+        return Box(*np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).T, dtype=np.float64)
+
+    def reset(self, key: jax.Array) -> tuple[ControlState, Any]:
+        pose_key, target_key = jax.random.split(key)
+        return self.reset_to(*self._start(pose_key), self._draw_target(target_key))
+
+    def reset_to(self, qpos: ArrayLike, qvel: ArrayLike, target: Any = None) -> tuple[ControlState, Any]:  # type: ignore[override]
+        """Like `reset`, to this state. `target` is its x, y and z, for a task whose target moves between episodes."""
+        if self._has_target and np.shape(target) != (3,):
+            raise ValueError(f"This task needs the x, y and z of its target, but target is {target!r}.")
+        if not self._has_target and target is not None:
+            raise ValueError("This task has no target that moves between episodes. Leave target out.")
+        place = jnp.asarray(target, float) if self._has_target else None
+        state = ControlState(self._state_at(*self._checked_joints(qpos, qvel)), place)
+        return state, self.observe(state)
+
+    def observe(self, state: ControlState) -> Any:  # type: ignore[override]
+        return self._judged(state, jnp.zeros(len(self._model.motors)))[0]
+
+    def step(self, key: jax.Array, state: ControlState, action: jax.Array) -> tuple[ControlState, TimeStep]:
+        state = state._replace(physics=self.simulate(state.physics, action))
+        obs, reward = self._judged(state, self._controls(action))
+        return state, TimeStep(obs=obs, reward=reward, terminated=False)
+
+    def render(self, state: ControlState) -> jax.Array:  # type: ignore[override]
+        camera = picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance, self._camera_center)
+        geoms = tuple(geom for geom in self._model.geoms if geom.name != "target") + self._markers()
+        return picture.draw(
+            self._model._replace(geoms=geoms), state.physics.qpos, camera, self.render_size, state.target
+        )
+
+    @property
+    @abc.abstractmethod
+    def _shapes(self) -> Shapes:
+        """Those of the observation's parts, in dm_control's order."""
+
+    @abc.abstractmethod
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        """Those of the observation, in the same order."""
+
+    @abc.abstractmethod
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar: ...
+
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        return self._random_joints(key), self.init_qvel
+
+    def _draw_target(self, key: jax.Array) -> jax.Array | None:
+        return None
+
+    def _markers(self) -> tuple[Geom, ...]:
+        """What shows the target. If that moves between episodes, this is one geom, placed relative to it."""
+        return ()
+
+    @kernel
+    def _judged(self, state: ControlState, controls: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+        scene = Scene(self._model, self._scales(), state)
+        obs = dict(zip(self._shapes, map(_as_array, self._parts(scene)), strict=True))
+        return obs, jnp.asarray(self._reward(scene, list(jnp.unstack(controls))), float)
+
+    @kernel
+    def _random_joints(self, key: jax.Array) -> jax.Array:
+        """Each limited joint anywhere in its range, and each other hinge or free joint turned at random."""
+        lower, upper = np.concatenate([_range_of(joint) for joint in self._model.joints]).T
+        qpos = lower + (upper - lower) * ops.uniform(key, lower.shape)
+        for joint, at in zip(self._model.joints, self._model.position_ranges(), strict=True):
+            if joint.kind == "free":
+                qpos = qpos.at[at.start + 3 : at.stop].set(normalized(qpos[at.start + 3 : at.stop]))
+        return qpos
+
+    def _without_contacts(self, draw: Callable[[jax.Array], jax.Array], key: jax.Array) -> jax.Array:
+        def attempt(carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            qpos = draw(jax.random.fold_in(key, carry[0]))
+            return carry[0] + 1, self._engine.has_contacts(qpos), qpos
+
+        start = varying_together((jnp.uint32(0), jnp.ones((), bool), jnp.asarray(self.init_qpos, float)), key)
+        qpos: jax.Array = jax.lax.while_loop(lambda x: x[1] & (x[0] < _MOST_DRAWS), attempt, start)[2]
+        return qpos
+
+
+def normalized(vector: jax.Array) -> jax.Array:
+    return vector * jax.lax.rsqrt(jnp.sum(vector * vector))
+
+
+def ball(radius: float, place: Numbers = (0.0, 0.0, 0.0)) -> Geom:
+    return Geom("target", "sphere", 0, place, (1.0, 0.0, 0.0, 0.0), (radius, 0.0, 0.0), _RED)
+
+
+def disc(radius: float, place: Numbers, upright: bool) -> Geom:
+    """A ball would hide what is inside it."""
+    orientation = (1.0, float(upright), 0.0, 0.0)
+    return Geom("target", "cylinder", 0, place, orientation, (radius, radius / 100, 0.0), _RED)
+
+
+def _range_of(joint: Joint) -> list[tuple[float, float]]:
+    """For each of its entries of qpos."""
+    unmoved = [(x, x) for x in joint.reference]
+    if joint.kind == "free":  # dm_control draws no negative component, so not every rotation is as likely.
+        return unmoved[:3] + [(0.0, 1.0)] * 4
+    if joint.limit and not joint.has_quaternion:
+        return [joint.limit[:2]]
+    return [(-math.pi, math.pi)] if joint.kind == "hinge" else unmoved
+
+
+def _as_array(part: Any) -> jax.Array:
+    is_vector = isinstance(part, list | tuple | Vec3)
+    return jnp.stack([jnp.asarray(x, float) for x in part]) if is_vector else jnp.asarray(part, float)

@@ -1,0 +1,49 @@
+"""dm_control's cartpole."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import kernel, ops
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.rewards import bell, gentleness
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+
+
+class Cartpole(ControlTask):
+    """Push a cart so that its pole stands up. With `swing_up`, the pole begins hanging down."""
+
+    swing_up: bool = False
+    sparse: bool = False
+
+    xml_file = "dm_control/cartpole.xml"
+    camera_distance = 5.0
+    _camera_center = (0.0, 0.0, 1.0)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (3,), "velocity": (2,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        pole = scene.body_axes("pole_1").z
+        return [scene.qpos[0], pole.z, pole.x], scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        cart, cosine = scene.qpos[0], scene.body_axes("pole_1").z.z
+        if self.sparse:
+            return (jnp.abs(cart) <= 0.25) & (cosine >= 0.995)
+        upright, centered, calm = ((1 + x) / 2 for x in (cosine, bell(cart / 2), bell(scene.qvel[1] / 5)))
+        return upright * centered * calm * gentleness(controls)
+
+    @kernel
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        normal_key, uniform_key = jax.random.split(key)
+        noise, speeds = 0.01 * ops.normal(normal_key, (2, 2))
+        if self.swing_up:
+            return noise + np.array([0, math.pi]), speeds
+        return ops.uniform(uniform_key, (2,), -1, 1) * np.array([0.1, 0.034]), speeds

@@ -1,0 +1,41 @@
+"""dm_control's cheetah."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.rewards import ramp, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+
+_RUN_SPEED = 10.0
+_STEPS_TO_SETTLE = 200
+
+
+class Cheetah(ControlTask):
+    """Run forward. The reward grows with the speed, up to 10 m/s."""
+
+    xml_file = "dm_control/cheetah.xml"
+    camera_distance = 2.8
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (8,), "velocity": (9,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos[1:], scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        return ramp(short_of(scene.center_velocity("torso").x / _RUN_SPEED, 1))
+
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        is_limited = np.array([joint.limit is not None for joint in self._model.joints])
+        qpos, qvel = self._checked_joints(
+            jnp.where(is_limited, self._random_joints(key), self.init_qpos), self.init_qvel
+        )
+        idle = jnp.zeros(len(self._model.motors))
+        return self._engine.simulate((), self._scales(), qpos, qvel, idle, _STEPS_TO_SETTLE)[:2]

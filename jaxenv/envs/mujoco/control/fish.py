@@ -1,0 +1,80 @@
+"""dm_control's fish."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import kernel, ops
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, ball, normalized
+from jaxenv.envs.mujoco.control.rewards import bell, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Vec3
+
+_TARGET_RADIUS = 0.04
+
+
+class Upright(ControlTask):
+    """Right a fish that begins turned at random."""
+
+    xml_file = "dm_control/fish.xml"
+    frame_skip = 10
+    camera_azimuth = 160.0
+    camera_elevation = -25.0
+    camera_distance = 0.6
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"joint_angles": (7,), "upright": (), "velocity": (13,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos[7:], _upright(scene), scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        return bell(1 - _upright(scene))
+
+    @kernel
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        turn_key, joint_key = jax.random.split(key)
+        turn, joints = normalized(ops.normal(turn_key, (4,))), ops.uniform(joint_key, (7,), -0.2, 0.2)
+        return jnp.concatenate([self.init_qpos[:3], turn, joints]), jnp.zeros(len(self.init_qvel))
+
+
+class Swim(Upright):
+    """Swim to a target."""
+
+    camera_distance = 1.3
+    _has_target = True
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"joint_angles": (7,), "upright": (), "target": (3,), "velocity": (13,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos[7:], _upright(scene), _from_mouth(scene), scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        radii = scene.geom("mouth").size[0] + _TARGET_RADIUS
+        arrived = bell(short_of(radii, _from_mouth(scene).length()) / (2 * radii))
+        return (7 * arrived + (1 + _upright(scene)) / 2) / 8
+
+    @kernel
+    def _draw_target(self, key: jax.Array) -> jax.Array:
+        return ops.uniform(key, (3,), -1, 1) * np.array([0.4, 0.4, 0.1]) + np.array([0, 0, 0.2])
+
+    def _markers(self) -> tuple[Geom, ...]:
+        return (ball(_TARGET_RADIUS),)
+
+
+def _upright(scene: Scene) -> Scalar:
+    return scene.body_axes("torso").z.z
+
+
+def _from_mouth(scene: Scene) -> Vec3:
+    """To the target, in the mouth's axes."""
+    mouth = scene.geom("mouth")
+    return scene.axes(mouth.body, mouth.orientation).undo(scene.target - scene.geom_place("mouth"))

@@ -1,0 +1,35 @@
+"""dm_control's hopper."""
+
+from typing import Any
+
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.rewards import gentleness, ramp, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+
+_STAND_HEIGHTS = 0.6, 2.0
+_HOP_SPEED = 2.0
+
+
+class Hopper(ControlTask):
+    """Stand up on one leg. With `hopping`, also hop forward at 2 m/s."""
+
+    hopping: bool = False
+
+    xml_file = "dm_control/hopper.xml"
+    frame_skip = 4
+    readings = ("sensors",)
+    camera_distance = 3.0
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (6,), "velocity": (7,), "touch": (2,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos[1:], scene.qvel, scene.touches("touch_toe", "touch_heel")
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        height = scene.body_center("torso").z - scene.body_center("foot").z
+        stands = (height >= _STAND_HEIGHTS[0]) & (height <= _STAND_HEIGHTS[1])
+        moving = ramp(short_of(scene.center_velocity("torso").x / _HOP_SPEED, 1))
+        return stands * (moving if self.hopping else gentleness(controls))

@@ -1,0 +1,50 @@
+"""dm_control's humanoid."""
+
+from typing import Any
+
+from jaxenv.core.arguments import check_positive
+from jaxenv.core.struct import field
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.rewards import bell, gentleness, ramp, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Vec3
+
+_STAND_HEIGHT = 1.4
+_LIMBS = "left_hand", "left_foot", "right_hand", "right_foot"
+
+
+class Humanoid(ControlTask):
+    """Stand up, and move in any direction at `move_speed`, in m/s. At a speed of 0, keep still."""
+
+    move_speed: float = field(default=0.0, static=True)
+
+    xml_file = "dm_control/humanoid.xml"
+    frame_skip = 5
+    camera_azimuth = 115.0
+    camera_elevation = -14.0
+    camera_distance = 3.8
+
+    def __check_init__(self) -> None:
+        if self.move_speed != 0:
+            check_positive("move_speed", self.move_speed)
+
+    @property
+    def _shapes(self) -> Shapes:
+        own = {"joint_angles": (21,), "head_height": (), "extremities": (12,), "torso_vertical": (3,)}
+        return {**own, "com_velocity": (3,), "velocity": (27,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        torso, axes = scene.body_place("torso"), scene.body_axes("torso")
+        limbs = [x for name in _LIMBS for x in axes.undo(scene.body_place(name) - torso)]
+        head, vertical = scene.body_place("head").z, [axis.z for axis in axes]
+        return scene.qpos[7:], head, limbs, vertical, scene.center_velocity("torso"), scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        standing = bell(4 * short_of(scene.body_place("head").z / _STAND_HEIGHT, 1))
+        upright, (x, y, _) = ramp(short_of(scene.body_axes("torso").z.z, 0.9) / 1.9), scene.center_velocity("torso")
+        if self.move_speed:
+            moving = (1 + 5 * ramp(short_of(Vec3(x, y).length() / self.move_speed, 1))) / 6
+        else:
+            moving = (bell(x / 2) + bell(y / 2)) / 2
+        return standing * upright * gentleness(controls) * moving

@@ -1,0 +1,29 @@
+"""dm_control's pendulum."""
+
+import math
+from typing import Any
+
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+
+_LEAST_COSINE = math.cos(math.radians(8))
+
+
+class Pendulum(ControlTask):
+    """Swing a pole up with a weak motor, and keep it within 8 degrees of upright."""
+
+    xml_file = "dm_control/pendulum.xml"
+    camera_distance = 2.2
+    _camera_center = (0.0, 0.0, 0.6)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"orientation": (2,), "velocity": (1,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        pole = scene.body_axes("pole").z
+        return [pole.z, pole.x], scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        return scene.body_axes("pole").z.z >= _LEAST_COSINE

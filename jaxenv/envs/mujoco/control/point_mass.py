@@ -1,0 +1,32 @@
+"""dm_control's point mass."""
+
+from typing import Any
+
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
+from jaxenv.envs.mujoco.control.rewards import bell, gentleness, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.scalars import Scalar
+
+
+class PointMass(ControlTask):
+    """Push a ball to the middle of a table."""
+
+    xml_file = "dm_control/point_mass.xml"
+    camera_elevation = -80.0
+    camera_distance = 1.05
+    _camera_center = (0.0, 0.0, 0.0)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (2,), "velocity": (2,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos, scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        distance = (scene.geom_place("target") - scene.geom_place("pointmass")).length()
+        return bell(short_of(1, distance / scene.geom("target").size[0])) * gentleness(controls)
+
+    def _markers(self) -> tuple[Geom, ...]:
+        return (disc(0.015, (0.0, 0.0, 0.0), upright=False),)

@@ -1,0 +1,56 @@
+"""dm_control's reacher."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv import kernel, ops
+from jaxenv.core.arguments import check_positive
+from jaxenv.core.struct import field
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Vec3
+
+_HEIGHT = 0.01  # Of the arm and the target.
+
+
+class Reacher(ControlTask):
+    """Put the tip of an arm of two links on a target."""
+
+    target_radius: float = field(default=0.05, static=True)
+
+    xml_file = "dm_control/reacher.xml"
+    camera_elevation = -80.0
+    camera_distance = 0.9
+    _camera_center = (0.0, 0.0, 0.0)
+    _has_target = True
+
+    def __check_init__(self) -> None:
+        check_positive("target_radius", self.target_radius)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (2,), "to_target": (2,), "velocity": (2,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos, _to_target(scene), scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        return Vec3(*_to_target(scene)).length() <= self.target_radius + scene.geom("finger").size[0]
+
+    @kernel
+    def _draw_target(self, key: jax.Array) -> jax.Array:
+        turn, share = ops.uniform(key, (2,))
+        angle, radius = 2 * math.pi * turn, 0.05 + 0.15 * share
+        return jnp.array([radius * jnp.sin(angle), radius * jnp.cos(angle), _HEIGHT])
+
+    def _markers(self) -> tuple[Geom, ...]:
+        return (disc(self.target_radius, (0.0, 0.0, -_HEIGHT), upright=False),)
+
+
+def _to_target(scene: Scene) -> list[Scalar]:
+    return list(scene.target - scene.geom_place("finger"))[:2]

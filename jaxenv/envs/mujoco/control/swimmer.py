@@ -1,0 +1,56 @@
+"""dm_control's swimmer."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv import kernel, ops
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
+from jaxenv.envs.mujoco.control.rewards import long_tail, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Vec3
+
+_TARGET_RADIUS, _TARGET_HEIGHT = 0.1, 0.05
+_SHARE_OF_NEAR_TARGETS = 0.2
+
+
+class Swimmer(ControlTask):
+    """Wriggle a chain of links through a fluid, until its nose is at a target."""
+
+    xml_file = "dm_control/swimmer6.xml"
+    frame_skip = 15
+    camera_elevation = -60.0
+    camera_distance = 3.0
+    _has_target = True
+
+    @property
+    def _shapes(self) -> Shapes:
+        links = len(self._model.bodies) - 1
+        return {"joints": (links - 1,), "to_target": (2,), "body_velocities": (3 * links,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        velocities = []
+        for i, body in enumerate(scene.model.bodies[1:], start=1):
+            axes, twist = scene.axes(i, body.orientation), scene.twist(i, body.position)
+            velocities += [axes.x.dot(twist.linear), axes.y.dot(twist.linear), axes.z.dot(twist.angular)]
+        return scene.qpos[3:], _from_nose(scene), velocities
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        return long_tail(short_of(1, Vec3(*_from_nose(scene)).length() / _TARGET_RADIUS) / 5)
+
+    @kernel
+    def _draw_target(self, key: jax.Array) -> jax.Array:
+        chance, x, y = ops.uniform(key, (3,))
+        reach = jnp.where(chance < _SHARE_OF_NEAR_TARGETS, 0.3, 2.0)
+        return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), _TARGET_HEIGHT])
+
+    def _markers(self) -> tuple[Geom, ...]:
+        return (disc(_TARGET_RADIUS, (0.0, 0.0, -_TARGET_HEIGHT), upright=False),)
+
+
+def _from_nose(scene: Scene) -> list[Scalar]:
+    """To the target, in the head's axes."""
+    return list(scene.body_axes("head").undo(scene.target - scene.geom_place("nose")))[:2]

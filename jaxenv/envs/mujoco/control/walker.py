@@ -1,0 +1,41 @@
+"""dm_control's walker."""
+
+from typing import Any
+
+from jaxenv.core.arguments import check_positive
+from jaxenv.core.struct import field
+from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.rewards import bell, ramp, short_of
+from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.physics.scalars import Scalar
+
+_STAND_HEIGHT = 1.2
+
+
+class Walker(ControlTask):
+    """Stand up on two legs, and move forward at `move_speed`, in m/s. At a speed of 0, any will do."""
+
+    move_speed: float = field(default=0.0, static=True)
+
+    xml_file = "dm_control/walker.xml"
+    frame_skip = 10
+    camera_distance = 3.4
+
+    def __check_init__(self) -> None:
+        if self.move_speed != 0:
+            check_positive("move_speed", self.move_speed)
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"orientations": (14,), "height": (), "velocity": (9,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        all_axes = [scene.axes(i, body.orientation) for i, body in enumerate(scene.model.bodies) if i]
+        return [x for axes in all_axes for x in (axes.x.x, axes.z.x)], scene.body_place("torso").z, scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        standing = bell(2 * short_of(scene.body_place("torso").z / _STAND_HEIGHT, 1))
+        posture = (3 * standing + (1 + scene.body_axes("torso").z.z) / 2) / 4
+        if not self.move_speed:
+            return posture
+        return posture * (1 + 5 * ramp(short_of(scene.center_velocity("torso").x / self.move_speed, 1))) / 6

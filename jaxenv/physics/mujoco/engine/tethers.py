@@ -1,0 +1,44 @@
+"""Limits that act between two links, as a contact does: those of ball joints and of tendons."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxenv.physics.mujoco.engine.colliders import Contact
+from jaxenv.physics.mujoco.engine.kinematics import Frame
+from jaxenv.physics.mujoco.engine.mobility import Mobilities
+from jaxenv.physics.mujoco.engine.tendons import end_bodies, end_links, span_of
+from jaxenv.physics.mujoco.engine.tree import Tree
+from jaxenv.physics.mujoco.model import Limit
+from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Quaternion, Vec3
+
+
+class Tether(NamedTuple):
+    is_torque: bool  # For a ball joint.
+    number: int  # Of the joint or the tendon.
+    links: tuple[int, ...]
+    bodies: tuple[int, ...]  # Whose `cfrc_ext` has its force. The world stands for none.
+    limit: Limit
+
+    def mobility(self, mobilities: Mobilities) -> Scalar:
+        return (mobilities.joints if self.is_torque else mobilities.tendons)[self.number]
+
+    def contact(self, tree: Tree, frames: Sequence[Frame], qpos: Sequence[Scalar]) -> Contact:
+        lower, upper, _ = self.limit
+        if self.is_torque:
+            axis, angle = Quaternion.of(qpos[n] for n in tree.links[self.number].positions).axis_and_angle()
+            return Contact(Vec3(), -frames[self.number].rotation.apply(axis), max(lower, upper) - angle)
+        start, direction, length = span_of(tree, frames, tree.model.tendons[self.number])
+        normal = direction.unless(length > (lower + upper) / 2, -direction)
+        return Contact(start, normal, jnp.minimum(length - lower, upper - length))
+
+
+def tethers(tree: Tree) -> Iterator[Tether]:
+    for i, link in enumerate(tree.links):
+        if link.joint.kind == "ball" and link.joint.limit:
+            yield Tether(True, i, (link.parent, i), (0, 0), link.joint.limit)
+    for i, tendon in enumerate(tree.model.tendons):
+        if tendon.limit:
+            yield Tether(False, i, end_links(tree, tendon), end_bodies(tree, tendon), tendon.limit)

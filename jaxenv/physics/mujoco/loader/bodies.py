@@ -1,0 +1,80 @@
+"""Reading bodies, with their joints, geoms and sites."""
+
+import numpy as np
+
+from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, geom_kind, joint_kind, numbers, two_sided
+from jaxenv.physics.mujoco.model import Body, FrictionLoss, Geom, Joint, Limit, Site, UnsupportedModelError
+
+_VISIBLE_GROUPS = 3
+
+
+def read_body(source: Source, i: int) -> Body:
+    m, pose = source.m, source.pose
+    return Body(
+        name=m.body(i).name,
+        parent=int(m.body_parentid[i]),
+        position=numbers(pose.xpos[i]),
+        orientation=numbers(pose.xquat[i]),
+        center=numbers(pose.xipos[i]),
+        principal_axes=source.orientation(i, m.body_iquat[i]),
+        mass=float(m.body_mass[i]),
+        moments=numbers(m.body_inertia[i]),
+        only_slides=bool(m.body_simple[i] == 2),
+    )
+
+
+def read_joint(source: Source, i: int) -> Joint:
+    m, kind = source.m, joint_kind(source.m, i)
+    starts = m.jnt_qposadr[i], m.jnt_dofadr[i]
+    positions, speeds = (slice(n, n + size) for n, size in zip(starts, JOINT_SIZES[kind], strict=True))
+    if np.ptp(m.dof_armature[speeds]) or np.ptp(m.dof_damping[speeds]):
+        raise UnsupportedModelError("a joint whose armature or damping differs between its axes")
+    if kind == "free" and m.jnt_stiffness[i]:
+        raise UnsupportedModelError("a spring on a free joint")
+    if kind in ("free", "ball") and m.dof_frictionloss[speeds].any():
+        raise UnsupportedModelError(f"friction loss in a {kind} joint")
+    return Joint(
+        name=m.joint(i).name,
+        kind=kind,
+        body=int(m.jnt_bodyid[i]),
+        anchor=numbers(source.pose.xanchor[i]),
+        axis=numbers(source.pose.xaxis[i]),
+        reference=numbers(m.qpos0[positions]),
+        armature=float(m.dof_armature[speeds.start]),
+        damping=float(m.dof_damping[speeds.start]),
+        stiffness=float(m.jnt_stiffness[i]),
+        spring_rest=float(m.qpos_spring[positions.start]),
+        limit=_limit(source, i) if m.jnt_limited[i] and kind != "free" else None,
+        friction_loss=_friction_loss(source, speeds.start),
+        force_range=numbers(m.jnt_actfrcrange[i]) if m.jnt_actfrclimited[i] else None,
+    )
+
+
+def read_geom(source: Source, i: int) -> Geom:
+    m, body = source.m, int(source.m.geom_bodyid[i])
+    has_own_color = m.geom_matid[i] < 0 or m.geom_rgba[i].tolist() != [0.5, 0.5, 0.5, 1]
+    color = m.geom_rgba[i] if has_own_color else m.mat_rgba[m.geom_matid[i]]
+    return Geom(
+        name=m.geom(i).name,
+        kind=geom_kind(m, i),
+        body=body,
+        position=numbers(source.pose.geom_xpos[i]),
+        orientation=source.orientation(body, m.geom_quat[i]),
+        size=numbers(m.geom_size[i]),
+        color=numbers(np.round(color * np.array([1, 1, 1, m.geom_group[i] < _VISIBLE_GROUPS]), 3)),
+    )
+
+
+def read_site(source: Source, i: int) -> Site:
+    return Site(source.m.site(i).name, int(source.m.site_bodyid[i]), numbers(source.pose.site_xpos[i]))
+
+
+def _limit(source: Source, i: int) -> Limit:
+    m, (lower, upper) = source.m, source.m.jnt_range[i].tolist()
+    limit = Limit(lower, upper, source.softness(m.jnt_solref[i], m.jnt_solimp[i], m.jnt_margin[i]))
+    return limit if joint_kind(m, i) == "ball" else two_sided(limit, "joint")
+
+
+def _friction_loss(source: Source, dof: int) -> FrictionLoss | None:
+    m, force = source.m, float(source.m.dof_frictionloss[dof])
+    return FrictionLoss(force, source.softness(m.dof_solref[dof], m.dof_solimp[dof], 0.0)) if force else None

@@ -1,0 +1,46 @@
+"""MuJoCo's flags. Most of those that turn a feature off are applied here, so the engine never learns of them."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+
+_CONTACTS, _LIMITS = ("geom_contype", "geom_conaffinity"), ("jnt_limited", "tendon_limited")
+_ZEROED = {
+    "constraint": (*_CONTACTS, *_LIMITS, "dof_frictionloss", "tendon_frictionloss"),
+    "contact": _CONTACTS,
+    "limit": _LIMITS,
+    "frictionloss": ("dof_frictionloss", "tendon_frictionloss"),
+    "spring": ("jnt_stiffness", "tendon_stiffness"),
+    "damper": ("dof_damping", "tendon_damping"),
+    "actuation": ("actuator_gainprm", "actuator_biasprm", "actuator_forcelimited", "jnt_actfrclimited"),
+}
+_READ = ("gravity", "clampctrl", "filterparent", "refsafe", "sensor", "eulerdamp")
+_WITHOUT_EFFECT = ("equality", "warmstart", "midphase", "autoreset", "island", "energy", "fwdinv", "invdiscrete")
+
+
+def is_disabled(m: Any, flag: str) -> bool:
+    return flag in _names(mujoco.mjtDisableBit, m.opt.disableflags)
+
+
+def without_what_is_disabled(mj_model: Any) -> Any:
+    m = copy.copy(mj_model)
+    for flag in _names(mujoco.mjtDisableBit, m.opt.disableflags):
+        for array in _ZEROED.get(flag, ()):
+            getattr(m, array)[:] = 0
+    if is_disabled(m, "gravity"):
+        m.opt.gravity[:] = 0
+    if is_disabled(m, "spring") and is_disabled(m, "damper"):  # MuJoCo then leaves out every passive force.
+        m.opt.density = m.opt.viscosity = 0
+    return m
+
+
+def unknown_flags(m: Any) -> Iterator[str]:
+    changed = *_names(mujoco.mjtDisableBit, m.opt.disableflags), *_names(mujoco.mjtEnableBit, m.opt.enableflags)
+    return (f"the flag {name}" for name in changed if name not in (*_ZEROED, *_READ, *_WITHOUT_EFFECT))
+
+
+def _names(kind: Any, bits: int) -> list[str]:
+    flags = ((name.partition("_")[2], int(bit)) for name, bit in kind.__members__.items())
+    return [name.lower() for name, bit in flags if name and bits & bit]

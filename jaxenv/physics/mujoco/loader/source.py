@@ -1,0 +1,51 @@
+"""MuJoCo's model in its reference pose."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from jaxenv.physics.mujoco.loader.flags import is_disabled
+from jaxenv.physics.mujoco.model import Limit, Numbers, Softness, UnsupportedModelError
+
+JOINT_SIZES = {"free": (7, 6), "ball": (4, 3), "hinge": (1, 1), "slide": (1, 1)}  # In qpos and in qvel.
+
+
+class Source:
+    def __init__(self, mj_model: Any) -> None:
+        self.m, self.pose = mj_model, mujoco.MjData(mj_model)
+        mujoco.mj_kinematics(self.m, self.pose)
+
+    def orientation(self, body: int, within: np.ndarray) -> Numbers:
+        mujoco.mju_mulQuat(result := np.empty(4), self.pose.xquat[body], within)
+        return numbers(result)
+
+    def softness(self, solref: np.ndarray, solimp: np.ndarray, margin: float) -> Softness:
+        least, most, midpoint = np.clip(solimp[[0, 1, 3]], 1e-4, 0.9999).tolist()
+        shortest = 0 if is_disabled(self.m, "refsafe") else 2 * self.m.opt.timestep
+        time, ratio = float(max(solref[0], shortest)), float(solref[1])
+        spring, curve = (1 / (most * time * ratio) ** 2, 2 / (most * time)), (midpoint, max(1.0, float(solimp[4])))
+        return Softness(*spring, least, most, float(solimp[2]), *curve, float(margin))
+
+
+def two_sided(limit: Limit, of: str) -> Limit:
+    if limit.upper - limit.lower < 2 * limit.softness.margin:
+        raise UnsupportedModelError(f"a {of} whose two limits act at once")
+    return limit
+
+
+def numbers(array: np.ndarray) -> Numbers:
+    return tuple(array.tolist())
+
+
+def kind_of(enum: Any, value: int) -> str:
+    """Such as "hinge", for mjJNT_HINGE."""
+    return str(enum(value).name.partition("_")[2].lower())
+
+
+def joint_kind(m: Any, i: int) -> str:
+    return kind_of(mujoco.mjtJoint, m.jnt_type[i])
+
+
+def geom_kind(m: Any, i: int) -> str:
+    return kind_of(mujoco.mjtGeom, m.geom_type[i])

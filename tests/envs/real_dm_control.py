@@ -1,0 +1,89 @@
+"""dm_control itself, and how far our tasks are from it."""
+
+import functools
+
+import jax
+import numpy as np
+from dm_control import suite
+
+import jaxenv
+from tests.helpers import key
+
+EPISODE_STEPS = 50
+
+
+def real_env(env_id, seed=0, converged=True):
+    domain, task, _ = env_id.removeprefix("dm_control/").split("-")
+    env = suite.load(domain, task, task_kwargs={"random": seed})
+    if converged:
+        env.physics.model.opt.tolerance = 0
+    return env
+
+
+def state_of(real, env):
+    """The arguments of `reset_to`."""
+    physics, target = real.physics, None
+    if env._has_target:
+        places = physics.named.data.site_xpos if physics.model.name == "finger" else physics.named.data.geom_xpos
+        target = places["target"].copy()
+    return physics.data.qpos.copy(), physics.data.qvel.copy(), target
+
+
+def stacked(rows):
+    return jax.tree.map(lambda *each: np.array(each), *rows)
+
+
+def real_starts(env_id, count):
+    """The states and the observations after so many resets."""
+    real, env = real_env(env_id), jaxenv.make(env_id)
+    return stacked([(dict(real.reset().observation), state_of(real, env)) for _ in range(count)])[::-1]
+
+
+def move_near_the_goal(real, draw):
+    """Random actions would never be paid by some tasks. Most goals are near the reference pose, or are a speed."""
+    physics, nearness = real.physics, 10 ** draw.uniform(-2.5, -0.5)
+    with physics.reset_context():
+        physics.data.qpos += nearness * draw.normal(size=physics.model.nq)
+        physics.data.qvel = 10 * nearness * draw.normal(size=physics.model.nv)
+        if physics.model.name == "ball in cup":
+            physics.data.qpos = 0, 0, draw.uniform(-0.01, 0.01), 0.37
+        if physics.model.name in ("fish", "swimmer"):  # Their drag is unstable at such speeds.
+            physics.data.qvel /= 30
+        if physics.model.name == "cheetah":
+            physics.data.qvel[0] = draw.uniform(0, 12)
+        if physics.model.name == "finger":
+            physics.data.qvel[2] = draw.uniform(-30, 0)
+
+
+@functools.cache
+def real_steps(env_id, count, converged=True):
+    """Short episodes of random actions, some beyond the bounds, and of saturated ones that are held."""
+    real, env, draw, rows = real_env(env_id, converged=converged), jaxenv.make(env_id), np.random.default_rng(0), []
+    for t in range(count):
+        episode, step = divmod(t, EPISODE_STEPS)
+        if step == 0 and episode % 4 != 1:  # The others go on, so that bodies come to lie on the floor.
+            real.reset()
+        if step == 0 and episode % 4 > 1:
+            move_near_the_goal(real, draw)
+        if episode % 3 or step % 8 == 0:
+            action = draw.uniform(-1.2, 1.2, real.action_spec().shape)
+            action = action if episode % 3 else np.sign(action)
+        before, after = state_of(real, env), real.step(action)
+        rows.append({"state": before, "action": action, "obs": dict(after.observation), "reward": after.reward})
+    return stacked(rows)
+
+
+@jax.jit
+def our_steps(env, states, actions):
+    return jax.vmap(lambda state, action: env.step(key(), env.reset_to(*state)[0], action)[1])(states, actions)
+
+
+def flat(obs):
+    return np.hstack([np.reshape(part, (len(part), -1)) for part in jax.tree.leaves(obs)])
+
+
+def step_errors(env_id, real):
+    """The largest in each step's observation, and that of its reward."""
+    ts = our_steps(jaxenv.make(env_id), real["state"], real["action"])
+    assert not np.any(ts.done)
+    return np.abs(flat(ts.obs) - flat(real["obs"])).max(axis=1), np.abs(ts.reward - real["reward"])
