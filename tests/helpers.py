@@ -19,12 +19,17 @@ from jaxenv import spaces
 
 ROOT = Path(__file__).parent.parent
 BUILT_IN_IDS = jaxenv.env_ids()
+DM_IDS = [each for each in BUILT_IN_IDS if each.startswith("dm_control/")]
+ONE_OF_EACH_DOMAIN = list({each.split("-")[0]: each for each in DM_IDS}.values())
 PHYSICS_IDS = [each for each in BUILT_IN_IDS if each.startswith(("Bipedal", "LunarLander")) or each.endswith("-v5")]
+PHYSICS_IDS += ONE_OF_EACH_DOMAIN
 SPATIAL_IDS = ["Ant-v5", "Humanoid-v5", "HumanoidStandup-v5", "Pusher-v5"]
-GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry]
+GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry and each not in DM_IDS]
 
 
 def kernels_in_a_step(env_id):
+    if env_id in DM_IDS:  # One more observes and pays.
+        return 4 if "humanoid" in env_id else 3
     return 3 if env_id.startswith(("Bipedal", "LunarLander")) or env_id in SPATIAL_IDS else 2
 
 

@@ -45,6 +45,13 @@ def check_gym_has(env_id: str, also_known: Sequence[str]) -> None:
     _spec(env_id, also_known)
 
 
+def _import_provider(env_id: str) -> None:
+    """Importing a package registers its ids. Atari's need not begin with "ALE/"."""
+    if env_id not in _registered():
+        with contextlib.suppress(ImportError):
+            importlib.import_module("shimmy" if env_id.startswith("dm_control/") else "ale_py")
+
+
 def _with_keywords(factory: Any, keywords: Mapping[str, Any]) -> Factory:
     if hasattr(factory, "single_action_space"):
         raise TypeError("from_gym builds its own envs. For a vector env that exists already, use from_gym_vector.")
@@ -72,13 +79,14 @@ def _spec(env_id: str, also_known: Sequence[str] = ()) -> Any:
     module, _, name = env_id.rpartition(":")
     if module:
         importlib.import_module(module)
-    if name not in _registered():
-        with contextlib.suppress(ImportError):
-            importlib.import_module("ale_py")  # Importing it registers the Atari games.
+    _import_provider(name)
     if name in (registered := _registered()):
         return registered[name]
     if name.startswith("ALE/") and "ale_py" not in sys.modules:
         raise ValueError(f"{name} needs the Atari games. Install them with `pip install ale-py`.")
+    if name.startswith("dm_control/") and not any(each.startswith("dm_control/") for each in registered):
+        hint = f"{suggestion(name, also_known, list_all=False)} " if also_known else ""
+        raise ValueError(f'{name} needs dm_control. {hint}Install it with `pip install "shimmy[dm-control]"`.')
     nearest = suggestion(name, [*also_known, *registered], list_all=False)
     raise ValueError(
         f"No env has the id {name!r}. {nearest} If a package registers it, import that first, "

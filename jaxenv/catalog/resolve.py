@@ -16,7 +16,7 @@ from jaxenv.runtime.devices import Devices
 
 _OF_THE_BRIDGE = set(inspect.signature(from_gym).parameters) - {"max_episode_steps"}
 _OF_GYMNASIUM = {"disable_env_checker", "render_mode", "width", "height", "camera_id", "camera_name", "max_geom"}
-_OF_GYMNASIUM |= {"visual_options"}
+_OF_GYMNASIUM |= {"visual_options", "task_kwargs", "environment_kwargs", "visualize_reward", "render_kwargs"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,6 +41,11 @@ def uniform(key: jax.Array, shape: tuple[int, ...] = (), low: ArrayLike = 0.0, h
     return low + unit * (high - low)
 
 
+def normal_from(centered: jax.Array) -> jax.Array:
+    """Standard normal floats from those of `uniform` in [-1, 1). The shift is half their spacing, and keeps -1 out."""
+    return 2**0.5 * jax.lax.erf_inv(centered + 2.0**-24)
+
+
 def integers(key: jax.Array, shape: tuple[int, ...], count: int) -> jax.Array:
     """Uniform int32 values from 0 to `count - 1`."""
     if count > 256:  # The remainder of 32 bits favours low values by up to count / 2**32.

@@ -15,7 +15,7 @@ class _Spec(EnvSpec):
     @property
     def max_episode_steps(self) -> int | None:
         if "_limit" not in vars(self):
-            self._limit = _limit_of(self.id.removeprefix("jaxenv/"))
+            self._limit = _limit_of(self.kwargs["env_id"])
         return self._limit
 
     @max_episode_steps.setter
@@ -28,9 +28,9 @@ def give_to_gymnasium(env_id: str) -> None:
     if REGISTRY[env_id].has_agents:  # Gymnasium has no interface for them.
         return
     unknown: Any = ...
-    with contextlib.suppress(gymnasium.error.Error):  # Its ids have no spaces, and only one slash.
+    with contextlib.suppress(gymnasium.error.Error):  # Its ids have no spaces.
         spec = _Spec(
-            f"jaxenv/{env_id}",
+            _listed_id(env_id),
             entry_point=f"{__name__}:single",
             vector_entry_point=f"{__name__}:vector",
             max_episode_steps=unknown,
@@ -75,8 +75,12 @@ def vector(
     return to_gymnasium(envs, autoreset_mode=autoreset_mode, render_mode=render_mode, jax_arrays=jax_arrays)
 
 
+def _listed_id(env_id: str) -> str:
+    return "jaxenv/" + env_id.replace("/", "-")  # Gymnasium's ids have only one slash.
+
+
 def _listed_limit(env_id: str) -> int | None:
-    return getattr(gymnasium.registry.get(f"jaxenv/{env_id}"), "max_episode_steps", None)
+    return getattr(gymnasium.registry.get(_listed_id(env_id)), "max_episode_steps", None)
 
 
 def _limit_of(env_id: str) -> int | None:

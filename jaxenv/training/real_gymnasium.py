@@ -6,6 +6,7 @@ import gymnasium
 import jax
 import numpy as np
 
+from jaxenv.bridges.sources import check_gym_has
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.registry import make
 from jaxenv.loops.evaluate import Evaluation
@@ -37,8 +38,10 @@ def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int
 
 
 def _check_same_task(spec: RunSpec) -> None:
+    name = spec.env_id or "an env built in Python"
+    if name.startswith("dm_control/"):
+        check_gym_has(name, also_known=())
     if spec.env_id not in gymnasium.registry:
-        name = spec.env_id or "an env built in Python"
         raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
     check_stored_parameters(spec)
     if spec.model is not None and not same_model(spec.model, own_model(make(spec.env_id, **spec.parameters))):

@@ -51,6 +51,8 @@ def move_near_the_goal(real, draw):
             physics.data.qvel /= 30
         if physics.model.name == "cheetah":
             physics.data.qvel[0] = draw.uniform(0, 12)
+        if physics.model.name == "two-link planar reacher":
+            physics.named.model.geom_pos["target", :2] = 0.235, 0
         if physics.model.name == "finger":
             physics.data.qvel[2] = draw.uniform(-30, 0)
 

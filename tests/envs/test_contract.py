@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 import jaxenv
-from tests.helpers import BUILT_IN_IDS, GYMNASIUM_IDS, PHYSICS_IDS, key, marked, types_of
+from tests.helpers import BUILT_IN_IDS, DM_IDS, GYMNASIUM_IDS, PHYSICS_IDS, key, marked, types_of
 
 NUM_ENVS = 1024 if os.environ.get("JAXENV_TEST_OPTIMIZED") else 64  # Unoptimised code is too slow for more.
 NUM_STEPS, NUM_FRAMES, FRAME_SIZE = 1000, 16, (60, 90)
 
 
-@pytest.fixture(params=marked(BUILT_IN_IDS, every_jax=["CartPole-v1"]))
+@pytest.fixture(params=marked(BUILT_IN_IDS, every_jax=["CartPole-v1"], slow=set(DM_IDS) - {"dm_control/hopper-hop-v0"}))
 def env_id(request):
     return request.param
 
@@ -71,7 +71,7 @@ def test_renders_under_jit_and_vmap(env_id):
     assert len(np.unique(frames, axis=0)) > 1  # The picture follows the state.
 
 
-@pytest.mark.parametrize("env_id", marked(BUILT_IN_IDS, slow=set(PHYSICS_IDS) - {"Reacher-v5"}))
+@pytest.mark.parametrize("env_id", marked(BUILT_IN_IDS, slow={*PHYSICS_IDS, *DM_IDS} - {"Reacher-v5"}))
 def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
     text = jax.export.export(program_of(env_id), platforms=["cuda", "tpu"])(key()).mlir_module()
     assert "stablehlo.while" in text
@@ -82,7 +82,7 @@ def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
+@pytest.mark.parametrize("env_id", marked(BUILT_IN_IDS, optimized=set(BUILT_IN_IDS) - set(DM_IDS[1:])))
 def test_passes_the_checker(env_id):
     jaxenv.check_env(jaxenv.make(env_id))
 

@@ -72,10 +72,10 @@ def test_assigning_np_random_seeds_a_single_env():
 
 def test_every_registered_id_can_be_made_with_its_time_limit():
     for env_id in BUILT_IN_IDS:
-        ours = jaxenv.make(env_id)
-        assert (f"jaxenv/{env_id}" in gymnasium.registry) == (ours.num_agents is None)
+        ours, listed = jaxenv.make(env_id), "jaxenv/" + env_id.replace("/", "-")
+        assert (listed in gymnasium.registry) == (ours.num_agents is None)
         if ours.num_agents is None:
-            assert gymnasium.make(f"jaxenv/{env_id}").spec.max_episode_steps == ours.max_episode_steps
+            assert gymnasium.make(listed).spec.max_episode_steps == ours.max_episode_steps
 
 
 def test_the_limit_of_an_env_that_gymnasium_lacks_can_be_lengthened():

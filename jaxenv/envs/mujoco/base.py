@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxenv import Env, kernel, ops
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.random import normal_from
 from jaxenv.core.struct import field, is_traced
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco.models import model_for, settled
@@ -109,8 +110,8 @@ class GymnasiumTask(ModelEnv):
     def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:
         position_noise, speed_noise = ops.uniform(key, (2, len(self.init_qpos)), -1, 1)
         speed_noise = speed_noise[: len(self.init_qvel)]
-        if normal_speeds:  # The shift is half of the draws' spacing, which keeps -1 out.
-            speed_noise = np.sqrt(2).item() * jax.lax.erf_inv(speed_noise + 2.0**-24)
+        if normal_speeds:
+            speed_noise = normal_from(speed_noise)
         return self.init_qpos + scale * position_noise, scale * speed_noise
 
 

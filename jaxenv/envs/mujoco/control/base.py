@@ -82,6 +82,11 @@ class ControlTask(MujocoEnv):
         )
 
     @property
+    def _order_in_dm_control(self) -> tuple[str, ...]:
+        """For `to_dm_env`, since code that flattens dm_control's observations relies on it."""
+        return tuple(self._shapes)
+
+    @property
     @abc.abstractmethod
     def _shapes(self) -> Shapes:
         """Those of the observation's parts, in dm_control's order."""

@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import kernel, ops
+from jaxenv.core.random import normal_from
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import bell, gentleness
 from jaxenv.envs.mujoco.control.scene import Scene
@@ -43,7 +44,7 @@ class Cartpole(ControlTask):
     @kernel
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         normal_key, uniform_key = jax.random.split(key)
-        noise, speeds = 0.01 * ops.normal(normal_key, (2, 2))
+        noise, speeds = 0.01 * normal_from(ops.uniform(normal_key, (2, 2), -1, 1))
         if self.swing_up:
             return noise + np.array([0, math.pi]), speeds
         return ops.uniform(uniform_key, (2,), -1, 1) * np.array([0.1, 0.034]), speeds

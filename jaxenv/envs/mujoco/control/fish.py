@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import kernel, ops
+from jaxenv.core.random import normal_from
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, ball, normalized
 from jaxenv.envs.mujoco.control.rewards import bell, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
@@ -40,7 +41,8 @@ class Upright(ControlTask):
     @kernel
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         turn_key, joint_key = jax.random.split(key)
-        turn, joints = normalized(ops.normal(turn_key, (4,))), ops.uniform(joint_key, (7,), -0.2, 0.2)
+        turn = normalized(normal_from(ops.uniform(turn_key, (4,), -1, 1)))
+        joints = ops.uniform(joint_key, (7,), -0.2, 0.2)
         return jnp.concatenate([self.init_qpos[:3], turn, joints]), jnp.zeros(len(self.init_qvel))
 
 

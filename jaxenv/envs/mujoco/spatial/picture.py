@@ -22,6 +22,7 @@ _FIELD_OF_VIEW = math.radians(35)
 _RUN = 20  # Pixels of a row that one lane draws. Its neighbours draw the rows below, and so meet the same geoms.
 _TO_SUN = Vec3(0.35, -0.45, 0.82).direction(Z)
 _SKY, _HAZE = Vec3(0.62, 0.76, 0.92), Vec3(0.9, 0.93, 0.97)
+_LEAST_TILE = 1 / 16  # In metres. Finer ones flicker.
 _TILES = Vec3(0.8, 0.83, 0.87), Vec3(0.62, 0.67, 0.74)
 
 
@@ -129,7 +130,7 @@ class _World:
             by_kind.setdefault(kind, []).append(_Solid(at, size, _reach(geom), Vec3(*geom.color[:3])))
         self._solids = {kind: (len(solids), table(solids)) for kind, solids in by_kind.items()}
         self._floor = max((geom.position[2] for geom in model.geoms if _is_floor(geom)), default=None)
-        self._target, self._tile = target, 2.0 ** round(math.log2(_extent(model)[1] / 2))
+        self._target, self._tile = target, 2.0 ** round(math.log2(max(_extent(model)[1] / 2, _LEAST_TILE)))
 
     def color_along(self, ray: Ray, camera_distance: float) -> Vec3:
         distance, normal, color = self._first_hit(ray, self._on_floor(ray))
