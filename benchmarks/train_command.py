@@ -22,7 +22,7 @@ def measure(env_id: str, seed: int, keep_in: str | None, train_options: list[str
         command = [*jaxenv, "train", env_id, "--seed", str(seed), "--run-dir", run_dir, *train_options]
         here, seconds, peak = run_process(command, **options)
         in_gymnasium = [*jaxenv, "eval", run_dir, "--gymnasium"]
-        there = run_process(in_gymnasium, **options)[0] if env_id in gymnasium.registry else ""
+        there = run_process(in_gymnasium, **options)[0] if env_id in gymnasium.registry or "dm_" in env_id else ""
     scores = (line.partition(": ")[2].partition(" (")[0].replace("+/-", "±") for line in (here, there))
     print_row(env_id, seed, *scores, f"{seconds:.1f}", f"{peak:.0f}")
 

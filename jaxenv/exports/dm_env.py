@@ -35,7 +35,7 @@ class DmEnv(Guarded, dm_env.Environment):
         return (dm_env.truncation if truncated else dm_env.transition)(reward, obs)
 
     def observation_spec(self) -> Any:
-        space = self._single.observation_space
+        space: Any = self._single.observation_space
         if self._order:
             return OrderedDict((name, specs.Array(space[name].shape, float, name)) for name in self._order)
         return _spec(space)

@@ -50,7 +50,8 @@ class ControlTask(MujocoEnv):
 
     @property
     def action_space(self) -> Box:
-        return Box(*np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).T, dtype=np.float64)
+        low, high = np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).T
+        return Box(low, high, dtype=np.float64)
 
     def reset(self, key: jax.Array) -> tuple[ControlState, Any]:
         pose_key, target_key = jax.random.split(key)
@@ -75,7 +76,7 @@ class ControlTask(MujocoEnv):
         return state, TimeStep(obs=obs, reward=reward, terminated=False)
 
     def render(self, state: ControlState) -> jax.Array:  # type: ignore[override]
-        camera = picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance, self._camera_center)
+        camera = self._camera._replace(center=self._camera_center)
         geoms = tuple(geom for geom in self._model.geoms if geom.name != "target") + self._markers()
         return picture.draw(
             self._model._replace(geoms=geoms), state.physics.qpos, camera, self.render_size, state.target

@@ -141,8 +141,11 @@ class MujocoEnv(ModelEnv):
         return number_of("site", name, self._model.sites)
 
     def render(self, state: MujocoState) -> jax.Array:
-        camera = picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance)
-        return picture.draw(self._model, _physics_in(state)[0].qpos, camera, self.render_size)
+        return picture.draw(self._model, _physics_in(state)[0].qpos, self._camera, self.render_size)
+
+    @property
+    def _camera(self) -> picture.Camera:
+        return picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance)
 
     @property
     def _engine(self) -> Engine:

@@ -150,7 +150,7 @@ def _simulate(
     wrenches = solver.contact_wrenches(last) if "contact_wrenches" in wanted else None
     sensors = _sensed(model, scales, controls, solver, last) if "sensors" in wanted else None
     parts: list[Any] = [qpos, qvel, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
-    return tuple(getattr(Simulated(*parts, overflowed=solver.overflowed(last)), name) for name in wanted)
+    return tuple(getattr(Simulated(*parts)._replace(overflowed=solver.overflowed(last)), name) for name in wanted)
 
 
 def _sense(
