@@ -34,6 +34,12 @@ def test_drone(tmp_path):
 
 
 @pytest.mark.slow
+def test_quadruped(tmp_path):
+    assert min(numbers_in_last_line(tmp_path, "quadruped.py")) > 0.6
+    assert (tmp_path / "quadruped.gif").exists()
+
+
+@pytest.mark.slow
 def test_dqn(tmp_path):
     assert numbers_in_last_line(tmp_path, "dqn.py")[0] > 400
 

@@ -4,37 +4,31 @@ from typing import Any
 
 from jaxenv.core.registry import add
 
-_PPO = dict(
-    num_envs=256,
-    num_steps=32,
-    total_steps=10_000_000,
-    learning_rate=1e-3,
-    entropy_coef=0.003,
-    initial_std=0.6,
-    normalize_values=True,
-    desired_kl=0.02,
-)
+_PPO = dict(learning_rate=1e-3, entropy_coef=0.01, normalize_values=True, desired_kl=0.02)
+_LEGS = dict(_PPO, num_envs=256, num_steps=64, total_steps=12_000_000, gamma=0.98, initial_std=0.8, activation="elu")
+_REACHING = dict(_LEGS, num_envs=512, num_steps=32, total_steps=8_000_000)  # More instances see more targets.
+_SWINGING = dict(_PPO, num_envs=32, num_steps=500, total_steps=6_000_000, gamma=0.995)  # A swing pays seconds later.
 
 
-def _add(domain: str, class_name: str, tasks: dict[str, dict[str, Any]], **recipe: Any) -> None:
+def _add(domain: str, class_name: str, recipe: dict[str, Any], **tasks: dict[str, Any]) -> None:
     for task, defaults in tasks.items():
         entry_point = f"{__name__}.{domain}:{class_name}"
-        add(f"dm_control/{domain}-{task}-v0", entry_point, defaults=defaults, recipe=_PPO | recipe, was_bridged=True)
+        add(f"dm_control/{domain}-{task}-v0", entry_point, defaults=defaults, recipe=recipe, was_bridged=True)
 
 
-_add("acrobot", "Acrobot", {"swingup": {}, "swingup_sparse": {"sparse": True}})
-_add("ball_in_cup", "BallInCup", {"catch": {}})
-_add("cartpole", "Cartpole", {"balance": {}, "balance_sparse": {"sparse": True}})
-_add("cartpole", "Cartpole", {"swingup": {"swing_up": True}, "swingup_sparse": {"swing_up": True, "sparse": True}})
-_add("cheetah", "Cheetah", {"run": {}})
-_add("finger", "Spin", {"spin": {}})
-_add("finger", "Turn", {"turn_easy": {}, "turn_hard": {"target_radius": 0.03}})
-_add("fish", "Upright", {"upright": {}})
-_add("fish", "Swim", {"swim": {}})
-_add("hopper", "Hopper", {"stand": {}, "hop": {"hopping": True}})
-_add("humanoid", "Humanoid", {"stand": {}, "walk": {"move_speed": 1.0}, "run": {"move_speed": 10.0}})
-_add("pendulum", "Pendulum", {"swingup": {}})
-_add("point_mass", "PointMass", {"easy": {}})
-_add("reacher", "Reacher", {"easy": {}, "hard": {"target_radius": 0.015}})
-_add("swimmer", "Swimmer", {"swimmer6": {}, "swimmer15": {"xml_file": "dm_control/swimmer15.xml"}})
-_add("walker", "Walker", {"stand": {}, "walk": {"move_speed": 1.0}, "run": {"move_speed": 8.0}})
+_add("acrobot", "Acrobot", _SWINGING, swingup={}, swingup_sparse=dict(sparse=True))
+_add("ball_in_cup", "BallInCup", _REACHING, catch={})
+_add("cartpole", "Cartpole", _SWINGING, balance={}, balance_sparse=dict(sparse=True))
+_add("cartpole", "Cartpole", _SWINGING, swingup=dict(swing_up=True), swingup_sparse=dict(swing_up=True, sparse=True))
+_add("cheetah", "Cheetah", _LEGS, run={})
+_add("finger", "Spin", _REACHING, spin={})
+_add("finger", "Turn", _REACHING, turn_easy={}, turn_hard=dict(target_radius=0.03))
+_add("fish", "Upright", _REACHING, upright={})
+_add("fish", "Swim", _REACHING, swim={})
+_add("hopper", "Hopper", _LEGS, stand={}, hop=dict(hopping=True))
+_add("humanoid", "Humanoid", _LEGS, stand={}, walk=dict(move_speed=1.0), run=dict(move_speed=10.0))
+_add("pendulum", "Pendulum", _SWINGING, swingup={})
+_add("point_mass", "PointMass", _REACHING, easy={})
+_add("reacher", "Reacher", _REACHING, easy={}, hard=dict(target_radius=0.015))
+_add("swimmer", "Swimmer", _REACHING, swimmer6={}, swimmer15=dict(xml_file="dm_control/swimmer15.xml"))
+_add("walker", "Walker", _LEGS, stand={}, walk=dict(move_speed=1.0), run=dict(move_speed=8.0))
