@@ -32,7 +32,7 @@ def cold_and_cached(env_id: str) -> list[float]:
 def main() -> None:
     print_heading(["Env", "Cold, s", "With the cache, s"])
     for env_id in sys.argv[1:] or ENV_IDS:
-        runs = [cold_and_cached(env_id) for _ in range(5)]
+        runs = [cold_and_cached(env_id) for _ in range(3)]
         print_row(env_id, *(f"{statistics.median(seconds):.1f}" for seconds in zip(*runs, strict=True)))
 
 

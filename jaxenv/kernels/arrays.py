@@ -1,5 +1,6 @@
 """Small arrays in a kernel. One is a NumPy array of scalars, until a loop or a computed index puts it in memory."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -25,7 +26,12 @@ Array: TypeAlias = Value | np.ndarray | Stored
 
 def type_of(kind: Any) -> DType:
     """That of an array's entries in a kernel, where a random key is one number."""
-    return KEY if kind.dtype.name == "key<fry>" else checked_type(kind.dtype)
+    return _entry_type(kind.dtype)
+
+
+@functools.cache  # NumPy takes microseconds to name a type.
+def _entry_type(dtype: Any) -> DType:
+    return KEY if dtype.name == "key<fry>" else checked_type(dtype)
 
 
 def shape_of(array: Array) -> tuple[int, ...]:

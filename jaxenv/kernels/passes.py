@@ -20,6 +20,8 @@ from jaxenv.kernels.program import (
     walk,
 )
 
+_EFFECTS = Store, When, Loop
+
 
 def prune(program: Program) -> None:
     """Remove whatever the results do not depend on."""
@@ -27,12 +29,15 @@ def prune(program: Program) -> None:
 
     def mark(block: Block) -> bool:
         for statement in reversed(block):
-            inner = [mark(each) for each in reversed(blocks_of(statement))]
-            if statement in needed or any(inner) or (isinstance(statement, Store) and statement.memory in needed):
+            if isinstance(statement, (When, Loop)):
+                has_effect = any([mark(each) for each in reversed(blocks_of(statement))])  # noqa: C419
+            else:
+                has_effect = isinstance(statement, Store) and statement.memory in needed
+            if has_effect or statement in needed:
                 needed.update([statement, *values_read(statement)])
                 if isinstance(statement, Value) and statement.memory:
                     needed.add(statement.memory)
-        return any(isinstance(each, Store | When | Loop) and each in needed for each in block)
+        return any(isinstance(each, _EFFECTS) for each in needed.intersection(block))
 
     count = 0
     while count < (count := len(needed)):  # A load may need a store that comes later in its loop.

@@ -20,7 +20,6 @@ it may compute in all lanes. Only a store is confined to the lanes that reached 
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -126,11 +125,14 @@ def values_read(statement: Statement) -> tuple[Value, ...]:
     return statement.initial if isinstance(statement, Memory) else (statement.condition,)
 
 
-def walk(block: Block) -> Iterator[Statement]:
+def walk(block: Block) -> list[Statement]:
+    statements = []
     for statement in block:
-        yield statement
-        for inner in blocks_of(statement):
-            yield from walk(inner)
+        statements.append(statement)
+        if not isinstance(statement, Value):
+            for inner in blocks_of(statement):
+                statements += walk(inner)
+    return statements
 
 
 def _line(statement: Statement) -> str:

@@ -109,6 +109,7 @@ class ControlTask(MujocoEnv):
         """What shows the target. If that moves between episodes, this is one geom, placed relative to it."""
         return ()
 
+    @jax.jit(inline=True)  # So that a reset and a step share one trace.
     @kernel
     def _judged(self, state: ControlState, controls: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
         scene = Scene(self._model, self._scales(), state)

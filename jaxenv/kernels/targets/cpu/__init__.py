@@ -54,7 +54,7 @@ def compile_twin(kernel: Kernel, program: Program) -> Callable[..., list[np.ndar
 
 def _choose_lanes(program: Program) -> int:
     """With two registers a value, the processor has other work while one waits. A long program has no room for that."""
-    is_short = sum(1 for _ in walk(program.body)) < _SHORT_PROGRAM
+    is_short = len(walk(program.body)) < _SHORT_PROGRAM
     return machine.register_width() * (2 if is_short else 1)
 
 

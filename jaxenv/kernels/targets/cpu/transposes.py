@@ -9,8 +9,7 @@ import itertools
 from collections.abc import Sequence
 
 from jaxenv.kernels.kernel import Row
-
-_MOST_ROWS_IN_A_TILE = 16
+from jaxenv.kernels.targets.cpu import machine
 
 
 def name_of(row: Row, into_lanes: bool) -> str:
@@ -42,7 +41,7 @@ def render(row: Row, lanes: int, into_lanes: bool) -> str:
 
 class _Tile:
     def __init__(self, row: Row, lanes: int) -> None:
-        self.height = min(lanes, _MOST_ROWS_IN_A_TILE)
+        self.height = min(lanes, machine.register_width())  # LLVM is slow to split a shuffle that is any wider.
         self.width = min(1 << row.size.bit_length() - 1, self.height)
         self._entry, self._lanes = f"i{8 * row.dtype.itemsize}", lanes
         self._lines: list[str] = []
