@@ -1,10 +1,11 @@
-"""The tables of docs/fidelity.md: `python -m benchmarks.fidelity [RUN_DIR...]`, from the checkout's root.
+"""The tables of docs/fidelity.md: `python -m benchmarks.fidelity [--only TABLE,...] [RUN_DIR...]`, from the root.
 
 Each run folder adds its trained policy to the rows of its env.
 """
 
+import argparse
 import itertools
-import sys
+import re
 from typing import Any
 
 import gymnasium
@@ -16,9 +17,9 @@ import jaxenv
 from benchmarks.common import print_heading, print_row
 from jaxenv.training import Run, load
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
-from tests.envs import real_lander, real_mujoco, real_walker
+from tests.envs import real_dm_control, real_lander, real_mujoco, real_walker
 from tests.envs.record_trained_states import trained_steps
-from tests.helpers import SPATIAL_IDS
+from tests.helpers import DM_IDS, ONE_OF_EACH_DOMAIN, SPATIAL_IDS
 
 NUM_EPISODES, NUM_STATES = 2000, 3000
 MUJOCO_IDS = [*real_mujoco.PLANAR_IDS, *SPATIAL_IDS]
@@ -109,6 +110,17 @@ def mujocos_own_error(env_id: str, real: dict[str, Any]) -> str:
     return quantiles(np.abs(again["next_qvel"] - real["next_qvel"]).max(axis=1))
 
 
+def control_suite_steps() -> None:
+    """A row has the steps of all its domain's tasks."""
+    print_heading(["Domain", "Observation, float64", "Reward, float64", "Observation, float32"], ["dm_control"])
+    for domain, env_ids in itertools.groupby(DM_IDS, lambda env_id: re.split("[/-]", env_id)[1]):
+        steps = [(env_id, real_dm_control.real_steps(env_id, NUM_STATES)) for env_id in env_ids]
+        with jax.enable_x64(True):
+            precise = np.hstack([real_dm_control.step_errors(*each) for each in steps])
+        rough = np.hstack([real_dm_control.step_errors(*each) for each in steps])
+        print_row(domain, *map(quantiles, (*precise, rough[0])))
+
+
 def low_friction() -> None:
     """Under saturated actions, fallen too. With its usual limits, MuJoCo's solver can stop far from the answer here."""
     print_heading(["Env", "`friction_scale`", "float64", "float32"])
@@ -132,7 +144,8 @@ def stability(env_ids: list[str]) -> None:
         def step(state: Any, t: jax.Array, envs: jaxenv.VectorEnv = envs) -> tuple[Any, jax.Array]:
             random, held = (envs.action_space.sample(jax.random.key(seed), 512) for seed in (t, -1 - t // 8))
             state, ts = envs.step(state, jnp.concatenate([random, jnp.sign(held) * envs.action_space.high.max()]))
-            is_sound = jnp.isfinite(ts.final_obs).all(axis=1) & jnp.isfinite(ts.reward)
+            numbers = jnp.column_stack(jax.tree.leaves((ts.final_obs, ts.reward)))
+            is_sound = jnp.isfinite(numbers).all(axis=1)
             return state, (~is_sound | ts.info.get("contact_overflow", False)).sum()
 
         counts = jax.lax.scan(step, envs.reset(jax.random.key(0))[0], jnp.arange(10_000))[1]
@@ -146,14 +159,28 @@ def transfer(runs: dict[str, Run]) -> None:
         print_row(env_id, f"{run.config.total_steps / 1e6:g}M", mean(here.returns), mean(there.returns))
 
 
-if __name__ == "__main__":
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run_dirs", nargs="*")
+    parser.add_argument("--only", help="the names of some tables, with commas between")
+    arguments = parser.parse_args()
     jaxenv.configure()
-    trained = {run._spec.env_id: run for run in map(load, sys.argv[1:])}
-    lander_steps()
-    lander_episodes()
-    walker_steps(trained)
-    walker_episodes(trained)
-    mujoco_steps(MUJOCO_IDS, trained)
-    low_friction()
-    stability(MUJOCO_IDS)
-    transfer(trained)
+    runs = {run._spec.env_id: run for run in map(load, arguments.run_dirs)}
+    tables = {
+        "lander_steps": lander_steps,
+        "lander_episodes": lander_episodes,
+        "walker_steps": lambda: walker_steps(runs),
+        "walker_episodes": lambda: walker_episodes(runs),
+        "mujoco_steps": lambda: mujoco_steps(MUJOCO_IDS, runs),
+        "low_friction": low_friction,
+        "stability": lambda: stability(MUJOCO_IDS),
+        "control_suite_steps": control_suite_steps,
+        "control_suite_stability": lambda: stability(ONE_OF_EACH_DOMAIN),
+        "transfer": lambda: transfer(runs),
+    }
+    for name in arguments.only.split(",") if arguments.only else tables:
+        tables[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -19,8 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(*ids_of(arguments.suite), sep="\n")
         return
     table = Table("id", "observations", "actions", "time limit", box=None, pad_edge=False)
-    table.columns[0].no_wrap = True
     for env_id in env_ids():
         env = make(env_id)
         table.add_row(env_id, brief(env.observation_space), brief(env.action_space), str(env.max_episode_steps))
-    Console().print(table)
+    Console(width=200).print(table)  # A narrower one would cut the ids short.

@@ -25,9 +25,10 @@ def env_id(request):
 
 def space_to_stay_in(env_id, envs):
     space = envs.observation_space
-    if "Lander" not in env_id:
+    if not env_id.startswith(("LunarLander", "Bipedal")):
         return space
-    unbounded = np.isin(np.arange(8), [1, 3, 4, 5])  # As in Gymnasium, it can climb, fall and spin beyond its bounds.
+    # As in Gymnasium, the lander can climb, fall and spin beyond its bounds, and the walker can turn over.
+    unbounded = np.isin(np.arange(*space.shape), [1, 3, 4, 5] if "Lander" in env_id else [0])
     return jaxenv.spaces.Box(np.where(unbounded, -np.inf, space.low), np.where(unbounded, np.inf, space.high))
 
 

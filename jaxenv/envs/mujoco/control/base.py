@@ -17,7 +17,6 @@ from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState, check_own_re
 from jaxenv.physics.mujoco.model import Geom, Joint, Numbers
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
-from jaxenv.runtime.varying import varying_together
 from jaxenv.spaces import Box, Dict
 
 Shapes = dict[str, tuple[int, ...]]
@@ -116,6 +115,7 @@ class ControlTask(MujocoEnv):
         obs = dict(zip(self._shapes, map(_as_array, self._parts(scene)), strict=True))
         return obs, jnp.asarray(self._reward(scene, list(jnp.unstack(controls))), float)
 
+    @jax.jit(inline=True)
     @kernel
     def _random_joints(self, key: jax.Array) -> jax.Array:
         """Each limited joint anywhere in its range, and each other hinge or free joint turned at random."""
@@ -127,12 +127,12 @@ class ControlTask(MujocoEnv):
         return qpos
 
     def _without_contacts(self, draw: Callable[[jax.Array], jax.Array], key: jax.Array) -> jax.Array:
-        def attempt(carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-            qpos = draw(jax.random.fold_in(key, carry[0]))
-            return carry[0] + 1, self._engine.has_contacts(qpos), qpos
+        def attempt(failures: Any) -> tuple[Any, Any, Any]:
+            has_failed = self._engine.has_contacts(qpos := draw(jax.random.fold_in(key, failures)))
+            return failures + has_failed, has_failed, qpos
 
-        start = varying_together((jnp.uint32(0), jnp.ones((), bool), jnp.asarray(self.init_qpos, float)), key)
-        qpos: jax.Array = jax.lax.while_loop(lambda x: x[1] & (x[0] < _MOST_DRAWS), attempt, start)[2]
+        first = attempt(jnp.uint32(0))
+        qpos: jax.Array = jax.lax.while_loop(lambda x: x[1] & (x[0] < _MOST_DRAWS), lambda x: attempt(x[0]), first)[2]
         return qpos
 
 
