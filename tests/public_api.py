@@ -6,7 +6,7 @@ import importlib
 import inspect
 
 import jaxenv
-from jaxenv.cli.main import _parser
+from jaxenv.cli.main import build_parser
 from jaxenv.core import registry
 
 
@@ -60,7 +60,7 @@ def of_envs(env_ids):
 
 def of_command(parser=None):
     """A line for each flag. Positional arguments share the command's line, since their order matters."""
-    parser = parser or _parser()
+    parser = parser or build_parser()
     actions = [action for action in parser._actions if not isinstance(action, argparse._HelpAction)]
     yield " ".join([parser.prog, *(_argument(action) for action in actions if not action.option_strings)])
     for action in actions:

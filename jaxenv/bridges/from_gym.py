@@ -62,6 +62,11 @@ def from_gym(
         reset_options: The `options` of every reset.
         worker_environ: Environment variables for the workers, which by default see no GPU.
         **keywords: For `gymnasium.make`, or for the factories.
+
+    >>> with jaxenv.from_gym("CartPole-v1", 4) as envs:
+    ...     state, obs = envs.reset(key)
+    >>> obs.shape
+    (4, 4)
     """
     limit = None if max_episode_steps in (None, ...) else checked_count("max_episode_steps", max_episode_steps)
     wanted = _checked_wanted(info_keys, "info_keys"), _checked_wanted(info_to_obs, "info_to_obs")

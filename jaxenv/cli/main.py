@@ -30,7 +30,7 @@ _ERRORS_WITH_ADVICE = (ValueError, TypeError, OSError, ImportError, MemoryError,
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = build_parser().parse_args(argv)
     if argv is None:  # The process is ours. Collections, and so its exit, need not go through all that is imported.
         gc.freeze()
     sys.path.append(os.getcwd())  # So that module:Class finds a file in the current folder.
@@ -57,7 +57,7 @@ def _failed(code: int) -> int:
     return code
 
 
-def _parser() -> Parser:
+def build_parser() -> Parser:
     parser = Parser(prog="jaxenv", description="Gymnasium's reinforcement-learning tasks as pure JAX functions.")
     parser.add_argument("--version", action="version", version=f"jaxenv {metadata.version('jaxenv')}")
     subparsers = parser.add_subparsers(dest="command", required=True, parser_class=Parser)

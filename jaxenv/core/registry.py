@@ -85,7 +85,7 @@ def make(id: str, /, **parameters: Any) -> Env:
     "module:Class" needs no registration, and "module:Id" imports the module that registers the id. An id such as
     "gymnax/Breakout-MinAtar" imports another suite's env, and its keywords are that suite's.
 
-    >>> make("Pendulum-v1", g=9.81).g
+    >>> jaxenv.make("Pendulum-v1", g=9.81).g
     9.81
     """
     from jaxenv.core.env import Env

@@ -17,6 +17,12 @@ def to_gymnasium(
         autoreset_mode: For a VectorEnv, an `AutoresetMode` or its value. The default is the next-step mode.
         render_mode: None, "rgb_array", "rgb_array_list" or "human", as in Gymnasium.
         jax_arrays: For a VectorEnv, return JAX arrays as they are, not NumPy copies.
+
+    >>> envs = jaxenv.to_gymnasium(jaxenv.make_vec("CartPole-v1", 4))
+    >>> obs, info = envs.reset(seed=0)
+    >>> obs, reward, terminated, truncated, info = envs.step(envs.action_space.sample())
+    >>> reward.tolist()
+    [1.0, 1.0, 1.0, 1.0]
     """
     if not isinstance(envs, Env):
         return _module("gymnasium_vector").GymnasiumVector(envs, autoreset_mode, render_mode, jax_arrays)
@@ -41,7 +47,12 @@ def to_gym3(envs: VectorEnv, *, seed: int | None = None, render_mode: str | None
 
 
 def to_dm_env(env: Env, *, seed: int | None = None) -> Any:
-    """A `dm_env.Environment`."""
+    """A `dm_env.Environment`.
+
+    >>> env = jaxenv.to_dm_env(jaxenv.make("dm_control/cartpole-swingup-v0"), seed=0)
+    >>> list(env.reset().observation)
+    ['position', 'velocity']
+    """
     return _module("dm_env", "dm_env").DmEnv(env, seed)
 
 

@@ -29,6 +29,12 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
     Use it as a decorator on an env's `step` or `reset`, or on any helper. It suits long computations on small arrays.
     The results are the function's own, up to rounding, and so are its gradients. What a kernel cannot hold runs as
     plain JAX, with one warning that names the line.
+
+    >>> @jaxenv.kernel
+    ... def fall(height):
+    ...     return jax.lax.fori_loop(0, 4, lambda _, x: jnp.maximum(x - 0.25, 0), height)
+    >>> jax.jit(jax.vmap(fall))(jnp.array([0.5, 3.0])).tolist()
+    [0.0, 2.0]
     """
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"jaxenv.kernel takes a function, such as an env's step, but got {function!r}.")

@@ -65,6 +65,10 @@ def evaluate(
         max_steps: Cuts each episode at this length and counts it as it stands. With neither this nor a time limit,
             an episode of 100,000 steps is an error; under `jit`, the episodes left then get NaN returns.
         info_keys: Entries of `info` to keep from each episode's last step, as floats. Each must be one number.
+
+    >>> envs = jaxenv.make_vec("MountainCar-v0", 2)
+    >>> jaxenv.evaluate(envs, lambda key, obs: jnp.ones(2, int), key, 3).returns.tolist()
+    [-200.0, -200.0, -200.0]
     """
     check_vector_env(envs)
     num_episodes = checked_count("num_episodes", num_episodes)

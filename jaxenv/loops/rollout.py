@@ -65,6 +65,11 @@ def rollout(
         carry: The policy's memory, with one row an instance. `()` gives extras without a memory.
         initial_carry: What an instance's carry returns to when its episode ends. The default is `carry`, so
             pass it when you go on from an earlier `final_carry`.
+
+    >>> envs = jaxenv.make_vec("CartPole-v1", 8)
+    >>> state, traj = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, obs: jnp.ones(8, int), key, 20)
+    >>> traj.obs.shape
+    (20, 8, 4)
     """
     check_vector_env(envs)
     num_steps = checked_count("num_steps", num_steps, minimum=0)

@@ -38,6 +38,11 @@ def vectorize(
             an env that this one holds.
         randomize: A function from a key to one instance's parameters, drawn anew at every reset. If it is a
             pytree, such as a `jax.tree_util.Partial`, new values in it compile nothing.
+
+    >>> envs = jaxenv.vectorize(jaxenv.make("Pendulum-v1"), 2, per_env={"m": jnp.array([0.5, 2.0])})
+    >>> env, env_state = envs.instance(envs.reset(key)[0], 1)
+    >>> float(env.m)
+    2.0
     """
     check_is_env(env)
     num_envs = checked_count("num_envs", num_envs)
@@ -68,7 +73,14 @@ def make_vec(
     randomize: Callable[[jax.Array], Mapping[str, Any]] | None = None,
     **parameters: Any,
 ) -> VectorEnv:
-    """Short for `vectorize(make(id, **parameters), num_envs, ...)`."""
+    """Short for `vectorize(make(id, **parameters), num_envs, ...)`.
+
+    >>> envs = jaxenv.make_vec("CartPole-v1", 8)
+    >>> state, obs = envs.reset(key)
+    >>> state, ts = envs.step(state, jnp.ones(8, int))
+    >>> ts.obs.shape, ts.episode_length.tolist()
+    ((8, 4), [1, 1, 1, 1, 1, 1, 1, 1])
+    """
     env = make(id, **parameters)
     return vectorize(
         env, num_envs, max_episode_steps=max_episode_steps, devices=devices, per_env=per_env, randomize=randomize

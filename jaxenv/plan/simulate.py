@@ -38,6 +38,10 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
 
     All sequences meet the same random numbers, so that luck does not decide between them. Those come from `key` alone:
     a PRNG key in the state is replaced, since it would show the real future.
+
+    >>> env = jaxenv.make("Pendulum-v1")
+    >>> jaxenv.planning.simulate(env, key, env.reset(key)[0], jnp.zeros((64, 10, 1))).reward.shape
+    (64, 10)
     """
     check_is_env(env)
     shape = jnp.shape(jax.tree.leaves(actions)[0])[:2]

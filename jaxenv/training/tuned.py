@@ -48,6 +48,9 @@ def tuned_config(env_id: str, *, accelerator: bool = False) -> PPOConfig:
     """The settings that `train(env_id)` uses: tuned ones for a built-in env, and the defaults for any other.
 
     With `accelerator`, they are those for a GPU or TPU, where a native env is trained with 2,048 instances.
+
+    >>> jaxenv.training.tuned_config("HalfCheetah-v5").replace(total_steps=100_000).gamma
+    0.98
     """
     bridged = needs_bridge(env_id)
     return recipe_for(env_id, bridged).config_for(accelerator and not bridged)

@@ -15,6 +15,10 @@ class FrameStack(Wrapper):
     """Stack the last `stack_size` observations on a new first axis (after any agent axis), oldest first.
 
     An episode starts with copies of its first observation.
+
+    >>> envs = jaxenv.wrappers.FrameStack(jaxenv.make_vec("CartPole-v1", 8), 3)
+    >>> envs.reset(key)[1].shape
+    (8, 3, 4)
     """
 
     stack_size: int

@@ -10,7 +10,13 @@ from jaxenv.wrappers.base import Wrapper
 
 
 class TransformReward(Wrapper):
-    """Apply a function to each instance's reward. `episode_return` stays raw."""
+    """Apply a function to each instance's reward. `episode_return` stays raw.
+
+    >>> envs = jaxenv.wrappers.TransformReward(jaxenv.make_vec("CartPole-v1", 1), lambda reward: reward / 2)
+    >>> state, ts = envs.step(envs.reset(key)[0], jnp.ones(1, int))
+    >>> ts.reward.tolist(), ts.episode_return.tolist()
+    ([0.5], [1.0])
+    """
 
     function: Callable[[jax.Array], jax.Array] = field(static=True)
 

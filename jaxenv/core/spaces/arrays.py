@@ -68,6 +68,10 @@ class Box(ArraySpace):
     """Arrays between `low` and `high`, which broadcast to `shape`. A bound may be infinite.
 
     As everywhere in JAX, a 64-bit dtype becomes 32-bit unless `jax_enable_x64` is on.
+
+    >>> space = jaxenv.spaces.Box(-1, 1, (3,))
+    >>> bool(space.contains(space.sample(key)))
+    True
     """
 
     def __init__(self, low: Any, high: Any, shape: Sequence[int] | None = None, dtype: DTypeLike = np.float32) -> None:

@@ -40,7 +40,14 @@ _SHINS = (2, 4)
 class BipedalWalker(Env):
     """Walk to the end of the course, with a motor in each hip and knee, and without letting the hull touch the ground.
 
-    Its state is the world, whose bodies are the hull, and then the thigh and the shin of each leg.
+    Observation: The hull's angle, angular speed and velocity. For each leg, the angle and speed of the hip and of the
+        knee, and whether the foot touches the ground. Last come ten distances from the lidar.
+    Action: The torques of the first leg's hip and knee, and then those of the second leg's.
+    Reward: The progress along the course, which is worth over 300 in all, less the change in tilt and the torques. A
+        fall costs 100.
+    End: The hull touches the ground, or the walker passes either end of the course.
+
+    The state is the world, whose bodies are the hull, and then the thigh and the shin of each leg.
     """
 
     hardcore: bool = False

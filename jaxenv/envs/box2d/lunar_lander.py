@@ -39,7 +39,16 @@ class LanderState(NamedTuple):
 
 
 class LunarLander(Env):
-    """Land on the pad between the flags, with a main engine and two side engines."""
+    """Land on the pad between the flags, with a main engine and two side engines.
+
+    Observation: The position from the pad, the velocity, the angle, the angular speed, and whether each leg touches the
+        ground.
+    Action: 0 does nothing, 2 fires the main engine, and 1 and 3 fire the side engines. With `continuous`, it is the
+        throttles of the main engine and the side engines.
+    Reward: The progress in distance, speed, tilt and leg contacts, less the fuel. Coming to rest pays 100, and a crash
+        costs 100.
+    End: The lander comes to rest, its hull touches the ground, or it leaves the picture at one side.
+    """
 
     continuous: bool = False
     gravity: float = -10.0

@@ -24,7 +24,13 @@ class AcrobotState(NamedTuple):
 
 
 class Acrobot(Env):
-    """Swing the tip of a two-link chain above a line, with a motor at the elbow alone."""
+    """Swing the tip of a two-link chain above a line, with a motor at the elbow alone.
+
+    Observation: The cosine and sine of the upper link's angle, the same of the elbow's, and both angular speeds.
+    Action: A torque at the elbow: 0 is -1, 1 is none and 2 is +1.
+    Reward: -1 for each step but the one that reaches the line.
+    End: The tip is higher than one link above the pivot.
+    """
 
     gravity: float = 9.8
     link_length_1: float = 1.0

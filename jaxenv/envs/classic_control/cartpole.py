@@ -22,7 +22,13 @@ class CartPoleState(NamedTuple):
 
 
 class CartPole(Env):
-    """Keep a pole upright by pushing its cart left or right."""
+    """Keep a pole upright by pushing its cart left or right.
+
+    Observation: The cart's position and speed, and the pole's angle and angular speed.
+    Action: 0 pushes left, and 1 pushes right.
+    Reward: 1 for each step. With `sutton_barto_reward`, it is -1 for the step that fails and otherwise 0.
+    End: The cart is beyond `x_threshold`, or the pole beyond `theta_threshold_radians`.
+    """
 
     sutton_barto_reward: bool = False
     gravity: float = 9.8

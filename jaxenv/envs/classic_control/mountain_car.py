@@ -61,7 +61,13 @@ class _Valley(Env):
 
 
 class MountainCar(_Valley):
-    """Rock a weak car out of a valley, in as few steps as possible."""
+    """Rock a weak car out of a valley, in as few steps as possible.
+
+    Observation: The car's position and velocity.
+    Action: 0 pushes left, 1 coasts and 2 pushes right.
+    Reward: -1 for each step.
+    End: The car reaches `goal_position` with at least `goal_velocity`.
+    """
 
     force: float = 0.001
 
@@ -77,7 +83,13 @@ class MountainCar(_Valley):
 
 
 class MountainCarContinuous(_Valley):
-    """Rock a weak car out of a valley, with as little throttle as possible."""
+    """Rock a weak car out of a valley, with as little throttle as possible.
+
+    Observation: The car's position and velocity.
+    Action: The throttle, which is positive to the right.
+    Reward: 100 at the goal, less 0.1 times the squared throttle at each step.
+    End: The car reaches `goal_position` with at least `goal_velocity`.
+    """
 
     power: float = 0.0015
 

@@ -19,7 +19,12 @@ class PendulumState(NamedTuple):
 
 
 class Pendulum(Env):
-    """Swing a pendulum up with a weak motor, and hold it there."""
+    """Swing a pendulum up with a weak motor, and hold it there.
+
+    Observation: The cosine and sine of the angle from upright, and the angular speed.
+    Action: The torque.
+    Reward: Minus the sum of the squared angle, 0.1 times the squared speed and 0.001 times the squared torque.
+    """
 
     g: float = 10.0
     m: float = 1.0

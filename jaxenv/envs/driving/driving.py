@@ -31,6 +31,11 @@ class DrivingState(NamedTuple):
 class Driving(Env):
     """Make progress along the lanes. Touching a vehicle and leaving the road are a cost, apart from the reward.
 
+    Observation: The car's speed and place in its lane, the nearest lane segments, and the nearest vehicles.
+    Action: The pedals and the steering.
+    Reward: The speed along the lane as a share of `max_speed`, less small penalties. The cost is `info["cost"]`.
+    End: The car is three lane widths from the road.
+
     Attributes:
         road: "highway", "curves", "ring", or what `jaxenv.driving.make_road` gives.
         num_vehicles: The traffic. A road that is too short has fewer.

@@ -31,7 +31,13 @@ class PaddleState(NamedTuple):
 
 
 class Paddle(Env):
-    """Get the ball past the other player. A point pays its winner 1, and costs the loser 1.
+    """Get the ball past the other player.
+
+    Observation: For each player, both paddles, the ball's position and velocity, and both scores. Each sees itself on
+        the left.
+    Action: For each player, 0 does nothing, 1 moves up and 2 moves down.
+    Reward: 1 for winning a point, and -1 for losing one.
+    End: A player has `points_to_win`.
 
     Attributes:
         pixels: Whether each player observes 84 by 84 grey pixels, in place of a vector.

@@ -30,6 +30,11 @@ class SpreadState(NamedTuple):
 class SimpleSpread(Env):
     """N agents must cover N landmarks, without bumping into each other.
 
+    Observation: For each agent, its velocity and position, the vectors to the landmarks and to the others, and zeros
+        for their messages.
+    Action: For each agent, 0 does nothing, and 1 to 4 push left, right, down and up.
+    Reward: For each agent, minus the landmarks' distances from their nearest agents, and minus its own collisions.
+
     Attributes:
         N: The number of agents, and of landmarks.
         local_ratio: The share of an agent's reward that its own collisions make up.

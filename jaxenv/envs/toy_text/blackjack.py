@@ -54,7 +54,14 @@ class BlackjackState(NamedTuple):
 
 
 class Blackjack(Env):
-    """Get nearer to 21 than the dealer without going over."""
+    """Get nearer to 21 than the dealer without going over.
+
+    Observation: The player's total, the dealer's shown card, and whether the player has an ace that counts as 11.
+    Action: 0 sticks, and 1 takes a card.
+    Reward: 1 for a win, 0 for a draw and -1 for a loss. With `sab`, a natural beats any other 21. Without it, `natural`
+        pays 1.5 for winning with one.
+    End: The player sticks or goes over 21.
+    """
 
     natural: bool = False  # Pay 1.5 for winning with a natural, unless sab is set.
     sab: bool = True  # Sutton and Barto's rule: a natural beats any other 21.

@@ -16,7 +16,13 @@ START, GOAL = 36, 47  # The ends of the bottom row. The cliff lies between them.
 
 
 class CliffWalking(Env):
-    """Walk to the goal along a cliff. A fall costs 100 and leads back to the start. The state is the cell."""
+    """Walk to the goal along a cliff. A fall leads back to the start. The state is the cell.
+
+    Observation: The cell, counted row by row from the top left.
+    Action: 0 is up, 1 right, 2 down and 3 left.
+    Reward: -1 for a step, or -100 for a fall.
+    End: The walker reaches the goal.
+    """
 
     is_slippery: bool = False
     render_size: tuple[int, int] | None = field(default=None, static=True, kw_only=True)

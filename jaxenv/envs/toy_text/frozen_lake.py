@@ -22,7 +22,14 @@ MAPS = {
 
 
 class FrozenLake(Env):
-    """Cross slippery ice (F) from a start (S) to the goal (G), and avoid the holes (H). The state is the cell."""
+    """Cross slippery ice (F) from a start (S) to the goal (G), and avoid the holes (H). The state is the cell.
+
+    Observation: The cell, counted row by row from the top left.
+    Action: 0 is left, 1 down, 2 right and 3 up. On slippery ice it goes as meant with `success_rate`, and otherwise to
+        one side.
+    Reward: The entry of `reward_schedule` for the goal, a hole or ice.
+    End: The walker reaches the goal or a hole.
+    """
 
     desc: Sequence[Any] | None = field(default=None, static=True)  # The map's rows; overrides map_name.
     map_name: str | None = "4x4"  # With neither, a random 8 by 8 map is made once.

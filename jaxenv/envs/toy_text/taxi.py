@@ -29,7 +29,14 @@ class TaxiState(NamedTuple):
 
 
 class Taxi(Env):
-    """Fetch a passenger from one stand, and drop them at another."""
+    """Fetch a passenger from one stand, and drop them at another.
+
+    Observation: `(cell * 5 + passenger) * 4 + destination`. The passenger is at one of four stands, or is 4 in the
+        taxi.
+    Action: 0 is south, 1 north, 2 east and 3 west. 4 picks the passenger up, and 5 drops them off.
+    Reward: 20 for the delivery, -10 for picking up or dropping off in vain, and otherwise -1.
+    End: The passenger is delivered.
+    """
 
     is_rainy: bool = False
     fickle_passenger: bool = False

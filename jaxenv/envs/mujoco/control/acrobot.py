@@ -12,7 +12,12 @@ _TARGET_RADIUS = 0.2
 
 
 class Acrobot(ControlTask):
-    """Swing two links, with a motor only at the elbow, until the tip is at a target overhead."""
+    """Swing two links, with a motor only at the elbow, until the tip is at a target overhead.
+
+    Observation: The sines and the cosines of both links' angles, and `qvel`.
+    Action: The torque at the elbow.
+    Reward: 1 with the tip in the target. It fades with the distance outside, or is 0 there with `sparse`.
+    """
 
     sparse: bool = False
 

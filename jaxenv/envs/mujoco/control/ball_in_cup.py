@@ -16,7 +16,12 @@ _CUP_REACH = 0.05  # From the middle of the cup to its sides and its rim.
 
 
 class BallInCup(ControlTask):
-    """Move a cup so that it catches the ball that hangs from it on a string."""
+    """Move a cup so that it catches the ball that hangs from it on a string.
+
+    Observation: `qpos` and `qvel`, of the cup and then of the ball.
+    Action: The forces on the cup, sideways and up.
+    Reward: 1 while the ball is in the cup.
+    """
 
     xml_file = "dm_control/ball_in_cup.xml"
     frame_skip = 10

@@ -17,7 +17,13 @@ from jaxenv.physics.scalars import Scalar
 
 
 class Cartpole(ControlTask):
-    """Push a cart so that its pole stands up. With `swing_up`, the pole begins hanging down."""
+    """Push a cart so that its pole stands up. With `swing_up`, the pole begins hanging down.
+
+    Observation: The cart's position with the cosine and sine of the pole's angle, and `qvel`.
+    Action: The force on the cart.
+    Reward: A product of how upright and calm the pole is, and how central the cart. A large action takes up to a fifth
+        off. With `sparse`, it is 1 near the goal and otherwise 0.
+    """
 
     swing_up: bool = False
     sparse: bool = False

@@ -17,7 +17,12 @@ _STEPS_TO_SETTLE = 200
 
 
 class Cheetah(ControlTask):
-    """Run forward. The reward grows with the speed, up to 10 m/s."""
+    """Run forward on two legs.
+
+    Observation: `qpos` without the position along the track, and `qvel`.
+    Action: The torques of six joints.
+    Reward: The forward speed as a share of 10 m/s, from 0 to 1.
+    """
 
     xml_file = "dm_control/cheetah.xml"
     camera_distance = 2.8

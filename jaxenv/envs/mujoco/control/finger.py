@@ -48,7 +48,12 @@ class _Finger(ControlTask):
 
 
 class Spin(_Finger):
-    """Keep the body spinning at 15 rad/s."""
+    """Keep the body spinning at 15 rad/s.
+
+    Observation: The finger's angles with the position of the body's tip, `qvel`, and two touch sensors.
+    Action: The torques of two joints.
+    Reward: 1 while the body spins fast enough.
+    """
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
         return scene.qvel[2] <= -_SPIN_SPEED
@@ -59,7 +64,12 @@ class Spin(_Finger):
 
 
 class Turn(_Finger):
-    """Turn the body until its tip is at a target."""
+    """Turn the body until its tip is at a target.
+
+    Observation: That of the spinning task, with the target's position and the tip's distance from it.
+    Action: The torques of two joints.
+    Reward: 1 while the tip is in the target.
+    """
 
     target_radius: float = field(default=0.07, static=True)
 

@@ -20,7 +20,12 @@ _TARGET_RADIUS = 0.04
 
 
 class Upright(ControlTask):
-    """Right a fish that begins turned at random."""
+    """Right a fish that begins turned at random.
+
+    Observation: The joints' angles, how upright the torso is, and `qvel`.
+    Action: The targets of five servos, in the tail and the fins.
+    Reward: 1 when it is upright, fading as it tilts.
+    """
 
     xml_file = "dm_control/fish.xml"
     frame_skip = 10
@@ -47,7 +52,12 @@ class Upright(ControlTask):
 
 
 class Swim(Upright):
-    """Swim to a target."""
+    """Swim to a target.
+
+    Observation: That of the upright task, with the vector from the mouth to the target.
+    Action: The targets of five servos, in the tail and the fins.
+    Reward: Seven eighths for nearness to the target, and one eighth for being upright.
+    """
 
     camera_distance = 1.3
     _has_target = True

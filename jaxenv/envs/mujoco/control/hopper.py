@@ -12,7 +12,13 @@ _HOP_SPEED = 2.0
 
 
 class Hopper(ControlTask):
-    """Stand up on one leg. With `hopping`, also hop forward at 2 m/s."""
+    """Stand up on one leg. With `hopping`, also hop forward at 2 m/s.
+
+    Observation: `qpos` without the position along the track, `qvel`, and the touch of the toe and the heel.
+    Action: The torques of four joints.
+    Reward: 0 unless it stands. Then it is 1, less up to a fifth for a large action. With `hopping`, it is the share of
+        the speed instead.
+    """
 
     hopping: bool = False
 

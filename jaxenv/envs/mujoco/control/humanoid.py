@@ -15,7 +15,14 @@ _LIMBS = "left_hand", "left_foot", "right_hand", "right_foot"
 
 
 class Humanoid(ControlTask):
-    """Stand up, and move in any direction at `move_speed`, in m/s. At a speed of 0, keep still."""
+    """Stand up, and move in any direction at `move_speed`, in m/s. At a speed of 0, keep still.
+
+    Observation: The joints' angles, the head's height, the places of the hands and feet, the torso's tilt, the centre
+        of mass's velocity, and `qvel`.
+    Action: The torques of 21 joints.
+    Reward: A product of how high the head is, how upright the torso, and how right the speed. A large action takes up
+        to a fifth off.
+    """
 
     move_speed: float = field(default=0.0, static=True)
 

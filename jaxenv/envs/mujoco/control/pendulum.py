@@ -11,7 +11,12 @@ _LEAST_COSINE = math.cos(math.radians(8))
 
 
 class Pendulum(ControlTask):
-    """Swing a pole up with a weak motor, and keep it within 8 degrees of upright."""
+    """Swing a pole up with a weak motor, and keep it within 8 degrees of upright.
+
+    Observation: The cosine and sine of the angle from upright, and the angular speed.
+    Action: The torque.
+    Reward: 1 while the pole is within those 8 degrees.
+    """
 
     xml_file = "dm_control/pendulum.xml"
     camera_distance = 2.2

@@ -10,7 +10,12 @@ from jaxenv.physics.scalars import Scalar
 
 
 class PointMass(ControlTask):
-    """Push a ball to the middle of a table."""
+    """Push a ball to the middle of a table.
+
+    Observation: `qpos` and `qvel`.
+    Action: The forces along x and y.
+    Reward: 1 in the target, fading quickly outside it. A large action takes up to a fifth off.
+    """
 
     xml_file = "dm_control/point_mass.xml"
     camera_elevation = -80.0

@@ -19,7 +19,12 @@ _HEIGHT = 0.01  # Of the arm and the target.
 
 
 class Reacher(ControlTask):
-    """Put the tip of an arm of two links on a target."""
+    """Put the tip of an arm of two links on a target.
+
+    Observation: `qpos`, the vector from the tip to the target, and `qvel`.
+    Action: The torques of two joints.
+    Reward: 1 while the tip touches the target.
+    """
 
     target_radius: float = field(default=0.05, static=True)
 

@@ -18,7 +18,13 @@ _SHARE_OF_NEAR_TARGETS = 0.2
 
 
 class Swimmer(ControlTask):
-    """Wriggle a chain of links through a fluid, until its nose is at a target."""
+    """Wriggle a chain of links through a fluid, until its nose is at a target.
+
+    Observation: The joints' angles, the vector from the nose to the target, and each link's velocity and spin in its
+        own axes.
+    Action: The torque of each joint.
+    Reward: 1 in the target, fading slowly with the distance outside it.
+    """
 
     xml_file = "dm_control/swimmer6.xml"
     frame_skip = 15

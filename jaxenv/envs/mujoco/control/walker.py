@@ -13,7 +13,12 @@ _STAND_HEIGHT = 1.2
 
 
 class Walker(ControlTask):
-    """Stand up on two legs, and move forward at `move_speed`, in m/s. At a speed of 0, any will do."""
+    """Stand up on two legs, and move forward at `move_speed`, in m/s. At a speed of 0, any will do.
+
+    Observation: The direction of each body, the torso's height, and `qvel`.
+    Action: The torques of six joints.
+    Reward: How high and upright the torso is, times how much of the speed it reaches.
+    """
 
     move_speed: float = field(default=0.0, static=True)
 

@@ -7,7 +7,12 @@ from jaxenv.envs.mujoco.planar.locomotion import Locomotion
 
 
 class HalfCheetah(Locomotion):
-    """Run forward on two legs."""
+    """Run forward on two legs.
+
+    Observation: `qpos` without the position along the track, and `qvel`.
+    Action: The torques of six joints.
+    Reward: The forward speed, less `ctrl_cost_weight` times the squared action.
+    """
 
     xml_file = "half_cheetah.xml"
     frame_skip = 5

@@ -9,7 +9,13 @@ from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion, within
 
 
 class Hopper(UprightLocomotion):
-    """Hop forward on one leg."""
+    """Hop forward on one leg.
+
+    Observation: `qpos` without the position along the track, and `qvel` clipped to 10.
+    Action: The torques of three joints.
+    Reward: The forward speed plus `healthy_reward`, less `ctrl_cost_weight` times the squared action.
+    End: The torso's height or angle, or any other part of the state, leaves its healthy range.
+    """
 
     healthy_state_range: tuple[float, float] = (-100.0, 100.0)
 

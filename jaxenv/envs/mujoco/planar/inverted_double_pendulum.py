@@ -12,7 +12,14 @@ from jaxenv.spaces import Box
 
 
 class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
-    """Balance two poles, one on the other, on a cart."""
+    """Balance two poles, one on the other, on a cart.
+
+    Observation: The cart's position, the sines and the cosines of both angles, `qvel`, and the force of the track's
+        ends on the cart.
+    Action: The force on the cart.
+    Reward: `healthy_reward`, less penalties for the tip's distance from the top and for the poles' speeds.
+    End: The tip falls to a height of 1.
+    """
 
     healthy_reward: float = 10.0
     reset_noise_scale: float = 0.1

@@ -11,7 +11,13 @@ from jaxenv.spaces import Box
 
 
 class InvertedPendulum(GymnasiumTask, PlanarEnv):
-    """Balance a pole on a cart."""
+    """Balance a pole on a cart.
+
+    Observation: `qpos` and `qvel`.
+    Action: The force on the cart.
+    Reward: 1 for each step that leaves the pole upright.
+    End: The pole leans by more than 0.2 radians.
+    """
 
     reset_noise_scale: float = 0.01
 

@@ -15,7 +15,13 @@ _TARGET_RADIUS = 0.2
 
 
 class Reacher(GymnasiumTask, PlanarEnv):
-    """Bring the tip of a two-jointed arm to a target, seen from above. The last two joints place the target."""
+    """Bring the tip of a two-jointed arm to a target, seen from above. The last two joints place the target.
+
+    Observation: The cosines and the sines of both angles, the target's position, both angular speeds, and the vector
+        from the target to the tip.
+    Action: The torques of two joints.
+    Reward: Minus the tip's distance from the target and the squared action, each with its weight.
+    """
 
     reward_dist_weight: float = 1.0
     reward_control_weight: float = 1.0

@@ -10,7 +10,12 @@ from jaxenv.envs.mujoco.planar.picture import View
 
 
 class Swimmer(Locomotion):
-    """Swim to the right through a thick fluid, seen from above."""
+    """Swim to the right through a thick fluid, seen from above.
+
+    Observation: `qpos` without x and y, and `qvel`.
+    Action: The torques of two joints.
+    Reward: The speed to the right, less `ctrl_cost_weight` times the squared action.
+    """
 
     xml_file = "swimmer.xml"
     frame_skip = 4

@@ -4,6 +4,12 @@ from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion
 
 
 class Walker2d(UprightLocomotion):
-    """Walk forward on two legs."""
+    """Walk forward on two legs.
+
+    Observation: `qpos` without the position along the track, and `qvel` clipped to 10.
+    Action: The torques of six joints.
+    Reward: The forward speed plus `healthy_reward`, less `ctrl_cost_weight` times the squared action.
+    End: The torso's height or angle leaves its healthy range.
+    """
 
     xml_file = "walker2d_v5.xml"

@@ -10,7 +10,13 @@ from jaxenv.spaces import Box
 
 
 class Ant(SpatialGymnasiumTask):
-    """Walk forward on four legs."""
+    """Walk forward on four legs.
+
+    Observation: `qpos` without x and y, `qvel`, and the clipped contact forces on each body.
+    Action: The torques of eight joints.
+    Reward: The forward speed plus `healthy_reward`, less weighted squares of the action and of the contact forces.
+    End: The torso's height leaves `healthy_z_range`.
+    """
 
     forward_reward_weight: float = 1.0
     ctrl_cost_weight: float = 0.5

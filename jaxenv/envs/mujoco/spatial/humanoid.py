@@ -49,7 +49,14 @@ class _HumanoidBody(SpatialGymnasiumTask):
 
 
 class Humanoid(_HumanoidBody):
-    """Run forward without falling."""
+    """Run forward without falling.
+
+    Observation: `qpos` without x and y, `qvel`, and MuJoCo's `cinert`, `cvel`, `qfrc_actuator` and `cfrc_ext`.
+    Action: The torques of 17 joints.
+    Reward: The weighted forward speed plus `healthy_reward`, less weighted squares of the action and of the contact
+        forces.
+    End: The torso's height leaves `healthy_z_range`.
+    """
 
     forward_reward_weight: float = 1.25
     contact_cost_weight: float = 5e-7
@@ -80,7 +87,13 @@ class Humanoid(_HumanoidBody):
 
 
 class HumanoidStandup(_HumanoidBody):
-    """Get up from the floor."""
+    """Get up from the floor.
+
+    Observation: The same as Humanoid's.
+    Action: The torques of 17 joints.
+    Reward: 1 plus the torso's height over the physics step, less weighted squares of the action and of the contact
+        forces. As in Gymnasium, `uph_cost_weight` has no effect.
+    """
 
     uph_cost_weight: float = field(default=1.0, static=True)
     impact_cost_weight: float = 0.5e-6

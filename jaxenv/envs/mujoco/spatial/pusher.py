@@ -14,7 +14,13 @@ _NUM_DRAWS = 20  # All are too near the goal once in 250 million resets. The obj
 
 
 class Pusher(SpatialGymnasiumTask):
-    """Push a cylinder to a goal with an arm of seven joints. The last four joints place the cylinder and the goal."""
+    """Push a cylinder to a goal with an arm of seven joints. The last four joints place the cylinder and the goal.
+
+    Observation: The arm's angles and speeds, and the positions of its tips, the cylinder and the goal.
+    Action: The torques of seven joints.
+    Reward: Minus the cylinder's distances from the goal and from the tips, and the squared action, each with its
+        weight.
+    """
 
     reward_near_weight: float = 0.5
     reward_dist_weight: float = 1.0

@@ -1,0 +1,139 @@
+"""Write the pages that come from the code: one for each family of envs, and one for the command line."""
+
+import argparse
+import dataclasses
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jaxenv
+from jaxenv.cli.main import build_parser
+from jaxenv.core.spaces.containers import brief
+from jaxenv.mujoco import MujocoEnv
+
+DOCS = Path(__file__).parent
+NOTICE = "<!-- docs/write_pages.py writes this page from the code. Edit that, and run it again. -->"
+ON_A_MODEL = "Each also takes [the parameters of every task on a model](../envs.md#varying-the-physics)."
+FAMILIES = {  # For each page: the packages of its envs, its title and its first paragraph.
+    "classic-control": ("classic_control", "Classic control", "These are Gymnasium's. Gradients pass through them."),
+    "toy-text": ("toy_text", "Toy text", "These are Gymnasium's. An observation is a whole number, or three."),
+    "box2d": ("box2d", "The lander and the walker", "These are Gymnasium's Box2D tasks, and they need no Box2D."),
+    "mujoco": (
+        "mujoco.planar mujoco.spatial",
+        "Gymnasium's MuJoCo tasks",
+        f"All eleven are here, and they need no MuJoCo. {ON_A_MODEL}",
+    ),
+    "control-suite": (
+        "mujoco.control",
+        "The DeepMind Control Suite",
+        "These are dm_control's benchmark tasks under Shimmy's ids, and they need neither package. An observation is "
+        f"a dict, a reward lies between 0 and 1, and only the time limit ends an episode. {ON_A_MODEL}",
+    ),
+    "others": (
+        "driving multi_agent",
+        "Driving and several agents",
+        "These are not Gymnasium's. [Driving](../driving.md) and [Several agents](../multi-agent.md) say more.",
+    ),
+}
+_COMMON_FIELDS = {field.name for field in dataclasses.fields(MujocoEnv)}
+_COMMANDS_INTRODUCTION = (
+    "Installing jaxenv gives the command `jaxenv`, which also runs as `python -m jaxenv`. An error is reported in one "
+    "line, and `--traceback` after any command shows the rest. A count may be written as `500000` or `5e5`. "
+    "[Training](training.md) and [Experiments](experiments.md) show the commands at work."
+)
+
+
+def tasks() -> dict[type, list[str]]:
+    """The ids of each class of env."""
+    found: dict[type, list[str]] = {}
+    for env_id in jaxenv.env_ids():
+        if (kind := type(jaxenv.make(env_id))).__module__.startswith("jaxenv.envs."):
+            found.setdefault(kind, []).append(env_id)
+    return found
+
+
+def picture_of(env_id: str) -> Path:
+    return DOCS / "families" / "pictures" / f"{env_id.replace('/', '-')}.png"
+
+
+def pages() -> dict[str, str]:
+    paragraphs = {f"families/{name}.md": family_page(*family) for name, family in FAMILIES.items()}
+    paragraphs["commands.md"] = commands_page()
+    return {name: "\n\n".join([NOTICE, *parts]) + "\n" for name, parts in paragraphs.items()}
+
+
+def family_page(packages: str, title: str, introduction: str) -> Iterator[str]:
+    yield from (f"# {title}", f"{introduction} [Envs](../envs.md) says what holds for every family.")
+    for kind, env_ids in tasks().items():
+        if kind.__module__.rpartition(".")[0].removeprefix("jaxenv.envs.") in packages.split():
+            yield from task_section(kind, env_ids)
+
+
+def task_section(kind: type, env_ids: list[str]) -> Iterator[str]:
+    summary, facts, *_ = inspect.getdoc(kind).split("\n\n")
+    envs = {env_id: jaxenv.make(env_id) for env_id in env_ids}
+    yield f"## {_title(kind)}"
+    yield f"![A frame of {env_ids[0]}](pictures/{picture_of(env_ids[0]).name})"
+    yield summary
+    yield re.sub(r"^(\w+):", r"- **\1:**", facts.replace("\n    ", " "), flags=re.MULTILINE)
+    shared, differing = _parameters(list(envs.values()))
+    columns = ["Id", "Observation", "Action", "Time limit", *(f"`{name}`" for name in differing)]
+    yield table(columns, (_row(env_id, env, differing) for env_id, env in envs.items()))
+    if shared:
+        listed = ", ".join(f"`{name}={_value(getattr(envs[env_ids[0]], name))}`" for name in shared)
+        yield f"Its {'other ' * bool(differing)}parameters, with their defaults: {listed}."
+
+
+def _title(kind: type) -> str:
+    domain = kind.__module__.rpartition(".")[2].title().replace("_", "")
+    return f"{domain}: {kind.__name__.lower()}" if domain in ("Finger", "Fish") else kind.__name__
+
+
+def _parameters(envs: list[jaxenv.Env]) -> tuple[list[str], list[str]]:
+    """Those that have one value in all these envs, and those that tell them apart."""
+    names = [field.name for field in dataclasses.fields(envs[0]) if field.name not in _COMMON_FIELDS]
+    names = [name for name in names if name != "default_camera_config"]
+    differing = [name for name in names if len({repr(getattr(env, name)) for env in envs}) > 1]
+    return [name for name in names if name not in differing], differing
+
+
+def _row(env_id: str, env: jaxenv.Env, parameters: list[str]) -> list[str]:
+    values = (f"`{_value(getattr(env, name))}`" for name in parameters)
+    return [f"`{env_id}`", _space(env.observation_space), _space(env.action_space), f"{env.max_episode_steps}", *values]
+
+
+def _space(space: jaxenv.spaces.Space) -> str:
+    if isinstance(space, jaxenv.spaces.Dict):
+        return ", ".join(f"`{name}` {part.shape}" for name, part in space.items())
+    return ", ".join(map(_space, space)) if isinstance(space, jaxenv.spaces.Tuple) else brief(space)
+
+
+def _value(value: Any) -> str:
+    return repr(float(f"{value:.4g}") if isinstance(value, float) else value)
+
+
+def commands_page() -> Iterator[str]:
+    yield from ("# The command line", _COMMANDS_INTRODUCTION)
+    (commands,) = (action.choices for action in build_parser()._actions if action.dest == "command")
+    for name, parser in commands.items():
+        yield from (f"## jaxenv {name}", parser.description)
+        if actions := [action for action in parser._actions if action.dest not in ("help", "traceback")]:
+            yield table(["Argument", "Meaning"], map(_argument, actions))
+
+
+def _argument(action: argparse.Action) -> list[str]:
+    value = action.metavar or (",".join(action.choices).join("{}") if action.choices else action.dest.upper())
+    words = [", ".join(action.option_strings), value if action.nargs != 0 else ""]
+    meaning = re.sub(r"--[\w-]+( \w+=[\d.]+)?", r"`\g<0>`", action.help % vars(action))
+    return [f"`{' '.join(words).strip()}`", meaning]
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (DOCS / name).write_text(text)

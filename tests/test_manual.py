@@ -1,0 +1,28 @@
+"""The docstrings' examples run, and the generated pages are those of today's code."""
+
+import doctest
+import importlib
+import runpy
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxenv
+from tests.helpers import ROOT, key
+
+WITH_EXAMPLES = [path for path in sorted(ROOT.glob("jaxenv/**/*.py")) if ">>> " in path.read_text()]
+
+
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.stem)
+def test_a_modules_examples_give_what_they_show(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    failed, attempted = doctest.testmod(module, globs={"jax": jax, "jnp": jnp, "jaxenv": jaxenv, "key": key()})
+    assert (failed, attempted) == (0, path.read_text().count(">>> "))
+
+
+def test_the_generated_pages_are_current_and_have_their_pictures():
+    script = runpy.run_path(ROOT / "docs/write_pages.py")
+    for name, text in script["pages"]().items():
+        assert (ROOT / "docs" / name).read_text() == text, "Run `python docs/write_pages.py`."
+    assert all(script["picture_of"](ids[0]).exists() for ids in script["tasks"]().values())
