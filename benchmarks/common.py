@@ -13,6 +13,7 @@ NUM_ENVS = 4096
 CLASSIC_CONTROL = ("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "Acrobot-v1")
 _TOY_TEXT = ("Blackjack-v1", "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4")
 SIMPLE_IDS = sorted([*CLASSIC_CONTROL, "MountainCarContinuous-v0", *_TOY_TEXT])
+Contestants = Mapping[Any, Callable[[float], float]]  # Each is called with a time to run for, and gives its rate.
 
 
 def print_heading(columns: Sequence[str], packages: Sequence[str] = ()) -> None:
@@ -30,12 +31,15 @@ def millions(rate: float) -> str:
     return f"{rate / 1e6:.3g}M"
 
 
-def race(
-    contestants: Mapping[str, Callable[[float], float]], rounds: int = 15, seconds: float = 0.2
-) -> dict[str, float]:
-    """Median rates over short turns, so that a noisy spell hits all alike. Each is called with a time to run for."""
+def rounds_of(contestants: Contestants, rounds: int, seconds: float = 0.2) -> dict[Any, list[float]]:
+    """Each one's rates over short turns, so that a noisy spell hits all alike."""
     turns = [{name: measure(seconds) for name, measure in contestants.items()} for _ in range(rounds)]
-    return {name: statistics.median(turn[name] for turn in turns) for name in contestants}
+    return {name: [turn[name] for turn in turns] for name in contestants}
+
+
+def race(contestants: Contestants, rounds: int = 15, seconds: float = 0.2) -> dict[Any, float]:
+    """The medians."""
+    return {name: statistics.median(rates) for name, rates in rounds_of(contestants, rounds, seconds).items()}
 
 
 def run_process(command: Sequence[str], **options: Any) -> tuple[str, float, float]:

@@ -25,7 +25,7 @@ def vector_rates() -> None:
         for devices in (None, jax.devices()):
             stopwatch = random_play(jaxenv.make_vec(env_id, NUM_ENVS, devices=devices))
             stopwatch.run(WARM_UP_STEPS)
-            exported = python_loop(gymnasium.make_vec(f"jaxenv/{env_id}", NUM_ENVS, devices=devices), WARM_UP_STEPS)
+            exported = python_loop(gymnasium.make_vec(f"jaxenv/{env_id}", NUM_ENVS, devices=devices))
             scan, export, peer = race({"scan": stopwatch.rate, "export": exported, "pool": pool}, rounds=11).values()
             shown = [f"{rate / 1e3:,.0f}k" for rate in (scan, export, peer)]
             print_row(env_id, len(devices or [0]), *shown[:2], f"{export / scan:.0%}", shown[2], f"{export / peer:.1f}")

@@ -1,7 +1,9 @@
-"""The Box2D and MuJoCo tasks beside EnvPool and `mujoco.batch`, all on every core, and beside Gymnasium."""
+"""The tasks with physics beside Gymnasium, EnvPool and `mujoco.batch`. All but Gymnasium use every core."""
 
+import argparse
 import functools
-import sys
+import importlib
+import statistics
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,50 +12,98 @@ import gymnasium
 import jax
 import mujoco.batch
 from bridge_envs import loop_rate
-from common import print_heading, print_row, race
+from common import print_heading, print_row, rounds_of
 
 import jaxenv
 from jaxenv.profiling.throughput import random_play
 from jaxenv.runtime.devices import largest_divisor
 
-OUR_BATCHES, ENVPOOL_BATCHES = (1, 16, 256, 2048), (64, 512, 2048)
+NUM_ENVS, FEW_ENVS = 512, 16
+PEER_BATCHES = (32, 128)
+WARM_UP_STEPS = 150  # Until bodies have fallen, and the episodes are out of step with each other.
 BOX2D_IDS = ["LunarLander-v3", "BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
-WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
+MUJOCO_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5")]
+_ONE_TASK_A_MODEL = """acrobot-swingup ball_in_cup-catch cartpole-swingup cheetah-run finger-turn_hard fish-swim
+hopper-hop humanoid-run pendulum-swingup point_mass-easy reacher-hard swimmer-swimmer6 swimmer-swimmer15 walker-walk"""
+CONTROL_SUITE_IDS = [f"dm_control/{task}-v0" for task in _ONE_TASK_A_MODEL.split()]
+Rate = Callable[[float], float]  # From the seconds to run for, to env steps a second.
 
 
-def python_loop(envs: Any, warm_up_steps: int | None = None) -> Callable[[float], float]:
+def python_loop(envs: Any) -> Rate:
     space = gymnasium.vector.utils.batch_space(envs.single_action_space, envs.num_envs)
     actions = [space.sample() for _ in range(256)]  # A shorter cycle would make the landers crash sooner.
     envs.reset()
-    for t in range(warm_up_steps or min(WARM_UP_STEPS, 20_000 // envs.num_envs)):
-        envs.step(actions[t % len(actions)])
+    for action in actions[:WARM_UP_STEPS]:
+        envs.step(action)
     return functools.partial(loop_rate, envs.step, actions, envs.num_envs)
 
 
-def jitted_loop(env: jaxenv.Env, num_envs: int, **options: Any) -> Callable[[float], float]:
+def jitted_loop(env: jaxenv.Env, num_envs: int, whole_episodes: bool = False, **options: Any) -> Rate:
+    """If only the time limit ends episodes, all end together. A turn pays for resets only if it has whole episodes."""
     devices = jax.devices()[: largest_divisor(num_envs, min(jax.device_count(), num_envs // 32))]
     stopwatch = random_play(jaxenv.vectorize(env, num_envs, devices=devices, **options))
     stopwatch.run(WARM_UP_STEPS)
-    return stopwatch.rate
+
+    def over_whole_episodes(seconds: float) -> float:
+        elapsed = [stopwatch.run(env.max_episode_steps)]
+        while sum(elapsed) < seconds:
+            elapsed.append(stopwatch.run(env.max_episode_steps))
+        return len(elapsed) * env.max_episode_steps * num_envs / sum(elapsed)
+
+    return over_whole_episodes if whole_episodes else stopwatch.rate
 
 
-def bare_mujoco(model: Any, env: Any, count: int = 256) -> Callable[[float], float]:
+def bare_mujoco(model: Any, env: Any, counts: tuple[int, ...] = (64, NUM_ENVS)) -> dict[int, Rate]:
     """Physics alone. Each turn starts from states of our env's episodes, since it resets nothing by itself."""
-    envs, key = jaxenv.vectorize(env, count), jax.random.key(0)
-    state, traj = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, _: env.action_space.sample(key, count), key, 150)
+    envs, key = jaxenv.vectorize(env, max(counts)), jax.random.key(0)
+    state, traj = jaxenv.rollout(
+        envs, envs.reset(key)[0], lambda key, _: env.action_space.sample(key, max(counts)), key, WARM_UP_STEPS
+    )
     start, actions = jax.device_get((state.episode.env_state, traj.action))
-    batch = mujoco.batch.Batch(model, count, persistent=True)
-    qpos, qvel, controls = map(batch.bind, ("qpos", "qvel", "ctrl"))
+    start = getattr(start, "physics", start)
 
-    def step(action: Any) -> None:
-        controls[:] = action
-        batch.step(nstep=env.frame_skip)
+    def rate_of(count: int) -> Rate:
+        batch = mujoco.batch.Batch(model, count, persistent=True)
+        qpos, qvel, controls = map(batch.bind, ("qpos", "qvel", "ctrl"))
 
-    def rate(seconds: float) -> float:
-        qpos[:], qvel[:] = start.qpos, start.qvel
-        return loop_rate(step, actions, count, seconds)
+        def step(action: Any) -> None:
+            controls[:] = action
+            batch.step(nstep=env.frame_skip)
 
-    return rate
+        def rate(seconds: float) -> float:
+            qpos[:], qvel[:] = start.qpos[:count], start.qvel[:count]
+            return loop_rate(step, actions[:, :count], count, seconds)
+
+        return rate
+
+    return {count: rate_of(count) for count in counts}
+
+
+def peers(env_id: str) -> dict[str, dict[int, Rate]]:
+    """Each at several batch sizes."""
+    original, pool_id = gymnasium.make(env_id).unwrapped, env_id
+    if env_id in CONTROL_SUITE_IDS:
+        model = original._env.physics.model.ptr
+        pool_id = "".join(filter(str.isalnum, env_id.removeprefix("dm_control/").removesuffix("v0").title())) + "-v1"
+    else:
+        model = getattr(original, "model", None)
+    make_pool = importlib.import_module("envpool").make_gymnasium
+    return {
+        "Gymnasium": {4: python_loop(gymnasium.make_vec(env_id, 4, "sync"))},
+        "EnvPool": {count: python_loop(make_pool(pool_id, num_envs=count)) for count in PEER_BATCHES},
+        "mujoco.batch": bare_mujoco(model, jaxenv.make(env_id)) if model else {},
+    }
+
+
+def measure(env_id: str) -> None:
+    env, others = jaxenv.make(env_id), peers(env_id)
+    ours = {count: jitted_loop(env, count, env_id in CONTROL_SUITE_IDS) for count in (FEW_ENVS, NUM_ENVS)}
+    contestants = {(name, count): rate for name, rates in others.items() for count, rate in rates.items()}
+    rounds = rounds_of(contestants | ours, 5)
+    best = [max((rounds[name, n] for n in sizes), key=statistics.median, default=[0]) for name, sizes in others.items()]
+    ratios = [mine / theirs for mine, theirs in zip(rounds[NUM_ENVS], max(best, key=statistics.median), strict=True)]
+    rates = (thousands(statistics.median(each)) for each in (rounds[FEW_ENVS], rounds[NUM_ENVS], *best))
+    print_row(env_id, *rates, f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})")
 
 
 def thousands(rate: float) -> str:
@@ -61,23 +111,16 @@ def thousands(rate: float) -> str:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ids", nargs="*", default=[*BOX2D_IDS, *MUJOCO_IDS, *CONTROL_SUITE_IDS])
+    env_ids = parser.parse_args().ids
     jaxenv.configure()
     warnings.simplefilter("ignore")
-    import envpool
-
-    columns = ["Env", "Gymnasium", *(f"{count:,}" for count in OUR_BATCHES), "`mujoco.batch`", "EnvPool", "Ratio"]
+    importlib.import_module("shimmy")  # It registers dm_control's ids.
+    columns = ["Env", f"jaxenv, {FEW_ENVS}", f"jaxenv, {NUM_ENVS}", "Gymnasium", "EnvPool", "`mujoco.batch`", "Ratio"]
     print_heading(columns, ["gymnasium", "envpool", "mujoco"])
-    for env_id in sys.argv[1:] or [*BOX2D_IDS, *(each for each in jaxenv.env_ids() if each.endswith("-v5"))]:
-        env, model = jaxenv.make(env_id), getattr(gymnasium.make(env_id).unwrapped, "model", None)
-        contestants = {
-            "gymnasium": python_loop(gymnasium.make_vec(env_id, 16, "sync")),
-            **{count: jitted_loop(env, count) for count in OUR_BATCHES},
-            "batch": bare_mujoco(model, env) if model else lambda seconds: 0.0,
-            **{f"pool {n}": python_loop(envpool.make_gymnasium(env_id, num_envs=n)) for n in ENVPOOL_BATCHES},
-        }
-        rates = list(race(contestants, rounds=7).values())
-        shown = [*rates[: -len(ENVPOOL_BATCHES)], max(rates[-len(ENVPOOL_BATCHES) :])]
-        print_row(env_id, *map(thousands, shown), f"{shown[-3] / shown[-1]:.1f}")
+    for env_id in env_ids:
+        measure(env_id)
 
 
 if __name__ == "__main__":

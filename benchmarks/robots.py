@@ -66,7 +66,9 @@ def main() -> None:
     print_heading(["Robot", "jaxenv", "`mujoco.batch`", "Ratio"], ["mujoco"])
     for touches_itself in (False, True):
         env = Walk(xml_file=load_model(model := hexapod(touches_itself)))
-        compare(f"{len(env._model.body_pairs())} pairs", jitted_loop(env, NUM_ENVS), bare_mujoco(model, env))
+        compare(
+            f"{len(env._model.body_pairs())} pairs", jitted_loop(env, NUM_ENVS), bare_mujoco(model, env, (256,))[256]
+        )
 
     print_heading(["Env", "Masses drawn for each episode", "Fixed masses", "Ratio"])
     for env_id in ("Ant-v5", "Humanoid-v5"):

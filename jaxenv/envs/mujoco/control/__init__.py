@@ -6,6 +6,7 @@ from jaxenv.core.registry import add
 
 _PPO = dict(learning_rate=1e-3, entropy_coef=0.01, normalize_values=True, desired_kl=0.02)
 _LEGS = dict(_PPO, num_envs=256, num_steps=64, total_steps=12_000_000, gamma=0.98, initial_std=0.8, activation="elu")
+_RUNNING = dict(_PPO, num_envs=256, num_steps=32, total_steps=8_000_000, entropy_coef=0.003, initial_std=0.6)
 _REACHING = dict(_LEGS, num_envs=512, num_steps=32, total_steps=8_000_000)  # More instances see more targets.
 _SWINGING = dict(_PPO, num_envs=32, num_steps=500, total_steps=6_000_000, gamma=0.995)  # A swing pays seconds later.
 
@@ -20,7 +21,7 @@ _add("acrobot", "Acrobot", _SWINGING, swingup={}, swingup_sparse=dict(sparse=Tru
 _add("ball_in_cup", "BallInCup", _REACHING, catch={})
 _add("cartpole", "Cartpole", _SWINGING, balance={}, balance_sparse=dict(sparse=True))
 _add("cartpole", "Cartpole", _SWINGING, swingup=dict(swing_up=True), swingup_sparse=dict(swing_up=True, sparse=True))
-_add("cheetah", "Cheetah", _LEGS, run={})
+_add("cheetah", "Cheetah", _RUNNING, run={})
 _add("finger", "Spin", _REACHING, spin={})
 _add("finger", "Turn", _REACHING, turn_easy={}, turn_hard=dict(target_radius=0.03))
 _add("fish", "Upright", _REACHING, upright={})
