@@ -15,7 +15,7 @@ from jaxenv.training.preparation import prepare
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from jaxenv.training.runs import models
 from jaxenv.training.runs.run_folder import RunFolder
-from tests.helpers import ROOT, Counter, close
+from tests.helpers import ROOT, Counter, close, slow_but
 
 ID = "InvertedPendulum-v5"
 SHORT = PPOConfig(total_steps=64, num_steps=4, num_minibatches=1, hidden_sizes=(4,))
@@ -101,7 +101,7 @@ def test_a_default_that_was_edited_is_noticed(tmp_path, monkeypatch):
 
 
 def test_a_stored_model_opens_without_its_file(robot):
-    """The folders in format_2 were stopped by Ctrl-C an iteration before their end. They must never be written anew."""
+    """The folders in format_2 were stopped an iteration before their end. They must never be written anew."""
     edit(robot)
     envs = load(FORMAT_2 / "robot").frozen_envs()
     assert models.same_model(models.own_model(envs), jaxenv.planar.load_model(robot))
@@ -123,7 +123,7 @@ def test_an_edited_or_newer_model_is_refused(old, new, message, tmp_path):
         load(tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["robot", pytest.param("lander", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", slow_but(["robot", "servos", "lander", "walker", "finger"], ["robot", "servos"]))
 def test_a_stored_format_2_run_goes_on_as_it_did(name, tmp_path, monkeypatch):
     monkeypatch.setattr("jaxenv.training.trainer.save_pictures", lambda *_: None)  # They take long to compile.
     folder = shutil.copytree(FORMAT_2 / name, tmp_path / "run")
