@@ -13,6 +13,7 @@ import jaxenv
 from jaxenv.profiling.throughput import random_play
 
 ENV_IDS = ["LunarLander-v3", "BipedalWalker-v3", "BipedalWalkerHardcore-v3", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5"]
+ENV_IDS += [f"dm_control/{task}-v0" for task in ("cheetah-run", "fish-swim", "swimmer-swimmer15", "humanoid-run")]
 
 
 def measure(env_id: str) -> None:

@@ -1,44 +1,53 @@
-"""Every figure anew: `xvfb-run python benchmarks/run_all.py > figures.md`. It takes hours, and redraws the pictures.
+"""Every figure of docs/benchmarks.md: `xvfb-run python benchmarks/run_all.py > figures.md`. It takes hours.
 
-A script whose peer is not installed prints its error, and the others go on.
+A script whose peer is not installed prints its error, and the others go on. Some peers need an older JAX or MuJoCo than
+the others, so `--suites-python` can name the Python of an environment that has the other JAX suites, and `--sb3-python`
+that of one with SB3. The trained runs stay in `--keep-in`, for `benchmarks.fidelity` and `docs/draw_figures.py`.
 """
 
+import argparse
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from train_command import FIRST_SEED
-
-import jaxenv
-
 ROOT = Path(__file__).parents[1]
-MUJOCO_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5")]
+TRAINED_IDS = """CartPole-v1 LunarLander-v3 BipedalWalker-v3 HalfCheetah-v5 Hopper-v5 Walker2d-v5 Ant-v5 Humanoid-v5
+InvertedDoublePendulum-v5 Reacher-v5 Swimmer-v5
+dm_control/cartpole-swingup-v0 dm_control/cheetah-run-v0 dm_control/walker-walk-v0"""
 SCRIPTS = [
-    *("physics", "robots", "compile_time", "against_mjx", "against_release", "kernels", "own_kernels", "pixels"),
-    *("against_gymnax", "against_gymnax --plain", "devices", "scaling", "resets", "bridge", "bridge_memory"),
-    *("exports", "sb3_ppo", "planning", "realtime", "realtime --wide"),
-    *("multi_agent --jaxmarl", "policy_gradient", "tuned_scores", "iteration", "paddle_from_pixels", "suites"),
+    *("physics", "compile_time", "devices", "scaling", "robots", "own_kernels", "pixels", "bridge", "exports"),
+    *("planning", "realtime", "tuned_scores", "paddle_from_pixels"),
     "train_command --seeds 1 CartPole-v1 HalfCheetah-v5 -- --tuned-for accelerator",
-    "train_command --seeds 1 gymnax/Breakout-MinAtar pgx/minatar-breakout",
 ]
-EXAMPLES = ["drone", "mpc_driving --episodes 200", "learned_model", "shared_policy", "self_play", "multi_process"]
+WITH_SUITES = ["suites", "against_gymnax --plain", "against_mjx", "train_command --seeds 1 gymnax/Breakout-MinAtar"]
 
 
-def run(line: str, folder: str, cwd: str | Path) -> bool:
+def script(line: str, python: str = sys.executable) -> list[str]:
     name, *arguments = line.split()
-    print(f"\n## {folder}/{line}\n", flush=True)
-    return subprocess.run([sys.executable, str(ROOT / folder / f"{name}.py"), *arguments], cwd=cwd).returncode == 0
+    return [python, f"benchmarks/{name}.py", *arguments]
+
+
+def passes(command: list[str]) -> bool:
+    print(f"\n## {' '.join(command[1:])}\n", flush=True)
+    return subprocess.run(command, cwd=ROOT).returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suites-python", default=sys.executable)
+    parser.add_argument("--sb3-python", default=sys.executable)
+    parser.add_argument("--keep-in", default="runs/benchmarks")
+    arguments = parser.parse_args()
+    commands = [
+        *map(script, SCRIPTS),
+        [*script(f"train_command {TRAINED_IDS}"), "--keep-in", str(Path(arguments.keep_in).resolve())],
+        *(script(line, arguments.suites_python) for line in WITH_SUITES),
+        script("sb3_ppo", arguments.sb3_python),
+        [sys.executable, "examples/mpc_driving.py", "--episodes", "200"],
+        [sys.executable, "-m", "benchmarks.gpu_compile"],
+    ]
+    sys.exit(not all(list(map(passes, commands))))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as work:
-        physics_ids = ["LunarLander-v3", "BipedalWalker-v3", *MUJOCO_IDS]
-        training = [f"train_command --keep-in {work} CartPole-v1 {' '.join(physics_ids)}"]
-        passed = [run(line, "benchmarks", work) for line in SCRIPTS + training]
-        passed += [run(line, "examples", work) for line in EXAMPLES]
-        trained = [f"{work}/{env_id}-{FIRST_SEED}" for env_id in physics_ids]
-        for module in (["benchmarks.gpu_compile"], ["benchmarks.fidelity", *trained]):  # These import from the tests.
-            passed.append(subprocess.run([sys.executable, "-m", *module], cwd=ROOT).returncode == 0)
-        passed.append(run("draw_figures", "docs", work))
-    sys.exit(not all(passed))
+    main()

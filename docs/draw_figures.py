@@ -46,7 +46,7 @@ def draw_envs() -> None:
 
 
 def draw_speeds() -> None:
-    rows = re.findall(r"^\| (\S+) \|.*\| (\S+) \((\S+) to (\S+)\) \|$", (DOCS / "benchmarks.md").read_text(), re.M)
+    rows = re.findall(r"^\| (\S+) \|[^(\n]*\| (\S+) \((\S+) to (\S+)\)", (DOCS / "benchmarks.md").read_text(), re.M)
     ratios = {env_id: list(map(float, numbers)) for env_id, *numbers in rows}
     median, least, most = np.transpose([ratios[env_id] for env_id in CHARTED.split()])
     figure = Figure(figsize=(8, 3.4), layout="constrained")
