@@ -4,6 +4,7 @@ Each run folder adds its trained policy to the rows of its env.
 """
 
 import argparse
+import functools
 import itertools
 import re
 from typing import Any
@@ -79,7 +80,9 @@ def walker_steps(runs: dict[str, Run]) -> None:
 def walker_episodes(runs: dict[str, Run]) -> None:
     print_heading(["Env", "Policy", "Simulator", "Return", "Length", "Fell, %"])
     for env_id, (name, policy) in itertools.product(WALKER_IDS, walker_policies(runs).items()):
-        for simulator, play in (("Gymnasium", real_walker.real_episodes), ("jaxenv", real_walker.our_episodes)):
+        players = {"Gymnasium": functools.partial(real_walker.real_episodes, in_one_env=True)}
+        players |= {"Gymnasium, new envs": real_walker.real_episodes} if name == "heuristic" else {}
+        for simulator, play in (*players.items(), ("jaxenv", real_walker.our_episodes)):
             labels = (env_id, name) if simulator == "Gymnasium" else ("", "")
             print_row(*labels, simulator, *map(mean, play(env_id, policy, 1000).values(), (1, 1, 100)))
 

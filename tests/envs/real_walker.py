@@ -177,9 +177,11 @@ def _summary(returns, lengths, last_rewards):
     return {"return": returns, "length": lengths, "fell": last_rewards == -100}
 
 
-def real_episodes(env_id, policy, num_episodes):
-    env, rows = gymnasium.make(env_id, disable_env_checker=True), []
+def real_episodes(env_id, policy, num_episodes, in_one_env=False):
+    """In an env that has been reset before, Box2D meets the edges in another order, so a seed gives another episode."""
+    env, rows = None, []
     for seed in range(num_episodes):
+        env = env if env and in_one_env else gymnasium.make(env_id, disable_env_checker=True)
         (obs, _), act, rewards, ends = env.reset(seed=seed), policy_for(policy, seed), [], []
         while not any(ends):
             obs, reward, *ends, _ = env.step(np.asarray(act(obs)))

@@ -24,7 +24,7 @@ class Walker(ControlTask):
 
     xml_file = "dm_control/walker.xml"
     frame_skip = 10
-    camera_distance = 3.4
+    camera_distance = 4.2
 
     def __check_init__(self) -> None:
         if self.move_speed != 0:
