@@ -12,10 +12,12 @@ from jaxenv.core.registry import REGISTRY, make
 class _Spec(EnvSpec):
     """Reads the time limit from the env when it is first asked for, since making one loads JAX."""
 
+    own_id: str  # Not read from `kwargs`, which Gymnasium empties in its copy of a spec.
+
     @property
     def max_episode_steps(self) -> int | None:
         if "_limit" not in vars(self):
-            self._limit = _limit_of(self.kwargs["env_id"])
+            self._limit = _limit_of(self.own_id)
         return self._limit
 
     @max_episode_steps.setter
@@ -37,6 +39,7 @@ def give_to_gymnasium(env_id: str) -> None:
             reward_threshold=getattr(gymnasium.registry.get(env_id), "reward_threshold", None),
             kwargs={"env_id": env_id},
         )
+        spec.own_id = env_id
         if isinstance(gymnasium.registry.get(spec.id, spec), _Spec):  # One that the program has put there stays.
             gymnasium.registry[spec.id] = spec
 
