@@ -56,9 +56,9 @@ def test_an_option_that_only_the_bridge_takes(tmp_path, capsys):
 def test_which_calls_of_an_id_that_was_bridged_still_are(tmp_path):
     xml = in_gymnasium("ant.xml").read_text()
     (tmp_path / "plain.xml").write_text(xml)
-    (tmp_path / "boxy.xml").write_text(xml.replace('size="0.25" type="sphere"', 'size=".2 .2 .2" type="box"'))
+    (tmp_path / "oval.xml").write_text(xml.replace('size="0.25" type="sphere"', 'size=".2 .2 .2" type="ellipsoid"'))
     native = [{}, {"max_episode_steps": 9}, {"ctrl_cost_weight": 1.0}, {"xml_file": str(tmp_path / "plain.xml")}]
-    bridged = [{"num_workers": 4}, {"render_mode": "rgb_array"}, {"xml_file": str(tmp_path / "boxy.xml")}]
+    bridged = [{"num_workers": 4}, {"render_mode": "rgb_array"}, {"xml_file": str(tmp_path / "oval.xml")}]
     assert [needs_bridge("Ant-v5", each) for each in native + bridged] == [False] * 4 + [True] * 3
     assert not needs_bridge("Hopper-v5", {"num_workers": 4})
     with pytest.raises(TypeError, match="ctrl_cost_weight"):
