@@ -28,9 +28,7 @@ GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry and
 
 
 def kernels_in_a_step(env_id):
-    if env_id in DM_IDS:  # One more observes and pays.
-        return 4 if "humanoid" in env_id else 3
-    return 3 if env_id.startswith(("Bipedal", "LunarLander")) or env_id in SPATIAL_IDS else 2
+    return 3 if env_id.startswith(("Bipedal", "LunarLander")) or env_id in SPATIAL_IDS + DM_IDS else 2
 
 
 def marked(values, **chosen):

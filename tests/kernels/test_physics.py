@@ -8,7 +8,7 @@ import jaxenv
 from jaxenv.diagnosis import engines
 from jaxenv.kernels.primitive import kernel_p
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
-from tests.helpers import PHYSICS_IDS, kernels_in_a_step, key, random_policy, slow_but
+from tests.helpers import DM_IDS, PHYSICS_IDS, kernels_in_a_step, key, random_policy, slow_but
 from tests.kernels.targets import as_plain_jax, assemble, assert_same_bits, by_twin, interpreted, ptx_of
 
 NUM_ENVS = 133
@@ -26,7 +26,7 @@ def recorded_calls(env_id, monkeypatch):
 
     monkeypatch.setattr(kernel_p, "impl", record)
     jax.vmap(env.step, (None, 0, 0))(key(), state.episode.env_state, env.action_space.sample(key(2), NUM_ENVS))
-    assert len(calls) == kernels_in_a_step(env_id)
+    assert len(calls) == kernels_in_a_step(env_id) - (env_id in DM_IDS)  # Their observation's runs inside a jit.
     assert all(0 < operands[-1].mean() < 1 for kernel, operands, _ in calls if kernel.masked)
     return calls
 
