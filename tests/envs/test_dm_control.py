@@ -64,6 +64,16 @@ def test_the_first_observation_is_dm_controls(env_id):
         close(flat(jax.jit(jax.vmap(jaxenv.make(env_id).reset_to))(*states)[1]), flat(real_obs), 1e-8)
 
 
+@pytest.mark.parametrize("task", ["ball_in_cup-catch", "finger-spin", "humanoid-walk"])
+def test_nothing_touches_at_the_start(task):
+    """The joints' separate distributions hardly show this."""
+    env, physics = jaxenv.make(f"dm_control/{task}-v0"), real_env(f"dm_control/{task}-v0").physics
+    for qpos in np.array(jax.jit(jax.vmap(env.reset))(jax.random.split(key(), NUM_STARTS))[0].physics.qpos):
+        with physics.reset_context():
+            physics.data.qpos = qpos
+        assert physics.data.ncon == 0
+
+
 def test_specs_and_timing_are_dm_controls(env_id):
     real, env = real_env(env_id), jaxenv.make(env_id)
     ours = jaxenv.to_dm_env(env)

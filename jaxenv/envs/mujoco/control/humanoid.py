@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import jax
+from jax.typing import ArrayLike
+
 from jaxenv.core.arguments import check_positive
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
@@ -55,3 +58,6 @@ class Humanoid(ControlTask):
         else:
             moving = (bell(x / 2) + bell(y / 2)) / 2
         return standing * upright * gentleness(controls) * moving
+
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        return self._without_contacts(self._random_joints, key), self.init_qvel
