@@ -31,15 +31,10 @@ def millions(rate: float) -> str:
     return f"{rate / 1e6:.3g}M"
 
 
-def rounds_of(contestants: Contestants, rounds: int, seconds: float = 0.2) -> dict[Any, list[float]]:
-    """Each one's rates over short turns, so that a noisy spell hits all alike."""
-    turns = [{name: measure(seconds) for name, measure in contestants.items()} for _ in range(rounds)]
-    return {name: [turn[name] for turn in turns] for name in contestants}
-
-
 def race(contestants: Contestants, rounds: int = 15, seconds: float = 0.2) -> dict[Any, float]:
-    """The medians."""
-    return {name: statistics.median(rates) for name, rates in rounds_of(contestants, rounds, seconds).items()}
+    """Each one's median rate over short turns, so that a noisy spell hits all alike."""
+    turns = [{name: measure(seconds) for name, measure in contestants.items()} for _ in range(rounds)]
+    return {name: statistics.median(turn[name] for turn in turns) for name in contestants}
 
 
 def run_process(command: Sequence[str], **options: Any) -> tuple[str, float, float]:

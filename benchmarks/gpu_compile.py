@@ -1,4 +1,4 @@
-"""Compile each env's rollout, and iterations of PPO, for an NVIDIA T4: `python -m benchmarks.gpu_compile [ID...]`.
+"""Compile rollouts, and iterations of PPO, for an NVIDIA T4: `python -m benchmarks.gpu_compile [ID...]`.
 
 Nothing is run. It needs no GPU, only JAX's CUDA plugin: `pip install "jax[cuda13]"`. Each row is from a new process.
 """
@@ -12,6 +12,7 @@ from benchmarks.common import print_heading, print_row, run_process
 from tests.offline.t4 import compile_iteration, compile_rollout
 
 COLUMNS = ["ours", "XLA's", "copies", "loops"]
+ENV_IDS = [each for each in jaxenv.env_ids() if each.endswith("-v5") or each.startswith(("Lunar", "Bipedal"))]
 
 
 def measure(name: str) -> None:
@@ -22,7 +23,7 @@ def measure(name: str) -> None:
 
 def main() -> None:
     print_heading(["Program", "Compile, s", "Our kernels", "XLA's kernels", "Copies", "Loops"])
-    for name in sys.argv[1:] or [*jaxenv.env_ids(), "PPO on HalfCheetah-v5"]:
+    for name in sys.argv[1:] or [*ENV_IDS, "PPO on HalfCheetah-v5"]:
         print(run_process([sys.executable, "-m", __spec__.name, "--one", name])[0], flush=True)
 
 

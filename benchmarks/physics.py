@@ -3,7 +3,9 @@
 import argparse
 import functools
 import importlib
+import json
 import statistics
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +14,7 @@ import gymnasium
 import jax
 import mujoco.batch
 from bridge_envs import loop_rate
-from common import print_heading, print_row, rounds_of
+from common import print_heading, print_row, race, run_process
 
 import jaxenv
 from jaxenv.profiling.throughput import random_play
@@ -20,6 +22,7 @@ from jaxenv.runtime.devices import largest_divisor
 
 NUM_ENVS, FEW_ENVS = 512, 16
 PEER_BATCHES = (32, 128)
+NUM_RUNS, NUM_ROUNDS = 3, 3  # Each run is a new process that goes through all the envs, so an env's lie minutes apart.
 WARM_UP_STEPS = 150  # Until bodies have fallen, and the episodes are out of step with each other.
 BOX2D_IDS = ["LunarLander-v3", "BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
 MUJOCO_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5")]
@@ -95,32 +98,43 @@ def peers(env_id: str) -> dict[str, dict[int, Rate]]:
     }
 
 
-def measure(env_id: str) -> None:
+def measure(env_id: str) -> list[float]:
+    """Our two rates, and each peer's at its better batch size."""
     env, others = jaxenv.make(env_id), peers(env_id)
     ours = {count: jitted_loop(env, count, env_id in CONTROL_SUITE_IDS) for count in (FEW_ENVS, NUM_ENVS)}
     contestants = {(name, count): rate for name, rates in others.items() for count, rate in rates.items()}
-    rounds = rounds_of(contestants | ours, 5)
-    best = [max((rounds[name, n] for n in sizes), key=statistics.median, default=[0]) for name, sizes in others.items()]
-    ratios = [mine / theirs for mine, theirs in zip(rounds[NUM_ENVS], max(best, key=statistics.median), strict=True)]
-    rates = (thousands(statistics.median(each)) for each in (rounds[FEW_ENVS], rounds[NUM_ENVS], *best))
-    print_row(env_id, *rates, f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})")
+    rates = race(contestants | ours, NUM_ROUNDS)
+    best = [max((rates[name, count] for count in sizes), default=0) for name, sizes in others.items()]
+    return [rates[FEW_ENVS], rates[NUM_ENVS], *best]
+
+
+def print_one_run(env_ids: list[str]) -> None:
+    jaxenv.configure()
+    importlib.import_module("shimmy")  # It registers dm_control's ids.
+    warnings.simplefilter("ignore")
+    print(json.dumps([measure(env_id) for env_id in env_ids]))
 
 
 def thousands(rate: float) -> str:
     return f"{rate / 1e3:,.{int(rate < 1e5)}f}k" if rate else ""
 
 
+def print_table(env_ids: list[str]) -> None:
+    columns = ["Env", f"jaxenv, {FEW_ENVS}", f"jaxenv, {NUM_ENVS}", "Gymnasium", "EnvPool", "`mujoco.batch`", "Ratio"]
+    print_heading(columns, ["gymnasium", "envpool", "mujoco"])
+    runs = [json.loads(run_process([sys.executable, __file__, "--one-run", *env_ids])[0]) for _ in range(NUM_RUNS)]
+    for env_id, *rows in zip(env_ids, *runs, strict=True):
+        ratios = [ours / max(theirs) for _, ours, *theirs in rows]
+        rates = (thousands(statistics.median(each)) for each in zip(*rows, strict=True))
+        print_row(env_id, *rates, f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ids", nargs="*", default=[*BOX2D_IDS, *MUJOCO_IDS, *CONTROL_SUITE_IDS])
-    env_ids = parser.parse_args().ids
-    jaxenv.configure()
-    warnings.simplefilter("ignore")
-    importlib.import_module("shimmy")  # It registers dm_control's ids.
-    columns = ["Env", f"jaxenv, {FEW_ENVS}", f"jaxenv, {NUM_ENVS}", "Gymnasium", "EnvPool", "`mujoco.batch`", "Ratio"]
-    print_heading(columns, ["gymnasium", "envpool", "mujoco"])
-    for env_id in env_ids:
-        measure(env_id)
+    parser.add_argument("--one-run", action="store_true", help="measure in this process, and print the rates as JSON")
+    arguments = parser.parse_args()
+    (print_one_run if arguments.one_run else print_table)(arguments.ids)
 
 
 if __name__ == "__main__":

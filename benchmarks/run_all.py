@@ -1,8 +1,8 @@
-"""Every figure of docs/benchmarks.md: `xvfb-run python benchmarks/run_all.py > figures.md`. It takes hours.
+"""Every figure of docs/benchmarks.md: `xvfb-run python benchmarks/run_all.py`. It takes about two hours.
 
-A script whose peer is not installed prints its error, and the others go on. Some peers need an older JAX or MuJoCo than
-the others, so `--suites-python` can name the Python of an environment that has the other JAX suites, and `--sb3-python`
-that of one with SB3. The trained runs stay in `--keep-in`, for `benchmarks.fidelity` and `docs/draw_figures.py`.
+Each table goes into a file of its own in `--keep-in`, beside the trained runs. A second call measures only the tables
+that are not there yet. It needs the `dev` extra, dm_control and mujoco-mjx. Other peers need an older JAX or MuJoCo, so
+the options can name the Python of another environment for them.
 """
 
 import argparse
@@ -11,42 +11,56 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-TRAINED_IDS = """CartPole-v1 LunarLander-v3 BipedalWalker-v3 HalfCheetah-v5 Hopper-v5 Walker2d-v5 Ant-v5 Humanoid-v5
+ON_THREE_SEEDS = """CartPole-v1 LunarLander-v3 BipedalWalker-v3 HalfCheetah-v5 Hopper-v5 Walker2d-v5 Ant-v5 Humanoid-v5
 InvertedDoublePendulum-v5 Reacher-v5 Swimmer-v5
 dm_control/cartpole-swingup-v0 dm_control/cheetah-run-v0 dm_control/walker-walk-v0"""
-SCRIPTS = [
-    *("physics", "compile_time", "devices", "scaling", "robots", "own_kernels", "pixels", "bridge", "exports"),
-    *("planning", "realtime", "tuned_scores", "paddle_from_pixels"),
-    "train_command --seeds 1 CartPole-v1 HalfCheetah-v5 -- --tuned-for accelerator",
-]
-WITH_SUITES = ["suites", "against_gymnax --plain", "against_mjx", "train_command --seeds 1 gymnax/Breakout-MinAtar"]
+ON_ONE_SEED = "HumanoidStandup-v5 InvertedPendulum-v5 Pusher-v5"
+PLAIN_SCRIPTS = """physics compile_time devices scaling robots own_kernels pixels bridge exports planning realtime
+tuned_scores paddle_from_pixels against_mjx"""
 
 
-def script(line: str, python: str = sys.executable) -> list[str]:
-    name, *arguments = line.split()
-    return [python, f"benchmarks/{name}.py", *arguments]
+def commands(options: argparse.Namespace) -> dict[str, list[str]]:
+    def script(line: str, python: str = sys.executable) -> list[str]:
+        name, *arguments = line.split()
+        return [python, f"benchmarks/{name}.py", *arguments]
+
+    keep_runs = ["--keep-in", str(options.keep_in.resolve())]
+    return {
+        **{name: script(name) for name in PLAIN_SCRIPTS.split()},
+        "training": [*script(f"train_command {ON_THREE_SEEDS}"), *keep_runs],
+        "training_one_seed": [*script(f"train_command --seeds 1 {ON_ONE_SEED}"), *keep_runs],
+        "training_accelerator": script("train_command --seeds 1 CartPole-v1 HalfCheetah-v5 -- --tuned-for accelerator"),
+        "training_imported": script("train_command --seeds 1 gymnax/Breakout-MinAtar", options.suites_python),
+        "suites": script("suites", options.suites_python),
+        "against_gymnax": script("against_gymnax --plain", options.suites_python),
+        "sb3_ppo": script("sb3_ppo", options.sb3_python),
+        "mpc_driving": [sys.executable, "examples/mpc_driving.py", "--episodes", "200"],
+        "gpu_compile": [options.cuda_python, "-m", "benchmarks.gpu_compile"],
+    }
 
 
-def passes(command: list[str]) -> bool:
-    print(f"\n## {' '.join(command[1:])}\n", flush=True)
-    return subprocess.run(command, cwd=ROOT).returncode == 0
+def measure(command: list[str], table: Path) -> bool:
+    """A script that fails, as it does without its peer, leaves no table."""
+    print(f"Measuring {table.stem}", flush=True)
+    unfinished = table.with_suffix(".unfinished")
+    with unfinished.open("w") as output:
+        passed = subprocess.run(command, cwd=ROOT, stdout=output).returncode == 0
+    if passed:
+        unfinished.rename(table)
+    return passed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suites-python", default=sys.executable)
-    parser.add_argument("--sb3-python", default=sys.executable)
-    parser.add_argument("--keep-in", default="runs/benchmarks")
-    arguments = parser.parse_args()
-    commands = [
-        *map(script, SCRIPTS),
-        [*script(f"train_command {TRAINED_IDS}"), "--keep-in", str(Path(arguments.keep_in).resolve())],
-        *(script(line, arguments.suites_python) for line in WITH_SUITES),
-        script("sb3_ppo", arguments.sb3_python),
-        [sys.executable, "examples/mpc_driving.py", "--episodes", "200"],
-        [sys.executable, "-m", "benchmarks.gpu_compile"],
-    ]
-    sys.exit(not all(list(map(passes, commands))))
+    parser.add_argument("--suites-python", default=sys.executable, help="one that has the other JAX suites")
+    parser.add_argument("--sb3-python", default=sys.executable, help="one that has SB3")
+    parser.add_argument("--cuda-python", default=sys.executable, help="one that has JAX's CUDA plugin")
+    parser.add_argument("--keep-in", default=Path("runs/benchmarks"), type=Path)
+    options = parser.parse_args()
+    options.keep_in.mkdir(parents=True, exist_ok=True)
+    tables = {options.keep_in / f"{name}.md": command for name, command in commands(options).items()}
+    failed = [table.stem for table, command in tables.items() if not table.exists() and not measure(command, table)]
+    sys.exit(f"These failed: {', '.join(failed)}." if failed else 0)
 
 
 if __name__ == "__main__":
