@@ -119,8 +119,8 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
         return [_INDEXING[name](b, type_of(kinds[0]), *operands, **params)]  # type: ignore[operator]
     if name.startswith("scatter"):
         return [indexing.scatter(b, type_of(kinds[0]), functools.partial(_combined, b, params), *operands, **params)]
-    if name == "reshape" and isinstance(operands[0], Stored) and params["dimensions"] is None:
-        return [operands[0]._replace(shape=kinds[0].shape)]
+    if name == "reshape" and isinstance(x := operands[0], Stored) and params["dimensions"] is None and x.can_be_viewed:
+        return [x._replace(shape=kinds[0].shape)]
     reduces_nothing = name in REDUCTIONS and not all(x.aval.size for x in equation.invars)
     if name in _ON_ELEMENTS and not reduces_nothing:
         results = _ON_ELEMENTS[name](b, *(elements(b, x) for x in operands), **params)
@@ -144,8 +144,8 @@ def _combined(b: Builder, scatter: dict[str, Any], old: Value, update: Value) ->
 
 def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
     """A kernel inside another. Under a `vmap` of its own, it is repeated for each row."""
-    if kernel.masked:
-        raise UnsupportedError("a kernel cannot hold the lander's physics, which has kernels of its own")
+    if kernel.masked or kernel.words_are_bytes:
+        raise UnsupportedError("a kernel cannot hold Box2D's physics or a picture, which have kernels of their own")
     batch, rows = max(shape_of(x)[:-1] for x in operands), []
     for at in np.ndindex(batch):
         own = [elements(b, x)[at[0] * shape_of(x)[0] // batch[0]] if len(shape_of(x)) > 1 else x for x in operands]

@@ -114,7 +114,22 @@ def looping(x, i):
     ]
 
 
-@pytest.mark.parametrize("idioms", [reading, updating, rearranging, reducing, looping])
+def keeping_what_is_updated_later(x, i):
+    x = x.at[i[0], i[1]].set(7)  # From here on it is in memory, and may be updated in place.
+    first = x.reshape(-1)
+    x = x.at[i[1], i[2]].set(8)
+    second = x.reshape(4, 3)
+
+    def turn(x, n):
+        before = x.reshape(-1)
+        return x.at[n, n].add(1), before
+
+    x, earlier = lax.scan(turn, x, i)
+    third = x.reshape(2, 6)
+    return first, second, earlier, third, lax.cond(i[0] > 0, lambda x: x.at[i[2]].set(9), lambda x: x, x)
+
+
+@pytest.mark.parametrize("idioms", [reading, updating, rearranging, reducing, looping, keeping_what_is_updated_later])
 def test_idioms(idioms):
     assert_as_jax(idioms, operands())
 

@@ -27,7 +27,7 @@ class Route(NamedTuple):
 
 
 def is_turned_off() -> bool:
-    return os.environ.get(PLAIN_XLA_VARIABLE, "0") != "0"
+    return os.environ.get(PLAIN_XLA_VARIABLE, "") not in ("", "0")
 
 
 def route(kernel: Kernel, platform: str) -> Route:
