@@ -39,7 +39,7 @@ class Quadruped(MujocoEnv):
         return observation(state.qpos, state.qvel, lambda name: self.sensor(state, name))
 
     def servo_targets(self, action):
-        _, _, standing = self.keyframe("standing")
+        standing = self.keyframe("standing").ctrl
         return standing + REACH * jnp.clip(action, -1, 1)
 
     def reset(self, key):

@@ -122,11 +122,7 @@ class Quaternion(NamedTuple):
 
     def axis_and_angle(self) -> tuple[Vec3, Scalar]:
         """The shorter way round, so the angle is at most pi."""
-        sin, cos = self.vector.length(), jnp.abs(self.w)
-        half = math.pi / 2 * sin / (sin + cos)
-        for _ in range(3):  # A GPU kernel has no arctangent in float64. Each turn triples the correct digits.
-            tried_sin, tried_cos = sin_cos(half)
-            half += sin * tried_cos - cos * tried_sin
+        half = jnp.arctan2(self.vector.length(), jnp.abs(self.w))
         return self.vector.direction(X) * jnp.where(self.w < 0, -1.0, 1.0), 2 * half
 
 

@@ -117,7 +117,8 @@ class Canvas:
         self._layers[-1] = self._layers[-1]._replace(rim=(width, _rgb(color)))
 
     def _add(self, shape: Any, color: Color, opacity: ArrayLike) -> None:
-        self._layers.append(Layer(shape, _rgb(color), opacity))
+        layer = Layer(shape, _rgb(color), opacity)  # It is painted later, when the caller may have refilled its arrays.
+        self._layers.append(jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, layer))
 
 
 def _pair(point: Point) -> shapes.Point:

@@ -93,3 +93,16 @@ def test_every_episode_has_its_own_terrain_and_a_torque_can_differ():
 def test_calls_with_the_bridges_options_still_use_it():
     assert not needs_bridge(PLAIN, {"hardcore": True})
     assert needs_bridge(PLAIN, {"num_workers": 2})
+
+
+@pytest.mark.parametrize(
+    ("env_id", "name", "value"),
+    [
+        ("BipedalWalker-v3", "motor_torque", -80.0),
+        ("LunarLander-v3", "wind_power", np.nan),
+        ("Ant-v5", "ctrl_cost_weight", np.nan),
+    ],
+)
+def test_numbers_that_mean_nothing_are_refused(env_id, name, value):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        jaxenv.make(env_id, **{name: value})

@@ -122,6 +122,16 @@ def test_bad_parameters_are_refused(task, parameters, message):
         jaxenv.make(f"dm_control/{task}-v0", **parameters)
 
 
+@pytest.mark.parametrize("task", ["fish-swim", "swimmer-swimmer6"])
+def test_a_larger_target_in_the_model_pays_more(task):
+    env = jaxenv.make(f"dm_control/{task}-v0")
+    geoms = [geom._replace(size=(9.0, 0.0, 0.0)) if geom.name == "target" else geom for geom in env._model.geoms]
+    state, _ = env.reset_to(env.init_qpos, env.init_qvel, [1.0, 1.0, 0.1])
+    controls = np.zeros(env.action_space.shape, np.float32)
+    larger = env.replace(xml_file=env._model._replace(geoms=tuple(geoms)))
+    assert env._judged(state, controls)[1] < 0.5 < 0.99 < larger._judged(state, controls)[1]
+
+
 def test_reset_to_takes_a_target_only_where_it_moves():
     with pytest.raises(ValueError, match="needs the x, y and z"):
         jaxenv.make("dm_control/reacher-easy-v0").reset_to(np.zeros(2), np.zeros(2))

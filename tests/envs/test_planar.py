@@ -74,9 +74,10 @@ def test_keywords_and_actions_out_of_bounds(env_id, keywords):
 @pytest.mark.sampled
 def test_starts(env_id):
     ours, theirs = jaxenv.make(env_id), gymnasium.make(env_id).unwrapped
-    rows = [(theirs.reset(seed=i)[0], theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
-    obs, qpos, qvel = map(np.array, zip(*rows, strict=True))
-    close(jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)[1], obs)
+    rows = [(*theirs.reset(seed=i), theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
+    obs, info, qpos, qvel = jax.tree.map(lambda *values: np.array(values), *rows)
+    state, our_obs = jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)
+    jax.tree.map(close, (our_obs, jax.vmap(ours.reset_info)(state)), (obs, info))
     state, _ = jax.jit(jax.vmap(ours.reset))(jax.random.split(key(), 4000))
     assert stats.ks_2samp(np.hstack(state), np.hstack([qpos, qvel])).pvalue.min() > 1e-4
 

@@ -108,6 +108,40 @@ def test_sensors_after_a_reset_and_those_that_are_refused():
         env.sensor(env.replace(readings=()).reset(key())[0], "imu")
 
 
+ON_A_FLOOR = """<mujoco><option tolerance="0"/><default><geom solimp=".9 .95 {width}"/></default><worldbody>
+<site name="fixed"/><body name="ground" pos=".3 0 0"><geom type="plane" size="9 9 1" friction=".1"/>
+<inertial pos="0 .2 0" mass="1" diaginertia="1 1 1"/><site name="on_ground"/></body>
+<body pos="1 1 .09"><freejoint/><geom size=".1" friction=".1" solimp=".8 .95 {width}"/>
+<body pos=".5 0 0"><joint name="arm" axis="0 1 0"/><geom size=".1" friction=".1"/></body></body>
+</worldbody><actuator><motor joint="arm" ctrlrange="-1 1"/></actuator><sensor>
+<accelerometer name="a" site="fixed"/><framelinacc name="b" objtype="site" objname="on_ground"/></sensor></mujoco>"""
+
+
+@pytest.mark.parametrize("width", [0.001, 0])
+def test_a_body_that_holds_the_floor_feels_its_contacts(width):
+    model = mujoco.MjModel.from_xml_string(ON_A_FLOOR.format(width=width))
+    rows = model.qpos0[None], np.full((1, model.nv), -0.3), np.ones((1, 1))
+    assert mujocos_data(model, *(row[0] for row in rows)).cfrc_ext[1].all()
+    assert_same_data(model, *rows)
+
+
+def test_the_floors_own_body_scales_its_friction():
+    model = mujoco.MjModel.from_xml_string(ON_A_FLOOR.format(width=0.001))
+    env = Own(xml_file=load_model(model), frame_skip=FRAME_SKIP, friction_scale=np.array([5.0, 1, 1]), readings=())
+    model.geom_friction[0, 0] *= 5
+    row = model.qpos0, np.full(model.nv, -0.3), np.ones(1)
+    close(simulated(env, *(x[None] for x in row)).qvel[0], mujocos_data(model, *row).qvel, 1e-3)
+
+
+def test_ones_own_file_may_have_the_name_of_a_built_in_robot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(Own(xml_file="ant.xml").init_qpos) == 15
+    (tmp_path / "ant.xml").write_text(RODS)
+    with pytest.warns(UserWarning, match="ant.xml is read from the current folder"):
+        assert len(Own(xml_file="ant.xml").init_qpos) == 8
+    assert len(jaxenv.make("Ant-v5").init_qpos) == 15
+
+
 def test_keyframes_by_name():
     env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(SENSING)))
     assert [each.tolist() for each in env.keyframe("raised")] == [[0, 0, 0, 1, 0, 0, 0, 0.5], [0] * 7, [0.3]]
@@ -141,8 +175,17 @@ def test_a_capsule_against_a_cylinders_cap_rim_and_side():
     assert np.quantile(errors[depths > 0.045], 0.98) < 5e-2  # With the axis inside, MuJoCo's search stops short.
 
 
-def test_too_many_contacts_are_reported():
-    env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), max_contacts=1, readings=())
+class Steps:
+    step = Own.step.__wrapped__
+
+
+class WithMixin(Steps, Own):
+    pass
+
+
+@pytest.mark.parametrize("task", [Own, WithMixin])
+def test_too_many_contacts_are_reported(task):
+    env = task(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), max_contacts=1, readings=())
     touching, apart = (env.reset_to(env.init_qpos + height * np.eye(8)[-1], env.init_qvel)[0] for height in (0, 1))
     with pytest.warns(UserWarning, match="more contacts than max_contacts"):
         _, ts = env.step(key(), touching, np.zeros(1))

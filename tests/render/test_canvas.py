@@ -38,6 +38,16 @@ def test_shapes_have_their_area_and_place(draw, expected):
     close(area_and_center(ink(draw)), expected, 0.01)
 
 
+def test_a_mask_may_be_refilled_for_the_next_shape():
+    def draw(canvas):
+        mask = np.zeros((100, 200))
+        for column in (0, 1):
+            mask[:] = np.arange(200) == column
+            canvas.rectangle((2, 1), (9, 9), "#ffffff", mask)
+
+    equal(ink(draw)[0, :3], [1, 1, 0])
+
+
 def test_a_rectangle_turns_anticlockwise():
     cover = ink(lambda c: c.rectangle((2, 1), (2, 0.2), "#ffffff", angle=np.pi / 4))
     assert (cover[25, 125], cover[75, 125]) == (1, 0)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv import Env, TimeStep, field, ops
+from jaxenv import Env, TimeStep, check_fields, field, ops
 from jaxenv.envs.box2d import walker_picture
 from jaxenv.envs.box2d.walker_course import NUM_POINTS, draw_course
 from jaxenv.envs.box2d.walker_model import (
@@ -57,6 +57,9 @@ class BipedalWalker(Env):
 
     max_episode_steps = 1600
     render_fps = FPS
+
+    def __check_init__(self) -> None:
+        check_fields(self, not_negative=["motor_torque"])
 
     @property
     def observation_space(self) -> Box:

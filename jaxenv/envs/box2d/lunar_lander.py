@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv import Env, TimeStep, ops
+from jaxenv import Env, TimeStep, check_fields, ops
 from jaxenv.core.struct import field, is_traced
 from jaxenv.envs.box2d import lander_picture
 from jaxenv.envs.box2d.lander_model import (
@@ -65,6 +65,7 @@ class LunarLander(Env):
     def __check_init__(self) -> None:
         if not is_traced(self.gravity) and not np.all((self.gravity > -12) & (self.gravity < 0)):
             raise ValueError(f"gravity must be between -12 and 0, as in Gymnasium, but got {self.gravity}.")
+        check_fields(self)
 
     @property
     def observation_space(self) -> Box:

@@ -13,13 +13,12 @@ from jaxenv.core.struct import field
 from jaxenv.core.trees import find_drift
 from jaxenv.envs.driving import picture, traffic
 from jaxenv.envs.driving.maps import NUM_SEGMENTS, built_in_road, check_road
-from jaxenv.envs.driving.road import Road, Whereabouts, is_dead_end, locate
+from jaxenv.envs.driving.road import ROAD_EDGE, Road, Whereabouts, is_dead_end, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import Vehicles, drive, in_frame_of, touches
 from jaxenv.spaces import Box, Dict, MultiBinary
 
 CONTROLS = Box(-1, 1, (2,))  # From braking to accelerating, and from right to left.
-ROAD_EDGE = 0.6  # In lane widths from the nearest centre line, for the car's centre.
 
 
 class DrivingState(NamedTuple):
@@ -34,7 +33,7 @@ class Driving(Env):
     Observation: The car's speed and place in its lane, the nearest lane segments, and the nearest vehicles.
     Action: The pedals and the steering.
     Reward: The speed along the lane as a share of `max_speed`, less small penalties. The cost is `info["cost"]`.
-    End: The car is three lane widths from the road.
+    End: The car is three lane widths from the road, or has a cost with `terminate_on_cost`. A dead end truncates.
 
     Attributes:
         road: "highway", "curves", "ring", or what `jaxenv.driving.make_road` gives.

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import ops
-from jaxenv.envs.driving.road import Road, locate
+from jaxenv.envs.driving.road import ROAD_EDGE, Road, locate
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, Vehicles, in_frame_of, touches
 from jaxenv.render import Canvas, palette
@@ -40,7 +40,7 @@ def _draw_lanes(canvas: Canvas, coarse: Canvas, road: Road, car: Vehicles) -> No
     here = locate(road, car.x + cos * coarse.x - sin * coarse.y, car.y + sin * coarse.x + cos * coarse.y)
     fields = ops.materialize((here.distance, ops.sin_cos(0.7 * here.place.along)[0]))
     distance, stripes = ops.materialize([_enlarged(each, (len(canvas.y), canvas.x.size)) for each in fields])
-    canvas.fill(distance - 0.6 * road.lane_width, _ASPHALT)
+    canvas.fill(distance - ROAD_EDGE * road.lane_width, _ASPHALT)
     canvas.fill(jnp.maximum(distance - 0.25, stripes), palette.PAPER, 0.35)  # The centre lines, dashed to show motion.
 
 

@@ -14,6 +14,8 @@ from jaxenv.core.struct import Struct, field
 from jaxenv.envs.driving.polylines import plane_polylines
 from jaxenv.envs.driving.segments import NearestSegments, SegmentIndex, index_segments
 
+ROAD_EDGE = 0.6  # In lane widths from the nearest centre line, for the car's centre.
+
 _JOINING_DISTANCE = 0.5  # From one lane's end to the start of the next.
 _SAMPLE_SPACING = 1.0
 _REACH_IN_LANE_WIDTHS = 3  # Further than this from every lane, a car is lost.

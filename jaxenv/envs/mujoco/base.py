@@ -1,14 +1,14 @@
 """What all tasks on MuJoCo's models share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv import Env, kernel, ops
+from jaxenv import Env, check_fields, kernel, ops
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import normal_from
 from jaxenv.core.struct import field, is_traced
@@ -24,6 +24,12 @@ _SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
 }
 
 
+class Keyframe(NamedTuple):
+    qpos: np.ndarray
+    qvel: np.ndarray
+    ctrl: np.ndarray
+
+
 class ModelEnv(Env):
     """A task on a MuJoCo model. `PlanarEnv` and `MujocoEnv` describe the fields."""
 
@@ -36,8 +42,11 @@ class ModelEnv(Env):
     gear_scale: float = field(default=1.0, kw_only=True)
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
 
+    _is_gymnasiums = False
+
     def _fields_forced_static(self) -> Iterable[str]:
-        object.__setattr__(self, "xml_file", settled(self.xml_file))  # This is the first use of the model.
+        # This is the first use of the model.
+        object.__setattr__(self, "xml_file", settled(self.xml_file, self._is_gymnasiums))
         return super()._fields_forced_static()
 
     def __check_init__(self) -> None:
@@ -69,13 +78,18 @@ class ModelEnv(Env):
         """Zeros, one for each degree of freedom."""
         return np.zeros(self._model.num_dofs())
 
-    def keyframe(self, name: str) -> tuple[np.ndarray, ...]:
-        """The qpos, the qvel and the controls of one of the model's keyframes."""
-        return tuple(map(np.array, self._model.keyframes[number_of("keyframe", name, self._model.keyframes)][1:]))
+    def keyframe(self, name: str) -> Keyframe:
+        """One of the model's keyframes, as a named tuple of `qpos`, `qvel` and `ctrl`."""
+        _, *arrays = self._model.keyframes[number_of("keyframe", name, self._model.keyframes)]
+        return Keyframe(*map(np.array, arrays))
 
     @property
     def action_space(self) -> Box:
-        return Box(*np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).reshape(-1, 2).T)
+        return Box(*self._control_range)
+
+    @property
+    def _control_range(self) -> np.ndarray:
+        return np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).reshape(-1, 2).T
 
     @property
     def _model(self) -> Model:
@@ -105,6 +119,10 @@ class GymnasiumTask(ModelEnv):
     default_camera_config: Any = field(default=None, static=True, kw_only=True)  # Taken as in Gymnasium, and unused.
 
     max_episode_steps = 1000
+    _is_gymnasiums = True
+
+    def __check_init__(self) -> None:
+        check_fields(self)
 
     @kernel  # XLA takes seconds to compile the normal draws.
     def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:

@@ -28,7 +28,10 @@ class Shape(NamedTuple):
         return list(zip(self.vertices, (*self.vertices[1:], self.vertices[0]), self.normals, strict=True))
 
     def padded(self, count: int) -> "Shape":
-        """The same polygon with `count` vertices, so that one program serves several shapes."""
+        """The same polygon with `count` vertices, so that one program serves several shapes.
+
+        The first vertex is repeated, so a contact there can change its name and start from no impulse.
+        """
         extra = count - len(self.vertices)
         return self._replace(
             vertices=self.vertices + self.vertices[:1] * extra, normals=self.normals + self.normals[:1] * extra

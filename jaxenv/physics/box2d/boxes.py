@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape, bulge
-from jaxenv.physics.box2d.collision import Face, Manifold, Point, clip_to_face, faces_of, manifold_of
+from jaxenv.physics.box2d.collision import Manifold, Point, clip_to_face, faces_of, gap_to, manifold_of
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge
 from jaxenv.physics.scalars import Scalar
@@ -75,9 +75,9 @@ def collide_with_box(shape: Shape, pose: Motion, box: Box) -> Manifold:
 
     in_world = zip(box.corners, _NORMALS, strict=True)
     box_overlap, (box_face, box_plane) = least(
-        (-_gap(face, shape.vertices), (face, plane)) for face, plane in zip(of_box, in_world, strict=True)
+        (-gap_to(face, shape.vertices), (face, plane)) for face, plane in zip(of_box, in_world, strict=True)
     )
-    body_overlap, body_face = least((-_gap(face, corners), face) for face in of_body)
+    body_overlap, body_face = least((-gap_to(face, corners), face) for face in of_body)
     face_is_bodys = -body_overlap > -0.98 * box_overlap + 0.001
 
     on_box = least((body_face.normal.dot(face.normal), face) for face in of_box)[1]
@@ -96,10 +96,6 @@ def collide_with_box(shape: Shape, pose: Motion, box: Box) -> Manifold:
     points, overlaps_face = clip_to_face(ends, wider, name_crossing)
     near = overlaps_face & (jnp.minimum(box_overlap, body_overlap) >= -SKIN)
     return manifold_of(pose, face_is_bodys, reference, box_plane, points, near)
-
-
-def _gap(face: Face, points: Sequence[Vec]) -> Scalar:
-    return functools.reduce(jnp.minimum, map(face.normal.dot, points)) - face.normal.dot(face.start)
 
 
 def _feature(face_is_bodys: Scalar, face_index: Scalar, vertex_index: Scalar) -> Scalar:

@@ -78,7 +78,7 @@ def collide(shape: Shape, pose: Motion, edge: Edge) -> Manifold:
     faces = faces_of(shape.vertices, shape.normals)
 
     edge_gap = functools.reduce(jnp.minimum, [up.dot(vertex) for vertex in shape.vertices]) - up.dot(start)
-    overlap, nearest = least((-_gap(face, start, end), face) for face in faces)
+    overlap, nearest = least((-gap_to(face, (start, end)), face) for face in faces)
     face_is_bodys = -overlap > 0.98 * edge_gap + 0.001  # The bias stops the choice from flickering.
     _, lowest = least((up.dot(face.normal), face) for face in faces)
     either_end = _feature(nearest.start_index, shape.first_in_box2d)  # Box2D gives them the name of that corner.
@@ -108,8 +108,8 @@ def manifold_of(
     return Manifold(face_is_bodys, *choose(face_is_bodys, (face.start, face.normal), plane), tuple(map(kept, points)))
 
 
-def _gap(face: Face, start: Vec, end: Vec) -> Scalar:
-    return jnp.minimum(face.normal.dot(start), face.normal.dot(end)) - face.normal.dot(face.start)
+def gap_to(face: Face, points: Sequence[Vec]) -> Scalar:
+    return functools.reduce(jnp.minimum, map(face.normal.dot, points)) - face.normal.dot(face.start)
 
 
 def _feature(face_index: Scalar, vertex_index: Scalar) -> Scalar:

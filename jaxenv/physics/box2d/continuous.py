@@ -17,7 +17,7 @@ from jaxenv.physics.box2d.island import Mechanism
 from jaxenv.physics.box2d.lists import Items, mapped, updated
 from jaxenv.physics.box2d.settings import IMPACT_BAUMGARTE, IMPACT_DISTANCE, IMPACT_TOLERANCE, LINEAR_SLOP
 from jaxenv.physics.box2d.terrain import Edge, clearance
-from jaxenv.physics.box2d.time_of_impact import NEVER, time_of_impact
+from jaxenv.physics.box2d.time_of_impact import NEVER, is_impact, time_of_impact
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import choose
 
@@ -76,7 +76,7 @@ def _first_impact(
 def _sub_step(
     mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], sweep: Sweep, time: Scalar, edge_number: Scalar
 ) -> Sweep:
-    happens = time < NEVER - 1e-6
+    happens = is_impact(time)
     pose = sweep.start.towards(sweep.body.pose, time)
     manifolds = [collide(shape, pose, edge) for edge in edges]
     hit_first = choose(edge_number == 0, manifolds, manifolds[::-1])

@@ -15,7 +15,7 @@ from jaxenv.physics.box2d.footholds import Foothold, survey
 from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.neighbours import Neighbours
-from jaxenv.physics.box2d.time_of_impact import NEVER, time_of_impact
+from jaxenv.physics.box2d.time_of_impact import NEVER, is_impact, time_of_impact
 from jaxenv.physics.box2d.world import padded_shapes, stacked
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import choose
@@ -127,8 +127,8 @@ def _resolve(
     def next_impact(sweep: continuous.Sweep) -> continuous.Sweep:
         impact = _first_impact(shape, scenery, sweep)
         sub_step = functools.partial(_sub_step, mechanism, shape, scenery, impact)
-        sweep = jax.lax.cond(impact.time < NEVER - 1e-6, sub_step, lambda sweep: sweep, sweep)
-        return sweep._replace(finished=~(impact.time < NEVER - 1e-6))
+        sweep = jax.lax.cond(is_impact(impact.time), sub_step, lambda sweep: sweep, sweep)
+        return sweep._replace(finished=~is_impact(impact.time))
 
     allowances = jnp.full(scenery.size, continuous.MOST_IMPACTS_AN_OBSTACLE, float)
     first = continuous.Sweep(before.pose, after, footing, jnp.asarray(mechanism.dt, float), allowances, False)

@@ -45,6 +45,11 @@ class _Search(NamedTuple):
     count: Scalar = 0
 
 
+def is_impact(time: Scalar) -> Scalar:
+    """One at the very end of the sweep does not count."""
+    return time < NEVER - 1e-6
+
+
 def time_of_impact(shape: Shape, start: Motion, end: Motion, obstacle: Edge | Box, skipped: Scalar = False) -> Scalar:
     """The share of the way from `start` to `end`. It is NEVER for a miss, and for shapes that overlap."""
 

@@ -37,7 +37,7 @@ class BallInCup(ControlTask):
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
         offset = scene.site_place("target") - scene.body_place("ball")
-        return jnp.maximum(jnp.abs(offset.x), jnp.abs(offset.z)) < _CUP_REACH - scene.geom("ball").size[0]
+        return jnp.maximum(jnp.abs(offset.x), jnp.abs(offset.z)) < _CUP_REACH - self._radius_of("ball")
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         return self._without_contacts(self._with_ball_anywhere, key), self.init_qvel

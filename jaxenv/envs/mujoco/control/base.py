@@ -11,6 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, kernel, ops
+from jaxenv.envs.mujoco.base import number_of
 from jaxenv.envs.mujoco.control.scene import Scene
 from jaxenv.envs.mujoco.spatial import picture
 from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState, check_own_readings
@@ -30,7 +31,7 @@ class ControlState(NamedTuple):
 
 
 class ControlTask(MujocoEnv):
-    """As in dm_control, an observation is of the state after the step, and only touch is felt during it."""
+    """As in dm_control, an observation is of the state after the step, except for touch, felt in its last part."""
 
     max_episode_steps = 1000
     readings = ()
@@ -49,7 +50,7 @@ class ControlTask(MujocoEnv):
 
     @property
     def action_space(self) -> Box:
-        low, high = np.array([(motor.lowest, motor.highest) for motor in self._model.motors]).T
+        low, high = self._control_range
         return Box(low, high, dtype=np.float64)
 
     def reset(self, key: jax.Array) -> tuple[ControlState, Any]:
@@ -85,6 +86,9 @@ class ControlTask(MujocoEnv):
     def _order_in_dm_control(self) -> tuple[str, ...]:
         """For `to_dm_env`, since code that flattens dm_control's observations relies on it."""
         return tuple(self._shapes)
+
+    def _radius_of(self, geom: str) -> float:
+        return self._model.geoms[number_of("geom", geom, self._model.geoms)].size[0]
 
     @property
     @abc.abstractmethod
@@ -140,8 +144,8 @@ def normalized(vector: jax.Array) -> jax.Array:
     return vector * jax.lax.rsqrt(jnp.sum(vector * vector))
 
 
-def ball(radius: float, place: Numbers = (0.0, 0.0, 0.0)) -> Geom:
-    return Geom("target", "sphere", 0, place, (1.0, 0.0, 0.0, 0.0), (radius, 0.0, 0.0), _RED)
+def ball(radius: float) -> Geom:
+    return Geom("target", "sphere", 0, (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0), (radius, 0.0, 0.0), _RED)
 
 
 def disc(radius: float, place: Numbers, upright: bool) -> Geom:

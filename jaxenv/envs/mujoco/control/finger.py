@@ -48,7 +48,7 @@ class _Finger(ControlTask):
 
 
 class Spin(_Finger):
-    """Keep the body spinning at 15 rad/s.
+    """Keep a hinged body spinning at 15 rad/s.
 
     Observation: The finger's angles with the position of the body's tip, `qvel`, and two touch sensors.
     Action: The torques of two joints.
@@ -64,7 +64,7 @@ class Spin(_Finger):
 
 
 class Turn(_Finger):
-    """Turn the body until its tip is at a target.
+    """Turn a hinged body until its tip is at a target.
 
     Observation: That of the spinning task, with the target's position and the tip's distance from it.
     Action: The torques of two joints.

@@ -16,8 +16,6 @@ from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
 
-_TARGET_RADIUS = 0.04
-
 
 class Upright(ControlTask):
     """Right a fish that begins turned at random.
@@ -70,7 +68,7 @@ class Swim(Upright):
         return scene.qpos[7:], _upright(scene), _from_mouth(scene), scene.qvel
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        radii = scene.geom("mouth").size[0] + _TARGET_RADIUS
+        radii = self._radius_of("mouth") + self._radius_of("target")
         arrived = bell(short_of(radii, _from_mouth(scene).length()) / (2 * radii))
         return (7 * arrived + (1 + _upright(scene)) / 2) / 8
 
@@ -79,7 +77,7 @@ class Swim(Upright):
         return ops.uniform(key, (3,), -1, 1) * np.array([0.4, 0.4, 0.1]) + np.array([0, 0, 0.2])
 
     def _markers(self) -> tuple[Geom, ...]:
-        return (ball(_TARGET_RADIUS),)
+        return (ball(self._radius_of("target")),)
 
 
 def _upright(scene: Scene) -> Scalar:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike
 
-from jaxenv.core.arguments import check_positive
+from jaxenv.core.arguments import check_not_negative
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import bell, gentleness, ramp, short_of
@@ -36,8 +36,7 @@ class Humanoid(ControlTask):
     camera_distance = 3.8
 
     def __check_init__(self) -> None:
-        if self.move_speed != 0:
-            check_positive("move_speed", self.move_speed)
+        check_not_negative("move_speed", self.move_speed)
 
     @property
     def _shapes(self) -> Shapes:

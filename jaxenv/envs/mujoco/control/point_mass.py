@@ -31,7 +31,7 @@ class PointMass(ControlTask):
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
         distance = (scene.geom_place("target") - scene.geom_place("pointmass")).length()
-        return bell(short_of(1, distance / scene.geom("target").size[0])) * gentleness(controls)
+        return bell(short_of(1, distance / self._radius_of("target"))) * gentleness(controls)
 
     def _markers(self) -> tuple[Geom, ...]:
         return (disc(0.015, (0.0, 0.0, 0.0), upright=False),)

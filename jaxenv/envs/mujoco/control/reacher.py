@@ -45,7 +45,7 @@ class Reacher(ControlTask):
         return scene.qpos, _to_target(scene), scene.qvel
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return Vec3(*_to_target(scene)).length() <= self.target_radius + scene.geom("finger").size[0]
+        return Vec3(*_to_target(scene)).length() <= self.target_radius + self._radius_of("finger")
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:

@@ -13,7 +13,7 @@ from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
 
-_TARGET_RADIUS, _TARGET_HEIGHT = 0.1, 0.05
+_TARGET_HEIGHT = 0.05
 _SHARE_OF_NEAR_TARGETS = 0.2
 
 
@@ -45,7 +45,7 @@ class Swimmer(ControlTask):
         return scene.qpos[3:], _from_nose(scene), velocities
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return long_tail(short_of(1, Vec3(*_from_nose(scene)).length() / _TARGET_RADIUS) / 5)
+        return long_tail(short_of(1, Vec3(*_from_nose(scene)).length() / self._radius_of("target")) / 5)
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
@@ -54,7 +54,7 @@ class Swimmer(ControlTask):
         return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), _TARGET_HEIGHT])
 
     def _markers(self) -> tuple[Geom, ...]:
-        return (disc(_TARGET_RADIUS, (0.0, 0.0, -_TARGET_HEIGHT), upright=False),)
+        return (disc(self._radius_of("target"), (0.0, 0.0, -_TARGET_HEIGHT), upright=False),)
 
 
 def _from_nose(scene: Scene) -> list[Scalar]:

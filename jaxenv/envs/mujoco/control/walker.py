@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxenv.core.arguments import check_positive
+from jaxenv.core.arguments import check_not_negative
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import bell, ramp, short_of
@@ -13,7 +13,7 @@ _STAND_HEIGHT = 1.2
 
 
 class Walker(ControlTask):
-    """Stand up on two legs, and move forward at `move_speed`, in m/s. At a speed of 0, any will do.
+    """Stand up on two legs, and move forward at `move_speed`, in m/s. At 0, it only has to stand.
 
     Observation: The direction of each body, the torso's height, and `qvel`.
     Action: The torques of six joints.
@@ -27,8 +27,7 @@ class Walker(ControlTask):
     camera_distance = 4.2
 
     def __check_init__(self) -> None:
-        if self.move_speed != 0:
-            check_positive("move_speed", self.move_speed)
+        check_not_negative("move_speed", self.move_speed)
 
     @property
     def _shapes(self) -> Shapes:

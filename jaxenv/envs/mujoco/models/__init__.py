@@ -10,21 +10,18 @@ from typing import Any
 
 from jaxenv.physics.mujoco.model import Model, from_json
 
-_OF_GYMNASIUM = (
-    "ant",
+_PLANAR = [
     "half_cheetah",
     "hopper",
-    "humanoid",
-    "humanoidstandup",
     "inverted_double_pendulum",
     "inverted_pendulum",
-    "pusher_v5",
     "reacher",
     "swimmer",
     "walker2d_v5",
-)
+]
+_SPATIAL = ["ant", "humanoid", "humanoidstandup", "pusher_v5"]
 _OF_DM_CONTROL = "acrobot ball_in_cup cartpole cheetah finger fish hopper humanoid pendulum point_mass reacher walker"
-STORED = (*_OF_GYMNASIUM, *(f"dm_control/{name}" for name in [*_OF_DM_CONTROL.split(), "swimmer6", "swimmer15"]))
+STORED = (*_PLANAR, *_SPATIAL, *(f"dm_control/{name}" for name in [*_OF_DM_CONTROL.split(), "swimmer6", "swimmer15"]))
 
 
 def load_model(source: Any) -> Model:
@@ -65,13 +62,15 @@ class ModelFile(str):
     __hash__ = str.__hash__
 
 
-def settled(xml_file: Any) -> str | Model:
+def settled(xml_file: Any, in_gymnasiums_task: bool) -> str | Model:
     """The same model, in a form that no later change to a file can reach."""
     if isinstance(xml_file, Model | ModelFile):
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
         raise TypeError(f"xml_file must be a path, or what load_model gives, but got {xml_file!r}.")
-    if xml_file in [f"{name}.xml" for name in STORED]:
+    # Users name their own robots so too. The planar models' names are promised to mean those in every class.
+    is_users = not in_gymnasiums_task and xml_file in [f"{name}.xml" for name in _SPATIAL] and Path(xml_file).is_file()
+    if xml_file in [f"{name}.xml" for name in STORED] and not is_users:
         return str(xml_file)
     named = ModelFile(os.fspath(xml_file))
     named.model = load_model(_find(named))
@@ -90,7 +89,7 @@ def in_gymnasium(name: str) -> Path:
 
 
 def _find(name: str) -> Path:
-    """As in Gymnasium, the bare name of one of its files means that file."""
+    """The bare name of one of Gymnasium's files means that file, unless the current folder has one like it."""
     here, theirs = Path(name).expanduser(), in_gymnasium(name)
     if name != here.name or not theirs.is_file():
         return here

@@ -39,7 +39,7 @@ class PlanarEnv(ModelEnv):
     _view = picture.View()
 
     def __check_init__(self) -> None:
-        is_upright(self._model)
+        is_upright(self._model)  # It refuses a model that is not planar.
 
     @abc.abstractmethod
     def observe(self, state: PlanarState) -> jax.Array:

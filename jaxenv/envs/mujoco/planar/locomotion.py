@@ -32,13 +32,16 @@ class Locomotion(GymnasiumTask, PlanarEnv):
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
         return self._move(state, action)[:2]
 
+    def reset_info(self, state: PlanarState) -> dict[str, jax.Array]:
+        return {"x_position": state.qpos[0]}
+
     def _move(self, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep, jax.Array]:
         """Also returns the joints' mean velocities over the step."""
         simulated = self._simulate(state, action, "moved")
         state, velocity = PlanarState(simulated.qpos, simulated.qvel), simulated.moved / self.dt
         forward = self.forward_reward_weight * velocity[0]
         cost = self.ctrl_cost_weight * sum_of_squares(action)
-        info = {"x_position": state.qpos[0], "x_velocity": velocity[0], "reward_forward": forward, "reward_ctrl": -cost}
+        info = {**self.reset_info(state), "x_velocity": velocity[0], "reward_forward": forward, "reward_ctrl": -cost}
         return state, TimeStep(obs=self.observe(state), reward=forward - cost, terminated=False, info=info), velocity
 
     @property
@@ -65,10 +68,13 @@ class UprightLocomotion(Locomotion):
         state, ts = super().step(key, state, action)
         healthy = self._is_healthy(state)
         bonus = jnp.where(healthy, jnp.asarray(self.healthy_reward, float), 0)
-        info = {**ts.info, "z_distance_from_origin": state.qpos[1] - self.init_qpos[1].item(), "reward_survive": bonus}
+        info = {**ts.info, "reward_survive": bonus}
         return state, ts.replace(
             reward=ts.reward + bonus, terminated=~healthy & self.terminate_when_unhealthy, info=info
         )
+
+    def reset_info(self, state: PlanarState) -> dict[str, jax.Array]:
+        return {**super().reset_info(state), "z_distance_from_origin": state.qpos[1] - self.init_qpos[1].item()}
 
     def _is_healthy(self, state: PlanarState) -> jax.Array:
         return within(state.qpos[1], self.healthy_z_range) & within(state.qpos[2], self.healthy_angle_range)

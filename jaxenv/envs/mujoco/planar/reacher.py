@@ -15,7 +15,7 @@ _TARGET_RADIUS = 0.2
 
 
 class Reacher(GymnasiumTask, PlanarEnv):
-    """Bring the tip of a two-jointed arm to a target, seen from above. The last two joints place the target.
+    """Bring the tip of a two-jointed arm to a target, seen from above. Two more joints place the target.
 
     Observation: The cosines and the sines of both angles, the target's position, both angular speeds, and the vector
         from the target to the tip.

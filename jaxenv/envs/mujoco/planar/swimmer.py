@@ -26,6 +26,8 @@ class Swimmer(Locomotion):
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
         state, ts, velocity = self._move(state, action)
-        distance = jnp.hypot(state.qpos[0], state.qpos[1])
-        info = {**ts.info, "y_position": state.qpos[1], "y_velocity": velocity[1], "distance_from_origin": distance}
-        return state, ts.replace(info=info)
+        return state, ts.replace(info={**ts.info, "y_velocity": velocity[1]})
+
+    def reset_info(self, state: PlanarState) -> dict[str, jax.Array]:
+        x, y = state.qpos[0], state.qpos[1]
+        return {"x_position": x, "y_position": y, "distance_from_origin": jnp.hypot(x, y)}

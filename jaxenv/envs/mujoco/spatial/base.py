@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv import TimeStep
+from jaxenv import Env, TimeStep
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import field, is_traced
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
@@ -26,7 +26,7 @@ class MujocoState(NamedTuple):
     reading that the env's `readings` leaves out is None.
 
     Attributes:
-        contact_overflow: Whether there were more contacts than the env's `max_contacts`, so that the step was wrong.
+        contact_overflow: Whether a step since the reset had more contacts than `max_contacts`, and so was wrong.
         xpos: Each body's origin.
         xquat: Each body's orientation, with w first.
         xmat: The same as a matrix.
@@ -90,7 +90,8 @@ class MujocoEnv(ModelEnv):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if "step" in vars(cls):
+        author = next(base for base in cls.__mro__ if "step" in vars(base))
+        if author is cls or (author is not Env and not issubclass(author, MujocoEnv)):  # That is a mixin.
             cls.step = _reporting_overflow(cls.step)  # type: ignore[method-assign]
 
     def __check_init__(self) -> None:
@@ -127,9 +128,9 @@ class MujocoEnv(ModelEnv):
         """What a sensor of the model reads. It is a vector, as `data.sensor(name).data` is in MuJoCo."""
         if refusal := self._model.sensors[number_of("sensor", name, self._model.sensors)].refusal:
             raise ValueError(f"The sensor {name!r} cannot be read, since {refusal}.")
-        if state.sensors is None:
+        if (sensors := _physics_in(state)[0].sensors) is None:
             raise ValueError(f"To read the sensor {name!r}, add 'sensors' to the env's readings.")
-        reading: jax.Array = state.sensors[name]
+        reading: jax.Array = sensors[name]
         return reading
 
     def body_id(self, name: str) -> int:

@@ -91,7 +91,7 @@ class HumanoidStandup(_HumanoidBody):
 
     Observation: The same as Humanoid's.
     Action: The torques of 17 joints.
-    Reward: 1 plus the torso's height over the physics step, less weighted squares of the action and of the contact
+    Reward: 1 plus the torso's height divided by the timestep, less weighted squares of the action and of the contact
         forces. As in Gymnasium, `uph_cost_weight` has no effect.
     """
 

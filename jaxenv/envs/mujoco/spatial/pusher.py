@@ -14,7 +14,7 @@ _NUM_DRAWS = 20  # All are too near the goal once in 250 million resets. The obj
 
 
 class Pusher(SpatialGymnasiumTask):
-    """Push a cylinder to a goal with an arm of seven joints. The last four joints place the cylinder and the goal.
+    """Push a cylinder to a goal with an arm of seven joints. Four more joints place the cylinder and the goal.
 
     Observation: The arm's angles and speeds, and the positions of its tips, the cylinder and the goal.
     Action: The torques of seven joints.

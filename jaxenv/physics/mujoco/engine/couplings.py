@@ -16,7 +16,7 @@ from jaxenv.physics.mujoco.engine.kinematics import Frame
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.pairs import Contacts, Pairs, Watch
 from jaxenv.physics.mujoco.engine.search import Review
-from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor
+from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor, friction_scale
 from jaxenv.physics.mujoco.engine.tethers import tethers
 from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Model, Scales, Softness
@@ -159,13 +159,8 @@ class Couplings:
         tree, model = self._tree, self._tree.model
         for pair in model.body_pairs():
             bodies, (softness, friction) = tuple(model.geoms[i].body for i in pair[:2]), model.surfaces[pair.surface]
-            scale = (
-                None if friction is None else jnp.maximum(*(scales.friction[(i or max(bodies)) - 1] for i in bodies))
-            )
-            both, grip = (
-                plus(*(mobility.bodies[i] for i in bodies)),
-                friction_and_factor(friction, scale, self._num_edges),
-            )
+            both = plus(*(mobility.bodies[i] for i in bodies))
+            grip = friction_and_factor(friction, friction_scale(scales, bodies), self._num_edges)
             yield _Source(tuple(tree.link_of[i] for i in bodies), bodies, False, softness, both, *grip)
         for tether in tethers(tree):
             grip, softness = friction_and_factor(None, None, self._num_edges), tether.limit.softness

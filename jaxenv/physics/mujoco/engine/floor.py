@@ -16,10 +16,10 @@ from jaxenv.physics.mujoco.engine.colliders import Foot, Push, feet
 from jaxenv.physics.mujoco.engine.kinematics import Frame, placed, reference_frames
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.search import Review
-from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor
-from jaxenv.physics.mujoco.engine.tree import Tree
+from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor, friction_scale
+from jaxenv.physics.mujoco.engine.tree import WORLD, Tree
 from jaxenv.physics.mujoco.model import Pair, Scales, Softness
-from jaxenv.physics.scalars import Scalar, minus, plus, where
+from jaxenv.physics.scalars import Scalar, is_known, minus, plus, where
 from jaxenv.physics.space import Vec3, X, Z
 
 _NUM_EDGES = 4  # Of a friction pyramid. Each is a row. Without friction they coincide.
@@ -71,8 +71,8 @@ class Floor:
 
         def constants(pair: Pair, foot: Foot) -> _Foot:
             body, (softness, friction) = model.geoms[pair.second].body, model.surfaces[pair.surface]
-            grip = friction_and_factor(friction, scales.friction[body - 1], _NUM_EDGES)
             link, floor_body = self._links.index(tree.link_of[body]), model.geoms[pair.first].body
+            grip = friction_and_factor(friction, friction_scale(scales, (floor_body, body)), _NUM_EDGES)
             return _Foot(link, body, floor_body, foot.radius, softness, mobility.bodies[body], *grip)
 
         rows = [constants(pair, foot) for pair, foot, _ in _placed_feet(tree, reference_frames(tree))]
@@ -140,11 +140,17 @@ class Floor:
         pushing, forces, review = repeat(state.listed.size, check, (state.pushing, state.forces, review))
         return state._replace(pushing=pushing, forces=forces), review
 
-    def add_wrenches(self, state: FloorState, on_bodies: Spatial) -> Spatial:
+    def add_wrenches(self, state: FloorState, frames: Sequence[Frame], on_bodies: Spatial) -> Spatial:
+        origins = table([frames[link].origin_from(frames[WORLD]) for link in self._links])
+
         def add(n: Any, on_bodies: Spatial) -> Spatial:
-            body, contact = read(self._feet.body, read(state.listed.indices, n)), read(state.contacts, n)
+            foot, contact = read(self._feet, read(state.listed.indices, n)), read(state.contacts, n)
             force = sum(map(Vec3.__mul__, contact.edges(), read(state.forces, n)), Vec3())
-            return write(on_bodies, body, read(on_bodies, body) + Spatial.force(force, contact.point))
+            on_bodies = write(on_bodies, foot.body, read(on_bodies, foot.body) + Spatial.force(force, contact.point))
+            if is_known(foot.floor_body, 0):  # The world's own wrench stays zero.
+                return on_bodies
+            reaction = Spatial.force(-force, read(origins, foot.link) + contact.point)
+            return write(on_bodies, foot.floor_body, read(on_bodies, foot.floor_body) + reaction)
 
         return repeat(state.listed.size, add, on_bodies)
 

@@ -1,10 +1,12 @@
 """MuJoCo's soft constraints. A row pushes with `weight * (target - acceleration)`, if that is positive."""
 
+import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxenv.physics.mujoco.model import Limit, Softness
+from jaxenv.physics.mujoco.model import Limit, Scales, Softness
 from jaxenv.physics.scalars import Scalar, epsilon, is_known, where
 
 _TINY = 1e-15
@@ -43,6 +45,11 @@ def friction_spring(softness: Softness, mobility: Scalar) -> Spring:
     return Spring(impedance / ((1 - impedance) * jnp.maximum(mobility, _TINY)), 0.0, softness.damping)
 
 
+def friction_scale(scales: Scales, bodies: Iterable[int]) -> Scalar:
+    """Of a contact: the larger of its bodies'. The world has none."""
+    return functools.reduce(jnp.maximum, (scales.friction[i - 1] for i in bodies if i))
+
+
 def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -> tuple[Scalar, Scalar]:
     """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they are one row.
 
@@ -67,8 +74,8 @@ def _spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, l
 def _impedance(softness: Softness, depth: Scalar) -> Scalar:
     """From the least to the most as the depth grows to `width`, along two power curves that meet at `midpoint`."""
     least, most, midpoint = softness.least_impedance, softness.most_impedance, softness.midpoint
-    is_flat = (least == most) | (softness.width <= _TINY)
-    if is_known(is_flat, True):
+    is_level, is_narrow = least == most, softness.width <= _TINY
+    if is_known(is_level, True) or is_known(is_narrow, True):
         return (least + most) / 2
 
     power = int(softness.power) if is_known(softness.power) and softness.power % 1 == 0 else softness.power
@@ -78,4 +85,4 @@ def _impedance(softness: Softness, depth: Scalar) -> Scalar:
 
     x = jnp.minimum(jnp.abs(depth) * (1 / softness.width), 1)
     share = jnp.where(x <= midpoint, curve(x, midpoint), 1 - curve(1 - x, 1 - midpoint))
-    return least + (most - least) * where(is_flat, 0.5, share)
+    return least + (most - least) * where(is_level | is_narrow, 0.5, share)

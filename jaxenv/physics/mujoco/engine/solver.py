@@ -78,11 +78,11 @@ class Solver:
 
     def contact_wrenches(self, last: Evaluation) -> list[Spatial]:
         """On each body, about its link's origin."""
-        wrenches = blank(Spatial(), len(self._tree.model.bodies))
+        wrenches, frames = blank(Spatial(), len(self._tree.model.bodies)), link_frames(self._tree, last.qpos)
         if self._floor:
-            wrenches = self._floor.add_wrenches(last.rows.floor, wrenches)
+            wrenches = self._floor.add_wrenches(last.rows.floor, frames, wrenches)
         if self._couplings:
-            wrenches = self._couplings.add_wrenches(last.rows.couplings, link_frames(self._tree, last.qpos), wrenches)
+            wrenches = self._couplings.add_wrenches(last.rows.couplings, frames, wrenches)
         return [Spatial(), *map(Spatial.of, zip(*(jnp.unstack(column[1:]) for column in wrenches), strict=True))]
 
     def overflowed(self, last: Evaluation) -> Scalar:
