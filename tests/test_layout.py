@@ -24,7 +24,7 @@ MAY_IMPORT = {
     "catalog": "bridges core exports native runtime",
     "profiling": "bridges core loops plan",
     "live": "bridges core loops runtime wrappers",
-    "diagnosis": "core kernels native profiling",
+    "diagnosis": "core kernels native profiling runtime",
     "training": "bridges catalog checking core kernels live loops native profiling render runtime wrappers",
     "cli": "catalog checking core diagnosis importers live loops native plan profiling render runtime training "
     "wrappers",

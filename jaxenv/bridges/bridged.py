@@ -74,7 +74,7 @@ class BridgedVectorEnv(UnwrappedEnvs):
     def step(
         self, state: BridgeState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[BridgeState, VectorTimeStep]:
-        active = self._everyone() if mask is None else checked_mask(mask, self.num_envs)
+        active: Any = np.ones(self.num_envs, bool) if mask is None else checked_mask(mask, self.num_envs)
         operands = (self._checked(state).ticket, active, *self._action_leaves(actions, self.num_envs))
         step = functools.partial(self._host.step, self._frame_shape is not None)
         ticket, outcomes = self._call(step, self._outcome_types(self.num_envs), *operands)
@@ -208,9 +208,6 @@ class BridgedVectorEnv(UnwrappedEnvs):
                 "Write `state, obs = envs.reset(key)`, with the same wrappers as for the step."
             )
         return state
-
-    def _everyone(self) -> Any:
-        return np.ones(self.num_envs, bool)
 
     def _action_leaves(self, actions: PyTree, count: int) -> list[jax.Array]:
         return jax.tree.leaves(without_gradient(self.action_space.conform(actions, "actions", (count,))))

@@ -15,14 +15,14 @@ _FORMATS = (".png", ".pdf", ".svg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dirs", nargs="+", metavar="run_dir", help="folders that `jaxenv train` wrote")
+    parser.add_argument("run_dirs", nargs="+", metavar="RUN_DIR", help="folders that `jaxenv train` wrote")
     parser.add_argument(
         "--output", default="comparison.png", metavar="FILE", help="the plot: PNG, PDF or SVG (default: %(default)s)"
     )
     parser.add_argument(
         "--metric", default="mean_return", help="the column of metrics.csv to plot (default: %(default)s)"
     )
-    parser.add_argument("--episodes", type=count, default=0, metavar="N", help="also score each policy on this many")
+    parser.add_argument("--episodes", type=count, default=0, metavar="N", help="also score each on N episodes")
     add_network(parser, "for scoring, the network of the runs that have your own")
 
 

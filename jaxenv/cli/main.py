@@ -6,13 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 
 import jax
 
 from jaxenv.cli import bench, check, compare, doctor, evaluate, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.runtime.configure import configure
+from jaxenv.runtime.packages import installed_version
 from jaxenv.runtime.termination import Terminated, sigterm_as_interrupt
 
 COMMANDS = {
@@ -59,7 +59,9 @@ def _failed(code: int) -> int:
 
 def build_parser() -> Parser:
     parser = Parser(prog="jaxenv", description="Gymnasium's reinforcement-learning tasks as pure JAX functions.")
-    parser.add_argument("--version", action="version", version=f"jaxenv {metadata.version('jaxenv')}")
+    parser.add_argument(
+        "--version", action="version", version=f"jaxenv {installed_version('jaxenv') or 'from a checkout'}"
+    )
     subparsers = parser.add_subparsers(dest="command", required=True, parser_class=Parser)
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)

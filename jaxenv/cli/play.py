@@ -53,7 +53,12 @@ def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
 def _check_fits(saved: Run, env_id: str, envs: VectorEnv) -> None:
     spec = saved._spec
     same_spaces = (spec.observation_space, spec.action_space) == (envs.observation_space, envs.action_space)
-    if spec.env_id not in (None, env_id) and not same_spaces:
+    if spec.env_id is None and not same_spaces:
+        raise ValueError(
+            f"That policy is for envs that were built in Python, and {env_id} has other spaces. "
+            "Pass those envs and the policy to jaxenv.realtime.play."
+        )
+    if spec.env_id != env_id and not same_spaces:
         raise ValueError(
             f"That policy is for {spec.env_id}, and {env_id} has other spaces. Play {spec.env_id} with it."
         )

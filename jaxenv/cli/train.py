@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_experiment(parser.add_argument_group("Experiments"))
     several = parser.add_argument_group("Several processes, each started with the same other options")
     several.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
-    several.add_argument("--num-processes", type=count, metavar="N", help="how many there are")
+    several.add_argument("--num-processes", type=count, metavar="N", help="how many processes there are")
     several.add_argument("--process-index", type=count, metavar="I", help="this one's number, from 0")
     settings = parser.add_argument_group("PPO's settings (default: tuned for the env)")
     for spec in dataclasses.fields(PPOConfig):
@@ -68,7 +68,7 @@ def _add_experiment(group: Any) -> None:
         default=[],
         help="train with each of these values of a setting, all at once; may be repeated",
     )
-    group.add_argument("--eval-every", type=count, metavar="N", help="env steps between evaluations; keeps the best")
+    group.add_argument("--eval-every", type=count, metavar="N", help="env steps between evaluations of the policy")
     group.add_argument("--eval-episodes", type=count, metavar="N", help="episodes in each of those (default: 32)")
     group.add_argument("--info-keys", nargs="+", metavar="KEY", help="entries of info to add to the metrics")
     group.add_argument(
@@ -110,8 +110,7 @@ def run(arguments: argparse.Namespace) -> None:
     except KeyboardInterrupt as interrupt:
         if not RunFolder(run_dir).config.exists():
             raise
-        network = ["--network", arguments.network] * (":" in (arguments.network or ""))
-        raise type(interrupt)(f"Go on with: jaxenv train {shlex.join(['--resume', str(run_dir), *network])}") from None
+        raise type(interrupt)(f"Go on with: jaxenv train {shlex.join(_to_resume(arguments, str(run_dir)))}") from None
     finally:
         if is_claimed:
             with contextlib.suppress(OSError):
@@ -120,6 +119,13 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Saved to {run_dir}")
         if episodes:
             print_scores(trained, trained.evaluate(episodes), "Evaluated return")
+
+
+def _to_resume(arguments: argparse.Namespace, run_dir: str) -> list[str]:
+    """With what a folder does not store, and the code that it is not trusted to name."""
+    env = [arguments.env] * (":" in (arguments.env or ""))
+    network = ["--network", arguments.network] * (":" in (arguments.network or ""))
+    return [*env, "--resume", run_dir, *network, *["--tensorboard"] * arguments.tensorboard]
 
 
 def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]:
@@ -139,7 +145,10 @@ def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]
 def _resumed_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]:
     earlier = RunFolder(arguments.resume).read_spec()
     if earlier.env_id is None or earlier.varied:
-        raise ValueError("This run was trained on envs built in Python. Resume it with train(..., resume=True).")
+        raise ValueError(
+            "This run needs Python that its folder does not hold: its envs, randomize or a curriculum. "
+            "Resume it with train(..., resume=True)."
+        )
     if arguments.tuned_for is not None:
         raise ValueError("A resumed run keeps its own settings. Leave out --tuned-for.")
     if arguments.env is None:

@@ -34,6 +34,11 @@ def zero_unless(mask: jax.Array, tree: T) -> T:
     return select(mask, tree, jax.tree.map(jnp.zeros_like, tree))
 
 
+def swap_axes(tree: T) -> T:
+    """The first two of each array, which are usually time and the instances."""
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
+
+
 def all_finite(tree: PyTree, num_envs: int) -> jax.Array:
     """Whether each instance is free of NaN and infinity."""
     finite = jnp.ones(num_envs, bool)

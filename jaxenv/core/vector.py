@@ -20,7 +20,7 @@ from jaxenv.core.trees import PyTree
 class Metadata:
     name: str  # Of the task's class, or of a Gym env's id without its version.
     render_fps: Any  # An int, or None if it depends on a parameter that is being traced.
-    place: str  # Where the instances run, in words.
+    place: str  # Where the instances run, in words, for messages. It is not public.
 
 
 class VectorEnv(Struct, abc.ABC):
@@ -35,7 +35,7 @@ class VectorEnv(Struct, abc.ABC):
         action_space: The actions of one instance.
         max_episode_steps: The time limit in base steps, or None.
         mesh: The devices that the instances are split over, or None for the default device.
-        metadata: The task's `name` and `render_fps`, and the `place` where it runs, in words.
+        metadata: The task's `name` and `render_fps`.
         unwrapped: These envs without their wrappers.
     """
 

@@ -21,7 +21,7 @@ _WARM_UP_STEPS = 150  # Until the episodes are out of step with each other.
 
 
 class Steps(NamedTuple):
-    """With a row for each step. None draws a random number that matters."""
+    """Recorded steps, a row each, whose results do not depend on the key."""
 
     actions: np.ndarray
     obs: np.ndarray  # That followed.

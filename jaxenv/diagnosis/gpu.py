@@ -4,11 +4,12 @@ import contextlib
 import os
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
+
+from jaxenv.runtime.packages import installed_version
 
 PLUGINS = ("jax-cuda12-plugin", "jax-cuda13-plugin")
 _OLDEST_DRIVERS = {12: 525, 13: 580}  # By CUDA's version, as JAX's installation guide gives them.
@@ -27,13 +28,6 @@ class Card(NamedTuple):
     def runs(self, cuda: int) -> bool:
         new_enough = cuda == 12 or not self.capability[0].isdigit() or float(self.capability) >= _CUDA_13_CAPABILITY
         return new_enough and int(self.driver.partition(".")[0]) >= _OLDEST_DRIVERS[cuda]
-
-
-def installed_version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def find_cards() -> list[Card]:

@@ -2,12 +2,13 @@
 
 import importlib.util
 import math
-import os
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from jaxenv.runtime.packages import imported_pygame
 
 WATCHED_MODES = ("human", "rgb_array_list")
 RENDER_MODES = ("rgb_array", *WATCHED_MODES)
@@ -67,12 +68,4 @@ def _tile(screen: Any, frames: Sequence[np.ndarray]) -> None:
 
 
 def _pygame() -> Any:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # SDL would swallow SIGTERM.
-    try:
-        import pygame
-    except ImportError as error:
-        raise ImportError(
-            "render_mode='human' needs pygame-ce. Install it with `pip install \"jaxenv[play]\"`."
-        ) from error
-    return pygame
+    return imported_pygame("render_mode='human'")

@@ -9,7 +9,7 @@ from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.spaces.containers import zeros
 from jaxenv.core.timestep import Record
-from jaxenv.core.trees import PyTree, as_array, is_key, select, zero_unless
+from jaxenv.core.trees import PyTree, as_array, is_key, select, swap_axes, zero_unless
 from jaxenv.native.instance import checked_step
 from jaxenv.runtime import varying
 
@@ -60,8 +60,8 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
 
     copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (shape[0], *x.shape)), _with_new_keys(state, keys))
     start = copies, zeros(env.observation_space, shape[:1]), jnp.ones(shape[0], bool), jnp.zeros(shape[0], bool)
-    (*_, terminated), rows = varying.scan(step, start, (jnp.arange(shape[1]), _swap_axes(actions)))
-    obs, reward, info, active = _swap_axes(rows)
+    (*_, terminated), rows = varying.scan(step, start, (jnp.arange(shape[1]), swap_axes(actions)))
+    obs, reward, info, active = swap_axes(rows)
     return Simulation(obs=obs, reward=reward, info=info, active=active, terminated=terminated)
 
 
@@ -74,7 +74,3 @@ def _with_new_keys(state: PyTree, keys: jax.Array) -> PyTree:
 
     leaves, structure = jax.tree.flatten(state)
     return jax.tree.unflatten(structure, map(renewed, range(len(leaves)), leaves))
-
-
-def _swap_axes(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)

@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.backend import backends
 from jax.sharding import Mesh
 
-from jaxenv.core.trees import PyTree, as_array
+from jaxenv.core.trees import PyTree, as_array, is_key
 
 Devices: TypeAlias = Any  # A device, a sequence of devices or a mesh.
 
@@ -99,8 +99,14 @@ def made_on(placement: Any, make: Callable[[], PyTree]) -> PyTree:
 
 def copied_to(placement: Any, tree: PyTree) -> PyTree:
     """Arrays that share nothing with the given ones, and are ready. The spare CPU is reached through the host."""
-    tree = jax.tree.map(np.array if placement is spare_cpu() else as_array, tree)
-    return jax.block_until_ready(jax.device_put(tree, placement, may_alias=False))
+    as_source: Callable[[Any], Any] = np.array if placement is spare_cpu() else as_array
+    sources = jax.tree.map(lambda x: as_source(jax.random.key_data(x) if is_key(x) else x), tree)
+    copies = jax.device_put(sources, placement, may_alias=False)
+    return jax.block_until_ready(jax.tree.map(_typed_like, tree, copies))
+
+
+def _typed_like(original: Any, data: jax.Array) -> jax.Array:
+    return jax.random.wrap_key_data(data, impl=jax.random.key_impl(original)) if is_key(original) else data
 
 
 def largest_divisor(number: int, at_most: int) -> int:

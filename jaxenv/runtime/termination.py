@@ -14,7 +14,7 @@ class Terminated(KeyboardInterrupt):
 @contextlib.contextmanager
 def sigterm_as_interrupt() -> Iterator[None]:
     """Inside, SIGTERM unwinds the program as Ctrl-C does. A handler of the program's own is left in place."""
-    if not _on_main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+    if not on_main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
     signal.signal(signal.SIGTERM, _interrupt)
@@ -35,7 +35,7 @@ def keeping_sigterm() -> Iterator[None]:
     try:
         yield
     finally:
-        if handler is not None and _on_main_thread():
+        if handler is not None and on_main_thread():
             signal.signal(signal.SIGTERM, handler)
 
 
@@ -45,5 +45,5 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise Terminated
 
 
-def _on_main_thread() -> bool:
+def on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()

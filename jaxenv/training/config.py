@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenv.core.arguments import check_positive, check_probability, checked_count
+from jaxenv.core.arguments import check_not_negative, check_positive, check_probability, checked_count
 from jaxenv.core.struct import Struct, field, field_values
 from jaxenv.training.networks.base import ACTIVATIONS
 
@@ -36,7 +36,7 @@ class PPOConfig(Struct):
     normalize_rewards: bool = _setting(True, "scale rewards by the running deviation of the discounted return")
     normalize_values: bool = _setting(False, "standardise the critic's targets by running statistics")
     activation: str = _setting("tanh", "that of a built-in network's dense layers: tanh, elu or relu")
-    desired_kl: float = _setting(0.0, "if positive, the step size adapts so that an iteration's KL stays near this")
+    desired_kl: float = _setting(0.0, "if positive, the step size adapts to keep the KL near this, which anneals too")
 
     def __post_init__(self) -> None:
         for name, value in field_values(self).items():
@@ -51,8 +51,7 @@ class PPOConfig(Struct):
         for name in ("gamma", "gae_lambda"):
             check_probability(name, getattr(self, name))
         for name in ("entropy_coef", "desired_kl"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be zero or a positive number, but got {getattr(self, name)}.")
+            check_not_negative(name, getattr(self, name))
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"activation must be one of {', '.join(ACTIVATIONS)}, but got {self.activation!r}.")
         if not isinstance(self.hidden_sizes, tuple | list):

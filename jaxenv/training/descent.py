@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from jaxenv.core import random
 from jaxenv.core.struct import with_fields
-from jaxenv.core.trees import PyTree, select
+from jaxenv.core.trees import PyTree, select, swap_axes
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Inputs
 from jaxenv.training.policy import Agent, Prediction, apply_network
@@ -109,6 +109,6 @@ def replay(policy: Agent, batch: Batch) -> Prediction:
         prediction = apply_network(policy, carry, inputs)
         return select(done, policy.initial_carry(len(done)), prediction.carry), prediction._replace(carry=None)
 
-    steps = jax.tree.map(lambda x: x.swapaxes(0, 1), (batch.inputs, batch.done))
-    predictions: Prediction = jax.tree.map(lambda x: x.swapaxes(0, 1), jax.lax.scan(step, batch.first_carry, steps)[1])
+    steps = swap_axes((batch.inputs, batch.done))
+    predictions: Prediction = swap_axes(jax.lax.scan(step, batch.first_carry, steps)[1])
     return predictions

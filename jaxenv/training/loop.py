@@ -62,7 +62,7 @@ class Loop:
             if self._folder:
                 reports.append(stack.enter_context(self._folder.logging(self._history, tensorboard)))
             # Saving comes before the log is closed, since a scheduler's signal may have ended its writer.
-            with self._saving_on(KeyboardInterrupt):
+            with self._saving_if_stopped():
                 self._loop(reports, checkpoint_seconds)
                 return Run(self._spec, self._save(), self._envs, self._network)
 
@@ -81,14 +81,12 @@ class Loop:
                 last_saved = time.monotonic()
 
     def _iterate(self) -> Evaluation | None:
-        with self._saving_on(Exception):
-            stage = self._curriculum.stage(self._history) if self._curriculum else None
+        stage = self._curriculum.stage(self._history) if self._curriculum else None
         started = time.monotonic()
         state, metrics = self._learner.iterate(stage)
         row: dict[str, Any] = {**metrics, "seconds": self._history.seconds + time.monotonic() - started}
         self._check_metrics(metrics)
-        with self._saving_on(Exception):
-            evaluation = self._evaluate(state, row) if self._is_time_to_evaluate() else None
+        evaluation = self._evaluate(state, row) if self._is_time_to_evaluate() else None
         self._history.append(row)
         self._learner.state = state
         return evaluation
@@ -112,8 +110,7 @@ class Loop:
         # Gathering needs every process, and only some of them may ask for the run.
         state = processes.gathered(self._learner.state) if jax.process_count() > 1 else self._learner.state
         progress = Progress(self._history, functools.partial(self._snapshot, state, self._best), evaluation)
-        with self._saving_on(Exception):
-            callback(progress)
+        callback(progress)
         return processes.leaders_choice(progress._is_stopped)
 
     def _snapshot(self, state: ppo.TrainState, best_arrays: Arrays) -> Run:
@@ -131,10 +128,12 @@ class Loop:
         return arrays
 
     @contextlib.contextmanager
-    def _saving_on(self, kind: type[BaseException]) -> Iterator[None]:
+    def _saving_if_stopped(self) -> Iterator[None]:
         try:
             yield
-        except kind:
+        except FloatingPointError:  # The last state may be spoilt already, and would replace a sound checkpoint.
+            raise
+        except (KeyboardInterrupt, Exception):
             if jax.process_count() == 1:  # Saving needs all processes, and the others may be going on.
                 self._save()
             raise

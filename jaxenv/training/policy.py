@@ -45,7 +45,10 @@ class Agent(Struct):
 
 
 class TrainedPolicy(Agent):
-    """`policy(key, obs)` gives the most likely actions for one raw observation or a batch. It is a pytree."""
+    """`policy(key, obs)` gives the most likely actions for one raw observation or a batch. It is a pytree.
+
+    For other weights, use `policy.replace(weights=...)`. The constructor knows only the MLP with tanh.
+    """
 
     @jax.jit
     def __call__(self, key: jax.Array, obs: PyTree) -> jax.Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 
 from jaxenv.core.struct import with_fields
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, swap_axes
 from jaxenv.core.vector import VectorEnv
 from jaxenv.loops.evaluate import chosen_info
 from jaxenv.loops.rollout import Trajectory, rollout
@@ -137,7 +137,7 @@ def next_values(mesh: Mesh | None, policy: Agent, traj: Trajectory) -> jax.Array
     is_last = (jnp.arange(len(traj.done)) == len(traj.done) - 1)[:, None]
     is_unknown = (traj.truncated | is_last) & ~traj.terminated
     steps = jnp.roll(traj.extras.value, -1, axis=0), is_unknown, (traj.extras.carry, traj.next_obs)
-    by_instance: jax.Array = on_each_device(mesh, _fill_in_values, policy, _swapped(steps))
+    by_instance: jax.Array = on_each_device(mesh, _fill_in_values, policy, swap_axes(steps))
     return by_instance.T
 
 
@@ -190,13 +190,9 @@ def _prepare_batch(
     return policy, sequences._replace(done=traj.done.T, first_carry=first_carry)
 
 
-def _swapped(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
-
-
 def _as_rows(tree: PyTree) -> PyTree:
     """Merge time and instances, with instances outermost so that each device keeps its own rows."""
-    return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), _swapped(tree))
+    return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), swap_axes(tree))
 
 
 def _adapted(step_factor: jax.Array | None, kl: jax.Array, desired_kl: jax.Array) -> jax.Array | None:

@@ -66,7 +66,7 @@ def prepare(
         check_vector_env(envs, "train's first argument, if not an env id,")
         if num_envs is not None or parameters is not None:
             raise ValueError("num_envs and parameters go with an env id. For a VectorEnv, set them where you build it.")
-        env_fields = describe(envs, "envs")
+        env_fields = describe(envs, "envs") | ({"envs.name": repr(envs.metadata.name)} if bridge_under(envs) else {})
     check_single_agent(envs, "PPO")
     spec = RunSpec(
         env_id=env_id,

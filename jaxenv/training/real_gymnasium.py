@@ -17,6 +17,7 @@ from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.runs.stored_ids import check_stored_parameters
 
 _MOST_ENVS_AT_ONCE = 100
+_NOT_OF_THE_TASK = {"render_size", "camera_azimuth", "camera_elevation", "camera_distance", "readings", "max_contacts"}
 
 
 def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
@@ -53,7 +54,7 @@ def _check_same_task(spec: RunSpec) -> None:
 
 def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
     assert spec.env_id is not None
-    parameters = {name: value for name, value in spec.parameters.items() if name != "render_size"}
+    parameters = {name: value for name, value in spec.parameters.items() if name not in _NOT_OF_THE_TASK}
     own_limit = parameters.pop("max_episode_steps", gymnasium.spec(spec.env_id).max_episode_steps)
     limits = [own_limit, None if max_steps is None else checked_count("max_steps", max_steps)]
     limit = min(filter(None, limits), default=UNLIMITED_EPISODE_STEPS)

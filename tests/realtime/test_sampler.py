@@ -38,6 +38,15 @@ def test_trajectories_join_up(kind):
     equal(np.concatenate([batch.traj.extras[:, 0] for batch in batches]), [0, 1, 2] * 4)
 
 
+def test_a_carry_may_hold_keys():
+    def drawing(key, carry, obs):
+        return carry, jnp.zeros(2, int), jax.random.key_data(carry)
+
+    keys = jax.random.split(key(), 2)
+    with Sampler(jaxenv.vectorize(Counter(), 2), drawing, key(), 1, carry=keys) as feed:
+        equal(feed.get().traj.extras[0], jax.random.key_data(keys))
+
+
 def test_a_rate_holds_it_back():
     with sampler(rate=1, when_full="drop_oldest") as feed:
         assert feed.get(timeout=0.2) is None  # Unpaced, it would make hundreds.

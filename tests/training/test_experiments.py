@@ -202,6 +202,7 @@ def test_compare_pools_seeds_and_names_what_differs(swept, tmp_path, monkeypatch
     with Image.open("comparison.png") as picture:
         assert picture.format == "PNG"
     assert "copy learning_rate=0.3, gamma=0.9" in table(folder, "copy", "--output", "a.pdf", "--metric", "eval_return")
+    assert len(table("more", folder, "copy")) == 9  # The same seeds twice differ in code, so none is pooled.
     assert main(["compare", "more", "--metric", "eval_retrun"]) == 1
     assert "Did you mean 'eval_return'" in capsys.readouterr().err
 

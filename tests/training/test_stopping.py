@@ -4,12 +4,14 @@ import signal
 import socket
 import sys
 
+import gymnasium
 import pytest
 
+import jaxenv
 from jaxenv.cli.main import main
 from jaxenv.live.logger import Logger
 from jaxenv.runtime.termination import sigterm_as_interrupt
-from jaxenv.training import load
+from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.runs import checkpoint
 from jaxenv.training.runs.history import History
 from tests.helpers import python
@@ -49,9 +51,30 @@ def test_sigterm_writes_a_checkpoint_even_if_it_comes_twice_and_ends_the_log(tmp
     before_each_call(monkeypatch, Logger, "close", lambda log: log._writer.terminate())
     line = "train tests.helpers:Counter --num-envs 2 --hidden-sizes --run-dir"
     assert main([*line.split(), str(tmp_path)]) == 143
-    assert capsys.readouterr().err.endswith(f"Go on with: jaxenv train --resume {tmp_path}\n")
+    assert capsys.readouterr().err.endswith(f"Go on with: jaxenv train tests.helpers:Counter --resume {tmp_path}\n")
     assert len(load(tmp_path).metrics["entropy"]) == 2
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+class Breaks(gymnasium.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps > 10:
+            raise OSError("The simulator has gone.")
+        return super().step(action)
+
+
+def test_an_env_that_fails_costs_only_its_iteration_and_another_cannot_go_on_with_the_run(tmp_path):
+    config = PPOConfig(total_steps=80, num_steps=4, num_minibatches=1, hidden_sizes=(4,))
+    options = {"run_dir": tmp_path, "progress": False}
+    envs = jaxenv.from_gym(lambda: Breaks(gymnasium.make("CartPole-v1")), 2, num_workers=0)
+    with envs, pytest.raises(jaxenv.BridgeError, match="has gone"):
+        train(envs, config, **options)
+    assert len(load(tmp_path).metrics["entropy"]) == 2
+    with jaxenv.from_gym("Acrobot-v1", 2, num_workers=0) as other, pytest.raises(ValueError, match=r"envs\.name"):
+        train(other, config, resume=True, **options)
 
 
 def test_a_programs_own_handler_is_left_in_place():

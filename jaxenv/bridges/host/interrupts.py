@@ -7,11 +7,10 @@ The C-level handler still writes the signal's number to a wake-up socket at once
 import contextlib
 import signal
 import socket
-import threading
 import time
 from types import FrameType
 
-from jaxenv.runtime.termination import Terminated, sigterm_interrupts
+from jaxenv.runtime.termination import Terminated, on_main_thread, sigterm_interrupts
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 
@@ -24,7 +23,7 @@ class InterruptWatch:
         self._next_look = 0.0
 
     def start(self) -> None:
-        if self._sockets or not _on_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        if self._sockets or not on_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
             return
         self._sockets = reader, writer = socket.socketpair()
         reader.setblocking(False)
@@ -35,7 +34,7 @@ class InterruptWatch:
         signal.signal(signal.SIGINT, self._handle)
 
     def stop(self) -> None:
-        if not self._sockets or not _on_main_thread():
+        if not self._sockets or not on_main_thread():
             return
         if (current := signal.set_wakeup_fd(-1)) != self._sockets[1].fileno():
             signal.set_wakeup_fd(current)
@@ -48,7 +47,7 @@ class InterruptWatch:
         if (now := time.monotonic()) < self._next_look:
             return
         self._next_look = now + _SECONDS_BETWEEN_LOOKS
-        waiting = b"" if _on_main_thread() else self._drain()
+        waiting = b"" if on_main_thread() else self._drain()
         if signal.SIGINT in waiting and signal.getsignal(signal.SIGINT) == self._handle:
             raise KeyboardInterrupt
         if signal.SIGTERM in waiting and sigterm_interrupts():
@@ -67,10 +66,6 @@ class InterruptWatch:
         for each in self._sockets or ():
             each.close()
         self._sockets = None
-
-
-def _on_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
 
 
 WATCH = InterruptWatch()

@@ -60,7 +60,7 @@ class LegacyEnv:
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Info]:
         """The observation, reward, terminated, truncated and info."""
         result = self.env.step(action)
-        if type(result) is tuple and len(result) == 5 and type(result[4]) is dict:  # Sooner than the first case.
+        if type(result) is tuple and len(result) == 5 and type(result[4]) is dict:  # A fast path for case one.
             return result
         match result:
             case obs, reward, terminated, truncated, info:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxenv.runtime.packages import imported_pygame
+
 _SMALLEST_HEIGHT, _SMALLEST_WIDTH = 400, 600  # A small frame is enlarged, and a narrow one centred.
 _LINE_HEIGHT, _MARGIN, _CHARACTER_WIDTH = 20, 6, 7.2
 _BACKGROUND, _STATUS_COLOR, _HELP_COLOR = "#22303f", "#ffffff", "#a9b6c4"
@@ -74,13 +76,8 @@ class Window:
 
 
 def _started_pygame() -> Any:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")  # Without a GPU, OpenGL would take most of a frame.
-    try:
-        import pygame
-    except ImportError as error:
-        raise ImportError('Playing needs pygame-ce. Install it with `pip install "jaxenv[play]"`.') from error
+    pygame = imported_pygame("Playing")
     with contextlib.suppress(pygame.error):
         pygame.display.init()
     driver = pygame.display.get_driver() if pygame.display.get_init() else None

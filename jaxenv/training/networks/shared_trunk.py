@@ -1,4 +1,4 @@
-"""The CNN and the GRU, in which the actor and the critic share all layers but their last two."""
+"""The CNN and the GRU, in which the actor and the critic share the GRU and the layers up to the first dense one."""
 
 import dataclasses
 from collections.abc import Callable

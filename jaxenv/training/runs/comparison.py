@@ -36,17 +36,16 @@ class Group:
 
 class Comparison:
     def __init__(self) -> None:
-        self._groups: dict[str, Group] = {}
+        self._alike: dict[str, list[Group]] = {}  # By their settings, each from one folder.
 
     def add(self, run_dir: str | os.PathLike[str], scores: Sequence[float] = ()) -> None:
         """`scores` has a mean return for each of the run's policies, or is empty."""
         spec, arrays = RunFolder(run_dir).read()
         for i, (swept, seeds) in enumerate(curves.by_combination(spec, History(spec, arrays).columns())):
             settings = _settings(spec) | swept | {"env_steps": int(seeds[0]["env_steps"][-1])}
-            new = Group(spec.env_id or "Envs built in Python", settings, swept, os.fspath(run_dir))
-            group = self._groups.setdefault(json.dumps(settings, sort_keys=True), new)
-            if group.seeds.keys() & spec.seeds:  # What differs is code, which no folder holds.
-                group = self._groups.setdefault(f"{len(self._groups)}", new)
+            group = Group(spec.env_id or "Envs built in Python", settings, swept, os.fspath(run_dir))
+            key = json.dumps([settings, repr(spec.observation_space), repr(spec.action_space)], sort_keys=True)
+            self._alike.setdefault(key, []).append(group)
             group.seeds |= zip(spec.seeds, seeds, strict=False)
             group.scores += scores[i * spec.num_seeds :][: spec.num_seeds]
 
@@ -61,7 +60,7 @@ class Comparison:
 
     def panels(self, metric: str) -> list[Panel]:
         """One for each env."""
-        for group in self._groups.values():
+        for group in self._groups():
             if metric not in (known := next(iter(group.seeds.values()))):
                 raise ValueError(f"{group.folder} has no metric {metric!r}. {suggestion(metric, known)}")
         return [
@@ -73,18 +72,29 @@ class Comparison:
             for env in self._envs()
         ]
 
+    def _groups(self) -> list[Group]:
+        return [group for alike in self._alike.values() for group in _pooled(alike)]
+
     def _envs(self) -> Iterable[str]:
-        return dict.fromkeys(group.env for group in self._groups.values())
+        return dict.fromkeys(group.env for group in self._groups())
 
     def _labelled(self, env: str) -> dict[str, Group]:
         """By the settings in which they differ, if those are few and tell them apart, and else by their folders."""
-        groups = [group for group in self._groups.values() if group.env == env]
+        groups = [group for group in self._groups() if group.env == env]
         names = dict.fromkeys(name for group in groups for name in group.settings if name != "env_steps")
         differing = [name for name in names if len({repr(group.settings.get(name)) for group in groups}) > 1]
         labelled = {label({name: group.settings.get(name, "default") for name in differing}): group for group in groups}
         if len(differing) <= _MOST_SETTINGS_IN_A_LABEL and len(labelled) == len(groups):
             return labelled
         return {f"{group.folder} {label(group.swept)}".strip(): group for group in groups}
+
+
+def _pooled(alike: list[Group]) -> list[Group]:
+    """If a seed comes twice, some differ in code, which no folder holds. Nothing tells which, so none are pooled."""
+    seeds = {seed: columns for group in alike for seed, columns in group.seeds.items()}
+    if len(seeds) < sum(len(group.seeds) for group in alike):
+        return alike
+    return [dataclasses.replace(alike[0], seeds=seeds, scores=[score for group in alike for score in group.scores])]
 
 
 def _settings(spec: RunSpec) -> dict[str, Any]:

@@ -55,9 +55,10 @@ def check_drawing(envs: VectorEnv) -> None:
 def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, run: Run, most_frames: int) -> None:
     """Many Gym envs need a display or another package to draw, and a finished run must not fail for that."""
     try:
-        if run._spec.bridged or bridge.get_attr("render_mode", 0) == ["rgb_array"]:  # A crash would close the user's.
+        # The user's own envs are drawn only if they were made for it, since a crash in a worker would close them.
+        if run._spec.bridged or bridge.get_attr("render_mode", 0) == ["rgb_array"]:
             fps = bridge.metadata.render_fps
-            envs = keeping_final_states(envs) if envs.num_envs == 1 else envs  # That draws every instance.
+            envs = keeping_final_states(envs) if envs.num_envs == 1 else envs  # It draws all, at each step.
             draw = functools.partial(render_final, envs, i=0)
             save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps, most_frames), fps)
     except BridgeError as error:

@@ -44,7 +44,7 @@ class Run:
     """The result of `train` or `load`. It has a policy for each seed and, in a sweep, for each combination.
 
     Attributes:
-        policy: The first policy. It takes raw observations.
+        policy: The first policy. It takes observations as the training envs give them.
         policies: All of them, with the seeds of a combination next to each other.
         seeds: Each policy's seed.
         settings: Each policy's values of the settings that a sweep varies, as a dict.
@@ -52,9 +52,9 @@ class Run:
         metrics: The columns of metrics.csv, as arrays of shape [iterations, policies].
     """
 
-    def __init__(self, spec: RunSpec, arrays: Arrays, envs: VectorEnv | None, network: Network | None = None) -> None:
+    def __init__(self, spec: RunSpec, arrays: Arrays, envs: VectorEnv | None, network: Network) -> None:
         self._spec, self._arrays, self._envs = spec, arrays, envs
-        self._network = network or network_of(spec, None)
+        self._network = network
         self.seeds, self.settings, self.config = spec.seeds, spec.settings, spec.config
         self.metrics: Mapping[str, np.ndarray] = History(spec, arrays).columns()
         template = _policy_template(self._network, spec.observation_space, spec.action_space, spec.config)

@@ -5,7 +5,6 @@ import functools
 import os
 import zlib
 from collections.abc import Iterator, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, 
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.struct import Struct, field_values
 from jaxenv.core.trees import is_key, named_leaves
+from jaxenv.runtime.packages import installed_version
 from jaxenv.training.config import PPOConfig, num_iterations
 from jaxenv.training.networks.distributions import checked_action_space
 from jaxenv.training.runs import models
@@ -83,7 +83,7 @@ class RunSpec:
 def to_json(spec: RunSpec) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
-        "written_by": {"jaxenv": _version("jaxenv"), "jax": _version("jax")},
+        "written_by": {"jaxenv": installed_version("jaxenv"), "jax": installed_version("jax")},
         "env_id": spec.env_id,
         "parameters": {name: _plain(name, value) for name, value in spec.parameters.items()},
         "bridged": spec.bridged,
@@ -194,13 +194,6 @@ def _checked_version(stored: dict[str, Any], what: str, newest: int) -> int:
     if version not in range(1, newest + 1):
         raise UnknownVersion(f"{what} {version!r}, and this jaxenv reads up to version {newest}")
     return version
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:  # Run from a checkout.
-        return None
 
 
 def _plain(name: str, value: Any) -> Any:
