@@ -4,10 +4,13 @@ import argparse
 import dataclasses
 import importlib
 import inspect
+import re
 
 import jaxenv
 from jaxenv.cli.main import build_parser
 from jaxenv.core import registry
+
+MADE_BY_JAXENV = {"BridgedVectorEnv", "Feed", "Progress", "RecurrentPolicy", "Run"}
 
 
 class _Shown(str):
@@ -27,11 +30,13 @@ def signature(function, defaults=None):
 
 
 def members(cls):
-    """The methods with their signatures, and the properties. Fields are in the signature of the class."""
+    """The methods with their signatures, the properties and the documented attributes. Fields are in the signature."""
     fields = getattr(cls, "__dataclass_fields__", getattr(cls, "_fields", ()))
     own = [vars(base) for base in cls.__mro__ if base.__module__.startswith("jaxenv")]
     names = {name for each in own for name in each if name == "__call__" or not name.startswith("_")} - set(fields)
-    values = {name: getattr(cls, name) for name in sorted(names)}
+    if not fields:
+        names |= set(re.findall(r"^    (\w+): ", inspect.getdoc(cls).partition("Attributes:")[2], re.M))
+    values = {name: getattr(cls, name, None) for name in sorted(names)}
     return {name: signature(value) if callable(value) else "" for name, value in values.items()}
 
 
@@ -43,12 +48,14 @@ def of_modules(module_names):
             yield from of_class(name, value, [base for base in public.values() if base in value.__mro__[1:]])
         elif callable(value):
             yield name + signature(value)
+        elif name.endswith(".palette"):
+            yield from (f"{name}.{color}" for color in vars(value) if color.isupper())
 
 
 def of_class(name, cls, public_bases):
     """What a public base already has is not repeated."""
     has_constructor = dataclasses.is_dataclass(cls) or issubclass(cls, tuple) or inspect.isfunction(cls.__init__)
-    yield name + (signature(cls) if has_constructor else "")
+    yield name + (signature(cls) if has_constructor and cls.__name__ not in MADE_BY_JAXENV else "")
     inherited = {pair for base in public_bases for pair in members(base).items()}
     yield from (f"{name}.{member}{shown}" for member, shown in members(cls).items() if (member, shown) not in inherited)
 
@@ -75,7 +82,7 @@ def _argument(action):
     name = "/".join(action.option_strings) or f"<{action.dest}>"
     notes = {
         "nargs": action.nargs or None,
-        "choices": list(action.choices) if isinstance(action.choices, list | tuple) else None,
+        "choices": list(action.choices) if action.choices and action.dest != "command" else None,
         "default": None if action.default is argparse.SUPPRESS or action.nargs == 0 else action.default,
         "required": (action.required and bool(action.option_strings)) or None,
     }
