@@ -20,11 +20,6 @@ class Stored(NamedTuple):
     shape: tuple[int, ...]
     owned: bool = True
 
-    @property
-    def can_be_viewed(self) -> bool:
-        """Under a second name, which a later owner would not know of. A kernel's input is never written."""
-        return self.owned or not self.memory.initial
-
 
 Array: TypeAlias = Value | np.ndarray | Stored
 

@@ -55,7 +55,8 @@ def _call(b: Builder, jaxpr: Any, arguments: Sequence[Array]) -> list[Array]:
     frame.write([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments])
     for position, equation in enumerate(jaxpr.eqns):
         try:
-            frame.write(equation.outvars, _equation(b, equation, frame.read(equation.invars, position)))
+            operands = frame.read(equation.invars, position)
+            frame.write(equation.outvars, frame.view(equation, operands) or _equation(b, equation, operands))
         except UnsupportedError as error:
             blame(error, equation)
             raise
@@ -93,6 +94,15 @@ class _Frame:
             operands.append(x)
         return operands
 
+    def view(self, equation: Any, operands: list[Array]) -> list[Array] | None:
+        """The result of a reshape that can share its operand's memory, since no later reader will own that."""
+        if equation.primitive.name != "reshape" or equation.params["dimensions"] is not None:
+            return None
+        x, atom = operands[0], equation.invars[0]
+        if isinstance(x, Stored) and x == self._arrays[atom]:  # This reader owns it, or the call has only borrowed it.
+            return [x._replace(shape=equation.outvars[0].aval.shape)]
+        return None
+
     def _literal(self, atom: Any) -> Array:
         if atom.aval.shape or not isinstance(atom.aval.dtype, np.dtype):
             return _constant(self._b, atom.val, atom.aval)
@@ -110,7 +120,7 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
         return _call(b, params[_CALLS[name]], operands)
     for kind in kinds:
         type_of(kind)
-        b.check_size(0 if name == "reshape" else kind.size)
+        b.check_size(kind.size)
     if name in OPERATIONS:
         return [_element_wise(b, equation, operands)]
     if name in CONTROL_FLOW:
@@ -119,8 +129,6 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
         return [_INDEXING[name](b, type_of(kinds[0]), *operands, **params)]  # type: ignore[operator]
     if name.startswith("scatter"):
         return [indexing.scatter(b, type_of(kinds[0]), functools.partial(_combined, b, params), *operands, **params)]
-    if name == "reshape" and isinstance(x := operands[0], Stored) and params["dimensions"] is None and x.can_be_viewed:
-        return [x._replace(shape=kinds[0].shape)]
     reduces_nothing = name in REDUCTIONS and not all(x.aval.size for x in equation.invars)
     if name in _ON_ELEMENTS and not reduces_nothing:
         results = _ON_ELEMENTS[name](b, *(elements(b, x) for x in operands), **params)

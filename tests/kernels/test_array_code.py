@@ -11,7 +11,9 @@ from jax.ad_checkpoint import checkpoint_name
 
 from jaxenv.kernels.arrays import ARRAY_OPERATIONS
 from jaxenv.kernels.operations import OPERATIONS
+from jaxenv.kernels.program import Loop
 from jaxenv.kernels.reductions import REDUCTIONS
+from jaxenv.kernels.translate import translate
 from tests.kernels import test_elementary, test_operations
 from tests.kernels.targets import (
     as_plain_jax,
@@ -149,6 +151,15 @@ def test_idioms_that_round():
 def test_a_large_table_is_read_where_it_lies():
     tables = np.random.default_rng(0).integers(0, 200, (COUNT, 300, 300), np.uint8)
     assert_as_jax(lambda table, i: (table[i[0], i[1]], table.ravel()[i * 9999], table[5, 7]), (tables, operands()[1]))
+
+
+def test_a_loop_reads_a_reshaped_array_without_copying_it():
+    def total(i):
+        line = jnp.zeros(1000).at[i].set(1)
+        return lax.fori_loop(0, 250, lambda n, total: total + line.reshape(-1, 4)[n].sum(), 0.0)
+
+    (loop,) = (each for each in translate(jax.make_jaxpr(total)(0), 10_000).body if isinstance(each, Loop))
+    assert len(loop.body) < 100
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "uint64"])
