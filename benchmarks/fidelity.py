@@ -17,7 +17,6 @@ import numpy as np
 import jaxenv
 from benchmarks.common import print_heading, print_row
 from jaxenv.training import Run, load
-from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from tests.envs import real_dm_control, real_lander, real_mujoco, real_walker
 from tests.envs.record_trained_states import trained_steps
 from tests.helpers import DM_IDS, ONE_OF_EACH_DOMAIN, SPATIAL_IDS
@@ -155,13 +154,6 @@ def stability(env_ids: list[str]) -> None:
         print_row(env_id, "10.24M", counts.sum())
 
 
-def transfer(runs: dict[str, Run]) -> None:
-    print_heading(["Env", "Training steps", "In jaxenv", "In Gymnasium"])
-    for env_id, run in runs.items():
-        here, there = run.evaluate(4000), evaluate_in_gymnasium(run, 1000 if "Lander" in env_id else 100, 0, None)
-        print_row(env_id, f"{run.config.total_steps / 1e6:g}M", mean(here.returns), mean(there.returns))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run_dirs", nargs="*")
@@ -179,7 +171,6 @@ def main() -> None:
         "stability": lambda: stability(MUJOCO_IDS),
         "control_suite_steps": control_suite_steps,
         "control_suite_stability": lambda: stability(ONE_OF_EACH_DOMAIN),
-        "transfer": lambda: transfer(runs),
     }
     for name in arguments.only.split(",") if arguments.only else tables:
         tables[name]()

@@ -1,4 +1,4 @@
-"""Every figure of docs/benchmarks.md: `xvfb-run python benchmarks/run_all.py`. It takes about two hours.
+"""Every figure of docs/benchmarks.md: `xvfb-run python benchmarks/run_all.py`. It takes two to three hours.
 
 Each table goes into a file of its own in `--keep-in`, beside the trained runs. A second call measures only the tables
 that are not there yet. It needs the `dev` extra, dm_control and mujoco-mjx. Other peers need an older JAX or MuJoCo, so

@@ -85,8 +85,8 @@ def _spec(env_id: str, also_known: Sequence[str] = ()) -> Any:
     if name.startswith("ALE/") and "ale_py" not in sys.modules:
         raise ValueError(f"{name} needs the Atari games. Install them with `pip install ale-py`.")
     if name.startswith("dm_control/") and not any(each.startswith("dm_control/") for each in registered):
-        hint = f"{suggestion(name, also_known, list_all=False)} " if also_known else ""
-        raise ValueError(f'{name} needs dm_control. {hint}Install it with `pip install "shimmy[dm-control]"`.')
+        hint = f"{name} is not a native task. {suggestion(name, also_known, list_all=False)} " if also_known else ""
+        raise ValueError(f'{hint}The bridge needs dm_control for {name}: `pip install "shimmy[dm-control]"`.')
     nearest = suggestion(name, [*also_known, *registered], list_all=False)
     raise ValueError(
         f"No env has the id {name!r}. {nearest} If a package registers it, import that first, "
