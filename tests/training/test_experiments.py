@@ -6,6 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from jax.tree_util import Partial
 from PIL import Image
@@ -55,8 +56,10 @@ def test_each_policy_of_a_sweep_is_the_one_trained_alone(swept):
     _, run, _ = swept
     assert run.seeds == (0, 1) * 4
     assert run.settings[5] == {"learning_rate": 0.3, "gamma": 0.5}
-    alone = quietly(DIAL, SHORT.replace(**run.settings[5]), seed=1, num_envs=16)
-    chex.assert_trees_all_close(run.policies[5].weights, alone.policy.weights, rtol=1e-3, atol=1e-3)
+    for index, tolerance in [(3, 1e-5), (5, 0.2)]:  # The large learning rate magnifies rounding.
+        alone = quietly(DIAL, SHORT.replace(**run.settings[index]), seed=1, num_envs=16)
+        distances = [optax.tree.norm(optax.tree.sub(each.weights, alone.policy.weights)) for each in run.policies]
+        assert np.flatnonzero(np.less(distances, tolerance)).tolist() == [index]
 
 
 def test_evaluations_reach_the_callback_the_metrics_and_the_best_policy(swept):
