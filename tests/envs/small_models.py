@@ -5,8 +5,10 @@ import re
 
 import mujoco
 import numpy as np
+import pytest
 
 FRAME_SKIP = 2
+may_have_rigid_contacts = pytest.mark.filterwarnings("ignore:MuJoCo gives no softness")
 _FLAGS = (
     "constraint frictionloss limit contact spring damper gravity clampctrl filterparent actuation refsafe eulerdamp"
 )
@@ -252,4 +254,4 @@ def mujocos_steps(model, count=300):
         if max(np.abs(before[1]).max(), np.abs(data.qvel).max()) < 100 and not data.warning.number.any():
             rows.append((*before, data.qpos.copy(), data.qvel.copy(), data.nefc > 0))
     names = "qpos", "qvel", "action", "next_qpos", "next_qvel", "constrained"
-    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    return {name: np.array([row[i] for row in rows]) for i, name in enumerate(names)}

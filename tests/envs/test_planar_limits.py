@@ -14,9 +14,10 @@ import jaxenv
 from jaxenv.envs.mujoco.models import in_gymnasium
 from jaxenv.planar import load_model
 from tests.envs.real_mujoco import real_steps, saturated_actions
-from tests.envs.small_models import FRAME_SKIP, ModelWriter, mujocos_steps
+from tests.envs.small_models import FRAME_SKIP, ModelWriter, may_have_rigid_contacts, mujocos_steps
 from tests.helpers import close, equal, key
 
+WITH_RIGID_CONTACTS = [169, 182]  # Seeds of small models.
 CART = """<mujoco><worldbody><body><joint name="x" type="slide" axis="1 0 0"/><geom size=".1" mass="{}" contype="0"/>
 </body></worldbody><actuator><motor joint="x" ctrlrange="-1 1"/></actuator></mujoco>"""
 BALL = """<mujoco><worldbody><geom type="plane" size="5 5 1"/><body pos="0 0 .2"><geom size=".1"/>
@@ -42,15 +43,25 @@ def assert_right_or_refused(xml):
         assert re.match(r"This model has \w.*, which .* does not simulate", str(refusal))  # noqa: PT017
         return False
     env, real = jaxenv.make("Swimmer-v5", xml_file=model, frame_skip=FRAME_SKIP), mujocos_steps(theirs)
+    if not len(real["qpos"]):  # MuJoCo flew apart at once.
+        return False
     with jax.enable_x64(True):
         assert errors(env, real).max() < 1e-5, xml
     assert np.quantile(errors(env, real), 0.9) < 2e-2, xml
     return real["constrained"].any()
 
 
+@may_have_rigid_contacts
 @pytest.mark.parametrize("first", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(10, 200, 10))])
 def test_a_small_model_is_right_or_refused(first):
-    assert sum(assert_right_or_refused(ModelWriter(seed).xml()) for seed in range(first, first + 10)) >= 3
+    seeds = [seed for seed in range(first, first + 10) if seed not in WITH_RIGID_CONTACTS]
+    assert sum(assert_right_or_refused(ModelWriter(seed).xml()) for seed in seeds) >= 3
+
+
+@pytest.mark.parametrize("seed", WITH_RIGID_CONTACTS)
+def test_a_small_model_whose_steps_differ_is_warned_of(seed):
+    with pytest.warns(UserWarning, match="MuJoCo gives no softness"):
+        load_model(mujoco.MjModel.from_xml_string(ModelWriter(seed).xml()))
 
 
 def test_a_body_that_only_slides():

@@ -11,8 +11,8 @@ import pytest
 import jaxenv
 from jaxenv.mujoco import MujocoEnv, MujocoState, load_model
 from jaxenv.training import PPOConfig, train
-from tests.envs.small_models import FRAME_SKIP, RobotWriter, SpatialModelWriter, mujocos_steps
-from tests.helpers import close, equal, key, marked, slow_but
+from tests.envs.small_models import FRAME_SKIP, RobotWriter, SpatialModelWriter, may_have_rigid_contacts, mujocos_steps
+from tests.helpers import close, equal, key, slow_but
 
 RODS = """<mujoco><option gravity="0 0 0" tolerance="0"/><worldbody>
 <body><freejoint/><geom type="capsule" size=".05 .3" euler="0 90 0"/></body>
@@ -65,7 +65,8 @@ def assert_near(found, expected, name):
     assert errors.max(initial=0) < 1e-5 * np.abs(expected).max(initial=1), name
 
 
-@pytest.mark.parametrize("seed", marked(range(60), slow=set(range(60)) - {0, 8}))
+@may_have_rigid_contacts
+@pytest.mark.parametrize("seed", slow_but([seed for seed in range(60) if seed != 49], {0, 8}))  # 49 touches nothing.
 def test_a_small_model_is_right(seed):
     model = mujoco.MjModel.from_xml_string(SpatialModelWriter(seed).xml())
     real = mujocos_steps(model)
@@ -76,13 +77,40 @@ def test_a_small_model_is_right(seed):
     assert np.quantile(np.abs(rough.qvel - real["next_qvel"]).max(axis=1), 0.9) < 2e-2
 
 
-@pytest.mark.parametrize(
-    "seed", slow_but([seed for seed in range(40) if seed != 14], {2, 13})
-)  # In 14, MuJoCo blows up.
+# In 14, MuJoCo blows up. In 24, a contact without softness makes its steps depend on rounding.
+@may_have_rigid_contacts
+@pytest.mark.parametrize("seed", slow_but([seed for seed in range(40) if seed not in (14, 24)], {2, 13}))
 def test_a_robot_with_servos_tendons_and_sensors_is_right(seed):
     model = mujoco.MjModel.from_xml_string(RobotWriter(seed).xml())
     real = mujocos_steps(model)
     assert_same_data(model, real["qpos"], real["qvel"], real["action"])
+
+
+SERVO = """<mujoco><option integrator="implicitfast"/><worldbody><body>
+<joint name="x" type="slide" axis="1 0 0" actuatorfrcrange="-4 6"/><geom size=".1" mass="1"/>
+<site name="a"/><body pos=".2 0 0"><geom size=".1" mass="1"/><site name="b"/></body></body></worldbody>
+<tendon><spatial range="0 .1"><site site="a"/><site site="b"/></spatial></tendon>
+<actuator><velocity joint="x" kv="20" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def test_a_servo_at_its_joints_force_limit_and_a_tendon_that_is_too_long_within_one_link():
+    rows = np.zeros((5, 1)), np.zeros((5, 1)), np.array([[-1], [-0.1], [0.1], [0.29], [1]])
+    assert_same_data(mujoco.MjModel.from_xml_string(SERVO), *rows)
+
+
+PADDLE = """<mujoco><option tolerance="0"/><worldbody><geom type="plane" size="9 9 1" friction=".3"/>
+<body name="paddle" pos="0 0 {height}"><joint name="turn" axis="0 1 0"/>
+<geom type="capsule" size=".05 .3" euler="0 90 0" friction=".3"/></body></worldbody>
+<actuator><motor joint="turn" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def test_a_paddle_that_only_turns_is_warned_of_if_it_reaches_the_floor():
+    load_model(mujoco.MjModel.from_xml_string(PADDLE.format(height=0.36)))  # A warning would be an error.
+    model = mujoco.MjModel.from_xml_string(PADDLE.format(height=0.2))
+    with pytest.warns(UserWarning, match="as with body paddle"):
+        env = Own(xml_file=load_model(model), frame_skip=FRAME_SKIP)
+    rows = np.linspace(0.53, 0.55, 50)[:, None], np.linspace(-0.1, 2, 50)[:, None], np.ones((50, 1))
+    close(simulated(env, *rows).qvel, [mujocos_data(model, *row).qvel for row in zip(*rows, strict=True)], 1e-3)
 
 
 SENSING = RODS.replace(

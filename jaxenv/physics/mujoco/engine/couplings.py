@@ -67,6 +67,7 @@ class Couplings:
     def __init__(self, tree: Tree, scales: Scales, mobility: Mobilities, capacity: int) -> None:
         self._tree, self._capacity, self._num_edges = tree, capacity, rows_in_a_contact(tree.model)
         self._pairs = Pairs(tree) if tree.model.body_pairs() else None
+        self._whole_mobility = mobility.whole
         sources = list(self._find_sources(scales, mobility))
         self._sources = table(sources)
         # A joint that carries both links of a row, or neither, does not feel it.
@@ -187,7 +188,7 @@ class Couplings:
             at_origin = wrench.wrench_at(frames[i].origin_from(frames[0]))
             for dof, axis in zip(self._tree.links[i].dofs, frames[i].axes, strict=True):
                 jacobian[dof] = times(dot(axis, at_origin), sign)
-        spring = contact_spring(source.softness, contact.gap, source.mobility, source.factor)
+        spring = contact_spring(source.softness, contact.gap, source.mobility, source.factor, self._whole_mobility)
         row = _Row(number, wrench, jacobian, spring.weight, 0.0)
         return row._replace(target=spring.target(row.along(speeds)))
 

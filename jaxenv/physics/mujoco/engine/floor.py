@@ -66,7 +66,7 @@ class FloorState(NamedTuple):
 
 class Floor:
     def __init__(self, tree: Tree, scales: Scales, mobility: Mobilities) -> None:
-        self._tree, model = tree, tree.model
+        self._tree, self._whole_mobility, model = tree, mobility.whole, tree.model
         self._links = sorted({tree.link_of[model.geoms[pair.second].body] for pair in model.floor_pairs()})
 
         def constants(pair: Pair, foot: Foot) -> _Foot:
@@ -99,7 +99,7 @@ class Floor:
 
         def describe(n: Any, carry: tuple[_Contact, list[Any]]) -> tuple[_Contact, list[Any]]:
             (contacts, pushing), foot = carry, read(self._feet, i := read(listed.indices, n))
-            contact = _contact(foot, *read(places, i), read(gaps, i), read(twists, foot.link))
+            contact = _contact(foot, *read(places, i), read(gaps, i), read(twists, foot.link), self._whole_mobility)
             goes_on = read(state.gaps, i) < foot.softness.margin
             guesses = [where(goes_on, old, x > 0) for old, x in zip(read(pushing, i), contact.targets, strict=True)]
             return write(contacts, n, contact), write(pushing, i, guesses)
@@ -183,9 +183,12 @@ def _placed_feet(tree: Tree, frames: Sequence[Frame]) -> Iterator[tuple[Pair, Fo
             yield pair, foot, plus(foot.center.z, minus(height, floor.position[2] + foot.radius))
 
 
-def _contact(foot: _Foot, center: Vec3, along: tuple[Scalar, Scalar], gap: Scalar, twist: Spatial) -> _Contact:
+def _contact(
+    foot: _Foot, center: Vec3, along: tuple[Scalar, Scalar], gap: Scalar, twist: Spatial, whole_mobility: Scalar
+) -> _Contact:
     point, lean = center - Vec3(z=foot.radius + gap / 2), Vec3(*along).direction(X) * foot.friction
-    spring, velocity = contact_spring(foot.softness, gap, foot.mobility, foot.factor), twist.velocity_at(point)
+    spring = contact_spring(foot.softness, gap, foot.mobility, foot.factor, whole_mobility)
+    velocity = twist.velocity_at(point)
     contact = _Contact(point, (lean.x, lean.y), spring.weight, [])
     return contact._replace(targets=[spring.target(edge.dot(velocity)) for edge in contact.edges()])
 

@@ -25,6 +25,7 @@ class Mobilities(NamedTuple):
     bodies: tuple[Scalar, ...]
     joints: tuple[Scalar, ...]
     tendons: tuple[Scalar, ...]
+    whole: Scalar  # That of a body with all the moving mass, which slides along one axis.
 
 
 class _Dof(NamedTuple):
@@ -55,7 +56,13 @@ def mobilities(model: Model, scales: Scales) -> tuple[Mobilities]:
         by_body[x.joint.body] if model.bodies[x.joint.body].only_slides else of_dofs[x.dofs.start : x.dofs.stop].mean()
         for x in tree.links
     ]
-    return (Mobilities(tuple(by_body), tuple(by_joint), tuple(_of_tendon(tree, scales, x) for x in model.tendons)),)
+    by_tendon = [_of_tendon(tree, scales, x) for x in model.tendons]
+    return (Mobilities(tuple(by_body), tuple(by_joint), tuple(by_tendon), 1 / (3 * _moving_mass(tree, scales))),)
+
+
+def _moving_mass(tree: Tree, scales: Scales) -> Scalar:
+    moving = [i for i, link in enumerate(tree.link_of) if link != WORLD]
+    return dot((tree.model.bodies[i].mass for i in moving), (scales.mass[i - 1] for i in moving))
 
 
 def _of_tendon(tree: Tree, scales: Scales, tendon: Tendon) -> Scalar:

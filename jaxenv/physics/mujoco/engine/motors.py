@@ -56,9 +56,13 @@ class Motors:
         return forces
 
     def with_dampings(self, dampings: list[Scalar]) -> list[Scalar]:
-        """Adds how much servos resist each joint's speed. One at its force limit does not."""
+        """Adds how much servos resist each joint's speed. One at its force limit, or at its joint's, does not."""
+        on_joints = self.on_joints()
         for motor, path, scale, force in zip(self._motors, self.paths, self._scales, self._forces, strict=True):
-            is_free = (force > motor.force_range[0]) & (force < motor.force_range[1]) if motor.force_range else True
+            is_free = _is_inside(force, motor.force_range)
+            if motor.joint is not None:
+                link = self._tree.links[motor.joint]
+                is_free &= _is_inside(on_joints[link.dofs.start], link.joint.force_range)
             damping = where(is_free, times(-motor.bias[2], scale), 0.0)
             dampings = plus_times(dampings, [times(x, x) for x in path.gradient], damping)
         return dampings
@@ -80,3 +84,7 @@ def _force(motor: Motor, path: Path, control: Scalar) -> Scalar:
 
 def _within(force: Scalar, bounds: Numbers | None) -> Scalar:
     return force if bounds is None else clamp(force, *bounds)
+
+
+def _is_inside(force: Scalar, bounds: Numbers | None) -> Scalar:
+    return True if bounds is None else (force > bounds[0]) & (force < bounds[1])

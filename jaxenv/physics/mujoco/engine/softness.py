@@ -23,20 +23,21 @@ class Spring(NamedTuple):
         return self.pull - self.damping * speed
 
 
-def contact_spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar = 1.0) -> Spring:
-    """`mobility` is MuJoCo's invweight0, and `factor` multiplies it.
+def contact_spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, of_whole: Scalar) -> Spring:
+    """`mobility` is MuJoCo's invweight0, and `factor` multiplies it. `of_whole` is the whole model's mobility.
 
     A contact's weight is added to its body's inertia, and one that is far larger would round that away. MuJoCo's
-    weights grow without limit as friction goes to zero. Ours stop where softening costs as much as rounding.
+    weights grow without limit as friction goes to zero, or the mobility, as for a wheel that only turns about its
+    centre of mass. Ours stop where softening costs as much as rounding.
     """
-    return _spring(softness, gap, mobility, factor, least_give=epsilon() ** 0.5)
+    return _spring(softness, gap, mobility * factor, least_give=epsilon() ** 0.5 * jnp.maximum(mobility, of_whole))
 
 
 def limit_spring(limit: Limit, position: Scalar, mobility: Scalar) -> tuple[Scalar, Spring]:
     """For the nearer end of a hinge or a slide. Also returns the sign of its push."""
     from_lower, from_upper = position - limit.lower, limit.upper - position
     sign = jnp.where(from_lower < from_upper, 1.0, -1.0)
-    return sign, _spring(limit.softness, jnp.minimum(from_lower, from_upper), mobility, 1.0, least_give=0.0)
+    return sign, _spring(limit.softness, jnp.minimum(from_lower, from_upper), mobility, least_give=_TINY)
 
 
 def friction_spring(softness: Softness, mobility: Scalar) -> Spring:
@@ -62,12 +63,11 @@ def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -
     return slope, 1 + slope**2 if num_edges == 2 else 2 * slope**2 * (1 + slope**2)
 
 
-def _spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, least_give: float) -> Spring:
+def _spring(softness: Softness, gap: Scalar, mobility: Scalar, least_give: Scalar) -> Spring:
     depth = softness.margin - gap
     impedance = _impedance(softness, depth)
-    give = (1 - impedance) * factor
-    give = jnp.maximum(give, impedance * least_give) if least_give else give
-    weight = jnp.where(depth > 0, impedance / (give * jnp.maximum(mobility, _TINY)), 0)
+    give = jnp.maximum((1 - impedance) * mobility, impedance * least_give)
+    weight = jnp.where(depth > 0, impedance / give, 0)
     return Spring(weight, softness.stiffness * impedance * depth, softness.damping)
 
 

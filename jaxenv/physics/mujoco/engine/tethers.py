@@ -40,5 +40,5 @@ def tethers(tree: Tree) -> Iterator[Tether]:
         if link.joint.kind == "ball" and link.joint.limit:
             yield Tether(True, i, (link.parent, i), (0, 0), link.joint.limit)
     for i, tendon in enumerate(tree.model.tendons):
-        if tendon.limit:
+        if tendon.limit and len(set(end_links(tree, tendon))) > 1:  # Within one link, it can move nothing.
             yield Tether(False, i, end_links(tree, tendon), end_bodies(tree, tendon), tendon.limit)

@@ -24,7 +24,15 @@ def read(mj_model: Any) -> Model:
             "steps are those of MuJoCo with more.",
             stacklevel=3,
         )
-    return _model(Source(m))
+    model = _model(source := Source(m))
+    if names := contacts.bodies_with_rigid_contacts(source, model.pairs):
+        warnings.warn(
+            f"MuJoCo gives no softness to a contact between bodies whose centres of mass cannot move, as with {names}. "
+            "jaxenv's steps can differ from MuJoCo's while they touch. Move the centre of mass off the joint's axis, "
+            "or keep them apart with contype and conaffinity.",
+            stacklevel=3,
+        )
+    return model
 
 
 def _unsupported_values(m: Any) -> Iterator[str]:

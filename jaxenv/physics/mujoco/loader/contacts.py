@@ -1,6 +1,6 @@
 """Reading which geoms can collide, and how their contacts behave."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,32 @@ from jaxenv.physics.mujoco.loader.source import Source, geom_kind
 from jaxenv.physics.mujoco.model import Pair, Surface, UnsupportedModelError
 
 _COLLIDERS = ("plane", "sphere", "capsule", "cylinder", "box")
+_NEXT_TO_NO_MOBILITY = 1e-6  # As a share of that of the model's whole mass.
 
 
 def read_contacts(source: Source) -> tuple[tuple[Surface, ...], tuple[Pair, ...]]:
     colliding = {pair: _surface(source, *pair) for pair in _colliding_geoms(source.m)}
     surfaces = {surface: i for i, surface in enumerate(dict.fromkeys(colliding.values()))}
     return tuple(surfaces), tuple(Pair(*pair, surfaces[surface]) for pair, surface in colliding.items())
+
+
+def bodies_with_rigid_contacts(source: Source, pairs: Iterable[Pair]) -> str:
+    """The names of those that only turn about their centres of mass, and can reach what is no more mobile."""
+    m = source.m
+    is_pinned = m.body_invweight0[:, 0] * m.body_mass[m.body_weldid != 0].sum() < _NEXT_TO_NO_MOBILITY
+    rigid = [x[:2] for x in pairs if is_pinned[m.geom_bodyid[list(x[:2])]].all() and _can_reach(source, *x[:2])]
+    bodies = sorted({int(m.geom_bodyid[geom]) for geoms in rigid for geom in geoms})
+    return " and ".join(f"body {m.body(i).name or i}" for i in bodies if m.body_weldid[i])
+
+
+def _can_reach(source: Source, *geoms: int) -> bool:
+    """For two geoms that at most turn about their bodies' centres of mass."""
+    m, pair = source.m, list(geoms)
+    bodies, centers = m.geom_bodyid[pair], source.pose.geom_xpos[pair]
+    pivots = np.where(m.body_weldid[bodies, None] != 0, source.pose.xipos[bodies], centers)
+    reach = (np.linalg.norm(centers - pivots, axis=1) + m.geom_rbound[pair] + m.geom_margin[pair]).sum()
+    apart = pivots[1] - pivots[0]
+    return bool((apart[2] if geom_kind(m, geoms[0]) == "plane" else np.linalg.norm(apart)) < reach)
 
 
 def _colliding_geoms(m: Any) -> Iterator[tuple[int, int]]:
