@@ -22,11 +22,11 @@ def fingerprint(function: Callable[..., Any], *example_args: Any) -> tuple[jax.A
     program = jax.make_jaxpr(function)(*example_args)
     text = re.sub(r"0x[0-9a-f]+", "", str(program.jaxpr))  # Addresses would differ from process to process.
     digest = jnp.uint32(zlib.crc32(text.encode()))
-    for value in _closed_over(program):
+    for value in filter(np.size, _closed_over(program)):  # An empty array that enters a `shard_map` can crash XLA.
         words = _words(value)
         positions = jnp.arange(words.size, dtype=jnp.uint32) * _GOLDEN_RATIO
         digest = _mix(digest) + _mix(_mix(words) + positions).sum(dtype=jnp.uint32)
-    floats = [value for value in program.consts if jnp.issubdtype(value.dtype, jnp.floating)]
+    floats = [value for value in program.consts if value.size and jnp.issubdtype(value.dtype, jnp.floating)]
     return digest, _is_differentiated(floats) > 0
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.backend import backends
 from jax.sharding import Mesh
@@ -45,10 +46,22 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
             "mesh with axis_types of jax.sharding.AxisType.Auto."
         )
     split = jax.P(mesh.axis_names)
+
+    def on_one(own_shared: Any, own_batch: Any) -> PyTree:
+        return function(_with_empty_arrays(own_shared, shared, 1), _with_empty_arrays(own_batch, batch, mesh.size))
+
     # With check_vma, an author's own scan or cond would have to declare which values differ between devices.
-    return jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)(
-        shared, batch
-    )
+    on_all = jax.shard_map(on_one, mesh=mesh, in_specs=(jax.P(), split), out_specs=split, check_vma=False)
+    return on_all(*jax.tree.map(lambda x: x if np.size(x) else None, (shared, batch)))
+
+
+def _with_empty_arrays(part: PyTree, whole: PyTree, num_parts: int) -> PyTree:
+    """Makes them anew on the device. Some versions of XLA crash if one enters a `shard_map`."""
+
+    def restore(x: Any, own: Any) -> Any:
+        return own if np.size(x) else jnp.zeros((len(x) // num_parts, *x.shape[1:]), x.dtype)
+
+    return jax.tree.map(restore, whole, part)
 
 
 def _check_not_explicitly_split(batch: PyTree) -> None:

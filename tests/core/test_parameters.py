@@ -96,7 +96,7 @@ def test_a_tuple_field_takes_a_row_for_each_instance_or_an_array_for_each_part()
     [
         ({"span": np.ones((2, 3))}, r"one array of shape \(2, 2\)"),
         ({"span": [[0, 1], [2, 3]]}, r"one array of shape \(2, 2\)"),
-        ({"goal": ["a", "b"]}, "must be an array of numbers"),
+        ({"goal": ["left", "right"]}, "must be an array of numbers"),
         ({"goal": {"a": 1}}, "must be an array of numbers"),
         ({"goal": np.ones(2, complex)}, "must hold real numbers"),
     ],

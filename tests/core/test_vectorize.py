@@ -394,3 +394,24 @@ def test_a_state_that_changes_type_is_named():
 
     with pytest.raises(TypeError, match="state has dtype int32 after reset and float32 after step"):
         play(jaxenv.vectorize(Drifts(), 2), 1)
+
+
+class WithoutWalls(jaxenv.Env):
+    walls: jax.Array = jaxenv.field(default_factory=lambda: np.zeros((0, 2), np.float32))
+
+    observation_space = spaces.Box(0, 9, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, key):
+        return self.walls, jnp.zeros(1)
+
+    def step(self, key, walls, action):
+        return walls + self.walls, jaxenv.TimeStep(obs=walls.sum()[None] + action, reward=0.0, terminated=False)
+
+
+@pytest.mark.every_jax
+def test_empty_arrays_in_a_field_and_in_the_state_on_several_devices():
+    envs = jaxenv.vectorize(WithoutWalls(), 4, devices=jax.devices()[:2])
+    state, ts = envs.step(envs.reset(key())[0], jnp.array([0, 1, 1, 0]))
+    equal(ts.obs[:, 0], [0, 1, 1, 0])
+    assert envs.instance(state, 3)[1].shape == (0, 2)
