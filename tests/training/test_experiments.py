@@ -16,6 +16,7 @@ from jaxenv import spaces, wrappers
 from jaxenv.cli.main import main
 from jaxenv.training import PPOConfig, load, train, tuned_config
 from jaxenv.training.runs import best, curves
+from jaxenv.training.runs.comparison import Comparison
 from jaxenv.training.tuned import recipe_for
 from tests.helpers import BUILT_IN_IDS, Noisy, close, compilations, counters, equal, idle_policy, key
 
@@ -208,6 +209,12 @@ def test_compare_pools_seeds_and_names_what_differs(swept, tmp_path, monkeypatch
     assert len(table("more", folder, "copy")) == 9  # The same seeds twice differ in code, so none is pooled.
     assert main(["compare", "more", "--metric", "eval_retrun"]) == 1
     assert "Did you mean 'eval_return'" in capsys.readouterr().err
+
+
+def test_the_final_return_of_a_run_that_stops_in_mid_episode(tmp_path):
+    quietly(counters([14] * 16), SHORT, run_dir=tmp_path)
+    (comparison := Comparison()).add(tmp_path)
+    assert "| 14.00 " in comparison.table()
 
 
 @pytest.mark.parametrize("env_id", BUILT_IN_IDS)

@@ -105,17 +105,21 @@ def _settings(spec: RunSpec) -> dict[str, Any]:
 
 def _row(name: str, group: Group) -> dict[str, str]:
     seeds = list(group.seeds.values())
-    length = len(seeds[0]["env_steps"])
-    final = np.arange(int(length * (1 - _FINAL_SHARE)), length)
     row = {"Env": group.env, "Run": name, "Seeds": str(len(seeds)), "Steps": f"{group.settings['env_steps']:,}"}
     row["Seconds"] = f"{np.mean([columns['seconds'][-1] for columns in seeds]):.1f}"
     for metric in ("mean_return", *(each for each in seeds[0] if each.startswith("info."))):
         title = "Final training return" if metric == "mean_return" else f"Final {metric}"
-        row[title] = _summary([curves.mean_over(columns, metric, final) for columns in seeds])
+        row[title] = _summary([curves.mean_over(columns, metric, _final_iterations(columns)) for columns in seeds])
     if "eval_return" in seeds[0]:
         evaluated = [columns["eval_return"][~np.isnan(columns["eval_return"])] for columns in seeds]
         row["Last evaluation"] = _summary([each[-1] if each.size else np.nan for each in evaluated])
     return row | {"Score": _summary(group.scores)}
+
+
+def _final_iterations(columns: Columns) -> np.ndarray:
+    """Up to the last in which an episode ended. Episodes of a fixed length all end together, and seldom."""
+    end = np.flatnonzero(columns["episodes"]).max(initial=0) + 1
+    return np.arange(int(end * (1 - _FINAL_SHARE)), end)
 
 
 def _summary(values: Sequence[float]) -> str:
