@@ -7,10 +7,9 @@ import inspect
 import re
 
 import jaxenv
+from docs.conf import MADE_BY_JAXENV
 from jaxenv.cli.main import build_parser
 from jaxenv.core import registry
-
-MADE_BY_JAXENV = {"BridgedVectorEnv", "Feed", "Progress", "RecurrentPolicy", "Run"}
 
 
 class _Shown(str):
