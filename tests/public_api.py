@@ -5,11 +5,14 @@ import dataclasses
 import importlib
 import inspect
 import re
+import runpy
 
 import jaxenv
-from docs.conf import MADE_BY_JAXENV
 from jaxenv.cli.main import build_parser
 from jaxenv.core import registry
+from tests.helpers import ROOT
+
+MADE_BY_JAXENV = runpy.run_path(ROOT / "docs/conf.py")["MADE_BY_JAXENV"]
 
 
 class _Shown(str):
