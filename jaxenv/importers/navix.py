@@ -6,6 +6,7 @@ from typing import Any, Self
 import jax
 import navix
 import numpy as np
+from navix.entities import EntityIds
 from navix.environments.environment import StepType
 
 from jaxenv.core.spaces import Box, Discrete, Space
@@ -43,4 +44,5 @@ class Navix(Adapter):
 
     def declared_observations(self, settings: Settings) -> Space:
         space = self.env.observation_space
-        return Box(np.asarray(space.minimum), np.asarray(space.maximum), space.shape, space.dtype)
+        high = np.maximum(space.maximum, np.asarray(EntityIds.PLAYER))  # Navix 0.7's bound leaves out the player.
+        return Box(np.asarray(space.minimum), high, space.shape, space.dtype)

@@ -13,7 +13,11 @@ import jaxlib.version
 
 T = TypeVar("T")
 
+# Its library for sums gives wrong rows in some vmapped programs, such as Craftax's reset.
+HAS_FAULTY_SUMS = (0, 10, 2) <= jaxlib.version.__version_info__ < (0, 11)
+LIBRARY_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 XLA_CPU_FLAGS = (
+    *[f"{LIBRARY_FLAG}=-reduce"] * HAS_FAULTY_SUMS,
     # With a device on each core, splitting small kernels over threads as well only adds hand-overs.
     "--xla_disable_hlo_passes=cpu-parallel-task-assigner",
     # A ceiling: processors with narrower vectors use what they have. With it, older versions get arctan wrong.

@@ -177,3 +177,10 @@ def test_ppo_obeys_the_masks(env_id):
 
 def test_the_manuals_snippets(tmp_path):
     python(tmp_path, "-c", snippets("docs/suites.md", "suites"))
+
+
+def test_craftax_is_refused_where_xla_would_get_its_worlds_wrong(monkeypatch):
+    monkeypatch.setattr("jaxenv.runtime.configure.HAS_FAULTY_SUMS", True)
+    monkeypatch.setenv("XLA_FLAGS", "")
+    with pytest.raises(RuntimeError, match=r"Call jaxenv\.configure"):
+        jaxenv.make("craftax/Craftax-Classic-Symbolic-v1")
