@@ -29,7 +29,7 @@ SLOW = {
     "gymnax/BernoulliBandit-misc": 12,
     "gymnax/MetaMaze-misc": 12,
     "brax/hopper": 20,
-    "playground/ReacherEasy": 12,
+    "playground/PendulumSwingup": 12,
     "jumanji/Tetris-v0": 3,
     "jumanji/LevelBasedForaging-v0": 12,
     "pgx/2048": 8,
