@@ -13,7 +13,7 @@ import jaxlib.version
 
 T = TypeVar("T")
 
-# Its library for sums gives wrong rows in some vmapped programs, such as Craftax's reset.
+# In these versions, XLA's library for sums (YNN) gives wrong rows in some vmapped programs, such as Craftax's reset.
 HAS_FAULTY_SUMS = (0, 10, 2) <= jaxlib.version.__version_info__ < (0, 11)
 LIBRARY_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 XLA_CPU_FLAGS = (

@@ -23,14 +23,15 @@ class Spring(NamedTuple):
         return self.pull - self.damping * speed
 
 
-def contact_spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, of_whole: Scalar) -> Spring:
-    """`mobility` is MuJoCo's invweight0, and `factor` multiplies it. `of_whole` is the whole model's mobility.
+def contact_spring(softness: Softness, gap: Scalar, mobility: Scalar, factor: Scalar, whole_mobility: Scalar) -> Spring:
+    """`mobility` is MuJoCo's invweight0, and `factor` multiplies it. `whole_mobility` is that of all the moving mass.
 
     A contact's weight is added to its body's inertia, and one that is far larger would round that away. MuJoCo's
     weights grow without limit as friction goes to zero, or the mobility, as for a wheel that only turns about its
     centre of mass. Ours stop where softening costs as much as rounding.
     """
-    return _spring(softness, gap, mobility * factor, least_give=epsilon() ** 0.5 * jnp.maximum(mobility, of_whole))
+    least_give = epsilon() ** 0.5 * jnp.maximum(mobility, whole_mobility)
+    return _spring(softness, gap, mobility * factor, least_give)
 
 
 def limit_spring(limit: Limit, position: Scalar, mobility: Scalar) -> tuple[Scalar, Spring]:
