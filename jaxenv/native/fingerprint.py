@@ -23,9 +23,7 @@ def fingerprint(function: Callable[..., Any], *example_args: Any) -> tuple[jax.A
     text = re.sub(r"0x[0-9a-f]+", "", str(program.jaxpr))  # Addresses would differ from process to process.
     digest = jnp.uint32(zlib.crc32(text.encode()))
     for value in filter(np.size, _closed_over(program)):  # An empty array that enters a `shard_map` can crash XLA.
-        words = _words(value)
-        positions = jnp.arange(words.size, dtype=jnp.uint32) * _GOLDEN_RATIO
-        digest = _mix(digest) + _mix(_mix(words) + positions).sum(dtype=jnp.uint32)
+        digest = _mix(digest) + _hash(value)
     floats = [value for value in program.consts if value.size and jnp.issubdtype(value.dtype, jnp.floating)]
     return digest, _is_differentiated(floats) > 0
 
@@ -40,9 +38,17 @@ def _closed_over(program: Any) -> Iterator[Any]:
                 yield from _closed_over(parameter)
 
 
-def _words(value: Any) -> jax.Array:
+def _hash(value: Any) -> jax.Array:
+    if not isinstance(value, jax.Array):  # Left to XLA, even a constant may be hashed again in every step.
+        return jnp.uint32(zlib.crc32(np.asarray(value).tobytes()))
+    words = _words(value)
+    positions = jnp.arange(words.size, dtype=jnp.uint32) * _GOLDEN_RATIO
+    return _mix(_mix(words) + positions).sum(dtype=jnp.uint32)
+
+
+def _words(value: jax.Array) -> jax.Array:
     """The value's bits as a flat uint32 array."""
-    array = jax.random.key_data(value) if is_key(value) else jax.lax.stop_gradient(jnp.asarray(value))
+    array = jax.random.key_data(value) if is_key(value) else jax.lax.stop_gradient(value)
     if jnp.iscomplexobj(array):
         array = jnp.stack([array.real, array.imag])
     if array.dtype.itemsize < 4:
