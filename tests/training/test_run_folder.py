@@ -151,6 +151,7 @@ def test_a_config_saved_again_on_windows_opens(folder):
 
 def test_every_space_survives_strict_json():
     parts = [spaces.Box([-np.inf, 0.1], np.inf), spaces.Box(0, 255, (2, 2), np.uint8), spaces.Box(0, 1, (), bool)]
+    parts.append(spaces.Box(0, 1, (0, 2)))
     parts += [spaces.Discrete(3, 1), spaces.MultiDiscrete([2, 3], 1), spaces.MultiBinary(2)]
     space = spaces.Dict(all=spaces.Tuple(parts))
     assert spec._space_from_json(json.loads(json.dumps(spec._space_to_json(space), allow_nan=False))) == space
