@@ -11,7 +11,7 @@ from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import NEVER, Settings, check_kind, split_keywords
 from jaxenv.importers.gymnax_like import GymnaxLike
-from jaxenv.runtime.configure import check_sums_are_right
+from jaxenv.runtime.xla import check_sums_are_right
 
 
 class Craftax(GymnaxLike):

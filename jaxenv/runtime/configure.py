@@ -11,7 +11,7 @@ from jaxenv.core.arguments import checked_count
 from jaxenv.runtime.devices import local_cpus
 from jaxenv.runtime.paths import local_path
 from jaxenv.runtime.processes import join
-from jaxenv.runtime.xla import HAS_FAULTY_SUMS, LIBRARY_FLAG, XLA_CPU_FLAGS
+from jaxenv.runtime.xla import XLA_CPU_FLAGS
 
 _THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
 _JAXS_OWN_THRESHOLD = 1.0
@@ -52,14 +52,6 @@ def configure(
         _enable_cache(cache_folder)
     if (coordinator, num_processes, process_index) != (None, None, None):
         join(coordinator, num_processes, process_index)
-
-
-def check_sums_are_right(subject: str) -> None:
-    if HAS_FAULTY_SUMS and LIBRARY_FLAG not in _xla_flags() and jax.default_backend() == "cpu":
-        raise RuntimeError(
-            f"On a CPU, jax {jax.__version__} computes {subject} wrongly under vmap. Call jaxenv.configure() before "
-            "any other JAX work, which turns the faulty library off, or use another version of JAX."
-        )
 
 
 def usable_cores() -> int:

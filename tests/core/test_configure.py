@@ -1,3 +1,4 @@
+import jax
 import pytest
 
 from tests.helpers import python
@@ -104,3 +105,24 @@ for name in "arctan arcsin sin cos tan tanh exp expm1 log log1p".split():
     np.testing.assert_allclose(getattr(jax.numpy, name)(x), getattr(np, name)(x), 1e-5, err_msg=name)
 """
     assert python(tmp_path, "-c", program).returncode == 0
+
+
+@pytest.mark.every_jax
+@pytest.mark.sampled
+@pytest.mark.parametrize(
+    ("flags", "first_work", "is_off"),
+    [("", "jax.jit(abs)(1)", False), ("", "", True), ("--xla_cpu_experimental_ynn_fusion_type=-dot", "", False)],
+    ids=["too late", "in time", "own flag"],
+)
+def test_faulty_sums_are_refused_unless_xla_has_their_library_off(flags, first_work, is_off, tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    program = f"""
+import jax, jaxenv
+from jaxenv.runtime.xla import check_sums_are_right
+{first_work}
+jaxenv.configure(cache_dir=False)
+check_sums_are_right("these")
+"""
+    result = python(tmp_path, "-c", program, check=False)
+    is_refused = jax.__version__ == "0.10.2" and not is_off
+    assert (result.returncode, "computes these wrongly" in result.stderr) == (is_refused, is_refused)
