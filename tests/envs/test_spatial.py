@@ -91,10 +91,9 @@ def test_keywords_and_actions_out_of_bounds(env_id, keywords):
 @pytest.mark.parametrize("env_id", slow_but(SPATIAL_IDS, ["Humanoid-v5", "Pusher-v5"]))
 def test_starts(env_id):
     ours, theirs = jaxenv.make(env_id), real_env(env_id)
-    rows = [(*theirs.reset(seed=i), theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
-    obs, info, qpos, qvel = jax.tree.map(
-        lambda *values: np.array(values), *[jax.tree.map(np.copy, x) for x in rows[:50]]
-    )
+    # Before Gymnasium 1.4, the info holds views of MuJoCo's arrays, which the next reset overwrites.
+    rows = [jax.tree.map(np.copy, (*theirs.reset(seed=i), theirs.data.qpos, theirs.data.qvel)) for i in range(1000)]
+    obs, info, qpos, qvel = jax.tree.map(lambda *values: np.array(values), *rows[:50])
     state, our_obs = jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)
     close(our_obs, obs)
     jax.tree.map(close, jax.vmap(ours.reset_info)(state), info)
