@@ -257,6 +257,8 @@ def _space_from_json(stored: dict[str, Any]) -> Space:
 
 def _bound_to_json(bound: np.ndarray) -> Any:
     """One number if all are equal. JSON has no infinity, so that is a string."""
-    values = bound.astype(float) if bound.size else np.zeros(1)  # An empty list would not fit every empty shape.
+    if not bound.size:
+        return 0.0  # An empty list would not fit every empty shape.
+    values = bound.astype(float)
     values = values.flat[0] if np.all(values == values.flat[0]) else values
     return np.where(np.isinf(values), np.asarray(values).astype(str), np.asarray(values).astype(object)).tolist()
