@@ -1,6 +1,6 @@
 """Everything that is written for XLA's sake, so that the rest reads as mathematics.
 
-Nothing here changes a result by more than rounding.
+Nothing here changes a right result by more than rounding.
 """
 
 import functools
