@@ -81,7 +81,7 @@ def check_positive(name: str, value: Any) -> None:
 
 
 def check_not_negative(name: str, value: Any) -> None:
-    if not isinstance(value, _NUMBERS) or not np.all(np.isfinite(value) & (value >= 0)):
+    if not isinstance(value, _NUMBERS) or not np.all((value >= 0) & (value < np.inf)):
         raise ValueError(f"{name} must be a finite number that is zero or more, but got {value!r}.")
 
 

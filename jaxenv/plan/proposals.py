@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxenv.core import random
 from jaxenv.core.spaces import Space
-from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.arrays import ArraySpace, has_finite_bounds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +89,6 @@ class Choices:
 def proposals_for(space: Space) -> Continuous | Choices:
     if not isinstance(space, ArraySpace):
         raise TypeError(f"A planner needs actions that are one array, such as a Box or a Discrete, but got {space}.")
-    if not np.isfinite([space.low, space.high]).all():
+    if not has_finite_bounds(space):
         raise ValueError(f"A planner searches between the actions' bounds. Give the model finite ones, not {space}.")
     return Continuous(space) if jnp.issubdtype(space.dtype, jnp.floating) else Choices(space)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.spaces import Box
+from jaxenv.core.spaces.arrays import has_finite_bounds
 from jaxenv.core.struct import field
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.clip_action import float_actions
@@ -22,7 +23,7 @@ class RescaleAction(Wrapper):
 
     def __check_init__(self) -> None:
         inner, outer = float_actions(self.envs, "RescaleAction"), self.action_space
-        if not np.isfinite([inner.low, inner.high, outer.low, outer.high]).all() or np.any(outer.low == outer.high):
+        if not (has_finite_bounds(inner) and has_finite_bounds(outer)) or np.any(outer.low == outer.high):
             raise ValueError(
                 f"RescaleAction cannot map {outer} onto {inner}. All bounds must be finite, with min_action below "
                 "max_action; if ClipAction removed them, put it outside this wrapper."

@@ -64,6 +64,10 @@ class ArraySpace(Space):
         return self.dtype, self.shape, (self.low + 0).tobytes(), (self.high + 0).tobytes()  # -0.0 + 0 is 0.0
 
 
+def has_finite_bounds(space: ArraySpace) -> bool:
+    return bool(np.isfinite(space.low).all() and np.isfinite(space.high).all())
+
+
 class Box(ArraySpace):
     """Arrays between `low` and `high`, which broadcast to `shape`. A bound may be infinite.
 

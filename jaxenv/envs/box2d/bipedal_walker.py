@@ -99,7 +99,8 @@ class BipedalWalker(Env):
         """An action's sign is the way that its motor turns, and its size is the torque."""
         on_hull = np.arange(len(WALKER.shapes)) == 0
         kicks = Motion(Vec(on_hull * push * HULL.inverse_mass, self.gravity) * WALKER.dt, 0.0)
-        action, speeds = (x[np.array(SOLVING_ORDER)] for x in (action, _MOTOR_SPEEDS))
+        order = np.array(SOLVING_ORDER)
+        action, speeds = action[order], _MOTOR_SPEEDS[order]
         motors = Motor(speeds * jnp.sign(action), self.motor_torque * jnp.minimum(jnp.abs(action), 1))
         return step(WALKER, world, pack(kicks), pack(motors))
 

@@ -123,7 +123,7 @@ def make_road(
     check_positive("lane_width", lane_width)
     check_positive("sight", sight)
     lines = [line for line in plane_polylines(lanes, mask) if len(line)]
-    alongs = [np.append(0, np.hypot(*np.diff(line.astype(float), axis=0).T).cumsum()) for line in lines]
+    alongs = list(map(_distances_along, lines))
     samples = list(map(_resampled, lines, alongs))
     gaps, nearest = KDTree([line[0] for line in lines]).query([line[-1] for line in lines])
     table = _Lanes(
@@ -137,6 +137,12 @@ def make_road(
     closest = index_segments(lines, count=1, radius=_REACH_IN_LANE_WIDTHS * lane_width)
     with jax.ensure_compile_time_eval():
         return Road(float(lane_width), observed, closest, *jax.tree.map(jnp.asarray, tables))
+
+
+def _distances_along(line: np.ndarray) -> np.ndarray:
+    dx, dy = np.diff(line.astype(float), axis=0).T
+    lengths = np.hypot(dx, dy)
+    return np.append(0, lengths.cumsum())
 
 
 def _resampled(line: np.ndarray, along: np.ndarray) -> np.ndarray:

@@ -164,7 +164,7 @@ def _as_lists(grid: _Grid, cells: np.ndarray, ids: np.ndarray, count: int) -> tu
     place = np.arange(len(cells)) - first[number]
     list_of_cell = np.zeros(grid.shape, np.int32)
     list_of_cell.flat[used] = np.arange(1, len(used) + 1)
-    lists = np.full((len(used) + 1, max(place.max() + 1, count)), -1, np.int32)  # As wide as the longest needs.
+    lists = np.full((len(used) + 1, max(int(place.max()) + 1, count)), -1, np.int32)  # As wide as the longest needs.
     lists[number + 1, place] = ids
     return list_of_cell, lists
 

@@ -12,6 +12,7 @@ from jaxenv.bridges.bridged import bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.registry import REGISTRY
 from jaxenv.core.spaces import Box, Discrete
+from jaxenv.core.spaces.arrays import has_finite_bounds
 from jaxenv.core.vector import VectorEnv
 
 Keys = Mapping[str, Any]  # From a key's name, or several joined by "+", to an action. "" is for no key.
@@ -58,7 +59,7 @@ def _usual_keys(envs: VectorEnv) -> Keys:
             and all(np.shape(action) == getattr(space, "shape", None) for action in entry.keys.values())
         ):
             return entry.keys
-    if isinstance(space, Box) and space.shape in ((1,), (2,)) and np.isfinite([space.low, space.high]).all():
+    if isinstance(space, Box) and space.shape in ((1,), (2,)) and has_finite_bounds(space):
         middle, reach = (space.high + space.low) / 2, np.diag(space.high - space.low) / 2
         less, more = (
             zip(("left", "down"), middle - reach, strict=False),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxenv.kernels import lanewise
 from jaxenv.kernels.records import blank, choose_among, read, repeat, table, write
@@ -53,7 +54,7 @@ def draw(model: Model, qpos: jax.Array, camera: Camera, size: tuple[int, int], s
     (height, width), num_runs = size, math.ceil(size[1] / _RUN)
     (scene,) = lanewise(_scene, qpos, shift, static=(model, camera.center))
 
-    def run(first_pixel: jax.Array) -> jax.Array:
+    def run(first_pixel: ArrayLike) -> jax.Array:
         return lanewise(_draw_run, scene, first_pixel, static=(model, camera, size))[0].values[:, 0]
 
     runs = jax.vmap(run)(np.indices((num_runs, height)).reshape(2, -1).T * np.array([[_RUN, 1]]))

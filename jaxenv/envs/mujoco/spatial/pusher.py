@@ -40,8 +40,8 @@ class Pusher(SpatialGymnasiumTask):
     def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         count = len(self.init_qvel) - 4
         draws = ops.uniform(key, (2 * _NUM_DRAWS + count,))
-        places = _OBJECT_LOW[None] + draws[count:].reshape(-1, 2) * (_OBJECT_HIGH - _OBJECT_LOW)[None]
-        places = jnp.vstack([places, _OBJECT_LOW])
+        drawn = _OBJECT_LOW[None] + draws[count:].reshape(-1, 2) * (_OBJECT_HIGH - _OBJECT_LOW)[None]
+        places = jnp.vstack([drawn, _OBJECT_LOW])
         place = places[jnp.argmax(jnp.square(places).sum(axis=1) > _CLEARANCE**2)]
         qpos = jnp.concatenate([self.init_qpos[:-4], place, np.zeros(2)])
         return self.reset_to(qpos, jnp.pad(0.01 * draws[:count] - 0.005, (0, 4)))
