@@ -48,7 +48,7 @@ def quietly(*arguments, **options):
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("runs") / "swept", []
-    options = {"sweep": {"gamma": [0.5, 0.9], "learning_rate": np.array([1e-3, 0.3])}, "num_seeds": 2, "num_envs": 16}
+    options = {"sweep": {"gamma": [0.5, 0.9], "learning_rate": np.array([1e-3, 0.25])}, "num_seeds": 2, "num_envs": 16}
     options |= {"eval_every": 150, "eval_episodes": 4, "info_keys": ["success"], "callback": seen.append}
     return folder, quietly(DIAL, SHORT, run_dir=folder, **options), seen
 
@@ -56,7 +56,7 @@ def swept(tmp_path_factory):
 def test_each_policy_of_a_sweep_is_the_one_trained_alone(swept):
     _, run, _ = swept
     assert run.seeds == (0, 1) * 4
-    assert run.settings[5] == {"learning_rate": 0.3, "gamma": 0.5}
+    assert run.settings[5] == {"learning_rate": 0.25, "gamma": 0.5}
     for index, tolerance in [(3, 1e-5), (5, 0.2)]:  # The large learning rate magnifies rounding.
         alone = quietly(DIAL, SHORT.replace(**run.settings[index]), seed=1, num_envs=16)
         distances = [optax.tree.norm(optax.tree.sub(each.weights, alone.policy.weights)) for each in run.policies]
@@ -190,7 +190,7 @@ def test_compare_pools_seeds_and_names_what_differs(swept, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     shutil.copytree(folder, "copy")
     line = f"train {DIAL} --num-envs 16 --total-steps 384 --num-steps 4 --num-minibatches 2 --hidden-sizes 4 --seed 7"
-    line += " --gamma 0.5 --learning-rate 0.3 --eval-every 150 --eval-episodes 4 --info-keys success --episodes 0"
+    line += " --gamma 0.5 --learning-rate 0.25 --eval-every 150 --eval-episodes 4 --info-keys success --episodes 0"
     assert main([*line.split(), "--run-dir", "more"]) == 0
     assert capsys.readouterr().out == "Saved to more\n"
 
@@ -205,7 +205,7 @@ def test_compare_pools_seeds_and_names_what_differs(swept, tmp_path, monkeypatch
     assert rows["learning_rate=0.001, gamma=0.5"]["Score"] == f"{scores.mean():.2f} +/- {np.ptp(scores) / 2:.2f}"
     with Image.open("comparison.png") as picture:
         assert picture.format == "PNG"
-    assert "copy learning_rate=0.3, gamma=0.9" in table(folder, "copy", "--output", "a.pdf", "--metric", "eval_return")
+    assert "copy learning_rate=0.25, gamma=0.9" in table(folder, "copy", "--output", "a.pdf", "--metric", "eval_return")
     assert len(table("more", folder, "copy")) == 9  # The same seeds twice differ in code, so none is pooled.
     assert main(["compare", "more", "--metric", "eval_retrun"]) == 1
     assert "Did you mean 'eval_return'" in capsys.readouterr().err
