@@ -112,7 +112,9 @@ def made_on(placement: Any, make: Callable[[], PyTree]) -> PyTree:
 
 def copied_to(placement: Any, tree: PyTree) -> PyTree:
     """Arrays that share nothing with the given ones, and are ready. The spare CPU is reached through the host."""
-    as_source: Any = np.array if placement is spare_cpu() else as_array
+    as_source: Callable[[Any], Any] = as_array
+    if placement is spare_cpu():
+        as_source = np.array
     sources = jax.tree.map(lambda x: as_source(jax.random.key_data(x) if is_key(x) else x), tree)
     copies = jax.device_put(sources, placement, may_alias=False)
     return jax.block_until_ready(jax.tree.map(_typed_like, tree, copies))

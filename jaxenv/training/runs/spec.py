@@ -260,6 +260,5 @@ def _bound_to_json(bound: np.ndarray) -> Any:
     if not bound.size:
         return 0.0  # An empty list would not fit every empty shape.
     values = bound.astype(float)
-    stored = values.astype(object)
-    stored[values == np.inf], stored[values == -np.inf] = "inf", "-inf"
-    return stored.flat[0] if np.all(values == values.flat[0]) else stored.tolist()
+    values = values.flat[0] if np.all(values == values.flat[0]) else values
+    return np.where(np.isinf(values), np.asarray(values).astype(str), np.asarray(values).astype(object)).tolist()
