@@ -5,6 +5,7 @@ import http.server
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ SETTINGS, INSTALL, IMPORTS = (cell.source for cell in NOTEBOOKS[0][2:5])
 WHEEL = "jaxenv-0.1.0-py3-none-any.whl"
 URL = f"http://127.0.0.1/{WHEEL}"
 A_GPU = "GPU 0: Tesla T4"
+[VERSIONS] = re.findall(r'"jax(>=.*)"', (ROOT / "pyproject.toml").read_text())
 
 
 def test_the_notebooks_install_and_show_the_back_end_alike():
@@ -92,7 +94,7 @@ def test_a_gpu_gets_the_extra_of_the_plugin_that_is_there_once(runtime, present,
     runtime.nvidia_smi = A_GPU
     runtime.installed |= {f"jax-{present}-plugin": "0.7.2"} if present else {}
     runtime.upgrades[f"jax-{chosen}-plugin"] = "0.12.1"
-    assert runtime.run() == [["install", URL, f"jax[{chosen}]"]]
+    assert runtime.run() == [["install", URL, f"jax[{chosen}]{VERSIONS}"]]
     assert runtime.run() == []
     assert "jax" not in sys.modules
     assert not runtime.restarted
@@ -102,17 +104,27 @@ def test_an_install_without_the_extra_is_mended_with_no_source(runtime):
     runtime.nvidia_smi = A_GPU
     runtime.installed |= {"jaxenv": "0.1.0", "jaxlib": "0.12.2", "jax-cuda12-plugin": "0.7.2"}
     runtime.upgrades["jax-cuda12-plugin"] = "0.12.1"
-    assert runtime.run("") == [["install", "jax[cuda12]"]]
+    assert runtime.run("") == [["install", f"jax[cuda12]{VERSIONS}"]]
+
+
+@pytest.mark.parametrize("version", ["0.10.0", "0.10.2"])
+@pytest.mark.parametrize(("nvidia_smi", "extra"), [(A_GPU, "[cuda12]"), ("No devices found.", "")])
+def test_a_jax_that_jaxenv_excludes_is_replaced(runtime, version, nvidia_smi, extra):
+    runtime.nvidia_smi = nvidia_smi
+    runtime.installed |= {"jaxenv": "0.1.0", "jaxlib": version, "jax-cuda12-plugin": version}
+    runtime.upgrades["jax-cuda12-plugin"] = "0.12.1"
+    assert runtime.run() == [["install", f"jax{extra}{VERSIONS}"]]
+    assert runtime.run() == []
 
 
 def test_a_tpu_is_known_by_its_variable(runtime, monkeypatch):
     monkeypatch.setenv("TPU_ACCELERATOR_TYPE", "v5e-1")
-    assert runtime.run() == [["install", URL, "jax[tpu]"]]
+    assert runtime.run() == [["install", URL, f"jax[tpu]{VERSIONS}"]]
 
 
 def test_an_installed_tpu_plugin_is_kept_in_step(runtime):
     runtime.installed |= {"jaxenv": "0.1.0", "libtpu": "0.0.21"}
-    assert runtime.run() == [["install", "jax[tpu]"]]
+    assert runtime.run() == [["install", f"jax[tpu]{VERSIONS}"]]
 
 
 @pytest.mark.parametrize("answer", ["nvidia-smi: not found", "NVIDIA-SMI has failed", "No devices found."])

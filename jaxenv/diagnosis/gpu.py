@@ -92,7 +92,7 @@ def _best_cuda(card: Card) -> int:
 
 
 def _install(card: Card) -> str:
-    return f'run `pip install --upgrade "jax[cuda{_best_cuda(card)}]"`'
+    return f'run `pip install --upgrade "jax[cuda{_best_cuda(card)}]!=0.10.2"`'  # Python 3.11 would get that one.
 
 
 def _is_on_the_bus() -> bool:

@@ -11,7 +11,6 @@ from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import NEVER, Settings, check_kind, split_keywords
 from jaxenv.importers.gymnax_like import GymnaxLike
-from jaxenv.runtime.xla import check_sums_are_right
 
 
 class Craftax(GymnaxLike):
@@ -19,7 +18,6 @@ class Craftax(GymnaxLike):
 
     def __init__(self, env: Any, params: Any) -> None:
         check_kind(env, (EnvironmentAutoReset, EnvironmentNoAutoReset), "from_craftax", "make_craftax_env_from_name")
-        check_sums_are_right("Craftax's worlds")
         super().__init__(env, params)
 
     @staticmethod

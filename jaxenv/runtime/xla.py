@@ -13,31 +13,19 @@ import jaxlib.version
 
 T = TypeVar("T")
 
-# In these versions, XLA's library for sums (YNN) gives wrong rows in some vmapped programs, such as Craftax's reset.
-_HAS_FAULTY_SUMS = (0, 10, 2) <= jaxlib.version.__version_info__ < (0, 11)
-_WITHOUT_FAULTY_SUMS = "--xla_cpu_experimental_ynn_fusion_type=-reduce"
+# jaxenv's requirements exclude it, but pip only warns when a later install brings it back.
+if jaxlib.version.__version__ == "0.10.2":
+    raise ImportError(
+        "jaxenv does not run on jaxlib 0.10.2, which gets some batched sums wrong. "
+        'Install another version with `pip install --upgrade "jax!=0.10.2"`.'
+    )
+
 XLA_CPU_FLAGS = (
-    *[_WITHOUT_FAULTY_SUMS] * _HAS_FAULTY_SUMS,
     # With a device on each core, splitting small kernels over threads as well only adds hand-overs.
     "--xla_disable_hlo_passes=cpu-parallel-task-assigner",
     # A ceiling: processors with narrower vectors use what they have. With it, older versions get arctan wrong.
     *["--xla_cpu_prefer_vector_width=512"] * (jaxlib.version.__version_info__ >= (0, 12, 1)),
 )
-
-
-def check_sums_are_right(subject: str) -> None:
-    if _HAS_FAULTY_SUMS and _hands_sums_to_its_library():
-        raise RuntimeError(
-            f"On a CPU, jax {jax.__version__} computes {subject} wrongly under vmap. Call jaxenv.configure() before "
-            f"any other JAX work, or start Python with XLA_FLAGS={_WITHOUT_FAULTY_SUMS}. Either turns the faulty "
-            "library off. Other versions of JAX need neither."
-        )
-
-
-def _hands_sums_to_its_library() -> bool:
-    """Asks the compiler, since `XLA_FLAGS` may have changed after XLA read it."""
-    matrix = jax.ShapeDtypeStruct((1024, 1024), jnp.float32)
-    return "__ynn_fusion" in (jax.jit(lambda x: x.sum(axis=1)).lower(matrix).compile().as_text() or "")
 
 
 @functools.cache

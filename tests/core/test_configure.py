@@ -1,7 +1,12 @@
-import jax
-import pytest
+import itertools
+import runpy
+import tomllib
 
-from tests.helpers import python
+import jaxlib.version
+import pytest
+from packaging.requirements import Requirement
+
+from tests.helpers import ROOT, python
 
 IMPORT = """
 import os, sys, jax
@@ -107,22 +112,16 @@ for name in "arctan arcsin sin cos tan tanh exp expm1 log log1p".split():
     assert python(tmp_path, "-c", program).returncode == 0
 
 
-@pytest.mark.every_jax
-@pytest.mark.sampled
-@pytest.mark.parametrize(
-    ("flags", "first_work", "is_off"),
-    [("", "jax.jit(abs)(1)", False), ("", "", True), ("--xla_cpu_experimental_ynn_fusion_type=-dot", "", False)],
-    ids=["too late", "in time", "own flag"],
-)
-def test_faulty_sums_are_refused_unless_xla_has_their_library_off(flags, first_work, is_off, tmp_path, monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", flags)
-    program = f"""
-import jax, jaxenv
-from jaxenv.runtime.xla import check_sums_are_right
-{first_work}
-jaxenv.configure(cache_dir=False)
-check_sums_are_right("these")
-"""
-    result = python(tmp_path, "-c", program, check=False)
-    is_refused = jax.__version__ == "0.10.2" and not is_off
-    assert (result.returncode, "computes these wrongly" in result.stderr) == (is_refused, is_refused)
+@pytest.mark.parametrize("version", ["0.10.0", "0.10.2"])
+def test_no_requirement_admits_a_jax_that_is_known_to_be_wrong(version):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = itertools.chain(project["dependencies"], *project["optional-dependencies"].values())
+    versions = [each.specifier for each in map(Requirement, lines) if each.name in ("jax", "jaxlib")]
+    assert len(versions) == 4
+    assert all("0.10.1" in each and version not in each for each in versions)
+
+
+def test_a_jaxlib_with_wrong_sums_is_refused_if_it_is_installed_all_the_same(monkeypatch):
+    monkeypatch.setattr(jaxlib.version, "__version__", "0.10.2")
+    with pytest.raises(ImportError, match="pip install --upgrade"):
+        runpy.run_path(ROOT / "jaxenv/runtime/xla.py")

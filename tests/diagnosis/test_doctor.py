@@ -85,7 +85,7 @@ def test_an_unused_gpu_is_in_the_report_and_is_no_failure(doctor, machine, monke
     code, report, _ = doctor()
     assert code == 0
     assert "Tesla T4 (compute capability 7.5, driver 550.54.15)" in report
-    assert re.search(r'GPU unused .* is 0.7.2, but it must match jaxlib 0.12.1.*--upgrade "jax\[cuda12\]"', report)
+    assert re.search(r'GPU unused .* is 0.7.2, but it must match jaxlib 0.12.1.*--upgrade "jax\[cuda12\]!=', report)
 
 
 @pytest.mark.parametrize(

@@ -177,11 +177,3 @@ def test_ppo_obeys_the_masks(env_id):
 
 def test_the_manuals_snippets(tmp_path):
     python(tmp_path, "-c", snippets("docs/suites.md", "suites"))
-
-
-def test_craftax_is_refused_only_where_xla_would_get_its_worlds_wrong(tmp_path, monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "")
-    program = "import jaxenv; jaxenv.make('craftax/Craftax-Classic-Symbolic-v1')"
-    result = python(tmp_path, "-c", program, check=False)
-    is_faulty = jax.__version__ == "0.10.2"
-    assert (result.returncode, "Call jaxenv.configure" in result.stderr) == (is_faulty, is_faulty)
