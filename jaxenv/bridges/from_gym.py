@@ -17,7 +17,7 @@ from jaxenv.bridges.host.pool import Pool
 from jaxenv.bridges.host.runners import WorkerOptions
 from jaxenv.bridges.host.signature import Wanted, info_spaces
 from jaxenv.bridges.host.vector_engine import vector_engine
-from jaxenv.bridges.sources import Factory, Source, factories, is_cheap
+from jaxenv.bridges.sources import Factory, Source, factories, is_cheap, may_use_globals
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.conversion import to_gymnasium
@@ -76,7 +76,7 @@ def from_gym(
         num_workers = min(_default_num_workers(source, len(builders)), most_workers_in_memory())
     num_workers = min(checked_count("num_workers", num_workers, minimum=0), len(builders))
     make_room_for_workers(num_workers)
-    blueprints = _blueprints(builders, reset_options, None if isinstance(source, str) else limit)
+    blueprints = _blueprints(source, builders, reset_options, None if isinstance(source, str) else limit)
     options = options._replace(has_own_core=num_workers <= usable_cores())
     pool = Pool(blueprints, options, checked_count("max_restarts", max_restarts, minimum=0))
     try:
@@ -108,9 +108,10 @@ def _default_num_workers(source: Source, num_envs: int) -> int:
     return count if count > 1 else 0
 
 
-def _blueprints(builders: Sequence[Factory], reset_options: Any, limit: int | None) -> list[Blueprint]:
+def _blueprints(source: Source, builders: Sequence[Factory], reset_options: Any, limit: int | None) -> list[Blueprint]:
     parcels, options, seed = {id(each): Parcel(each) for each in builders}, Parcel(reset_options), digest_of_globals()
-    return [Blueprint(parcels[id(each)], options, limit, seed + i) for i, each in enumerate(builders)]
+    uses_globals = may_use_globals(source)
+    return [Blueprint(parcels[id(each)], options, limit, seed + i, uses_globals) for i, each in enumerate(builders)]
 
 
 def _worker_options(timeout: float | None, start_timeout: float | None, environ: Any) -> WorkerOptions:

@@ -41,6 +41,11 @@ def is_cheap(source: Source) -> bool:
     return isinstance(source, str) and str(_spec(source).entry_point).startswith(_CHEAP_FAMILIES)
 
 
+def may_use_globals(source: Source) -> bool:
+    """Whether it could draw from `np.random` or `random`. The cheap envs, which would notice the swaps, never do."""
+    return not (isinstance(source, str) and is_cheap(source)) or bool(getattr(_spec(source), "additional_wrappers", ()))
+
+
 def check_gym_has(env_id: str, also_known: Sequence[str]) -> None:
     _spec(env_id, also_known)
 

@@ -1,9 +1,12 @@
 """Entries of `info` whose types nobody declared."""
 
+import re
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
 import jaxenv
@@ -61,12 +64,73 @@ def test_so_does_one_in_a_dict_in_the_observation_or_from_a_vector_env(bridge):
         equal(reported(envs, 3), levels)
 
 
-@pytest.mark.parametrize(("first", "late", "held"), [(7, 6.75, 7), (0, 2**24 + 1, 2**24)])
-def test_a_wrong_guess_rounds_and_warns_once(bridge, caplog, first, late, held):
-    envs = bridge(Reporting, 1, levels=[first] * 20 + [late] * 2, info_keys=["level"])
-    assert reported(envs, 22)[-1] == held
-    (record,) = caplog.records
-    assert f"info['level'] holds {late}, which is rounded" in record.getMessage()
+@pytest.mark.parametrize(
+    ("first", "late", "mend"),
+    [
+        (1, 0.7, "info_keys={'level': 0.0}"),
+        (1, np.nan, "info_keys={'level': 0.0}"),
+        (1, 2**31, "jax_enable_x64"),
+        (0, 2**24 + 1, "info_keys={'level': 0}"),
+        (True, 2, "info_keys={'level': 0}"),
+        (np.uint8(1), -1, "info_keys={'level': 0}"),
+        (np.uint32(1), np.int32(-1), "info_keys={'level': 0}"),
+        (np.float16(1), 0.1, "info_keys={'level': 0.0}"),
+        (0.5, 1e39, "jax_enable_x64"),
+        ([1, 2], np.array([1, 2.5]), "info_keys={'level': np.full((2,), 0.0)}"),
+    ],
+)
+def test_a_value_that_the_guess_cannot_hold_is_refused_with_the_way_out(bridge, first, late, mend):
+    envs = bridge(Reporting, 1, levels=[first] * 20 + [late], info_keys=["level"])
+    with pytest.raises(ValueError, match=rf"info\['level'\] holds .*{re.escape(mend)}"):
+        reported(envs, 21)
+
+
+def test_that_holds_in_the_observation_and_for_a_vector_env_and_the_way_out_works(bridge):
+    levels = [1] * 20 + [0.75]
+    with pytest.raises(ValueError, match=re.escape("info_to_obs={'level': 0.0}")):
+        reported(bridge(Reporting, 1, levels=levels, info_to_obs=["level"]), 21, lambda ts: ts.obs["level"])
+    envs = jaxenv.from_gym_vector(SyncVectorEnv([lambda: Reporting(levels)]), info_keys=["level"])
+    with envs, pytest.raises(ValueError, match=r"0\.75, which int32 cannot"):
+        reported(envs, 21)
+    equal(reported(bridge(Reporting, 1, levels=levels, info_keys={"level": 0.0}), 21), levels)
+
+
+class Giving(Counter):
+    """Gives the same observation and reward at every step."""
+
+    def __init__(self, dtype, obs, reward):
+        super().__init__()
+        self.observation_space, self.outcome = spaces.Box(0, 1, np.shape(obs), dtype), (obs, reward)
+
+    def observe(self):
+        return np.zeros(self.observation_space.shape, self.observation_space.dtype)
+
+    def step(self, action):
+        return *self.outcome, False, False, {}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "obs", "reward"),
+    [
+        (np.float64, np.array([1e39]), 0.0),
+        (np.float16, np.array([1e5]), 0.0),
+        (np.float32, 1e39, 0.0),
+        (bool, 2, 0.0),
+        (np.uint8, 256, 0.0),
+        (np.float32, np.zeros(1), -1e39),
+        (np.float32, np.zeros(1), np.array([1e39])),
+    ],
+)
+def test_an_observation_or_a_reward_that_does_not_fit_is_refused(bridge, dtype, obs, reward):
+    envs = bridge(Giving, 1, dtype=dtype, obs=obs, reward=reward)
+    with pytest.raises(ValueError, match=r"(obs|reward) holds .* cannot"):
+        reported(envs, 1, lambda ts: ts.obs)
+
+
+def test_infinities_arrive(bridge):
+    envs = bridge(Giving, 1, dtype=np.float64, obs=np.array([np.inf]), reward=-np.inf)
+    _, ts = envs.step(envs.reset(key())[0], idle(envs))
+    assert (ts.obs.item(), ts.reward.item()) == (np.inf, -np.inf)
 
 
 def test_a_declared_dtype_is_enforced(bridge):

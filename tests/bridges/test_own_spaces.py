@@ -29,6 +29,15 @@ AGENTS_SPACE = spaces.Dict(list(PARTS.items()))
 SPACE = spaces.Dict([*PARTS.items(), ("dials", spaces.MultiDiscrete([2, 3], np.int16))])
 
 
+def observable(value):
+    """The value, with a "vast" part that float32 can hold."""
+    return {**value, "vast": np.zeros(1)} if isinstance(value, dict) and "vast" in value else value
+
+
+def echo(space):
+    return gymnasium.wrappers.TransformObservation(Echo(space), observable, None)
+
+
 class Agents(ParallelEnv):
     """Each agent observes its action. A reset's options replace the space."""
 
@@ -44,19 +53,19 @@ class Agents(ParallelEnv):
 
     def reset(self, seed=None, options=None):
         self.agents, self.space = [0, 1], options["space"] if options else self.space
-        return {agent: self.space.sample() for agent in self.agents}, {}
+        return {agent: observable(self.space.sample()) for agent in self.agents}, {}
 
     def step(self, actions):
         assert all(map(self.space.contains, actions.values())), actions
-        return actions, {}, {}, {}, {}
+        return {agent: observable(action) for agent, action in actions.items()}, {}, {}, {}, {}
 
 
 def bridged(kind, space):
     if kind == "pettingzoo":
         return wrappers.AgentsAsInstances(jaxenv.from_pettingzoo(Agents, 1, num_workers=0, space=space))
     if kind == "vector":
-        return jaxenv.from_gym_vector(SyncVectorEnv([functools.partial(Echo, space)] * 2))
-    return jaxenv.from_gym(Echo, 2, num_workers=0, space=space)
+        return jaxenv.from_gym_vector(SyncVectorEnv([functools.partial(echo, space)] * 2))
+    return jaxenv.from_gym(echo, 2, num_workers=0, space=space)
 
 
 def assert_same(space, expected):
@@ -66,7 +75,6 @@ def assert_same(space, expected):
     equal(spaces.flatten_space(space).high, spaces.flatten_space(expected).high)
 
 
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")  # The first observation is a sample of "vast".
 @pytest.mark.parametrize(("kind", "space"), [("gym", SPACE), ("vector", SPACE), ("pettingzoo", AGENTS_SPACE)])
 def test_saturated_actions_are_members_and_a_consumer_gets_the_envs_spaces(kind, space):
     with bridged(kind, space) as envs:

@@ -1,52 +1,115 @@
-"""Private copies of the global random generators, for envs that draw from `np.random` or `random`."""
+"""Private copies of the global random generators, for envs that draw from `np.random` or `random`.
+
+Any step may be the first to draw, so an instance's copies are swapped in for every one. `getstate` and its like take
+longer than a cheap env's step, so the states are copied as bytes wherever they are found in the generators' memory.
+"""
 
 import contextlib
 import copy
+import ctypes
 import random
+import struct
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-_WATCHED_CALLS = 16  # Swapping costs more than a cheap env's step, so it ends if an env has drawn nothing by then.
+_PYTHON: Any = random.random.__self__  # type: ignore[attr-defined]
+_NUMPY: Any = np.random.normal.__self__  # type: ignore[attr-defined]
+_IN_USE = threading.RLock()  # Two bridges in one process may step on two threads.
 
 
-class GlobalRandom:
-    """Keeps an instance's draws apart from those of the others in its process, and from the caller's."""
+class PortableStates:
+    """A state of both generators, kept through their public functions. It begins as the one that they have."""
 
-    def __init__(self, seed: int) -> None:
-        self._numpy: Any = np.random.MT19937(seed)
-        self._python = random.Random(seed).getstate()
-        self._untouched = self._digest()
-        self._calls = 0
-        self.needed = True
+    def __init__(self) -> None:
+        self.store()
 
-    @contextlib.contextmanager
-    def swapped_in(self) -> Iterator[None]:
-        outer_numpy, outer_python = np.random.get_bit_generator(), random.getstate()
-        np.random.set_bit_generator(self._numpy)
+    def load(self) -> None:
+        np.random.set_bit_generator(self._bits)
+        np.random.set_state(self._numpy)
         random.setstate(self._python)
+
+    def store(self) -> None:
+        self._bits, self._python = np.random.get_bit_generator(), random.getstate()
+        self._numpy = np.random.get_state(legacy=False)
+
+
+class ByteStates:
+    """The same, faster. Both generators draw normal numbers in pairs, so a state includes the one that is left."""
+
+    def __init__(self) -> None:
+        self.store()
+
+    def load(self) -> None:
+        np.random.set_bit_generator(self._bits)
+        _NUMPY_NORMAL.raw, _PYTHON_WORDS.raw, _PYTHON.gauss_next = self._rest
+
+    def store(self) -> None:
+        self._bits = np.random.get_bit_generator()
+        self._rest = _NUMPY_NORMAL.raw, _PYTHON_WORDS.raw, _PYTHON.gauss_next
+
+
+def _memory(target: object, twin: object, content: bytes) -> Any:
+    """The part of `target`'s memory in which `twin`, of the same class, holds `content`. None if there is none."""
+    offset = ctypes.string_at(id(twin), type(twin).__basicsize__).find(content)
+    is_found = offset >= 0 and type(target) is type(twin)
+    return (ctypes.c_char * len(content)).from_address(id(target) + offset) if is_found else None
+
+
+def _python_words() -> Any:
+    *words, position = (twin := random.Random(0)).getstate()[1]
+    return _memory(_PYTHON, twin, struct.pack(f"i{len(words)}I", position, *words))
+
+
+def _numpy_normal() -> Any:
+    (twin := np.random.RandomState(0)).normal()
+    state: Any = twin.get_state(legacy=False)
+    return _memory(_NUMPY, twin, struct.pack("id", state["has_gauss"], state["gauss"]))
+
+
+_PYTHON_WORDS, _NUMPY_NORMAL = _python_words(), _numpy_normal()
+States: type[PortableStates | ByteStates] = PortableStates if None in (_PYTHON_WORDS, _NUMPY_NORMAL) else ByteStates
+
+
+@contextlib.contextmanager
+def globals_put_back() -> Iterator[None]:
+    """Inside this, any states may be loaded."""
+    with _IN_USE:
+        outer = States()
         try:
             yield
         finally:
-            self._python = random.getstate()
-            np.random.set_bit_generator(outer_numpy)
-            random.setstate(outer_python)
-        self._calls += 1
-        if self._calls == _WATCHED_CALLS:
-            self.needed = self._digest() != self._untouched
-
-    def _digest(self) -> int:
-        state = self._numpy.state["state"]
-        return hash((state["key"].tobytes(), state["pos"], self._python))
+            outer.load()
 
 
 def seed_globals(seed: int) -> None:
-    """For a worker's own generators, which serve any env that first draws later than that."""
-    np.random.seed(seed)
+    """With a new bit generator, since stored states hold the old one."""
+    np.random.set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
 
 
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    with globals_put_back():
+        seed_globals(seed)
+        yield
+
+
+@contextlib.contextmanager
+def swapped_in(states: PortableStates | ByteStates) -> Iterator[None]:
+    with globals_put_back():
+        states.load()
+        try:
+            yield
+        finally:
+            states.store()
+
+
 def digest_of_globals() -> int:
-    """A number that follows from the caller's `np.random.seed`, found without drawing."""
-    return int(np.random.Generator(copy.deepcopy(np.random.get_bit_generator())).integers(2**31))
+    """A number that follows from the caller's `np.random.seed`, found without drawing. It is 0 if there was none."""
+    with _IN_USE:
+        bits = copy.deepcopy(np.random.get_bit_generator())
+    is_unseeded = isinstance(bits, np.random.MT19937) and bits.seed_seq is not None  # `np.random.seed` removes it.
+    return 0 if is_unseeded else int(np.random.Generator(bits).integers(2**31))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenv.bridges.host.global_random import GlobalRandom
+from jaxenv.bridges.host.global_random import States, seed_globals, seeded
 from jaxenv.bridges.host.legacy import LegacyEnv
 from jaxenv.bridges.host.table import Table
 
@@ -18,47 +18,33 @@ class Blueprint(NamedTuple):
     reset_options: Callable[[], Any]
     max_episode_steps: int | None
     seed: int  # For what the constructor draws from the global generators.
+    may_use_globals: bool  # False for an env that is known never to draw from them.
     restart_seed: int | None = None  # If it replaces an instance that was lost: the seed of its first episode.
 
     def build(self) -> LegacyEnv:
-        with GlobalRandom(self.seed).swapped_in():
-            return LegacyEnv(self.factory()())
+        return LegacyEnv(self.factory()())
 
 
 class Instance:
+    """Whoever calls one loads its `random` before, and stores it after."""
+
     def __init__(self, blueprint: Blueprint, row: int) -> None:
-        self.env, self._row = blueprint.build(), row
+        with seeded(blueprint.seed):
+            self.env, self._row, self.random = blueprint.build(), row, States()
         self._reset_options, self._limit = blueprint.reset_options(), blueprint.max_episode_steps
         self._restart_seed = blueprint.restart_seed
-        self._random = GlobalRandom(blueprint.seed)
         self._length: int | None = None  # None before the first reset.
         self._final_frame: np.ndarray | None = None
-        self.is_plain = False  # Whether `step` has nothing to add to `advance`.
 
     def reset(self, table: Table, seed: int | None) -> None:
         seed = self._restart_seed if seed is None else seed
         if seed is not None:
-            self._random, self.is_plain = GlobalRandom(seed), False
-        with self._random.swapped_in():
-            self._start_episode(table, seed)
+            seed_globals(seed)
+        self._start_episode(table, seed)
         self._restart_seed = self._final_frame = None
 
-    def step(self, table: Table, action: Any, keep_final_frame: bool) -> None:
-        if self._restart_seed is not None:
-            self.reset(table, None)
-            table.write_outcome(
-                self._row, np.zeros_like(table.reward.array[0]), terminated=False, truncated=True, info={}
-            )
-            table.restarted.array[self._row] = True
-        elif self._random.needed:
-            with self._random.swapped_in():
-                self.advance(table, action, keep_final_frame)
-        else:
-            self.is_plain = True
-            self.advance(table, action, keep_final_frame)
-
     def render(self) -> np.ndarray:
-        with GlobalRandom(0).swapped_in():  # Looking must not change what happens next.
+        with seeded(0):  # Looking must not change what happens next.
             if self._length is None:
                 self.env.reset(0, self._reset_options)
                 self._length = 0
@@ -69,7 +55,9 @@ class Instance:
         frame = self.render()
         return frame, frame if self._final_frame is None else self._final_frame
 
-    def advance(self, table: Table, action: Any, keep_final_frame: bool) -> None:
+    def step(self, table: Table, action: Any, keep_final_frame: bool) -> None:
+        if self._restart_seed is not None:
+            return self._restart(table)
         obs, reward, terminated, truncated, info = self.env.step(action)
         length = self._length = (self._length or 0) + 1
         terminated, truncated = bool(terminated), bool(truncated) or length == self._limit
@@ -83,6 +71,11 @@ class Instance:
             began = time.perf_counter()
             self._start_episode(table, None)
             table.reset_seconds[self._row] = time.perf_counter() - began
+
+    def _restart(self, table: Table) -> None:
+        self.reset(table, None)
+        table.write_outcome(self._row, np.zeros_like(table.reward.array[0]), terminated=False, truncated=True, info={})
+        table.restarted.array[self._row] = True
 
     def _start_episode(self, table: Table, seed: int | None) -> None:
         obs, info = self.env.reset(seed, self._reset_options)

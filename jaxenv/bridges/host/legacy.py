@@ -116,13 +116,13 @@ class LegacyEnv:
 
     def _seed(self, seed: int) -> None:
         """Seed all that `reset(seed=...)` does not."""
-        if not self._takes_seed:
-            if callable(getattr(self.env, "seed", None)):
-                self.env.seed(seed)
-            elif self._takes_seed is None:
-                self._takes_seed = True
-            elif hasattr(type(self.layers[-1]), "np_random"):
-                self.layers[-1].np_random = np.random.default_rng(seed)
+        base = self.layers[-1]
+        if not self._takes_seed and callable(getattr(self.env, "seed", None)):
+            self.env.seed(seed)
+        else:
+            self._takes_seed = self._takes_seed is not False
+            if _has_gyms_generator(base):  # Its reset may take a seed, and not pass that on to Gym's.
+                base.np_random = np.random.default_rng(seed)
         # Some envs draw from their own spaces.
         space_seeds = np.random.SeedSequence(seed).generate_state(2) >> 1
         for space, own in zip((self.env.observation_space, self.env.action_space), space_seeds, strict=True):
@@ -164,6 +164,12 @@ def as_info(info: Any) -> Info:
     if type(info) is dict:
         return info
     return dict(info.items()) if _has_items(info) else info or {}
+
+
+def _has_gyms_generator(env: Any) -> bool:
+    """Whether `np_random` is the property of Gym's base class, and the env has put no other kind of thing in it."""
+    is_gyms = getattr(type(env), "np_random", None) is not None and hasattr(env, "_np_random")
+    return is_gyms and isinstance(env._np_random, np.random.Generator | None)
 
 
 def _has_items(value: Any) -> bool:

@@ -23,6 +23,7 @@ _MOST_JOBS_IN_A_PIPE = 32  # Their replies fit in the other, so a worker need no
 _SECONDS_TO_FINISH_A_JOB = 1.0  # When closing.
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from jaxenv.bridges.host.worker import main; main(*{})"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_FIXED_HASHES = {"PYTHONHASHSEED": "0"}  # So that all workers go through a set of strings in one order.
 _NO_GPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -80,7 +81,7 @@ class Worker:
                 self._process = handles.launch(
                     [sys.executable, "-u", "-c", program, *map(os.path.abspath, sys.path)],
                     inherited,
-                    {**_ONE_THREAD, **os.environ, **_NO_GPU, **options.environ},
+                    {**_ONE_THREAD, **_FIXED_HASHES, **os.environ, **_NO_GPU, **options.environ},
                 )
         self._note_life()
         _WORKERS.add(self)

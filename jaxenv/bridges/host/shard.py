@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxenv.bridges.host.errors import Fault
+from jaxenv.bridges.host.global_random import globals_put_back, swapped_in
 from jaxenv.bridges.host.gym_spaces import GymSpace, members
 from jaxenv.bridges.host.instance import Blueprint, Instance
 from jaxenv.bridges.host.label import Label, read_label
@@ -56,15 +57,18 @@ class Shard:
         self._memory, self._progress = memory, progress
         self._instances: dict[int, Instance] = {}
         self._table: Table
+        self._swaps = False  # Whether a step needs the instance's own global generators.
 
     def run(self, job: Job) -> Reply:
         if job.name == "step":
-            return self._step(job)
+            with globals_put_back() if self._swaps else contextlib.nullcontext():
+                return self._step(job)
         values: list[Any] = []
         for i, argument in zip(job.ids, job.arguments, strict=True):
             self._progress[0] = i
             try:
-                values.append(getattr(self, job.name)(i, argument))
+                with contextlib.nullcontext() if job.name in STARTING else swapped_in(self._instances[i].random):
+                    values.append(getattr(self, job.name)(i, argument))
             except (Exception, SystemExit) as error:
                 return Reply(values, Fault.of(error, i, job.activity))
         return Reply(values)
@@ -72,13 +76,17 @@ class Shard:
     def _step(self, job: Job) -> Reply:
         """Apart from the other jobs, since each call and look-up here costs a few percent of a cheap env's step."""
         table, progress, instances, began = self._table, self._progress, self._instances, time.perf_counter()
-        ids, keep_final_frames = job.ids, job.keep_final_frames
+        ids, keep_final_frames, swaps = job.ids, job.keep_final_frames, self._swaps
         for i, action in zip(ids, members(table.read_actions(ids)), strict=True):
             progress[0], instance = i, instances[i]
+            if swaps:
+                instance.random.load()
             try:
-                (instance.advance if instance.is_plain else instance.step)(table, action, keep_final_frames)
+                instance.step(table, action, keep_final_frames)
             except (Exception, SystemExit) as error:
                 return Reply([None] * ids.index(i), Fault.of(error, i, job.activity))
+            if swaps:
+                instance.random.store()
         table.busy_seconds[ids[0]] = time.perf_counter() - began
         return Reply([None] * len(ids))
 
@@ -102,7 +110,7 @@ class Shard:
         env = instance.env
         if any(other.env.layers[-1] is env.layers[-1] for other in self._instances.values()):
             raise ValueError("The factory gave the same env twice. It must build a new one each time it is called.")
-        self._instances[i] = instance
+        self._instances[i], self._swaps = instance, blueprint.may_use_globals
         num_agents = len(env.env.agent_names) if isinstance(env.env, World) else None
         return Description(env.observation_space, env.action_space, env.time_limit, num_agents, read_label(env.layers))
 

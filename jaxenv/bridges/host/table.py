@@ -1,6 +1,6 @@
 """The arrays through which actions and outcomes pass, with one row an instance."""
 
-import logging
+import contextvars
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ from jaxenv.bridges.host.gym_spaces import GymSpace, Path, as_array, as_batch, l
 from jaxenv.bridges.host.signature import Signature
 
 _ALIGNMENT = 64
+_SCALARS_OF_KIND = {"f": (int, float, np.float32, np.float64), "i": (int,), "u": (int,), "b": (bool, np.bool_)}
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Layout(NamedTuple):
@@ -34,23 +36,38 @@ class Layout(NamedTuple):
 
 
 class Column:
-    """One leaf of a space. It refuses a value that NumPy would broadcast, round or wrap without a word."""
+    """One leaf of a space. It refuses a value that NumPy would broadcast, round or wrap without a word.
+
+    A float is still rounded to the nearest of the column's dtype.
+    """
 
     def __init__(self, array: np.ndarray, name: str, path: Path = ()) -> None:
         self.array, self.path, self.name = array, path, name + "".join(f"[{key!r}]" for key in path)
         self.shape = array.shape[1:]
-        holds_floats = array.dtype.kind == "f"
-        self.safe_dtypes = {array.dtype, np.dtype(float)} if holds_floats else {array.dtype}
-        scalar_types = (int, float, np.float32, np.float64) if holds_floats else (int,)
-        self._safe_types: tuple[type, ...] = () if self.shape else scalar_types
+        self._safe_types = () if self.shape else _SCALARS_OF_KIND[array.dtype.kind]
+        self._safe_dtypes = {array.dtype, np.dtype(float)} if array.dtype.kind == "f" else {array.dtype}
+        # NumPy keeps its error settings in a context, and entering one is far quicker than `np.errstate`.
+        strict = contextvars.Context()
+        strict.run(np.seterr, over="raise")
+        self._strictly, self._set = strict.run, array.__setitem__
 
     def write(self, row: int, whole: Any) -> None:
         value = self._part(whole) if self.path else whole
+        if not self.took(row, value):
+            self.array[row] = self._converted(value, self.shape)
+
+    def took(self, row: int, value: Any) -> bool:
+        """Write a value of the usual kind, which needs no conversion."""
         if type(value) is np.ndarray:
-            safe = value.shape == self.shape and value.dtype in self.safe_dtypes
-        else:
-            safe = type(value) in self._safe_types  # NumPy itself refuses a Python int that is too large.
-        self.array[row] = value if safe else self._converted(value, self.shape)
+            if value.shape != self.shape or value.dtype not in self._safe_dtypes:
+                return False
+        elif type(value) not in self._safe_types:
+            return False
+        try:
+            self._strictly(self._set, row, value)
+        except (FloatingPointError, OverflowError):
+            return False
+        return True
 
     def write_rows(self, rows: np.ndarray, whole: Any, taken: Any = slice(None)) -> None:
         """Write a batch, or those of its rows that are `taken`."""
@@ -75,17 +92,22 @@ class Column:
         return self._cast(array)
 
     def _cast(self, array: np.ndarray) -> np.ndarray:
-        dtype = self.array.dtype
-        if dtype.kind == "f" or array.dtype == dtype:
+        if array.dtype == self.array.dtype:
             return array
-        with np.errstate(invalid="ignore"):
-            converted = array.astype(dtype)
-        if (changed := converted != array).any():
-            raise ValueError(
-                f"{self.name} holds {array[changed].flat[0]}, which {dtype} cannot. Declare it with a float dtype, "
-                "or for 64-bit integers, with a Box and jax_enable_x64."
-            )
-        return converted
+        with np.errstate(invalid="ignore", over="ignore"):
+            held = array.astype(self.array.dtype)
+            lost = np.isinf(held) & np.isfinite(array) if self._may_round(array.dtype) else _differs(held, array)
+        if lost.any():
+            raise ValueError(f"{self.name} holds {array[lost].flat[0]}, which {held.dtype} cannot. {self._mend(array)}")
+        return held
+
+    def _may_round(self, given: np.dtype[Any]) -> bool:
+        return self.array.dtype.kind == "f"
+
+    def _mend(self, given: np.ndarray) -> str:
+        if self.array.dtype == np.float32:
+            return "Scale it in the env, or turn on jax_enable_x64 and declare it as float64."
+        return "Declare it with a wider or a float dtype, or for 64-bit integers, with a Box and jax_enable_x64."
 
     def _as_numbers(self, array: np.ndarray) -> np.ndarray:
         numbers = as_array(array.tolist(), self.name)  # An array of objects may hold plain numbers.
@@ -95,25 +117,33 @@ class Column:
 
 
 class GuessedColumn(Column):
-    """An entry of `info` whose dtype nobody declared. A wrong guess must not end a run, so it rounds and warns."""
+    """An entry of `info` whose dtype nobody declared, so that nobody has agreed to any rounding but JAX's own."""
 
-    def __init__(self, array: np.ndarray, name: str, path: Path = ()) -> None:
+    def __init__(self, array: np.ndarray, name: str, path: Path, option: str, entry: str) -> None:
         super().__init__(array, name, path)
-        self._holds_floats, self._has_warned = array.dtype.kind == "f", False
-        if self._holds_floats:
-            self._safe_types = tuple(kind for kind in self._safe_types if kind is not int)
+        self._option, self._entry = option, entry
+        if array.dtype.kind == "f":
+            self._safe_types = tuple(kind for kind in self._safe_types if self._may_round(np.dtype(kind)))
+            self._safe_dtypes = {dtype for dtype in self._safe_dtypes if self._may_round(dtype)}
 
-    def _cast(self, array: np.ndarray) -> np.ndarray:
-        if (array.dtype.kind == "f") == self._holds_floats:
-            return super()._cast(array)
-        held = array.astype(self.array.dtype) if self._holds_floats else super()._cast(np.rint(array))
-        if not self._has_warned and (changed := held != array).any():
-            self._has_warned = True
-            logging.getLogger("jaxenv").warning(
-                f"{self.name} holds {array[changed].flat[0]}, which is rounded, since its first values suggested "
-                f"{held.dtype}. To keep such values, give info_keys or info_to_obs a dict with an example of one."
-            )
-        return held
+    def _may_round(self, given: np.dtype[Any]) -> bool:
+        return given.kind == "f" and self.array.dtype in (np.float32, np.float64)
+
+    def _mend(self, given: np.ndarray) -> str:
+        if self._may_round(given.dtype):
+            return super()._mend(given)
+        number = "0.0" if given.dtype.kind == "f" else "0"
+        example = f"np.full({self.shape}, {number})" if self.shape else number
+        return (
+            "That dtype was guessed from its first values. Give an example of the entry in place of its name, as in "
+            f"{self._option}={{{self._entry!r}: {example}}}. A 64-bit integer also needs jax_enable_x64."
+        )
+
+
+def _differs(held: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Comparing in a common dtype alone could round both, and going back alone could undo a wrap."""
+    differs: np.ndarray = ((held != given) | (held.astype(given.dtype) != given)) & ~(np.isnan(held) & np.isnan(given))
+    return differs
 
 
 class Table:
@@ -146,13 +176,17 @@ class Table:
     def _obs_columns(self) -> list[Column]:
         guessed = self.signature.guessed & self.signature.info_in_obs.keys()
         return [
-            (GuessedColumn if path and path[0] in guessed else Column)(self._array(part), "obs", path)
+            GuessedColumn(self._array(part), "obs", path, "info_to_obs", path[0])
+            if path and path[0] in guessed
+            else Column(self._array(part), "obs", path)
             for path, part in leaves(self.signature.full_observation_space)
         ]
 
     def _info_columns(self, name: str) -> list[Column]:
-        kind = GuessedColumn if name in self.signature.guessed else Column
-        return [kind(self._array(part), f"info[{name!r}]", path) for path, part in leaves(self.signature.info[name])]
+        space, label = self.signature.info[name], f"info[{name!r}]"
+        if name not in self.signature.guessed:
+            return self._columns(space, label)
+        return [GuessedColumn(self._array(part), label, path, "info_keys", name) for path, part in leaves(space)]
 
     def _array(self, space: GymSpace) -> np.ndarray:
         shape, dtype, offset = (self.layout.num_envs, *(space.shape or ())), self.layout.dtype(space), self.num_bytes
@@ -167,13 +201,12 @@ class Table:
         return as_batch(self.signature.action_space, (column.array[rows] for column in self.actions))
 
     def took_plain_step(self, row: int, obs: Any, reward: Any) -> bool:
-        """Write the usual step in one call: an array and a float, with no end. Otherwise it writes nothing."""
+        """Write the usual step in one call: an array and a float, with no end. False if it is another."""
         column = self._plain_obs
-        if column is None or type(obs) is not np.ndarray or not isinstance(reward, float):
+        if column is None or not isinstance(reward, float) or abs(reward) > _LARGEST_FLOAT32:
             return False
-        if obs.shape != column.shape or obs.dtype not in column.safe_dtypes:
+        if not column.took(row, obs):
             return False
-        column.array[row] = obs
         rewards, terminations, truncations = self._outcome_views
         rewards[row], terminations[row], truncations[row] = reward, False, False
         return True
@@ -187,7 +220,7 @@ class Table:
     def write_outcome(self, row: int, reward: Any, terminated: bool, truncated: bool, info: Mapping[str, Any]) -> None:
         rewards, terminations, truncations = self._outcome_views
         terminations[row], truncations[row] = terminated, truncated
-        if isinstance(reward, float):
+        if isinstance(reward, float) and abs(reward) <= _LARGEST_FLOAT32:
             rewards[row] = reward
         else:
             self.reward.write(row, reward)

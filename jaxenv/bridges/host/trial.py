@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenv.bridges.host.global_random import GlobalRandom
+from jaxenv.bridges.host.global_random import seeded
 from jaxenv.bridges.host.guesses import InfoSamples
 from jaxenv.bridges.host.gym_spaces import GymSpace
 from jaxenv.bridges.host.instance import Blueprint
@@ -23,10 +23,11 @@ class Findings(NamedTuple):
 def try_out(blueprint: Blueprint, info_keys: Wanted, info_to_obs: Wanted) -> Findings:
     samples, spaces = InfoSamples(info_keys, info_to_obs), None
     if not isinstance(info_keys, Mapping) or needs_examples(info_to_obs):
-        env = blueprint.build()
+        with seeded(blueprint.seed):
+            env = blueprint.build()
         # Some envs refuse a random action. That matters only if the user's names need this step.
         tolerated = () if needs_examples(info_keys, info_to_obs) else (Exception,)
-        with GlobalRandom(0).swapped_in(), contextlib.suppress(*tolerated):
+        with seeded(0), contextlib.suppress(*tolerated):
             _sample(env, blueprint.reset_options(), samples)
         with contextlib.suppress(Exception):
             env.close()

@@ -1,6 +1,7 @@
 """Someone else's vector env as an engine, whichever way it resets."""
 
 import abc
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from jaxenv.bridges.host.engine import Engine
 from jaxenv.bridges.host.errors import BridgeError, Fault
+from jaxenv.bridges.host.global_random import States, seed_globals, seeded, swapped_in
 from jaxenv.bridges.host.guesses import InfoSamples, named_only
 from jaxenv.bridges.host.gym_spaces import GymSpace, members, plain_space
 from jaxenv.bridges.host.label import read_label
@@ -40,7 +42,8 @@ def vector_engine(envs: Any, info_keys: Wanted, x64: bool) -> Engine:
 class _VectorEngine(Engine):
     def __init__(self, envs: Any, info_keys: Wanted, x64: bool) -> None:
         self._envs, self.label = envs, read_label([envs, *getattr(envs, "envs", ())[:1]])
-        info = self._try_out(info_keys)
+        with seeded(0):
+            info, self._random = self._try_out(info_keys), States()
         observation_space = plain_space(envs.single_observation_space, "observation_space")
         action_space = plain_space(envs.single_action_space, "action_space")
         signature = Signature(observation_space, action_space, info, {}, guessed=named_only(info_keys))
@@ -109,7 +112,8 @@ class _VectorEngine(Engine):
 
     def _guarded(self, activity: str, method: Any, *arguments: Any) -> Any:
         try:
-            return method(*arguments)
+            with swapped_in(self._random) if isinstance(self._envs, SyncVectorEnv) else contextlib.nullcontext():
+                return method(*arguments)
         except BridgeError:
             raise
         except Exception as error:
@@ -156,6 +160,8 @@ class _GymnasiumEngine(_VectorEngine):
         self._everyone, self._overrun = np.arange(envs.num_envs), np.zeros(envs.num_envs, bool)
 
     def _reset(self, ids: np.ndarray, seeds: Sequence[int] | None) -> None:
+        if seeds is not None and isinstance(self._envs, SyncVectorEnv):
+            seed_globals(seeds[0])
         self._start_episodes(ids, seeds)
         self._overrun[ids] = False
 
@@ -196,7 +202,8 @@ class _GymnasiumEngine(_VectorEngine):
             self._start_episodes(ended, None)
 
     def _render(self, i: int) -> Any:
-        return (self._envs.render() or {i: None})[i]
+        with seeded(0):  # Looking must not change what happens next.
+            return (self._envs.render() or {i: None})[i]
 
 
 class _EnvPoolEngine(_VectorEngine):

@@ -9,7 +9,6 @@ import time
 from typing import Any
 
 from jaxenv.bridges.host.errors import Fault
-from jaxenv.bridges.host.global_random import seed_globals
 from jaxenv.bridges.host.handles import SharedMemory, die_with_parent, inherited_pipe
 from jaxenv.bridges.host.pipes import Pipe, pipe, ready
 from jaxenv.bridges.host.shard import Job, Reply, Shard
@@ -53,8 +52,6 @@ def _stay_awake(jobs: Pipe) -> None:
 
 
 def _answer(shard: Shard, job: Job) -> bytes:
-    if job.name == "reset" and job.arguments[0] is not None:
-        seed_globals(job.arguments[0] ^ 2**31)  # Not a seed of any instance.
     reply = shard.run(job)
     if job.name == "step" and reply.fault is None:
         return STEPPED
