@@ -15,4 +15,4 @@ def local_path(name: str, path: str | os.PathLike[str]) -> Path:
             f"{name} must be on a local or mounted disk, but {text!r} is a URL. Give a local path and copy the files, "
             "or mount the bucket. A local folder of that name opens by its absolute path."
         )
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # Like a shell, and unlike pathlib, it leaves ~name alone if no user has it.

@@ -10,13 +10,23 @@ from jaxenv.training.runs.history import History
 from jaxenv.training.runs.run import Run
 
 
+class _NoMetrics(dict[str, np.ndarray]):
+    """An empty dict, from which a metric can still be read as an array without rows."""
+
+    def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
+        self._columns = columns
+
+    def __missing__(self, name: str) -> np.ndarray:
+        return self._columns[name]
+
+
 class Progress:
     """Where training stands after an iteration.
 
     Attributes:
         env_steps: The steps that each policy has been trained for.
         fraction: The share of the run that is done, from 0 to 1.
-        metrics: As `Run.metrics`, so far.
+        metrics: As `Run.metrics`, so far. It is empty before the first iteration.
         evaluation: The result of this iteration's evaluation, shaped [policies, episodes], or None if it had none.
     """
 
@@ -26,7 +36,7 @@ class Progress:
         self._snapshot, self._is_stopped = snapshot, False
         self.env_steps = len(history) * history.spec.steps_per_iteration
         self.fraction = len(history) / history.spec.num_iterations
-        self.metrics: Mapping[str, np.ndarray] = history.columns()
+        self.metrics: Mapping[str, np.ndarray] = history.columns() if len(history) else _NoMetrics(history.columns())
         self.evaluation = evaluation
 
     @functools.cached_property

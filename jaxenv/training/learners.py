@@ -14,7 +14,6 @@ from jaxenv.bridges.state import with_live_envs
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
-from jaxenv.kernels.matmul import matmul_on_one_thread
 from jaxenv.native.randomizer import Randomizer
 from jaxenv.runtime.processes import gathered
 from jaxenv.runtime.xla import for_running_once
@@ -22,7 +21,7 @@ from jaxenv.training import ppo
 from jaxenv.training.curriculum import with_randomizer
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.own import OwnNetwork
-from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays
+from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays, with_plain_keys
 from jaxenv.training.runs.spec import RunSpec
 
 
@@ -54,7 +53,7 @@ class Learner:
             self.state = from_arrays(arrays, self.state)
             return
         # The checkpoint has one process's instances, and their number may have changed.
-        fresh = to_arrays({"env_state": self.state.env_state, "carry": self.state.carry})
+        fresh = to_arrays(with_plain_keys({"env_state": self.state.env_state, "carry": self.state.carry}))
         resized = {name: x for name, x in fresh.items() if name in arrays and arrays[name].shape != x.shape}
         restored = from_arrays(arrays | resized, self.state)
         self.state = restored if finished else self._over_seeds(self._with_new_episodes)((restored, self.state))
@@ -68,7 +67,7 @@ class Learner:
         return self._over_seeds(functools.partial(self._step_envs, envs))(state)
 
     def _step_envs(self, envs: VectorEnv, state: ppo.TrainState) -> PyTree:
-        return ppo.iterate(envs, self._spec.config, self._spec.experiment.info_keys, state)
+        return ppo.iterate(envs, self._spec.config, self._spec.experiment.info_keys, state, self._spec.action_repeat)
 
     def _call_program(self, *arguments: PyTree) -> PyTree:
         placement, _ = self._program.input_shardings
@@ -116,14 +115,14 @@ class LearnerWithOwnEnvs(Learner):
 
     def _step_envs(self, envs: VectorEnv, state: ppo.TrainState) -> PyTree:
         own = state._replace(key_data=jax.random.key_data(_own_key(state)))
-        return ppo.collect(envs, self._spec.config, own)
+        return ppo.collect(envs, self._spec.config, own, self._spec.action_repeat)
 
 
 def for_devices(network: Network, envs: VectorEnv) -> Network:
     """The same network, for training on these envs' devices."""
     devices = [] if envs.mesh is None else envs.mesh.local_devices
     if not isinstance(network, OwnNetwork) and len(devices) > 1 and devices[0].platform == "cpu":
-        return dataclasses.replace(network, matmul=matmul_on_one_thread)  # type: ignore[type-var]
+        return dataclasses.replace(network, on_one_thread=True)  # type: ignore[type-var]
     return network
 
 

@@ -19,7 +19,7 @@ from jaxenv.training.curriculum import Curriculum
 from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
 from jaxenv.training.progress import showing_progress
 from jaxenv.training.runs import best
-from jaxenv.training.runs.arrays import Arrays, to_arrays
+from jaxenv.training.runs.arrays import Arrays, to_arrays, with_plain_keys
 from jaxenv.training.runs.experiment import label
 from jaxenv.training.runs.history import History
 from jaxenv.training.runs.run import Run, network_of
@@ -57,6 +57,8 @@ class Loop:
         self._learner.restore(arrays, finished=len(self._history) == self._spec.num_iterations)
 
     def finish(self, checkpoint_seconds: float, progress: bool, tensorboard: bool) -> Run:
+        if len(self._history) < self._spec.num_iterations:
+            self._check_can_be_kept()
         with contextlib.ExitStack() as stack:
             reports = [stack.enter_context(showing_progress(self._history, progress))]
             if self._folder:
@@ -65,6 +67,12 @@ class Loop:
             with self._saving_if_stopped():
                 self._loop(reports, checkpoint_seconds)
                 return Run(self._spec, self._save(), self._envs, self._network)
+
+    def _check_can_be_kept(self) -> None:
+        """A state that cannot be stored, or a place that takes no checkpoint, must fail before training, not after."""
+        arrays = to_arrays(_gathered(self._learner.state)._asdict())
+        if self._folder:
+            self._folder.try_checkpoint(arrays, self._spec)
 
     def _loop(self, reports: list[Callable[[], None]], checkpoint_seconds: float) -> None:
         self._learner.compile()
@@ -97,7 +105,7 @@ class Loop:
 
     def _evaluate(self, state: ppo.TrainState, row: dict[str, Any]) -> Evaluation:
         """Adds its means to the row of metrics, and keeps the best policies."""
-        arrays, seed = to_arrays(processes.gathered(state)._asdict()), _FIRST_EVALUATION_SEED + len(self._history)
+        arrays, seed = to_arrays(_gathered(state)._asdict()), _FIRST_EVALUATION_SEED + len(self._history)
         run = Run(self._spec, arrays, self._envs, self._network)
         result: Evaluation = processes.gathered(run.evaluate(self._spec.experiment.eval_episodes, seed=seed))
         totals = {"eval_return": result.returns, "eval_length": result.lengths}
@@ -108,7 +116,7 @@ class Loop:
 
     def _callback_stops(self, callback: Callable[[Progress], object], evaluation: Evaluation | None) -> bool:
         # Gathering needs every process, and only some of them may ask for the run.
-        state = processes.gathered(self._learner.state) if jax.process_count() > 1 else self._learner.state
+        state = _gathered(self._learner.state) if jax.process_count() > 1 else self._learner.state
         progress = Progress(self._history, functools.partial(self._snapshot, state, self._best), evaluation)
         callback(progress)
         return processes.leaders_choice(progress._is_stopped)
@@ -117,7 +125,7 @@ class Loop:
         return Run(self._spec, self._to_arrays(state) | best_arrays, self._envs, self._network)
 
     def _to_arrays(self, state: ppo.TrainState) -> Arrays:
-        arrays = to_arrays(processes.gathered(state)._asdict())
+        arrays = to_arrays(_gathered(state)._asdict())
         # Ctrl-C may have come after the history grew and before the state followed.
         return arrays | self._history.to_arrays(int(arrays["iteration"][0]))
 
@@ -150,3 +158,8 @@ class Loop:
         self._diverged |= diverged
         if np.any(metrics.get("contact_overflow", False)):
             warnings.warn("Steps with more contacts than max_contacts ended episodes. Raise that.", stacklevel=1)
+
+
+def _gathered(state: ppo.TrainState) -> ppo.TrainState:
+    whole: ppo.TrainState = processes.gathered(with_plain_keys(state))
+    return whole

@@ -37,6 +37,9 @@ class Agent(Struct):
     action_space: ArraySpace = field(static=True)
     _network: Network = field(default=MLP(), static=True, repr=False, kw_only=True)
     _value_statistics: RunningStatistics | None = field(default=None, static=False, repr=False, kw_only=True)
+    _picture_normalizers: tuple[RunningStatistics, ...] | None = field(
+        default=None, static=False, repr=False, kw_only=True
+    )
     _reward_unit: jax.Array | None = field(default=None, static=False, repr=False, kw_only=True)  # Set after training.
 
     def initial_carry(self, num_envs: int) -> PyTree:
@@ -110,6 +113,9 @@ def initial_policy(
     normalizer = RunningStatistics.empty(inputs.vector.shape[1:]) if is_normalized else None
     value_statistics = RunningStatistics.empty(()) if config.normalize_values else None
     policy = with_fields(policy, {"weights": weights, "normalizer": normalizer, "_value_statistics": value_statistics})
+    if network.standardizes_others():
+        statistics = tuple(RunningStatistics.empty(picture.shape[1:]) for picture in inputs.others)
+        policy = with_fields(policy, {"_picture_normalizers": statistics})
     return policy
 
 
@@ -127,7 +133,11 @@ def raw_inputs(policy: Agent, obs: PyTree) -> Inputs:
 def standardized(policy: Agent, inputs: Inputs) -> Inputs:
     if policy.normalizer is None:
         return inputs
-    return inputs._replace(vector=policy.normalizer.standardize(inputs.vector, EPSILON, CLIP).astype(jnp.float32))
+    return inputs._replace(vector=_standardize(policy.normalizer, inputs.vector))
+
+
+def _standardize(statistics: RunningStatistics, batch: jax.Array) -> jax.Array:
+    return statistics.standardize(batch.astype(float), EPSILON, CLIP).astype(jnp.float32)
 
 
 def predict(policy: Agent, carry: PyTree, obs: PyTree) -> Prediction:
@@ -140,6 +150,8 @@ def predict(policy: Agent, carry: PyTree, obs: PyTree) -> Prediction:
 
 def apply_network(policy: Agent, carry: PyTree, inputs: Inputs) -> Prediction:
     """The value is the critic's own output, which may be standardised."""
+    if policy._picture_normalizers is not None:  # Only here, so that an iteration's pictures are kept as bytes.
+        inputs = inputs._replace(others=list(map(_standardize, policy._picture_normalizers, inputs.others)))
     carry, outputs, value = policy._network.apply(policy.weights, carry, inputs)
     if distributions.is_continuous(policy.action_space):
         log_std = jnp.broadcast_to(policy.weights["log_std"], outputs.shape)

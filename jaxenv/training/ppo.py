@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017), as pure functions of one seed's state."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,9 +21,11 @@ from jaxenv.training.descent import Batch, Metrics
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.distributions import checked_action_space, to_action
 from jaxenv.training.policy import CLIP, EPSILON, Agent, deviation, initial_policy, predict, raw_inputs, standardized
+from jaxenv.training.wrapped import in_actions
 from jaxenv.wrappers.statistics import RunningStatistics
 
 _LARGEST_ADAPTATION = 1.5  # Of the step size, in one iteration.
+_STEPS_A_PICTURE = 8  # Pictures are costly to read, so their statistics take only one step in this many.
 _STEP_FACTORS = (1e-3, 10.0)  # The range of the adapted step size, in multiples of the given one.
 
 
@@ -67,16 +70,17 @@ def start(envs: VectorEnv, network: Network, config: PPOConfig, key: jax.Array, 
 
 
 def iterate(
-    envs: VectorEnv, config: PPOConfig, info_keys: Sequence[str], state: TrainState
+    envs: VectorEnv, config: PPOConfig, info_keys: Sequence[str], state: TrainState, action_repeat: int = 1
 ) -> tuple[TrainState, Metrics]:
-    env_state, traj = collect(envs, config, state)
+    env_state, traj = collect(envs, config, state, action_repeat)
     return learn(envs.mesh, config, info_keys, state._replace(env_state=env_state), traj)
 
 
-def collect(envs: VectorEnv, config: PPOConfig, state: TrainState) -> tuple[PyTree, Trajectory]:
+def collect(envs: VectorEnv, config: PPOConfig, state: TrainState, action_repeat: int = 1) -> tuple[PyTree, Trajectory]:
     policy = functools.partial(explore, envs.mesh, state.policy)
     carries = {"carry": (state.carry,), "initial_carry": (state.policy.initial_carry(envs.num_envs),)}
-    return rollout(envs, state.env_state, policy, _keys(state)[0], config.num_steps, **carries)
+    env_state, traj = rollout(envs, state.env_state, policy, _keys(state)[0], config.num_steps, **carries)
+    return env_state, dataclasses.replace(traj, episode_length=in_actions(traj.episode_length, action_repeat))
 
 
 def explore(
@@ -105,10 +109,9 @@ def learn(
     learner = descent.Learner(policy, state.adam, jnp.float32(step_size), state.swept)
     weights, adam, losses = descent.descend(mesh, config, learner, _keys(state)[1], batch)
 
-    # The normaliser changes only here, so that acting and learning in an iteration see the same inputs.
-    normalizer = policy.normalizer and policy.normalizer.update(raw_inputs(policy, _as_rows(traj.obs)).vector)
+    # The normalisers change only here, so that acting and learning in an iteration see the same inputs.
     state = state._replace(
-        policy=with_fields(policy, {"weights": weights, "normalizer": normalizer}),
+        policy=with_fields(policy, {"weights": weights, **_updated_normalizers(policy, traj.obs)}),
         adam=adam,
         iteration=state.iteration + 1,
         carry=traj.final_carry[0],
@@ -159,6 +162,15 @@ def _fill_in_values(policy: Agent, steps: tuple[jax.Array, jax.Array, PyTree]) -
 def _keys(state: TrainState) -> jax.Array:
     """This iteration's, for acting and for shuffling."""
     return jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key_data), state.iteration))
+
+
+def _updated_normalizers(policy: Agent, obs: PyTree) -> dict[str, PyTree]:
+    normalizer = policy.normalizer and policy.normalizer.update(raw_inputs(policy, _as_rows(obs)).vector)
+    if policy._picture_normalizers is None:
+        return {"normalizer": normalizer}
+    pictures = raw_inputs(policy, _as_rows(jax.tree.map(lambda x: x[::_STEPS_A_PICTURE], obs))).others
+    updated = tuple(map(RunningStatistics.update, policy._picture_normalizers, pictures))
+    return {"normalizer": normalizer, "_picture_normalizers": updated}
 
 
 def _track_returns(state: TrainState, traj: Trajectory, gamma: float) -> TrainState:

@@ -18,11 +18,13 @@ from jaxenv.training.learners import owns_its_envs
 from jaxenv.training.networks.choice import has_memory, network_name
 from jaxenv.training.networks.distributions import checked_action_space
 from jaxenv.training.networks.masks import warn_of_unusable_mask
+from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.training.runs import models
 from jaxenv.training.runs.experiment import Experiment
 from jaxenv.training.runs.spec import RunSpec, describe, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_parameters
 from jaxenv.training.tuned import recipe_for
+from jaxenv.training.wrapped import action_repeat
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
@@ -68,6 +70,8 @@ def prepare(
             raise ValueError("num_envs and parameters go with an env id. For a VectorEnv, set them where you build it.")
         env_fields = describe(envs, "envs") | ({"envs.name": repr(envs.metadata.name)} if bridge_under(envs) else {})
     check_single_agent(envs, "PPO")
+    config = config or PPOConfig()
+    name = network if earlier and network is earlier.network else network_name(network, envs.observation_space)
     spec = RunSpec(
         env_id=env_id,
         parameters={name: x for name, x in (parameters or {}).items() if not isinstance(x, models.Model)},
@@ -77,12 +81,14 @@ def prepare(
         num_devices=jax.process_count() if owns_its_envs(envs) or envs.mesh is None else envs.mesh.size,
         seed=0 if seed is None else seed,
         num_seeds=1 if num_seeds is None else num_seeds,
-        config=config or PPOConfig(),
+        config=config,
         observation_space=envs.observation_space,
         action_space=checked_action_space(envs.action_space),
         model=models.own_model(envs),
-        network=network if earlier and network is earlier.network else network_name(network, envs.observation_space),
+        network=name,
         experiment=experiment,
+        action_repeat=earlier.action_repeat if earlier else action_repeat(envs),
+        standardizes_pictures=earlier.standardizes_pictures if earlier else _standardizes_pictures(envs, name, config),
     )
     _check_minibatches(spec, has_memory(network))
     warn_of_unusable_mask(spec.observation_space, spec.action_space)
@@ -91,6 +97,10 @@ def prepare(
 
 def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def _standardizes_pictures(envs: VectorEnv, network: str, config: PPOConfig) -> bool:
+    return config.normalize_observations and network in ("cnn", "gru") and bool(pictures_in(envs.observation_space))
 
 
 def _check_fits_a_bridge(env_id: str | None, num_seeds: int | None, experiment: Experiment) -> None:

@@ -6,6 +6,8 @@ import shutil
 from pathlib import Path
 
 import chex
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -13,7 +15,7 @@ import jaxenv
 from jaxenv.kernels import pack
 from jaxenv.training import load
 from jaxenv.training.runs import checkpoint, format_1
-from jaxenv.training.runs.arrays import check_nothing_is_left, from_arrays, to_arrays
+from jaxenv.training.runs.arrays import check_nothing_is_left, from_arrays, to_arrays, with_plain_keys
 from jaxenv.training.runs.run_folder import RunFolder
 from tests.helpers import ROOT, Noisy, equal, key, scan
 
@@ -21,7 +23,21 @@ RELEASED = ROOT / "tests/training/format_1"
 SAVED = checkpoint.Checkpoint({"a.b": np.arange(3), "obs.Left/arm": np.array([np.nan, 1])}, {"seed": 1})
 
 
-@pytest.mark.parametrize("name", ["hidden=[64,64]", "**", "why?", "50%41 #1 | {é}", "lr=0.1:a"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hidden=[64,64]",
+        "**",
+        "why?",
+        "50%41 #1 | {é}",
+        "lr=0.1:a",
+        "a\\b",
+        "a.__lock",
+        "a\n\udcff",
+        "a.orbax-checkpoint-tmp",
+        " .. ",
+    ],
+)
 def test_a_checkpoint_opens_wherever_it_was_written(name, tmp_path, caplog):
     checkpoint.write(tmp_path / name / "1", SAVED)
     np.testing.assert_equal(checkpoint.read(tmp_path / name / "1"), SAVED)
@@ -29,9 +45,9 @@ def test_a_checkpoint_opens_wherever_it_was_written(name, tmp_path, caplog):
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 
 
-def test_a_local_path_that_orbax_takes_for_a_bucket_is_refused():
-    with pytest.raises(ValueError, match="for a bucket"):
-        checkpoint.check_location(Path("/gs/project/run"))
+@pytest.mark.parametrize("root", ["gs", "s3", "az", "hf"])
+def test_orbax_gets_no_local_path_that_it_takes_for_a_bucket(root):
+    assert not checkpoint._orbax_takes(Path(f"/{root}/project/run"))
 
 
 def test_a_released_checkpoint_whose_manifest_was_never_written_opens(tmp_path):
@@ -97,3 +113,11 @@ def test_spare_starts_are_drawn_again_as_they_were():
     assert state.inner.spare_tag.all()
     assert not [name for name in stored if "spare" in name]
     chex.assert_trees_all_equal(scan(envs, from_arrays(stored, {"envs": state})["envs"], 9), scan(envs, state, 9))
+
+
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_keys_and_narrow_floats_are_stored(impl, tmp_path):
+    state = {"keys": jax.random.split(jax.random.key(3, impl=impl)), "half": jnp.ones(2, jnp.bfloat16)}
+    checkpoint.write(tmp_path / "1", checkpoint.Checkpoint(to_arrays(with_plain_keys(state)), {}))
+    restored = from_arrays(checkpoint.read(tmp_path / "1").arrays, jax.eval_shape(lambda: state))
+    assert all((restored[name] == state[name]).all() and restored[name].dtype == state[name].dtype for name in state)

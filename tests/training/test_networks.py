@@ -1,3 +1,6 @@
+import json
+import pickle
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -11,10 +14,10 @@ from jaxenv import spaces, wrappers
 from jaxenv.training import PPOConfig, RecurrentPolicy, descent, load, ppo, train
 from jaxenv.training.networks.base import ACTIVATIONS
 from jaxenv.training.networks.choice import build_network, network_name
-from jaxenv.training.networks.pictures import with_channels_last
+from jaxenv.training.networks.pictures import divided_by_bound, with_channels_last
 from jaxenv.training.policy import initial_policy, predict
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
-from tests.helpers import Noisy, close, counters, equal, key
+from tests.helpers import ROOT, Noisy, close, counters, equal, key
 
 QUICK = PPOConfig(total_steps=20_000, num_steps=16, num_minibatches=2, hidden_sizes=(16,), learning_rate=0.01)
 TINY = QUICK.replace(total_steps=256, num_steps=4)
@@ -155,6 +158,93 @@ def test_the_cnn_is_chosen_for_a_picture_and_reads_the_rest_too():
     assert run.evaluate(200).returns.mean() > 0.95
 
 
+class Halves(jaxenv.Env):
+    """Pays 1 for naming the half of the grid whose cells are `on`. One cell holds `clock` times a random number."""
+
+    grid: spaces.Box = jaxenv.field(static=True)
+    off: float = 0.0
+    on: float = 1.0
+    clock: float = 0.0
+
+    observation_space = property(lambda self: spaces.Dict(grid=self.grid, speed=spaces.Box(0, 1, (1,))))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, key):
+        half, time = jax.random.randint(key, (2,), 0, np.array([2, 100]), jnp.int32)
+        cells = jnp.where(2 * jnp.arange(self.grid.low.size) // self.grid.low.size == half, self.on, self.off)
+        grid = cells.at[0].add(self.clock * time).reshape(self.grid.shape).astype(self.grid.dtype)
+        return half, {"grid": grid, "speed": jnp.zeros(1, jnp.float32)}
+
+    def step(self, key, half, action):
+        return half, jaxenv.TimeStep(obs=self.reset(key)[1], reward=1.0 * (action == half), terminated=True)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Halves(spaces.Box(-3e38, 3e38, (8, 8, 1)), off=1000, on=1001, clock=1e4),
+        Halves(spaces.Box(-np.inf, np.inf, (3, 21, 21)), on=1e-3),
+        Halves(spaces.Box(0, 1e9, (40, 40)), off=0.99e9, on=1e9),
+        Halves(spaces.Box(0, 255, (42, 42), np.uint8)),
+        Halves(spaces.Box(-(2**31), 2**31 - 1, (7, 30), np.int32), on=3),
+        Halves(spaces.Box(0, 1, (7, 7), bool)),
+        Halves(spaces.Box(0, 1e30, (2, 2, 1)), on=1e-2),
+    ],
+    ids=lambda env: f"{env.grid.dtype}{env.grid.shape}",
+)
+@pytest.mark.sampled
+def test_the_default_network_learns_whatever_the_bounds_and_shape(env):
+    run = train(jaxenv.vectorize(env, 32), PPOConfig(total_steps=8192, num_steps=16), progress=False)
+    assert run.metrics["mean_return"][-1, 0] > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("standardizes", [False, True])
+def test_a_stored_run_keeps_its_way_of_scaling_pictures(standardizes, tmp_path, monkeypatch):
+    envs, options = jaxenv.vectorize(Spot(), 32), {"progress": False, "gif_frames": 0}
+    with monkeypatch.context() as earlier:
+        earlier.setattr("jaxenv.training.preparation._standardizes_pictures", lambda *_: standardizes)
+        whole = train(envs, TINY, **options)
+        train(envs, TINY, run_dir=tmp_path, callback=lambda progress: progress.stop(), **options)
+    assert ("standardizes_pictures" in json.loads((tmp_path / "config.json").read_text())) == standardizes
+    train(envs, run_dir=tmp_path, resume=True, **options)
+    chex.assert_trees_all_equal(load(tmp_path).policy, whole.policy)
+    assert (whole.policy._picture_normalizers is not None) == standardizes
+
+
+def local_module():
+    class Local(Own):
+        pass
+
+    return Local()
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        "mlp",
+        "cnn",
+        "gru",
+        Own(),
+        local_module(),
+        (lambda key, obs: jnp.ones(2), lambda w, obs: (obs["flag"][:, None] * w[None], obs["flag"])),
+    ],
+    ids=["mlp", "cnn", "gru", "module", "local module", "lambdas"],
+)
+def test_every_kind_of_policy_pickles(network):
+    built = build_network(network, Spot.observation_space, Spot.action_space, QUICK, standardizes_pictures=True)
+    policy = jax.jit(lambda: initial_policy(key(), built, Spot.observation_space, Spot.action_space, QUICK))()
+    carry = [policy.initial_carry(3)] * isinstance(policy, RecurrentPolicy)
+    arguments = *carry, Spot.observation_space.sample(key(), 3)
+    equal(pickle.loads(pickle.dumps(policy)).value(*arguments), policy.value(*arguments))
+
+
+def test_a_loaded_run_and_its_policy_pickle():
+    run, obs = load(ROOT / "tests/training/format_1"), np.linspace(-1, 1, 32, dtype=np.float32).reshape(8, 4)
+    for policy in pickle.loads(pickle.dumps(run.policy)), pickle.loads(pickle.dumps(run)).policy:
+        equal([policy(key(), obs), policy.value(obs)], [run.policy(key(), obs), run.policy.value(obs)])
+
+
 @pytest.mark.parametrize(
     ("space", "seen_as"),
     [
@@ -170,7 +260,7 @@ def test_the_cnn_is_chosen_for_a_picture_and_reads_the_rest_too():
 def test_what_counts_as_a_picture(space, seen_as):
     assert network_name(None, space) == ("cnn" if seen_as else "mlp")
     if seen_as:
-        pictures = with_channels_last(space, space.high[None])
+        pictures = with_channels_last(space, divided_by_bound(space, space.high[None]))
         assert (pictures.shape[1:], pictures.max()) == (seen_as, 1)
         shapes = jax.eval_shape(lambda: fresh_policy(space, spaces.Discrete(3), "cnn").value(space.high))
         assert shapes.shape == ()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import chex
 import filelock
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -15,7 +16,7 @@ from jaxenv import spaces
 from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from jaxenv.training.runs import spec
-from tests.helpers import ROOT, Noisy, close, equal, key, play
+from tests.helpers import ROOT, Noisy, close, counters, equal, key, play
 
 SHORT = PPOConfig(total_steps=3 * 16 * 8, num_steps=8, num_minibatches=2, hidden_sizes=(8,))
 OPTIONS = {"num_envs": 16, "num_seeds": 2, "parameters": {"max_episode_steps": 10}, "progress": False}
@@ -23,7 +24,7 @@ OPTIONS = {"num_envs": 16, "num_seeds": 2, "parameters": {"max_episode_steps": 1
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "a run"
+    folder = tmp_path_factory.mktemp("runs") / "a run\\[1]"
     return folder, train("Pendulum-v1", SHORT, run_dir=folder, checkpoint_seconds=0, **OPTIONS)
 
 
@@ -210,3 +211,26 @@ def test_a_stored_format_1_run_opens_and_resumes(tmp_path):
     assert len(resumed.metrics["entropy"]) > count
     equal(resumed.metrics["entropy"][:count], stopped.metrics["entropy"])
     assert resumed.evaluate(20).returns.mean() > 400
+
+
+def test_a_place_that_takes_no_checkpoint_is_found_before_training(folder):
+    shutil.rmtree(folder / "checkpoints")
+    (folder / "checkpoints").touch()
+    seen = []
+    with pytest.raises(OSError, match="checkpoints"):
+        train("Pendulum-v1", run_dir=folder, resume=True, progress=False, callback=seen.append)
+    assert not seen
+
+
+def test_a_run_stays_in_its_folder_when_the_working_directory_changes(tmp_path, monkeypatch):
+    class Keyed(jaxenv.wrappers.Wrapper):
+        def reset(self, key):
+            state, obs = super().reset(key)
+            return state._replace(own=jax.random.fold_in(key, 1)), obs
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "elsewhere").mkdir()
+    envs, options = Keyed(counters([3.0] * 16)), {"progress": False, "gif_frames": 0}
+    train(envs, SHORT, run_dir="~run", callback=lambda _: monkeypatch.chdir(tmp_path / "elsewhere"), **options)
+    assert load(tmp_path / "~run", envs).evaluate(2).returns.tolist() == [[3, 3]]
+    assert not list((tmp_path / "elsewhere").iterdir())

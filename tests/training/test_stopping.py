@@ -47,7 +47,7 @@ def test_sigterm_writes_a_checkpoint_even_if_it_comes_twice_and_ends_the_log(tmp
     monkeypatch.setattr("jaxenv.cli.main.configure", lambda **_: None)
     monkeypatch.setattr(sys, "path", list(sys.path))
     before_each_call(monkeypatch, History, "append", lambda history, _: len(history) == 2 and terminate())
-    before_each_call(monkeypatch, checkpoint, "write", lambda *_: terminate())
+    before_each_call(monkeypatch, checkpoint, "write", lambda folder, _: folder.name == "2" and terminate())
     before_each_call(monkeypatch, Logger, "close", lambda log: log._writer.terminate())
     line = "train tests.helpers:Counter --num-envs 2 --hidden-sizes --run-dir"
     assert main([*line.split(), str(tmp_path)]) == 143

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
+from jaxenv.kernels.matmul import matmul_on_one_thread
 
 
 @jax.custom_jvp
@@ -20,6 +21,11 @@ def _elu(x: jax.Array) -> jax.Array:
 _elu.defjvps(lambda tangent, y, x: tangent * jnp.minimum(y + 1, 1))
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"tanh": jnp.tanh, "elu": _elu, "relu": jax.nn.relu}
+
+
+def matmul(x: jax.Array, kernel: jax.Array, on_one_thread: bool) -> jax.Array:
+    product: jax.Array = matmul_on_one_thread(x, kernel) if on_one_thread else x @ kernel
+    return product
 
 
 class Inputs(NamedTuple):
@@ -44,6 +50,10 @@ class Network(abc.ABC):
     @abc.abstractmethod
     def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
         """The next carry, the logits or means of shape [rows, outputs], and the values of shape [rows]."""
+
+    def standardizes_others(self) -> bool:
+        """Whether `Inputs.others` is to be standardised too, though it is not flattened."""
+        return False
 
     def initial_carry(self, count: int) -> PyTree:
         """The memory at the start of `count` episodes, or None if there is no memory."""

@@ -2,18 +2,16 @@
 
 from typing import Any
 
-import jax
-
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
-from jaxenv.core.spaces.containers import as_tree, brief
+from jaxenv.core.spaces.containers import brief
 from jaxenv.core.suggest import suggestion
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.distributions import num_outputs
 from jaxenv.training.networks.mlp import MLP
 from jaxenv.training.networks.own import OwnNetwork, describe_network, functions_of
-from jaxenv.training.networks.pictures import SHORTEST_SIDE, is_picture
+from jaxenv.training.networks.pictures import SHORTEST_SIDE, pictures_in
 
 BUILT_IN = ("mlp", "cnn", "gru")
 
@@ -21,7 +19,7 @@ BUILT_IN = ("mlp", "cnn", "gru")
 def network_name(network: Any, observation_space: Space) -> str:
     """The name that a run folder stores. None chooses by the observations."""
     if network is None:
-        return "cnn" if _pictures(observation_space) else "mlp"
+        return "cnn" if pictures_in(observation_space) else "mlp"
     if not isinstance(network, str):
         functions_of(network)
         return describe_network(network)
@@ -34,9 +32,15 @@ def has_memory(network: Any) -> bool:
     return network == "gru" if isinstance(network, str | None) else len(functions_of(network)) == 3
 
 
-def build_network(network: Any, observation_space: Space, action_space: ArraySpace, config: PPOConfig) -> Network:
+def build_network(
+    network: Any,
+    observation_space: Space,
+    action_space: ArraySpace,
+    config: PPOConfig,
+    standardizes_pictures: bool = False,
+) -> Network:
     """`network` is a built-in one's name, or the user's own."""
-    outputs, pictures = num_outputs(action_space), _pictures(observation_space)
+    outputs, pictures = num_outputs(action_space), pictures_in(observation_space)
     if not isinstance(network, str):
         return OwnNetwork(observation_space, outputs, *functions_of(network))
     if network == "mlp":
@@ -50,8 +54,6 @@ def build_network(network: Any, observation_space: Space, action_space: ArraySpa
         raise ValueError("The GRU is as wide as the first of hidden_sizes, which is empty. Give one, such as (64,).")
     from jaxenv.training.networks.shared_trunk import SharedTrunk  # Flax is slow to import.
 
-    return SharedTrunk(pictures, config.hidden_sizes, outputs, config.activation, has_memory=network == "gru")
-
-
-def _pictures(space: Space) -> tuple[ArraySpace, ...]:
-    return tuple(filter(is_picture, jax.tree.leaves(as_tree(space))))
+    return SharedTrunk(
+        pictures, config.hidden_sizes, outputs, config.activation, network == "gru", standardizes_pictures
+    )

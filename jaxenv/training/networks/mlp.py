@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jaxenv.core import random
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
-from jaxenv.training.networks.base import ACTIVATIONS, Inputs, Network
+from jaxenv.training.networks.base import ACTIVATIONS, Inputs, Network, matmul
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +18,7 @@ class MLP(Network):
     hidden_sizes: tuple[int, ...] = ()  # These two only shape new weights.
     num_outputs: int = 0
     activation: str = "tanh"
-    matmul: Callable[[jax.Array, jax.Array], jax.Array] = jnp.matmul
+    on_one_thread: bool = False
 
     def flattens(self, part: ArraySpace) -> bool:
         return True
@@ -39,7 +38,8 @@ class MLP(Network):
 
     def _mlp(self, weights: PyTree, x: jax.Array) -> jax.Array:
         for i, layer in sorted(weights["layers"].items()):
-            x = self.matmul(ACTIVATIONS[self.activation](x) if i else x, layer["kernel"]) + layer["bias"][None]
+            x = ACTIVATIONS[self.activation](x) if i else x
+            x = matmul(x, layer["kernel"], self.on_one_thread) + layer["bias"][None]
         return x
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import cloudpickle
 import jax
 import jax.numpy as jnp
 
@@ -24,6 +25,10 @@ class OwnNetwork(Network):
     own_init: Callable[..., Any]
     own_apply: Callable[..., Any]
     own_initial_carry: Callable[[int], PyTree] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The standard pickle cannot name a lambda, a closure or a class that was defined in a function."""
+        return _unpickled, (cloudpickle.dumps(vars(self)),)
 
     def flattens(self, part: ArraySpace) -> bool:
         return is_continuous(part)
@@ -63,6 +68,10 @@ class OwnNetwork(Network):
 
         obs = jax.tree.map(restored, as_tree(self.observation_space))
         return (obs,) if carry is None else (carry, obs)
+
+
+def _unpickled(fields: bytes) -> OwnNetwork:
+    return OwnNetwork(**cloudpickle.loads(fields))
 
 
 def functions_of(network: Any) -> tuple[Callable[..., Any], ...]:

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core.spaces import Box, MultiBinary
+from jaxenv.core.spaces import Box, MultiBinary, Space
 from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.containers import as_tree
 
 SHORTEST_SIDE = 7  # MiniGrid's view.
 _SHORTEST_SIDE_OF_FLOATS = 32  # A smaller matrix of floats is more often a stack of vectors.
@@ -22,12 +23,21 @@ def is_picture(part: ArraySpace) -> bool:
     )
 
 
+def pictures_in(space: Space) -> tuple[ArraySpace, ...]:
+    return tuple(filter(is_picture, jax.tree.leaves(as_tree(space))))
+
+
+def divided_by_bound(part: ArraySpace, batch: jax.Array) -> jax.Array:
+    """Floats, within -1 to 1 if there are bounds."""
+    largest = float(np.abs([part.low.astype(float), part.high.astype(float)]).max())
+    return batch.astype(jnp.float32) / (largest if 0 < largest < math.inf else 1)
+
+
 def with_channels_last(part: ArraySpace, batch: jax.Array) -> jax.Array:
-    """Floats of shape [rows, height, width, channels], within -1 to 1 if there are bounds. Frames count as channels."""
+    """In the shape [rows, height, width, channels]. Frames count as channels."""
     axis = 1 + _row_axis(part)
     moved = jnp.moveaxis(batch, (axis, axis + 1), (1, 2))
-    largest = float(np.abs([part.low.astype(float), part.high.astype(float)]).max())
-    return moved.reshape(*moved.shape[:3], -1).astype(jnp.float32) / (largest if 0 < largest < math.inf else 1)
+    return moved.reshape(*moved.shape[:3], -1)
 
 
 def patches(x: jax.Array, size: int) -> jax.Array:

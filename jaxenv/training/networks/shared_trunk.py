@@ -1,7 +1,6 @@
 """The CNN and the GRU, in which the actor and the critic share the GRU and the layers up to the first dense one."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,8 +9,8 @@ from flax import linen as nn
 
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
-from jaxenv.training.networks.base import ACTIVATIONS, Inputs, Network
-from jaxenv.training.networks.pictures import is_picture, patches, windows, with_channels_last
+from jaxenv.training.networks.base import ACTIVATIONS, Inputs, Network, matmul
+from jaxenv.training.networks.pictures import divided_by_bound, is_picture, patches, windows, with_channels_last
 
 _PATCHES_A_SIDE = 20
 _FEATURES = 16
@@ -28,10 +27,14 @@ class SharedTrunk(Network):
     num_outputs: int
     activation: str
     has_memory: bool
-    matmul: Callable[[jax.Array, jax.Array], jax.Array] = jnp.matmul
+    standardizes_pictures: bool
+    on_one_thread: bool = False
 
     def flattens(self, part: ArraySpace) -> bool:
         return not is_picture(part)
+
+    def standardizes_others(self) -> bool:
+        return self.standardizes_pictures
 
     def init(self, key: jax.Array, inputs: Inputs) -> dict[str, PyTree]:
         return dict(_Layers(self).init(key, self.initial_carry(len(inputs.vector)), inputs)["params"])
@@ -50,7 +53,10 @@ class _Layers(nn.Module):
     @nn.compact
     def __call__(self, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
         network = self.network
-        pictures = map(with_channels_last, network.pictures, inputs.others)
+        scaled = (
+            inputs.others if network.standardizes_pictures else map(divided_by_bound, network.pictures, inputs.others)
+        )
+        pictures = map(with_channels_last, network.pictures, scaled)
         x = jnp.concatenate([inputs.vector, *(self._see(each, f"picture_{i}") for i, each in enumerate(pictures))], 1)
         x = self._dense(x, network.hidden_sizes[:1], "trunk")
         if network.has_memory:
@@ -78,4 +84,4 @@ class _Layers(nn.Module):
         return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], size)
 
     def _product(self, x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
-        return self.network.matmul(x, kernel)
+        return matmul(x, kernel, self.network.on_one_thread)

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, is_key
 from jaxenv.kernels.packed import Packed
 from jaxenv.native.envs import NativeState
 
@@ -29,6 +29,11 @@ def to_arrays(tree: PyTree) -> Arrays:
     return {name: array for name, array in arrays.items() if array.size and not is_spare(name)}
 
 
+def with_plain_keys(tree: PyTree) -> PyTree:
+    """Each key as its integers, since NumPy has no type for it. `from_arrays` makes it a key again."""
+    return jax.tree.map(lambda x: jax.random.key_data(x) if is_key(x) else x, tree)
+
+
 def from_arrays(arrays: Arrays, template: PyTree) -> PyTree:
     """A tree like `template`, whose leaves need only a shape and a dtype, filled from `arrays`."""
     is_spare = _spares_of(template)
@@ -42,6 +47,9 @@ def from_arrays(arrays: Arrays, template: PyTree) -> PyTree:
         return arrays[name].astype(dtype)
 
     def fill(path: Any, node: Any) -> Any:
+        if is_key(node):  # Such as one that a wrapper keeps for the whole batch.
+            data = jax.eval_shape(jax.random.key_data, node)
+            return jax.random.wrap_key_data(stored(_name(path), data.shape, data.dtype), dtype=node.dtype)
         if not _is_packed(node):
             return stored(_name(path), node.shape, node.dtype)
         columns = [stored(name, node.values.shape[:-1], node.values.dtype) for name in _column_names(path, node)]

@@ -1,11 +1,13 @@
 """Orbax checkpoints of named arrays, with checksums and the settings that they were trained with."""
 
-import glob
+import contextlib
 import hashlib
 import json
+import re
 import shutil
 import tempfile
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +25,9 @@ DRAFT_SUFFIX = ".draft"
 CONFIG_COPY = "config.json"
 _CHECKSUMS = "checksums.json"
 _ORBAX_RECEIPT = "commit_success.txt"  # Holds no data.
-_BUCKET_ROOTS = ("gs", "s3", "az")  # Orbax reads /gs/name as gs://name.
+_LOCK = ".__lock"  # TensorStore keeps this ending for itself.
+_PLAIN_NAME = re.compile(r"[\w .,=+-]+", re.ASCII)
+_BUCKET_ROOTS = ("gs", "s3", "az", "hf")  # Orbax reads /gs/name as gs://name.
 
 
 class Checkpoint(NamedTuple):
@@ -35,17 +39,12 @@ class DamagedCheckpoint(ValueError):
     """The message completes the sentence "The checkpoint is damaged: ..."."""
 
 
-def check_location(folder: Path) -> None:
-    if (parts := folder.resolve().parts)[1:] and parts[0] == "/" and parts[1] in _BUCKET_ROOTS:
-        raise ValueError(f"Orbax takes a path under /{parts[1]} for a bucket. Choose another place than {folder}.")
-
-
 def write(folder: Path, checkpoint: Checkpoint) -> None:
     """Write beside `folder`, read that back and rename it, so that a checkpoint is whole or absent."""
     draft = folder.resolve().with_suffix(DRAFT_SUFFIX)
-    if glob.escape(str(draft)) == str(draft):
+    if _orbax_takes(draft):
         _save(draft, checkpoint.arrays)
-    else:  # Orbax would take the path for a pattern when it looks for its own files, with or without OCDBT.
+    else:
         with tempfile.TemporaryDirectory() as scratch:
             _save(Path(scratch, "draft").resolve(), checkpoint.arrays)
             shutil.copytree(Path(scratch, "draft"), draft)
@@ -60,11 +59,26 @@ def write(folder: Path, checkpoint: Checkpoint) -> None:
 def read(folder: Path) -> Checkpoint:
     """Of any format. A run that was begun in format 1 and resumed has checkpoints of both."""
     files = _verified_files(folder)  # Orbax would miss some damage, and meets the rest with pages of tracebacks.
-    with format_1.with_manifest(folder) as readable:
+    with format_1.with_manifest(folder) as whole, _where_orbax_reads(whole) as readable:
         arrays = _restore(readable)
     if CONFIG_COPY not in files:
         return Checkpoint(format_1.with_current_names(arrays), None)
     return Checkpoint(arrays, json.loads((folder / CONFIG_COPY).read_bytes()))
+
+
+def _orbax_takes(folder: Path) -> bool:
+    """Orbax and TensorStore read other paths as patterns, URLs or those of Windows, so they get a temporary copy."""
+    _, *names = folder.resolve().parts
+    return names[0] not in _BUCKET_ROOTS and all(_PLAIN_NAME.fullmatch(x) and not x.endswith(_LOCK) for x in names)
+
+
+@contextlib.contextmanager
+def _where_orbax_reads(folder: Path) -> Iterator[Path]:
+    if _orbax_takes(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield shutil.copytree(folder, Path(scratch, "copy"))
 
 
 def _check_reads_back(draft: Path, arrays: Arrays) -> None:

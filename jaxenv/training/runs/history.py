@@ -23,6 +23,8 @@ class History:
         empty = np.zeros((0, len(spec.seeds)))
         self._columns = {name: empty if arrays is None else arrays.get(f"metrics.{name}", empty) for name in names}
         self._length = len(self._columns["seconds"])
+        self._env_steps = np.zeros(empty.shape, int)
+        self._recent = {name: _last_known(column) for name, column in self._columns.items()}
 
     def __len__(self) -> int:
         return self._length
@@ -39,25 +41,32 @@ class History:
                 room = np.zeros((len(self) + 1, column.shape[1]), value.dtype)
                 column = self._columns[name] = np.concatenate([column, room]) if len(self) else room
             column[len(self)] = value
+            if not np.isnan(value).all():
+                self._recent[name] = column[len(self)]
         self._length += 1
 
     def columns(self) -> dict[str, np.ndarray]:
         """Arrays of shape [iterations, policies], with `env_steps` too."""
-        env_steps = np.outer(np.arange(1, len(self) + 1), np.full(len(self.spec.seeds), self.spec.steps_per_iteration))
-        return {"env_steps": env_steps, **{name: column[: len(self)] for name, column in self._columns.items()}}
+        if len(self._env_steps) < len(self):
+            iterations = np.arange(1, len(self._columns["seconds"]) + 1)
+            self._env_steps = np.outer(iterations, np.full(len(self.spec.seeds), self.spec.steps_per_iteration))
+        return {name: column[: len(self)] for name, column in {"env_steps": self._env_steps, **self._columns}.items()}
 
     def to_arrays(self, iterations: int) -> Arrays:
         return {f"metrics.{name}": column[:iterations].copy() for name, column in self._columns.items()}
 
     def recent(self, name: str) -> float:
         """The mean over policies in the last iteration that has this metric, or NaN."""
-        for row in self._columns[name][: len(self)][::-1] if name in self._columns else ():
-            if not np.isnan(row).all():
-                return float(np.nanmean(row))
-        return np.nan
+        row = self._recent.get(name)
+        return np.nan if row is None else float(np.nanmean(row))
 
     def of_each_policy(self, iteration: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Its seed and swept settings, and its metrics in an iteration, counted from 1. NaN is given as None."""
         for index, (seed, settings) in enumerate(zip(self.spec.seeds, self.spec.settings, strict=True)):
             values = {name: column[iteration - 1, index] for name, column in self._columns.items()}
             yield {"seed": seed, **settings}, {name: None if np.isnan(x) else x for name, x in values.items()}
+
+
+def _last_known(column: np.ndarray) -> np.ndarray | None:
+    known = np.flatnonzero(~np.isnan(column).all(axis=1))
+    return column[known[-1]] if known.size else None

@@ -1,6 +1,7 @@
 """What training leaves behind, in memory or read from a run folder."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import os
@@ -32,6 +33,7 @@ from jaxenv.training.runs.models import maker
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.spec import RunSpec, changed_fields, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_id
+from jaxenv.training.wrapped import in_actions
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 from jaxenv.wrappers.statistics import RunningStatistics
 
@@ -87,10 +89,12 @@ class Run:
 
         `seed` decides the episodes, and each seed's policy plays its own. An env with no time limit is cut at
         `max_steps`, or else at 10,000 steps. `info_keys` is as for `jaxenv.evaluate`, and defaults to the run's.
+        The lengths and `max_steps` count the policy's actions, as the run's metrics do, also under `ActionRepeat`.
         """
         num_episodes = checked_count("num_episodes", num_episodes)
         key = jax.random.key(checked_count("seed", seed, minimum=0))
-        max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
+        repeat = self._spec.action_repeat
+        max_steps = None if max_steps is None else checked_count("max_steps", max_steps) * repeat
         names = checked_info_keys(self._spec.experiment.info_keys if info_keys is None else info_keys)
         num_envs = min(num_episodes, self._spec.num_envs if self._spec.bridged else _MOST_EVALUATION_ENVS)
         if not self._spec.bridged and num_envs > _WHOLE_VECTORS:  # The spare instances play no episode.
@@ -106,7 +110,7 @@ class Run:
             return result
 
         results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, range(len(self.seeds))))
-        return results
+        return dataclasses.replace(results, lengths=in_actions(results.lengths, repeat))
 
     def frozen_envs(self, index: int = 0, *, onto: VectorEnv | None = None) -> VectorEnv:
         """The training envs with their wrappers' statistics fixed as `policies[index]` left them.
@@ -159,9 +163,8 @@ def network_of(spec: RunSpec, given: Any) -> Network:
         )
     if given is not None and (name := network_name(given, spec.observation_space)) != spec.network:
         raise ValueError(f"This run's network is {spec.network}, not {name}. Pass the one that it was trained with.")
-    return build_network(
-        spec.network if given is None else given, spec.observation_space, spec.action_space, spec.config
-    )
+    network = spec.network if given is None else given
+    return build_network(network, spec.observation_space, spec.action_space, spec.config, spec.standardizes_pictures)
 
 
 @functools.lru_cache(maxsize=1)  # A run is made for each evaluation during training.

@@ -21,8 +21,7 @@ _CHECKPOINTS_KEPT = 2  # The older one is there to fall back on.
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = local_path("A run folder", path)
-        checkpoint.check_location(self.path)
+        self.path = local_path("A run folder", path).absolute()  # The working directory may change during a run.
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.csv"
         self.tensorboard = self.path / "tensorboard"
@@ -109,11 +108,17 @@ class RunFolder:
                     stack.close()
                 raise
 
+    def try_checkpoint(self, arrays: Arrays, spec: RunSpec) -> None:
+        """Write one and remove it again."""
+        self._remove_drafts()
+        trial = self.checkpoints / f"trial{checkpoint.DRAFT_SUFFIX}"
+        checkpoint.write(trial, checkpoint.Checkpoint(arrays, to_json(spec)))
+        self._remove_drafts()
+
     def save_checkpoint(self, iteration: int, arrays: Arrays, spec: RunSpec) -> None:
         if iteration in self._saved_iterations():
             return
-        for unfinished in self.checkpoints.glob(f"*{checkpoint.DRAFT_SUFFIX}*"):
-            shutil.rmtree(unfinished)
+        self._remove_drafts()
         config = to_json(spec)
         if self._has_older_format:  # An older jaxenv is then told to upgrade, and does not misread the checkpoint.
             added = {name: config[name] for name in ("format_version", "env_fields", "model")}
@@ -152,6 +157,10 @@ class RunFolder:
 
     def newest_iteration(self) -> int:
         return max(self._saved_iterations(), default=0)
+
+    def _remove_drafts(self) -> None:
+        for unfinished in self.checkpoints.glob(f"*{checkpoint.DRAFT_SUFFIX}*"):
+            shutil.rmtree(unfinished)
 
     def _write_config(self, config: dict[str, Any]) -> None:
         self._draft.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")

@@ -51,10 +51,12 @@ class RunSpec:
     network: str = "mlp"  # A built-in one's name, or a description of the user's own.
     experiment: Experiment = dataclasses.field(default_factory=Experiment)
     varied: list[str] = dataclasses.field(default_factory=list)  # The parameters that `train` draws for each episode.
+    action_repeat: int = 1  # The env's own steps that the run's lengths count as one.
+    standardizes_pictures: bool = False  # If not, the built-in networks divide a picture by its largest bound.
     format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no model.
 
     def __post_init__(self) -> None:
-        for name, minimum in (("num_envs", 1), ("num_devices", 1), ("seed", 0), ("num_seeds", 1)):
+        for name, minimum in (("num_envs", 1), ("num_devices", 1), ("seed", 0), ("num_seeds", 1), ("action_repeat", 1)):
             object.__setattr__(self, name, checked_count(name, getattr(self, name), minimum))
         if (last := self.seed + self.num_seeds - 1) > _MAX_SEED:
             raise ValueError(f"Seeds must be at most {_MAX_SEED}, but got {last}.")
@@ -99,6 +101,8 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         "observation_space": _space_to_json(spec.observation_space),
         "action_space": _space_to_json(spec.action_space),
         "model": models.model_to_json(spec.model),
+        **({"action_repeat": spec.action_repeat} if spec.action_repeat > 1 else {}),
+        **({"standardizes_pictures": True} if spec.standardizes_pictures else {}),
     }
 
 
@@ -125,6 +129,8 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
         network=str(stored.get("network", "mlp")),
         experiment=Experiment(**stored.get("experiment", {})),
         varied=list(stored.get("varied", [])),
+        action_repeat=stored.get("action_repeat", 1),
+        standardizes_pictures=bool(stored.get("standardizes_pictures", False)),
         format_version=version,
     )
 
