@@ -52,6 +52,8 @@ class Shape(NamedTuple):
     center: Vec3
     half: Vec3  # From there to one end of its axis.
     size: Size
+    axis: Vec3  # Its z axis, which a sphere has too.
+    spoke: Vec3  # A cylinder's x axis.
 
     def at(self, share: Scalar) -> Vec3:
         """A point on its axis, for a share from -1 to 1."""
@@ -69,6 +71,11 @@ class Foot(NamedTuple):
     along: Vec3  # The friction pyramid is turned this way.
 
 
+def rounding() -> float:
+    """A length or a sine below this is noise, and has no direction."""
+    return 5 * epsilon()
+
+
 def feet(geom: Geom, at: Placed) -> Iterator[Foot]:
     radius, half_length, _ = geom.size
     if geom.kind == "box":  # The lower end of each diagonal.
@@ -81,7 +88,7 @@ def feet(geom: Geom, at: Placed) -> Iterator[Foot]:
         yield from (Foot(at.center + at.axes.z * end, radius, at.axes.z) for end in (half_length, -half_length))
     else:  # A triangle on the lower rim of a cylinder, and the lowest point of the upper.
         down = at.axes.z * where(at.axes.z.z > 0, -1.0, 1.0)
-        outward = (down * down.z - Z).direction(at.axes.x) * radius
+        outward = down.cross(down.cross(Z)).direction(at.axes.x, shortest=rounding()) * radius
         lower, sideways = at.center + down * half_length, outward.cross(down) * (math.sqrt(3) / 2)
         back = lower - outward * 0.5
         points = lower + outward, at.center - down * half_length + outward, back + sideways, back - sideways
@@ -117,15 +124,20 @@ def collide_capsules(first: Shape, second: Shape, margin: Scalar, report: Report
     def attempt(n: Any, contacts: T) -> T:
         share = where(are_parallel, where(n == 0, *ends), nearest)
         other_share = where(are_parallel & (jnp.abs(share) < 1), 2.0 * n - 1, second.share_nearest(first.at(share)))
-        contact = _between_balls(first.at(share), second.at(other_share), first.size, second.size, across)
+        contact = _between_balls(first, share, second, other_share)
         return report(contacts, contact, (contact.gap < margin) & (are_parallel | (n == 0)))
 
     return repeat(jnp.where(are_parallel, 2, 1), attempt, contacts)
 
 
-def _between_balls(first: Vec3, second: Vec3, size: Size, other_size: Size, across: Vec3) -> Contact:
-    """Where the axes cross, the normal is across both."""
-    apart = second - first
-    normal = apart.direction(across.direction(X), shortest=5 * epsilon())
-    gap = apart.length() - (size.radius + other_size.radius)
-    return Contact(first + normal * (size.radius + gap / 2), normal, gap)
+def across_both(first: Shape, second: Shape) -> Vec3:
+    """The normal that MuJoCo takes where two axes meet."""
+    return first.axis.cross(second.axis).direction(X, shortest=rounding())
+
+
+def _between_balls(first: Shape, share: Scalar, second: Shape, other_share: Scalar) -> Contact:
+    center = first.at(share)
+    apart = second.at(other_share) - center
+    normal = apart.direction(across_both(first, second), shortest=rounding())
+    gap = apart.length() - (first.size.radius + second.size.radius)
+    return Contact(center + normal * (first.size.radius + gap / 2), normal, gap)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from jaxenv.kernels.records import Chosen, blank, choose_among, read, repeat, table, write
 from jaxenv.physics.mujoco.engine.algebra import Spatial, Symmetric, point_inertia
-from jaxenv.physics.mujoco.engine.colliders import Foot, Push, feet
+from jaxenv.physics.mujoco.engine.colliders import Foot, Push, feet, rounding
 from jaxenv.physics.mujoco.engine.kinematics import Frame, placed, reference_frames
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.search import Review
@@ -186,7 +186,8 @@ def _placed_feet(tree: Tree, frames: Sequence[Frame]) -> Iterator[tuple[Pair, Fo
 def _contact(
     foot: _Foot, center: Vec3, along: tuple[Scalar, Scalar], gap: Scalar, twist: Spatial, whole_mobility: Scalar
 ) -> _Contact:
-    point, lean = center - Vec3(z=foot.radius + gap / 2), Vec3(*along).direction(X) * foot.friction
+    point = center - Vec3(z=foot.radius + gap / 2)
+    lean = Vec3(*along).direction(X, shortest=rounding()) * foot.friction
     spring = contact_spring(foot.softness, gap, foot.mobility, foot.factor, whole_mobility)
     velocity = twist.velocity_at(point)
     contact = _Contact(point, (lean.x, lean.y), spring.weight, [])

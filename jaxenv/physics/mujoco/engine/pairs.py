@@ -16,6 +16,7 @@ from jaxenv.physics.mujoco.engine.colliders import Contact, Shape, Size, collide
 from jaxenv.physics.mujoco.engine.cylinders import collide_with_cylinder
 from jaxenv.physics.mujoco.engine.kinematics import Frame, placed
 from jaxenv.physics.mujoco.engine.tree import Tree
+from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar, is_known, plus
 from jaxenv.physics.space import Vec3
 
@@ -54,7 +55,6 @@ class Pairs:
         model, pairs = tree.model, tree.model.body_pairs()
         numbers = sorted({geom for pair in pairs for geom in pair[:2]})
         self._tree, self._geoms, self._count = tree, [model.geoms[i] for i in numbers], len(pairs)
-        self._sizes = table([Size.of(geom) for geom in self._geoms])
         margins = [model.surfaces[pair.surface].softness.margin for pair in pairs]
         rows = [
             _Pair(numbers.index(first), numbers.index(second), margin, model.geoms[second].kind == "cylinder")
@@ -67,29 +67,28 @@ class Pairs:
 
     def collide(self, frames: Sequence[Frame], watch: Watch, contacts: Contacts) -> tuple[Watch, Contacts]:
         """A contact's source is the number of its pair."""
-        places = self._places(frames)
+        shapes = [self._shape(frames, geom) for geom in self._geoms]
+        places = [(shape.center, shape.half) for shape in shapes]
         travels = list(map(plus, watch.travels, map(_furthest_move, watch.places, places)))
-        shapes = Shape(*table(places), self._sizes)
-        due, near = self._near_pairs(shapes, table(travels), watch.due)
-        spokes = table([placed(self._tree, frames, x).axes.x if x.kind == "cylinder" else Vec3() for x in self._geoms])
+        columns = table(shapes)
+        due, near = self._near_pairs(columns, table(travels), watch.due)
 
         def collide_pair(n: Any, contacts: Contacts) -> Any:
             pair = read(self._pairs, i := read(near.indices, n))
-            arguments = read(shapes, pair.first), read(shapes, pair.second), pair.margin, functools.partial(_report, i)
+            both = read(columns, pair.first), read(columns, pair.second)
+            arguments = *both, pair.margin, functools.partial(_report, i)
             capsules = functools.partial(collide_capsules, *arguments)
-            cylinder = functools.partial(collide_with_cylinder, *arguments, spoke=read(spokes, pair.second))
+            cylinder = functools.partial(collide_with_cylinder, *arguments)
             if is_known(pair.has_cylinder):
                 return (cylinder if pair.has_cylinder else capsules)(contacts)
             return jax.lax.cond(pair.has_cylinder, cylinder, capsules, contacts)
 
         return Watch(places, travels, due), repeat(near.size, collide_pair, contacts)
 
-    def _places(self, frames: Sequence[Frame]) -> list[tuple[Vec3, Vec3]]:
-        places = []
-        for geom in self._geoms:
-            at, shift = placed(self._tree, frames, geom), frames[self._tree.link_of[geom.body]].origin_from(frames[0])
-            places.append((at.center + shift, at.axes.z * Size.of(geom).half_length))
-        return places
+    def _shape(self, frames: Sequence[Frame], geom: Geom) -> Shape:
+        at, shift = placed(self._tree, frames, geom), frames[self._tree.link_of[geom.body]].origin_from(frames[0])
+        size, spoke = Size.of(geom), at.axes.x if geom.kind == "cylinder" else Vec3()
+        return Shape(at.center + shift, at.axes.z * size.half_length, size, at.axes.z, spoke)
 
     def _near_pairs(self, shapes: Shape, travels: Any, due: Any) -> tuple[Any, Chosen]:
         """A cylinder counts as the capsule around it. Also returns when each pair is next due."""

@@ -1,0 +1,85 @@
+"""Two shapes that touch in the poses that people build: level, parallel, centred, edge to edge, and nearly so."""
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+SHAPES = {
+    "floor": ("plane", "9 9 1"),
+    "marble": ("sphere", ".0625"),
+    "ball": ("sphere", ".1"),
+    "stick": ("capsule", ".05 .2"),
+    "beam": ("capsule", ".1 .3"),
+    "log": ("cylinder", ".1 .5"),
+    "disc": ("cylinder", ".3 .1"),
+    "brick": ("box", ".1 .1 .2"),
+}
+_DEPTHS = 0, 0.001, 0.005, 0.005, 0.02, 0.02, None  # None leaves the shapes wherever they fall, even centre on centre.
+
+
+def model_of(first, second, margin=0.0):
+    """Each but the floor is a free body."""
+
+    def part(name, height):
+        kind, size = SHAPES[name]
+        geom = f'<geom type="{kind}" size="{size}" margin="{margin / 2}"/>'
+        return geom if name == "floor" else f'<body pos="0 0 {height}"><freejoint/>{geom}</body>'
+
+    parts = part(first, 4) + part(second, 2)
+    return mujoco.MjModel.from_xml_string(f'<mujoco><option tolerance="0"/><worldbody>{parts}</worldbody></mujoco>')
+
+
+class Poses:
+    def __init__(self, model, seed):
+        self._model, self._data, self._random = model, mujoco.MjData(model), np.random.default_rng(seed)
+
+    def draw(self):
+        """A qpos."""
+        turn = Rotation.from_euler("zyz", [self._angle(), self._angle(), self._one_of(0, 0, self._angle())], True)
+        return self._on_the_floor(turn) if self._model.nq == 7 else self._against_each_other(turn)
+
+    def _on_the_floor(self, turn):
+        qpos, depth = _qpos([0, 0, 1], turn), self._one_of(*_DEPTHS)
+        qpos[2] -= 1 if depth is None else self._distance(qpos) + depth
+        return qpos
+
+    def _against_each_other(self, turn):
+        (_, reach, _), (radius, half_length, _) = self._model.geom_size
+        heights = half_length, reach, abs(half_length - reach)
+        place = [self._offset(radius, reach), self._one_of(0, self._offset(radius, reach)), self._offset(*heights)]
+        place, depth = np.array(place, float), self._one_of(*_DEPTHS)
+        if depth is not None and not self._approach(place, turn, depth):
+            return self.draw()
+        square = Rotation.from_euler("xyz", 90 * self._random.integers(4, size=3), True)
+        both = self._one_of(Rotation.identity(), square, Rotation.from_quat(self._random.normal(size=4)))
+        return np.r_[_qpos(both.apply(place), both * turn), _qpos([0, 0, 0], both)]
+
+    def _approach(self, place, turn, depth):
+        """Moves the first shape in from afar, along one axis. It may miss."""
+        qpos = np.r_[_qpos(place, turn), _qpos([0, 0, 0], Rotation.identity())]
+        axis, sign = self._one_of(0, 1, 2), self._one_of(-1, 1)
+        qpos[axis] = 3 * sign
+        for _ in range(30):
+            place[axis] = qpos[axis] = qpos[axis] - sign * (miss := self._distance(qpos) + depth)
+            if abs(miss) < 1e-9:
+                return True
+        return False
+
+    def _distance(self, qpos):
+        self._data.qpos = qpos
+        mujoco.mj_kinematics(self._model, self._data)
+        return mujoco.mj_geomDistance(self._model, self._data, 0, 1, 9, None)
+
+    def _angle(self):
+        slight, any_angle = self._one_of(-1, 1) * 10 ** self._random.uniform(-5, 1), self._random.uniform(-180, 180)
+        return self._one_of(0, 0, 0, 30, 45, 90, -90, 180, any_angle, slight, 90 + slight, 180 + slight)
+
+    def _offset(self, *lengths):
+        return self._one_of(-1, 1) * self._one_of(0, 0, 0, *lengths, *self._random.uniform(0, sum(lengths), 2))
+
+    def _one_of(self, *choices):
+        return choices[self._random.integers(len(choices))]
+
+
+def _qpos(place, turn):
+    return np.r_[place, np.roll(turn.as_quat(), 1)]
