@@ -59,8 +59,11 @@ def _with_step(env: Env, change: Callable[..., Any]) -> Env:
 
 
 def _step_or_refusal(env: Env, *args: Any) -> Any:
+    def refuse(reason: str) -> None:
+        raise UnsupportedError(reason)
+
     with decorator.turned_off():
-        return decorator.as_kernel("step", functools.partial(env.step, *args))
+        return decorator.as_kernel("step", functools.partial(env.step, *args), refuse)
 
 
 def _kernels_of(env: Env, step: Callable[..., Any]) -> list[Kernel]:

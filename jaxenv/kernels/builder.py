@@ -30,6 +30,7 @@ class Builder:
         self._scopes = [_Scope(self.body, {}, repeats=False)]
         self._constants: dict[Hashable, Value] = {}
         self._ids = itertools.count()
+        self.masks: set[Value] = set()
 
     def constant(self, number: Any, dtype: DType) -> Value:
         number = checked_type(dtype).type(number)
@@ -53,6 +54,16 @@ class Builder:
         if if_true.dtype == FLAG:
             return self.apply("or", self.apply("and", flag, if_true), self.apply("and", self.invert(flag), if_false))
         return self._compute("select", if_true.dtype, (flag, if_true, if_false))
+
+    def mask(self, flag: Value, dtype: DType) -> Value:
+        """A flag that is not constant, as 1 or 0. It is kept apart from the equal `select`, and noted in `masks`."""
+        self.count(1)
+        value = self._compute("select", dtype, (flag, self.constant(1, dtype), self.constant(0, dtype)), kind="mask")
+        self.masks.add(value)
+        return value
+
+    def unmasked(self, x: Value) -> Value:
+        return self.select(*x.operands) if x in self.masks else x
 
     def invert(self, x: Value) -> Value:
         return self.apply("xor", x, ~x.dtype.type(0))
@@ -140,11 +151,11 @@ class Builder:
             return self.apply("neg", first) if negates else first if last.number == 1 else None
         return first.operands[0] if instruction == first.instruction == "neg" else None
 
-    def _compute(self, instruction: str, dtype: DType, operands: tuple[Value, ...]) -> Value:
+    def _compute(self, instruction: str, dtype: DType, operands: tuple[Value, ...], kind: str = "") -> Value:
         is_constant = operands[0].number is not None and all(x.number is not None for x in operands)
         if is_constant and (number := folded(instruction, dtype, *(x.number for x in operands))) is not None:
             return self.constant(number, dtype)
-        key = (instruction, dtype, operands)
+        key = (kind or instruction, dtype, operands)
         if (value := self._find(key)) is None:
             value = Value(next(self._ids), self._depth_for(operands), instruction, dtype, operands)
             self._remember(key, value)

@@ -1,5 +1,6 @@
 """Branches and loops. Each rule also gets `call`, which translates a jaxpr on its arguments."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from jaxenv.kernels import indexing
 from jaxenv.kernels.arrays import Array, Stored, constants, elements, overwrite, owned, shape_of, type_of
 from jaxenv.kernels.builder import Builder
-from jaxenv.kernels.program import INDEX, Block, Loop, Memory, UnsupportedError, Value, When
+from jaxenv.kernels.program import FLAG, INDEX, Block, Loop, Memory, UnsupportedError, Value, When
 
 Call = Callable[[Any, Sequence[Array]], list[Array]]
 
@@ -59,13 +60,28 @@ def _while(
     split = cond_nconsts + body_nconsts
     carries = [owned(b, x, type_of(var.aval)) for x, var in zip(operands[split:], body_jaxpr.outvars, strict=True)]
     test, body = Block(), Block()
+
+    def going_on() -> np.ndarray:
+        """Under a `vmap` of its own, the loop has a flag for each row of its carries."""
+        return elements(b, call(cond_jaxpr, _lent([*operands[:cond_nconsts], *carries]))[0])
+
+    def turn(carried: Sequence[Array]) -> list[Array]:
+        return call(body_jaxpr, [*_lent(operands[cond_nconsts:split]), *carried])
+
     with b.inside(test, repeats=True):
-        condition: Any = call(cond_jaxpr, _lent([*operands[:cond_nconsts], *carries]))[0]
+        flags = going_on()
+        condition = functools.reduce(functools.partial(b.apply, "or"), flags.flat, b.constant(False, FLAG))
     with b.inside(body, repeats=True):
-        results = call(body_jaxpr, [*_lent(operands[cond_nconsts:split]), *carries])
+        results = _by_row(b, going_on(), turn(_lent(carries)), carries) if flags.ndim else turn(carries)
         overwrite(b, [each.memory for each in carries], results)
     b.append(Loop(test, condition, body, may_not_end=True))
     return list(carries)
+
+
+def _by_row(b: Builder, flags: np.ndarray, if_true: Sequence[Array], if_false: Sequence[Array]) -> list[Array]:
+    """The flags go with the arrays' leading axes."""
+    select = np.frompyfunc(b.select, 3, 1)
+    return [select(flags.T, elements(b, x).T, elements(b, y).T).T for x, y in zip(if_true, if_false, strict=True)]
 
 
 def _scan(b: Builder, call: Call, operands: list[Array], jaxpr: Any, length: int, **params: Any) -> list[Array]:

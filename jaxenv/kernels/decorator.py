@@ -1,14 +1,18 @@
 """`jaxenv.kernel`: a kernel from a function of one instance, written as ordinary array code."""
 
+import collections
 import contextlib
 import contextvars
+import enum
 import functools
+import numbers
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv.kernels import targets
 from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
@@ -21,6 +25,9 @@ from jaxenv.kernels.translate import blame
 P = ParamSpec("P")
 T = TypeVar("T")
 _IS_OFF = contextvars.ContextVar("jaxenv.kernel is off", default=False)
+_DICTS = dict, collections.defaultdict
+# Any other object could hide traced values.
+_PLAIN_LEAVES = jax.Array, np.ndarray, np.generic, np.dtype, numbers.Number, str, bytes, enum.Enum, range, type
 
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
@@ -43,13 +50,7 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         bound = functools.partial(function, *args, **kwargs)
-        if not _is_being_compiled():
-            return bound()
-        try:
-            return as_kernel(name, bound)
-        except UnsupportedError as reason:
-            _warn_once(name, str(reason))
-        return bound()
+        return as_kernel(name, bound, functools.partial(_warn_once, name)) if _is_being_compiled() else bound()
 
     return call
 
@@ -64,20 +65,42 @@ def turned_off() -> Iterator[None]:
         _IS_OFF.reset(token)
 
 
-def as_kernel(name: str, compute: Callable[[], T]) -> T:
-    """What `compute` gives, from a kernel whose operands are the arrays that it reads."""
-    outputs: list[Any] = []
+def as_kernel(name: str, compute: Callable[[], T], on_refusal: Callable[[str], None]) -> T:
+    """What `compute` gives, from a kernel whose operands are the arrays that it reads, or else as plain JAX."""
+    leaves: list[Any] = []
+    outputs: list[T] = []
 
     def flat() -> list[Any]:
-        outputs.extend(jax.tree.flatten(compute()))
-        return [x for x in outputs[0] if isinstance(x, jax.core.Tracer)]
+        outputs.append(compute())
+        _map_in_order(lambda x: leaves.append(x) or x, outputs[0])  # type: ignore[func-returns-value]
+        return [x for x in leaves if isinstance(x, jax.core.Tracer)]
 
     with without_collections():
         traced = jax.make_jaxpr(flat)()
-    results = iter(_results(name, traced))
-    leaves, structure = outputs
-    result: T = structure.unflatten(next(results) if isinstance(x, jax.core.Tracer) else x for x in leaves)
+    if opaque := [type(x).__name__ for x in leaves if not isinstance(x, _PLAIN_LEAVES)]:
+        on_refusal(f"a kernel gives only pytrees of arrays and plain values, and a {opaque[0]} is neither")
+        return compute()
+    try:
+        arrays = _results(name, traced)
+    except UnsupportedError as reason:
+        on_refusal(str(reason))
+        arrays = jax.core.eval_jaxpr(traced.jaxpr, traced.consts)
+    results = map(jnp.asarray, arrays)  # A jaxpr may hold a constant in NumPy.
+    result: T = _map_in_order(lambda x: next(results) if isinstance(x, jax.core.Tracer) else x, outputs[0])
     return result
+
+
+def _map_in_order(change: Callable[[Any], Any], tree: Any) -> Any:
+    """`jax.tree.map`, which does not sort the keys of dicts."""
+
+    def visit(node: Any) -> Any:
+        if type(node) not in _DICTS:
+            return change(node)
+        changed = node.copy()
+        changed.update({key: _map_in_order(change, x) for key, x in node.items()})
+        return changed
+
+    return jax.tree.map(visit, tree, is_leaf=lambda node: type(node) in _DICTS)
 
 
 def _results(name: str, traced: Any) -> list[Any]:
@@ -129,5 +152,5 @@ def _warn_once(name: str, reason: str) -> None:
         f"{name} runs as plain JAX, because {reason}. The results are the same. For speed, move jaxenv.kernel to a "
         "helper that leaves that out.",
         RuntimeWarning,
-        stacklevel=3,
+        stacklevel=4,
     )

@@ -81,7 +81,7 @@ def convert(b: Builder, x: Value, new_dtype: DType, **_: Any) -> Value:
             return b.constant(x.number.astype(new_dtype), new_dtype)
     if new_dtype == FLAG:
         return b.apply("ne", x, 0)
-    return b.select(x, b.constant(1, new_dtype), 0) if x.dtype == FLAG else b.cast("convert", x, new_dtype)
+    return b.mask(x, new_dtype) if x.dtype == FLAG else b.cast("convert", x, new_dtype)
 
 
 def _saturated(b: Builder, x: Value, dtype: DType) -> Value:
@@ -112,9 +112,9 @@ def _sign(b: Builder, x: Value) -> Value:
 
 
 def _multiply(b: Builder, x: Value, y: Value, **_: Any) -> Value:
-    """A flag that was made a number chooses, as in XLA. So it also masks a NaN."""
+    """A flag that was converted to a number chooses, as in XLA. So it also masks a NaN."""
     for mask, other in ((x, y), (y, x)):
-        if mask.instruction == "select" and [each.number for each in mask.operands[1:]] == [1, 0]:
+        if mask in b.masks:
             return b.select(mask.operands[0], other, b.constant(0, mask.dtype))
     return b.apply("mul", x, y)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax._src import checkify  # Its table of rules has no public name.
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -101,6 +102,28 @@ def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Ker
     return results, [zero if still else x for x, zero, still in zip(changes, zeros, are_still, strict=True)]
 
 
+def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> list[Any]:
+    """For a linear function, such as a part of a `custom_jvp` rule."""
+    unknown = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
+
+    def compute(given: dict[int, Any]) -> Any:
+        return plain.call(kernel, *(given.get(i, x) for i, x in enumerate(operands)))
+
+    (found,) = jax.linear_transpose(compute, unknown)(list(map(ad.instantiate_zeros, cotangents)))
+    return [found.get(i) for i in range(len(operands))]
+
+
+def _check(*arguments: Any, kernel: Kernel) -> Any:
+    """Under `checkify`, a user's kernel gives way to its function. What precedes the operands varies with JAX."""
+    if not kernel.is_users:
+        return checkify.default_checkify_rule(kernel_p, *arguments, kernel=kernel)
+    context, operands = arguments[: -len(kernel.operands)], arguments[-len(kernel.operands) :]
+    traced = jax.make_jaxpr(functools.partial(plain.call, kernel))(*operands)
+    call = jax.make_jaxpr(jax.jit(functools.partial(jax.core.eval_jaxpr, traced.jaxpr)))(traced.consts, *operands)
+    (equation,) = call.eqns
+    return checkify.error_checks[equation.primitive](*context, *traced.consts, *operands, **equation.params)
+
+
 def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -> Any:
     # An exported program must run where this process's kernels are not, and CUDA refuses to launch no threads.
     exported = context.module_context.lowering_parameters.for_export
@@ -111,5 +134,7 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
 
 batching.fancy_primitive_batchers[kernel_p] = _batch
 ad.primitive_jvps[kernel_p] = _differentiate
+ad.primitive_transposes[kernel_p] = _transpose
+checkify.error_checks[kernel_p] = _check
 for _platform in (None, *targets.COMPILERS):
     mlir.register_lowering(kernel_p, functools.partial(_lower, _platform), platform=_platform)

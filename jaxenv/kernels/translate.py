@@ -1,6 +1,7 @@
 """From the jaxpr of one instance to a program."""
 
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,12 @@ from jaxenv.kernels.program import Program, UnsupportedError, Value
 from jaxenv.kernels.reductions import REDUCTIONS
 
 # With the parameter that holds the callee.
-_CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "custom_vmap_call": "call"} | dict.fromkeys(
+_CALLS = {"jit": "jaxpr", "remat2": "jaxpr"} | dict.fromkeys(
     ["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr"
 )
 _INDEXING = {each.__name__: each for each in (indexing.dynamic_slice, indexing.dynamic_update_slice, indexing.gather)}
 _ON_ELEMENTS = ARRAY_OPERATIONS | REDUCTIONS
+_UNMASKING = "broadcast_in_dim", "mul", "slice"  # If they change an operand's size.
 
 
 def translate(jaxpr: Any, most_operations: int) -> Program:
@@ -60,7 +62,7 @@ def _call(b: Builder, jaxpr: Any, arguments: Sequence[Array]) -> list[Array]:
         except UnsupportedError as error:
             blame(error, equation)
             raise
-        except (TypeError, KeyError) as error:  # A later JAX may give an operation other parameters.
+        except Exception as error:  # A later JAX may give an operation other parameters, or other shapes.
             raise blame(UnsupportedError(f"a kernel cannot compute this {equation.primitive}"), equation) from error
     results = zip(frame.read(jaxpr.outvars, len(jaxpr.eqns)), jaxpr.outvars, strict=True)
     return [owned(b, x, type_of(var.aval)) if isinstance(x, Stored) else x for x, var in results]
@@ -118,9 +120,13 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
     name, params, kinds = equation.primitive.name, equation.params, [x.aval for x in equation.outvars]
     if name in _CALLS:
         return _call(b, params[_CALLS[name]], operands)
+    if name == "custom_vmap_call":
+        raise UnsupportedError("a kernel cannot follow a custom_vmap rule")
     for kind in kinds:
         type_of(kind)
         b.check_size(kind.size)
+    if name in _UNMASKING:
+        operands = [x if math.prod(shape_of(x)) == kinds[0].size else _unmasked(b, x) for x in operands]
     if name in OPERATIONS:
         return [_element_wise(b, equation, operands)]
     if name in CONTROL_FLOW:
@@ -134,6 +140,11 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
         results = _ON_ELEMENTS[name](b, *(elements(b, x) for x in operands), **params)
         return results if equation.primitive.multiple_results else [results]  # type: ignore[no-any-return]
     return _inlined(b, params["kernel"], operands) if name == "kernel" else _by_definition(b, equation, operands)
+
+
+def _unmasked(b: Builder, x: Array) -> Array:
+    """XLA takes a converted flag for a mask only if it goes straight into the product."""
+    return x if isinstance(x, Stored) else np.frompyfunc(b.unmasked, 1, 1)(x)
 
 
 def _by_definition(b: Builder, equation: Any, operands: list[Array]) -> list[Array]:

@@ -61,7 +61,7 @@ def _choose_lanes(program: Program) -> int:
 def _source(kernel: Kernel, program: Program, lanes: int, exact: bool) -> str:
     tables = vectors.left_in_rows(program)
     numbers = [i for i, each in enumerate(program.inputs) if each in tables]
-    return vectors.render(program, lanes, exact) + rows.render(kernel, lanes, numbers)
+    return vectors.render(program, lanes, exact, in_stretches=kernel.is_users) + rows.render(kernel, lanes, numbers)
 
 
 def _address(identity: tuple[object, ...], source: Callable[[], str], function: str) -> int:

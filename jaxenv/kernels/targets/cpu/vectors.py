@@ -13,6 +13,7 @@ from jaxenv.kernels.program import FLAG, Block, DType, Loop, Memory, Program, St
 ENTRY = "lanes"
 ALIGNMENT = 64
 MOST_STACK_BYTES = 1 << 20
+_LONGEST_STRETCH, _COST_OF_AN_ACCESS = 1000, 12  # As statements.
 
 # By instruction, and then by the NumPy kinds of its last operand. {t} is that operand's type, {0} is the first operand,
 # and {v} the result, which the last line gives.
@@ -53,12 +54,13 @@ class _Lanes(NamedTuple):
     parted_at: int  # The depth of the innermost block that others may have skipped.
 
 
-def render(program: Program, lanes: int, exact: bool) -> str:
+def render(program: Program, lanes: int, exact: bool, in_stretches: bool) -> str:
     """A function of vectors of inputs, room for vectors of results, and the number of lanes in use.
 
-    Unless it is `exact`, LLVM may add a product without rounding it, as XLA may.
+    Unless it is `exact`, LLVM may add a product without rounding it, as XLA may. LLVM's time grows with the square
+    of the length of code that has no branch, so `in_stretches` breaks that up.
     """
-    return _Renderer(program, lanes, exact).text()
+    return _Renderer(program, lanes, exact, in_stretches).text()
 
 
 def left_in_rows(program: Program) -> set[Memory]:
@@ -75,12 +77,13 @@ def spread(name: str, typed_scalar: str, lanes: int) -> str:
 
 
 class _Renderer:
-    def __init__(self, program: Program, lanes: int, exact: bool) -> None:
+    def __init__(self, program: Program, lanes: int, exact: bool, in_stretches: bool) -> None:
         self._program, self._lanes, self._fusable = program, lanes, "" if exact else "contract"
         self._varying, self._flags = find_varying(program), f"<{lanes} x i1>"
         self._in_rows = left_in_rows(program)
         self._lines: list[str] = []
         self._names = itertools.count()
+        self._in_stretches, self._stretch = in_stretches, 0
 
     def text(self) -> str:
         buffers = [*self._program.inputs, *self._program.results]
@@ -95,10 +98,11 @@ class _Renderer:
         count = self._spread(self._new("trunc i64 %count to i32"), "i32")
         in_use = self._new(f"icmp ult <{self._lanes} x i32> {self._lane_numbers()}, {count}")
         self._block(self._program.body, 0, _Lanes(in_use, 0))
-        return "\n".join([*self._lines, "ret void\n}\n"])
+        return "\n".join([*self._lines, "br label %leave\nleave:\nret void\n}\n"])
 
     def _block(self, block: Block, depth: int, lanes: _Lanes) -> None:
         for statement in block:
+            self._lengthen_stretch(1)
             if isinstance(statement, Value):
                 self._value(statement, lanes)
             elif isinstance(statement, Store):
@@ -110,6 +114,14 @@ class _Renderer:
                 self._when(statement, depth + 1, lanes)
             else:
                 self._loop(statement, depth + 1, lanes)
+
+    def _lengthen_stretch(self, cost: int) -> None:
+        """A long one ends in a branch that is never taken. LLVM would remove one that it could predict."""
+        self._stretch += cost
+        if self._in_stretches and self._stretch > _LONGEST_STRETCH:
+            label, self._stretch = next(self._names), 0
+            never = self._new(f"icmp eq i64 %count, -{label}")
+            self._lines.append(f"br i1 {never}, label %leave, label %stretch{label}\nstretch{label}:")
 
     # Values.
 
@@ -197,6 +209,7 @@ class _Renderer:
 
     def _address(self, memory: Memory, index: Value | int) -> str:
         """With its type: a pointer, or one for each lane."""
+        self._lengthen_stretch(0 if _is_in_registers(memory) else _COST_OF_AN_ACCESS)
         base, cell = f"ptr {'@' if memory.is_table else '%'}m{memory.id}", self._cell_type(memory)
         if memory in self._in_rows and isinstance(index, Value):
             rows = f"<{self._lanes} x ptr> {self._new(f'load <{self._lanes} x ptr>, {base}, align 8')}"
@@ -253,8 +266,11 @@ class _Renderer:
 
 def _cell(memory: Memory) -> DType:
     """A flag is a byte, unless it will be in a register."""
-    in_registers = memory.initial and not memory.is_indexed
-    return np.dtype(np.uint8) if memory.dtype == FLAG and not in_registers else memory.dtype
+    return np.dtype(np.uint8) if memory.dtype == FLAG and not _is_in_registers(memory) else memory.dtype
+
+
+def _is_in_registers(memory: Memory) -> bool:
+    return bool(memory.initial) and not memory.is_indexed
 
 
 def _scalar_type(dtype: DType) -> str:
