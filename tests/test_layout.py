@@ -9,7 +9,7 @@ from tests.test_public_names import PUBLIC
 MAY_IMPORT = {
     "core": "",
     "kernels": "",
-    "runtime": "core",
+    "runtime": "core kernels",
     "native": "core runtime",
     "render": "core kernels runtime",
     "physics": "kernels runtime",

@@ -1,6 +1,5 @@
 """Kernels from functions of many separate scalars, which is how the physics is written."""
 
-import functools
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels.cache import in_memory
 from jaxenv.kernels.kernel import Kernel
 from jaxenv.kernels.packed import Layout, Packed, pack
 from jaxenv.kernels.primitive import run
@@ -36,7 +36,7 @@ def lanewise(
     return tuple(map(Packed, results, layouts))
 
 
-@functools.cache
+@in_memory
 def _trace(
     function: Any, static: tuple[Any, ...], structure: Any, forms: tuple[Form, ...], dtype: Any, masked: bool
 ) -> tuple[Kernel, list[Layout]]:

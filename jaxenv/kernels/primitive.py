@@ -1,5 +1,6 @@
 """The JAX primitive that keeps a kernel whole until it is known how many instances run it, and where."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax._src import checkify  # Its table of rules has no public name.
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -116,12 +116,12 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> lis
 def _check(*arguments: Any, kernel: Kernel) -> Any:
     """Under `checkify`, a user's kernel gives way to its function. What precedes the operands varies with JAX."""
     if not kernel.is_users:
-        return checkify.default_checkify_rule(kernel_p, *arguments, kernel=kernel)
+        return default_checkify_rule(kernel_p, *arguments, kernel=kernel)
     context, operands = arguments[: -len(kernel.operands)], arguments[-len(kernel.operands) :]
     traced = jax.make_jaxpr(functools.partial(plain.call, kernel))(*operands)
     call = jax.make_jaxpr(jax.jit(functools.partial(jax.core.eval_jaxpr, traced.jaxpr)))(traced.consts, *operands)
     (equation,) = call.eqns
-    return checkify.error_checks[equation.primitive](*context, *traced.consts, *operands, **equation.params)
+    return error_checks[equation.primitive](*context, *traced.consts, *operands, **equation.params)
 
 
 def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -> Any:
@@ -135,6 +135,9 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
 batching.fancy_primitive_batchers[kernel_p] = _batch
 ad.primitive_jvps[kernel_p] = _differentiate
 ad.primitive_transposes[kernel_p] = _transpose
-checkify.error_checks[kernel_p] = _check
+with contextlib.suppress(ImportError):  # The table has no public name, so a later JAX may move it.
+    from jax._src.checkify import default_checkify_rule, error_checks
+
+    error_checks[kernel_p] = _check
 for _platform in (None, *targets.COMPILERS):
     mlir.register_lowering(kernel_p, functools.partial(_lower, _platform), platform=_platform)

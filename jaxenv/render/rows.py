@@ -33,7 +33,7 @@ def paint_by_rows(form: Form, constants: jax.Array, *others: jax.Array) -> jax.A
     return lines.reshape(form.size[0], 4 * -(-form.size[1] // 4), -1)[:, : form.size[1]]
 
 
-@functools.cache
+@functools.lru_cache(128)
 def _row_painter(form: Form, lengths: tuple[int, ...]) -> Kernel:
     types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((), *((n,) for n in lengths))]
     name = f"picture-{zlib.crc32(repr(form).encode()):08x}"

@@ -8,13 +8,12 @@ from pathlib import Path
 import jax
 
 from jaxenv.core.arguments import checked_count
+from jaxenv.runtime.cgroups import cpu_quota
+from jaxenv.runtime.compile_cache import enable_cache
 from jaxenv.runtime.devices import local_cpus
 from jaxenv.runtime.paths import local_path
 from jaxenv.runtime.processes import join
 from jaxenv.runtime.xla import XLA_CPU_FLAGS
-
-_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
-_JAXS_OWN_THRESHOLD = 1.0
 
 
 def configure(
@@ -33,7 +32,8 @@ def configure(
         cpu_devices: How many CPU devices JAX gets. One device keeps about one core busy, so the default is one
             for each core that the process may use.
         cache_dir: Where compiled programs are kept between runs. True means `jaxenv` in the user's cache folder,
-            and False leaves JAX's cache as it is.
+            and False leaves JAX's cache as it is. The folder is kept within 1 GiB, unless you set JAX's
+            `jax_compilation_cache_max_size`.
         coordinator: To join other processes through `jax.distributed`: the "HOST:PORT" at which process 0 listens.
         num_processes: How many there are in all. The call returns when all have joined.
         process_index: This one's number, from 0.
@@ -49,7 +49,7 @@ def configure(
         missing = [flag for flag in XLA_CPU_FLAGS if flag.partition("=")[0] not in _xla_flags()]
         os.environ["XLA_FLAGS"] = " ".join([_xla_flags(), *missing]).strip()
     if cache_dir is not False:
-        _enable_cache(cache_folder)
+        enable_cache(cache_folder)
     if (coordinator, num_processes, process_index) != (None, None, None):
         join(coordinator, num_processes, process_index)
 
@@ -57,11 +57,7 @@ def configure(
 def usable_cores() -> int:
     """The cores that this process may run on, within a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # No such file, or the quota is "max".
-        return cores
+    return math.ceil(min(cores, cpu_quota()))
 
 
 def _xla_flags_file() -> Path | None:
@@ -92,13 +88,3 @@ def _too_late(count: int) -> str:
         f"jaxenv.configure() cannot make {count} CPU devices, because JAX has already started with "
         f"{len(local_cpus())}. Call it before any other JAX work; in a notebook, restart the kernel first."
     )
-
-
-def _enable_cache(folder: Path | None) -> None:
-    if folder is None and jax.config.values["jax_compilation_cache_dir"]:
-        return
-    if folder is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxenv"
-    jax.config.update("jax_compilation_cache_dir", str(folder.expanduser()))
-    if _THRESHOLD.upper() not in os.environ and jax.config.values[_THRESHOLD] == _JAXS_OWN_THRESHOLD:
-        jax.config.update(_THRESHOLD, 0.2)  # JAX's one second misses most rollouts.

@@ -1,4 +1,6 @@
 import itertools
+import math
+import os
 import runpy
 import tomllib
 
@@ -6,6 +8,8 @@ import jaxlib.version
 import pytest
 from packaging.requirements import Requirement
 
+from jaxenv.runtime import cgroups
+from jaxenv.runtime.configure import usable_cores
 from tests.helpers import ROOT, python
 
 IMPORT = """
@@ -68,6 +72,40 @@ jax.jit(lambda key: jaxenv.rollout(envs, envs.reset(key)[0], lambda k, _: envs.a
 print(events.count("cache_hits"), events.count("cache_misses"))
 """
 
+CACHE = """
+import os, pathlib, warnings, jax, jaxenv, numpy as np
+warnings.simplefilter("error")
+folder = pathlib.Path("compiled")
+folder.mkdir()
+(stale := folder / f"jit_old-{64 * '0'}-cache").write_bytes(bytes(20_000))  # With no file for the time of its use.
+os.utime(stale, (0, 0))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jaxenv.configure(cache_dir=folder)
+assert jax.config.jax_compilation_cache_max_size == 2**30
+events = []
+jax.monitoring.register_event_listener(lambda name, **_: events.append(name.rpartition("/")[2]))
+
+def is_found(factor):
+    events.clear()
+    assert jax.jit(lambda x: x * factor)(np.float32(1)) == factor
+    return "cache_hits" in events
+
+assert [is_found(2), is_found(2)] == [False, True]
+(entry,) = folder.glob("jit__lambda*-cache")
+for damaged in (entry.read_bytes()[:-9], b"", bytes(999)):
+    entry.write_bytes(damaged)
+    assert [is_found(2), is_found(2)] == [False, True]
+
+jax.config.update("jax_compilation_cache_max_size", limit := 4 * entry.stat().st_size)
+for factor in range(3, 12):
+    assert [is_found(factor), is_found(2)] == [False, True]
+assert limit / 2 < sum(each.stat().st_size for each in folder.iterdir()) <= limit + 8
+assert not stale.exists() and not is_found(3)
+
+jaxenv.configure(cache_dir=entry / "cannot be made")
+assert not is_found(2)
+"""
+
 
 @pytest.fixture(autouse=True)
 def _no_shared_cache(monkeypatch):
@@ -89,6 +127,37 @@ def test_a_file_of_flags_and_the_users_cache_threshold_are_kept(tmp_path):
 
 def test_a_late_call_without_a_count_only_warns(tmp_path):
     assert python(tmp_path, "-c", TOO_LATE).returncode == 0
+
+
+@pytest.mark.every_jax
+def test_the_cache_mends_damage_and_keeps_to_its_limit(tmp_path):
+    assert python(tmp_path, "-c", CACHE).returncode == 0
+
+
+VERSION_1 = {"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000", "memory/memory.limit_in_bytes": "99"}
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "cores", "memory"),
+    [
+        ("0::/", {"cpu.max": "250000 100000", "memory.max": "99"}, 3, 99),
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 64, math.inf),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "900000 100000", "a/b/memory.max": "7"}, 2, 7),
+        ("5:memory:/docker/1\n4:cpu,cpuacct:/docker/1", VERSION_1, 4, 99),
+        ("4:cpu,cpuacct:/", {**VERSION_1, "cpu/cpu.cfs_quota_us": "-1"}, 64, 99),
+        ("4:cpuacct,cpu:/job", {"cpu/job/cpu.cfs_quota_us": "5", "cpu/job/cpu.cfs_period_us": "10"}, 1, math.inf),
+        (None, {}, 64, math.inf),
+    ],
+    ids=["version 2", "2, no limit", "2, nested", "version 1", "1, no limit", "1, nested", "not Linux"],
+)
+def test_a_containers_limits(memberships, files, cores, memory, tmp_path, monkeypatch):
+    for name, text in {**files, **({"memberships": memberships} if memberships else {})}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    assert (usable_cores(), cgroups.memory_limit()) == (cores, memory)
 
 
 @pytest.mark.slow

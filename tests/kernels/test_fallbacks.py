@@ -1,8 +1,11 @@
 """Whatever stands in a target's way gives plain JAX and one warning."""
 
 import functools
+import gc
+import os
 import subprocess
 import warnings
+import weakref
 from pathlib import Path
 
 import jax
@@ -11,8 +14,9 @@ import numpy as np
 import pytest
 
 import jaxenv
-from jaxenv.kernels import kernel, targets
-from jaxenv.kernels.primitive import run
+from jaxenv.kernels import cache as kernel_cache
+from jaxenv.kernels import kernel, lanewise, targets
+from jaxenv.kernels.primitive import kernels_in, run
 from jaxenv.kernels.targets import cpu
 from jaxenv.kernels.targets.cpu import ffi, machine, vectors
 from jaxenv.kernels.targets.cuda import XLA_TARGET, first_use
@@ -203,3 +207,33 @@ def test_a_damaged_file_is_compiled_again(cache):
     path.write_bytes((whole := path.read_bytes())[:-9])
     close(results_in_a_new_process(differences), expected)
     assert path.read_bytes() == whole
+
+
+def test_the_code_that_was_used_longest_ago_goes_first(cache, monkeypatch):
+    def use(factor):
+        """Returns its file."""
+        for each in cache.iterdir():  # A file system's clock may be coarse.
+            os.utime(each, (0, each.stat().st_mtime - 10))
+        results_in_a_new_process(lambda x: [x * factor])
+        return max(cache.iterdir(), key=os.path.getmtime)
+
+    (notes := cache / "notes-cache").write_bytes(bytes(100_000))
+    first, _ = use(3.0), use(5.0)
+    monkeypatch.setattr(kernel_cache, "DEFAULT_LIMIT", int(2.5 * first.stat().st_size))
+    assert use(3.0) == first
+    third = use(7.0)
+    assert set(cache.iterdir()) == {notes, first, third}
+
+
+def test_clearing_jaxs_caches_frees_a_kernel():
+    def step(x):
+        return lanewise(lambda gain, x: (gain * x,), x, static=(1.5,))[0].values
+
+    jax.jit(jax.vmap(step))(X[:, 0])
+    (traced,) = map(weakref.ref, kernels_in(jax.make_jaxpr(step)(X[0, 0])))
+    routed = weakref.ref(compiled := kernel_for(lambda x: [x - 54321], X))
+    targets.route(compiled, "cpu")
+    del compiled
+    jax.clear_caches()
+    gc.collect()
+    assert (traced(), routed()) == (None, None)

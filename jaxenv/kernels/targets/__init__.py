@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 
+from jaxenv.kernels.cache import in_memory
 from jaxenv.kernels.kernel import Kernel
 from jaxenv.kernels.program import UnsupportedError
 from jaxenv.kernels.targets import plain
@@ -17,7 +18,6 @@ from jaxenv.kernels.targets import plain
 PLAIN_XLA_VARIABLE = "JAXENV_PLAIN_XLA"
 COMPILERS = {"cpu": "CPU vectors", "cuda": "PTX"}  # Each is a package here, with a function `compile_kernel`.
 Call = Callable[..., Sequence[jax.Array]]  # From the operands to the results.
-_COMPILED: dict[tuple[object, str], Call | str] = {}  # Or why it could not be.
 _LOCK = threading.Lock()
 
 
@@ -36,9 +36,9 @@ def route(kernel: Kernel, platform: str) -> Route:
     if is_turned_off():
         return _plain(kernel, f"{PLAIN_XLA_VARIABLE} is set")
     with _LOCK:
-        if (key := (kernel.digest or kernel, platform)) not in _COMPILED:
-            _COMPILED[key] = _compile(kernel, platform)
-    call = _COMPILED[key]
+        if not (outcome := _outcome(kernel.digest or kernel, platform)):
+            outcome.append(_compile(kernel, platform))
+    (call,) = outcome
     return _plain(kernel, call) if isinstance(call, str) else Route(call, COMPILERS[platform])
 
 
@@ -54,6 +54,12 @@ def product_target(count: int, height: int, depth: int, width: int, transposed: 
     except UnsupportedError as reason:
         _warn_once("cpu", "a kernel", str(reason))
         return None
+
+
+@in_memory
+def _outcome(identity: object, platform: str) -> list[Call | str]:
+    """The place for a compiled kernel, or for why it could not be compiled."""
+    return []
 
 
 def _compile(kernel: Kernel, platform: str) -> Call | str:

@@ -14,7 +14,7 @@ from jaxenv.physics.vectors import Vec
 _TOLERANCE = 1e-9
 
 
-@functools.cache
+@functools.lru_cache(32)
 def is_upright(model: Model) -> bool:
     """Whether it moves in the x-z plane, and not in the x-y plane. It refuses a model that does neither."""
     if any(joint.has_quaternion for joint in model.joints):

@@ -76,7 +76,7 @@ def _reach(geom: Geom) -> float:
     return {"sphere": geom.size[0], "capsule": sum(geom.size[:2])}.get(geom.kind, math.hypot(*geom.size))
 
 
-@functools.cache
+@functools.lru_cache(32)
 def _extent(model: Model) -> tuple[np.ndarray, float]:
     """The centre and the radius of a ball around all that moves, in the reference pose."""
     moving = [geom for geom in _visible(model) if model.joint_that_carries(geom.body) != WORLD]

@@ -17,7 +17,8 @@ def identity() -> tuple[object, ...]:
 
 
 def compile_to_object(source: str) -> bytes:
-    machine, module = _target_machine(), llvm.parse_assembly(source)
+    context = llvm.create_context()  # The global one would keep every constant for ever.
+    machine, module = _target_machine(), llvm.parse_assembly(source, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()  # LLVM's usual passes take longer, and find nothing more.

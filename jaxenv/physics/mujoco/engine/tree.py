@@ -68,7 +68,7 @@ class Tree:
         return _matrix(self.model.bodies[body].orientation)
 
 
-tree_of = functools.cache(Tree)
+tree_of = functools.lru_cache(32)(Tree)
 
 
 def _matrix(orientation: Numbers) -> np.ndarray:
