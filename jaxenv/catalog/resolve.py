@@ -50,7 +50,12 @@ def needs_bridge(env_id: str, parameters: Mapping[str, Any] | None = None) -> bo
     """Whether Gym has this task and jaxenv does not. An id that neither has is refused."""
     if entry := registry.find(env_id):
         return entry.was_bridged and _what_only_gym_takes(env_id, parameters or {}) is not None
-    check_gym_has(env_id, also_known=registry.env_ids())
+    try:
+        check_gym_has(env_id, also_known=() if env_id in registry.ONLY_BRIDGED else registry.env_ids())
+    except ValueError:
+        if registry.meant_id(env_id) in (None, env_id) or env_id.startswith("ALE/"):
+            raise
+        raise registry.unknown(env_id) from None
     return True
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from jaxenv.core.suggest import suggestion
+from jaxenv.core.suggest import nearest_id, suggestion
 
 if TYPE_CHECKING:
     from jaxenv.core.env import Env
@@ -56,6 +56,7 @@ class Suite:
 
 REGISTRY: dict[str, Entry] = {}
 SUITES: dict[str, Suite] = {}
+ONLY_BRIDGED: list[str] = []  # Tasks that Gymnasium gets from another package, and whose siblings are native.
 _VERSIONED = re.compile(r"-v\d+$")  # Tells "package:Maze-v0", an id, from "module:Maze", a class.
 
 
@@ -91,7 +92,7 @@ def make(id: str, /, **parameters: Any) -> Env:
     from jaxenv.core.env import Env
 
     if (entry := find(id)) is None:
-        raise _unknown(id)
+        raise unknown(id)
     build = _load(entry.entry_point) if isinstance(entry.entry_point, str) else entry.entry_point
     if "render_mode" in parameters and "render_mode" not in getattr(build, "__dataclass_fields__", ["render_mode"]):
         raise TypeError(f"{id} takes no render_mode. Leave it out: env.render(state) returns a frame at any time.")
@@ -131,14 +132,25 @@ def _make_imported(id: str, /, **keywords: Any) -> Env:
     return _load("jaxenv.importers.ids:make_imported")(id, **keywords)
 
 
-def _unknown(id: str) -> ValueError:
+def unknown(id: str) -> ValueError:
     if hint := older_version_hint(id):
         return ValueError(f"jaxenv has no native {id}. {hint} Or use jaxenv.from_gym({id!r}, num_envs).")
-    if ":" in id or _is_gyms(id):
+    if ":" in id or _is_gyms(id) or id in ONLY_BRIDGED:
         users = [each for each in env_ids() if not _is_built_in(each)] if ":" in id else []
         hint = f"{suggestion(id.rpartition(':')[2], users)} " if users else ""
         return ValueError(f"jaxenv has no native {id}. {hint}Run Gym's with jaxenv.from_gym({id!r}, num_envs).")
-    return ValueError(f"No env has the id {id!r}. {suggestion(id, env_ids())} For a Gym env, use jaxenv.from_gym.")
+    if (meant := meant_id(id)) and meant not in REGISTRY:
+        hint = f"Did you mean {meant!r}? jaxenv has no native one, so run it with jaxenv.from_gym({meant!r}, num_envs)."
+        return ValueError(f"No env has the id {id!r}. {hint}")
+    hint = f"Did you mean {meant!r}?" if meant else f"Choose from: {', '.join(env_ids())}."
+    return ValueError(f"No env has the id {id!r}. {hint} For a Gym env, use jaxenv.from_gym.")
+
+
+def meant_id(id: str) -> str | None:
+    """A task that is not native counts too, lest a native one with a similar name be offered in its place."""
+    import gymnasium
+
+    return nearest_id(id, [*env_ids(), *ONLY_BRIDGED, *filter(_is_gyms, reversed(gymnasium.registry))])
 
 
 def _is_built_in(id: str) -> bool:

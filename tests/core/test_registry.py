@@ -2,6 +2,7 @@ import gymnasium
 import pytest
 
 import jaxenv
+from jaxenv.catalog.resolve import needs_bridge
 from jaxenv.core import registry
 from tests.helpers import Counter, Noisy
 
@@ -70,3 +71,33 @@ def test_an_id_can_be_registered_again_only_by_its_owner():
 def test_mistakes_get_a_suggestion(env_id, parameters, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jaxenv.make(env_id, **parameters)
+
+
+def test_every_usual_name_of_a_control_task_suggests_that_task():
+    for env_id in [each for each in [*jaxenv.env_ids(), *registry.ONLY_BRIDGED] if each.startswith("dm_control/")]:
+        short = env_id.removeprefix("dm_control/").removesuffix("-v0")
+        camel = short.title().replace("-", "").replace("_", "")
+        for name in (short, short.replace("-", " "), f"dmc_{short.replace('-', '_')}", f"{camel}-v1", env_id[:-3]):
+            with pytest.raises(ValueError, match=f"Did you mean '{env_id}'"):
+                jaxenv.make(name)
+
+
+@pytest.mark.parametrize("look_up", [jaxenv.make, needs_bridge])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("cheetah_run", "Did you mean 'dm_control/cheetah-run-v0'"),
+        ("cup-catch", "Did you mean 'dm_control/ball_in_cup-catch-v0'"),
+        ("quadruped-walk", r"no native one.*from_gym\('dm_control/quadruped-walk-v0'"),
+        ("carracing", r"no native one.*from_gym\('CarRacing-v3'"),
+    ],
+)
+def test_a_short_name_suggests_its_own_task(look_up, name, message):
+    with pytest.raises(ValueError, match=message):
+        look_up(name)
+
+
+@pytest.mark.parametrize("name", ["hopper-run", "cheetah-walk", "FetchReach-v4"])
+def test_no_other_task_is_suggested(name):
+    with pytest.raises(ValueError, match="Choose from"):
+        jaxenv.make(name)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxenv.core.registry import add
+from jaxenv.core.registry import ONLY_BRIDGED, add
 
 _PPO = dict(learning_rate=1e-3, entropy_coef=0.01, normalize_values=True, desired_kl=0.02)
 _LEGS = dict(_PPO, num_envs=256, num_steps=64, total_steps=12_000_000, gamma=0.98, initial_std=0.8, activation="elu")
@@ -33,3 +33,16 @@ _add("point_mass", "PointMass", _REACHING, easy={})
 _add("reacher", "Reacher", _REACHING, easy={}, hard=dict(target_radius=0.015))
 _add("swimmer", "Swimmer", _REACHING, swimmer6={}, swimmer15=dict(xml_file="dm_control/swimmer15.xml"))
 _add("walker", "Walker", _LEGS, stand={}, walk=dict(move_speed=1.0), run=dict(move_speed=8.0))
+
+_OTHERS = {
+    "cartpole": "two_poles three_poles",
+    "dog": "stand walk trot run fetch",
+    "humanoid": "run_pure_state",
+    "humanoid_CMU": "stand walk run",
+    "lqr": "lqr_2_1 lqr_6_2",
+    "manipulator": "bring_ball bring_peg insert_ball insert_peg",
+    "point_mass": "hard",
+    "quadruped": "walk run escape fetch",
+    "stacker": "stack_2 stack_4",
+}
+ONLY_BRIDGED.extend(f"dm_control/{domain}-{task}-v0" for domain, tasks in _OTHERS.items() for task in tasks.split())
