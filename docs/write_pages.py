@@ -94,7 +94,7 @@ def _title(kind: type) -> str:
 def _parameters(envs: list[jaxenv.Env]) -> tuple[list[str], list[str]]:
     """Those that have one value in all these envs, and those that tell them apart."""
     names = [field.name for field in dataclasses.fields(envs[0]) if field.name not in _COMMON_FIELDS]
-    names = [name for name in names if name != "default_camera_config"]
+    names = [name for name in names if name not in ("default_camera_config", "physics_steps", "uph_cost_weight")]
     differing = [name for name in names if len({repr(getattr(env, name)) for env in envs}) > 1]
     return [name for name in names if name not in differing], differing
 

@@ -5,10 +5,8 @@ import re
 
 import mujoco
 import numpy as np
-import pytest
 
 FRAME_SKIP = 2
-may_have_rigid_contacts = pytest.mark.filterwarnings("ignore:MuJoCo gives no softness")
 _FLAGS = (
     "constraint frictionloss limit contact spring damper gravity clampctrl filterparent actuation refsafe eulerdamp"
 )

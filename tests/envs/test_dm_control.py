@@ -8,6 +8,8 @@ from scipy import stats
 
 import jaxenv
 from jaxenv.catalog.resolve import needs_bridge, resolve
+from jaxenv.catalog.stored import current_parameters
+from jaxenv.core.registry import ONLY_BRIDGED
 from jaxenv.training import PPOConfig, train
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from tests.envs.real_dm_control import flat, real_env, real_starts, real_steps, step_errors
@@ -27,6 +29,7 @@ def test_every_benchmark_task_of_the_domains_is_there():
 
     theirs = {f"dm_control/{domain}-{task}-v0" for domain, task in suite.BENCHMARKING if domain != "manipulator"}
     assert set(DM_IDS) == theirs
+    assert set(ONLY_BRIDGED) == {f"dm_control/{domain}-{task}-v0" for domain, task in suite.ALL_TASKS} - theirs
 
 
 def test_a_step_is_dm_controls(env_id):
@@ -44,7 +47,11 @@ def test_a_step_in_float32_is_near(env_id):
 
 
 def test_episodes_start_as_dm_controls_do(env_id):
-    env, ((qpos, qvel, target), real_obs) = jaxenv.make(env_id), real_starts(env_id, NUM_STARTS)
+    assert_same_starts(jaxenv.make(env_id), env_id)
+
+
+def assert_same_starts(env, env_id):
+    (qpos, qvel, target), real_obs = real_starts(env_id, NUM_STARTS)
     state, obs = jax.jit(jax.vmap(env.reset))(jax.random.split(key(), 4 * NUM_STARTS))
     ours, theirs = (
         flat((state.physics.qpos, state.physics.qvel, state.target, obs)),
@@ -115,11 +122,30 @@ def test_a_run_is_scored_in_dm_control_and_gymnasium_has_the_id():
         ("finger-spin", {"friction_scale": 2.0}, "Leave friction_scale at 1"),
         ("walker-walk", {"move_speed": -1.0}, "move_speed"),
         ("reacher-easy", {"target_radius": 0.0}, "target_radius"),
+        ("walker-walk", {"frame_skip": 2}, "ActionRepeat"),
+        ("finger-spin", {"frame_skip": 2}, "ActionRepeat"),  # That is its own, so no action would be repeated.
+        ("walker-walk", {"physics_steps": 0}, "physics_steps"),
     ],
 )
 def test_bad_parameters_are_refused(task, parameters, message):
     with pytest.raises(ValueError, match=message):
         jaxenv.make(f"dm_control/{task}-v0", **parameters)
+
+
+def test_physics_steps_set_the_length_of_a_step():
+    env = jaxenv.make("dm_control/walker-walk-v0", physics_steps=2, max_episode_steps=9).replace(move_speed=2.0)
+    assert (env.dt, env.max_episode_steps) == (0.005, 9)
+    with pytest.raises(ValueError, match="ActionRepeat"):
+        env.replace(frame_skip=2)
+
+
+def test_the_parameters_of_an_older_run_make_the_task_that_it_learned():
+    walker = "dm_control/walker-walk-v0"
+    coarse = jaxenv.make(walker)._model._replace(timestep=0.005)
+    assert current_parameters(walker, {"frame_skip": 2}, {}, None) == {"physics_steps": 2}
+    assert current_parameters(walker, {}, {"env.frame_skip": "10"}, coarse) == {"physics_steps": 10}
+    assert current_parameters(walker, {}, {"env.frame_skip": "5", "env.physics_steps": "None"}, coarse) == {}
+    assert current_parameters("HumanoidStandup-v5", {"uph_cost_weight": 2.0}, {}, None) == {}
 
 
 @pytest.mark.parametrize("task", ["fish-swim", "swimmer-swimmer6"])

@@ -14,10 +14,9 @@ import jaxenv
 from jaxenv.envs.mujoco.models import in_gymnasium
 from jaxenv.planar import load_model
 from tests.envs.real_mujoco import real_steps, saturated_actions
-from tests.envs.small_models import FRAME_SKIP, ModelWriter, may_have_rigid_contacts, mujocos_steps
-from tests.helpers import close, equal, key
+from tests.envs.small_models import FRAME_SKIP, ModelWriter, mujocos_steps
+from tests.helpers import close, key
 
-WITH_RIGID_CONTACTS = [169, 182]  # Seeds of small models.
 CART = """<mujoco><worldbody><body><joint name="x" type="slide" axis="1 0 0"/><geom size=".1" mass="{}" contype="0"/>
 </body></worldbody><actuator><motor joint="x" ctrlrange="-1 1"/></actuator></mujoco>"""
 BALL = """<mujoco><worldbody><geom type="plane" size="5 5 1"/><body pos="0 0 .2"><geom size=".1"/>
@@ -51,17 +50,9 @@ def assert_right_or_refused(xml):
     return real["constrained"].any()
 
 
-@may_have_rigid_contacts
 @pytest.mark.parametrize("first", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(10, 200, 10))])
 def test_a_small_model_is_right_or_refused(first):
-    seeds = [seed for seed in range(first, first + 10) if seed not in WITH_RIGID_CONTACTS]
-    assert sum(assert_right_or_refused(ModelWriter(seed).xml()) for seed in seeds) >= 3
-
-
-@pytest.mark.parametrize("seed", WITH_RIGID_CONTACTS)
-def test_a_small_model_whose_steps_differ_is_warned_of(seed):
-    with pytest.warns(UserWarning, match="MuJoCo gives no softness"):
-        load_model(mujoco.MjModel.from_xml_string(ModelWriter(seed).xml()))
+    assert sum(assert_right_or_refused(ModelWriter(seed).xml()) for seed in range(first, first + 10)) >= 3
 
 
 def test_a_body_that_only_slides():
@@ -110,15 +101,8 @@ def test_an_env_keeps_the_model_that_its_file_held(tmp_path, monkeypatch):
     close([0.002 / next_qvel(env, rest, rest, rest + 1).item() for env in envs], [1, 10, 5, 5, 1, 1, 1])
 
 
-def test_a_bare_name_is_gymnasiums_file(tmp_path, monkeypatch):
+def test_a_bare_name_is_gymnasiums_file():
     assert jaxenv.make("Walker2d-v5", xml_file="walker2d.xml")._model == load_model(in_gymnasium("walker2d.xml"))
-    monkeypatch.chdir(tmp_path)
-    for name in ("walker2d.xml", "hopper.xml"):
-        (tmp_path / name).write_text(CART.format(1))
-    with pytest.warns(UserWarning, match="walker2d.xml is read from the current folder"):
-        equal(jaxenv.make("Walker2d-v5", xml_file="walker2d.xml").init_qpos, [0])
-    assert len(jaxenv.make("Hopper-v5", xml_file="hopper.xml").init_qpos) == 6
-    assert len(jaxenv.make("Hopper-v5", xml_file="./hopper.xml").init_qpos) == 1
 
 
 def test_a_scan_over_a_bare_step_in_a_users_shard_map():

@@ -138,9 +138,10 @@ def test_bad_input():
         "readings must be a tuple": {"readings": "xpos"},
         "max_contacts": {"max_contacts": 0},
         "camera_distance": {"camera_distance": -1.0},
+        "Leave it out.*camera_azimuth": {"default_camera_config": {"distance": 9.0}},
     }
     for message, keywords in cases.items():
         with pytest.raises(ValueError, match=message):
             jaxenv.make("Ant-v5", **keywords)
-    with pytest.warns(UserWarning, match="uph_cost_weight has no effect"):
+    with pytest.raises(ValueError, match="never uses uph_cost_weight"):
         jaxenv.make("HumanoidStandup-v5", uph_cost_weight=2.0)

@@ -11,7 +11,7 @@ import pytest
 import jaxenv
 from jaxenv.mujoco import MujocoEnv, MujocoState, load_model
 from jaxenv.training import PPOConfig, train
-from tests.envs.small_models import FRAME_SKIP, RobotWriter, SpatialModelWriter, may_have_rigid_contacts, mujocos_steps
+from tests.envs.small_models import FRAME_SKIP, RobotWriter, SpatialModelWriter, mujocos_steps
 from tests.helpers import close, equal, key, slow_but
 
 RODS = """<mujoco><option gravity="0 0 0" tolerance="0"/><worldbody>
@@ -65,7 +65,6 @@ def assert_near(found, expected, name):
     assert errors.max(initial=0) < 1e-5 * np.abs(expected).max(initial=1), name
 
 
-@may_have_rigid_contacts
 @pytest.mark.parametrize("seed", slow_but([seed for seed in range(60) if seed != 49], {0, 8}))  # 49 touches nothing.
 def test_a_small_model_is_right(seed):
     model = mujoco.MjModel.from_xml_string(SpatialModelWriter(seed).xml())
@@ -77,8 +76,7 @@ def test_a_small_model_is_right(seed):
     assert np.quantile(np.abs(rough.qvel - real["next_qvel"]).max(axis=1), 0.9) < 2e-2
 
 
-# In 14, MuJoCo blows up. In 24, a contact without softness makes its steps depend on rounding.
-@may_have_rigid_contacts
+# In 14, MuJoCo blows up. 24 is refused, for a contact without softness.
 @pytest.mark.parametrize("seed", slow_but([seed for seed in range(40) if seed not in (14, 24)], {2, 13}))
 def test_a_robot_with_servos_tendons_and_sensors_is_right(seed):
     model = mujoco.MjModel.from_xml_string(RobotWriter(seed).xml())
@@ -96,21 +94,6 @@ SERVO = """<mujoco><option integrator="implicitfast"/><worldbody><body>
 def test_a_servo_at_its_joints_force_limit_and_a_tendon_that_is_too_long_within_one_link():
     rows = np.zeros((5, 1)), np.zeros((5, 1)), np.array([[-1], [-0.1], [0.1], [0.29], [1]])
     assert_same_data(mujoco.MjModel.from_xml_string(SERVO), *rows)
-
-
-PADDLE = """<mujoco><option tolerance="0"/><worldbody><geom type="plane" size="9 9 1" friction=".3"/>
-<body name="paddle" pos="0 0 {height}"><joint name="turn" axis="0 1 0"/>
-<geom type="capsule" size=".05 .3" euler="0 90 0" friction=".3"/></body></worldbody>
-<actuator><motor joint="turn" ctrlrange="-1 1"/></actuator></mujoco>"""
-
-
-def test_a_paddle_that_only_turns_is_warned_of_if_it_reaches_the_floor():
-    load_model(mujoco.MjModel.from_xml_string(PADDLE.format(height=0.36)))  # A warning would be an error.
-    model = mujoco.MjModel.from_xml_string(PADDLE.format(height=0.2))
-    with pytest.warns(UserWarning, match="as with body paddle"):
-        env = Own(xml_file=load_model(model), frame_skip=FRAME_SKIP)
-    rows = np.linspace(0.53, 0.55, 50)[:, None], np.linspace(-0.1, 2, 50)[:, None], np.ones((50, 1))
-    close(simulated(env, *rows).qvel, [mujocos_data(model, *row).qvel for row in zip(*rows, strict=True)], 1e-3)
 
 
 SENSING = RODS.replace(
@@ -159,15 +142,6 @@ def test_the_floors_own_body_scales_its_friction():
     model.geom_friction[0, 0] *= 5
     row = model.qpos0, np.full(model.nv, -0.3), np.ones(1)
     close(simulated(env, *(x[None] for x in row)).qvel[0], mujocos_data(model, *row).qvel, 1e-3)
-
-
-def test_ones_own_file_may_have_the_name_of_a_built_in_robot(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert len(Own(xml_file="ant.xml").init_qpos) == 15
-    (tmp_path / "ant.xml").write_text(RODS)
-    with pytest.warns(UserWarning, match="ant.xml is read from the current folder"):
-        assert len(Own(xml_file="ant.xml").init_qpos) == 8
-    assert len(jaxenv.make("Ant-v5").init_qpos) == 15
 
 
 def test_keyframes_by_name():

@@ -46,7 +46,7 @@ class ModelEnv(Env):
 
     def _fields_forced_static(self) -> Iterable[str]:
         # This is the first use of the model.
-        object.__setattr__(self, "xml_file", settled(self.xml_file, self._is_gymnasiums))
+        object.__setattr__(self, "xml_file", settled(self.xml_file, getattr(self, "_is_planar", False)))
         return super()._fields_forced_static()
 
     def __check_init__(self) -> None:
@@ -116,13 +116,17 @@ class ModelEnv(Env):
 
 
 class GymnasiumTask(ModelEnv):
-    default_camera_config: Any = field(default=None, static=True, kw_only=True)  # Taken as in Gymnasium, and unused.
+    default_camera_config: Any = field(default=None, static=True, kw_only=True)  # Only so that it is refused clearly.
 
     max_episode_steps = 1000
-    _is_gymnasiums = True
 
     def __check_init__(self) -> None:
         check_fields(self)
+        if self.default_camera_config is not None:
+            raise ValueError(
+                "default_camera_config sets up MuJoCo's camera, which jaxenv's pictures do not use. Leave it out. "
+                "Ant, the humanoids and Pusher take camera_azimuth, camera_elevation and camera_distance."
+            )
 
     @kernel  # XLA takes seconds to compile the normal draws.
     def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 WORLD = -1  # In place of a joint, for what no joint moves.
 Numbers: TypeAlias = tuple[float, ...]  # A vector, or a quaternion with w first.
+JointAxis: TypeAlias = tuple[str, Numbers]  # A joint's kind and its axis.
 
 
 class Softness(NamedTuple):
@@ -109,6 +110,7 @@ class Site(NamedTuple):
     name: str
     body: int
     position: Numbers
+    size: Numbers | None = None  # Only that of the site "target", which tasks read. An older run's model lacks it.
 
 
 class Tendon(NamedTuple):
@@ -222,10 +224,23 @@ def _ranges(sizes: list[int]) -> list[range]:
     return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
+class Cause(NamedTuple):
+    """One reason for refusing a model."""
+
+    feature: str  # It follows "This model has".
+    way_out: str  # The edit that removes it, as a sentence.
+
+
 class UnsupportedModelError(ValueError):
-    def __init__(self, feature: str, engine: str = "jaxenv", other_way: str = "") -> None:
-        super().__init__(
-            f"This model has {feature}, which {engine} does not simulate. Take that out, {other_way}or run the model "
-            "in MuJoCo through jaxenv.from_gym."
+    """Its arguments are the causes."""
+
+    @property
+    def feature(self) -> str:
+        return " and ".join(cause.feature for cause in self.args)
+
+    def __str__(self) -> str:
+        ways_out = " ".join(dict.fromkeys(cause.way_out for cause in self.args))
+        return (
+            f"This model has {self.feature}, which jaxenv does not simulate. {ways_out} "
+            "Or run the model as it is in MuJoCo, through jaxenv.from_gym."
         )
-        self.feature = feature

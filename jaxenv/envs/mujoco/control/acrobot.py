@@ -1,14 +1,13 @@
 """dm_control's acrobot."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
 from jaxenv.envs.mujoco.control.rewards import bell, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
-
-_TARGET_RADIUS = 0.2
 
 
 class Acrobot(ControlTask):
@@ -21,9 +20,12 @@ class Acrobot(ControlTask):
 
     sparse: bool = False
 
-    xml_file = "dm_control/acrobot.xml"
+    xml_file = BuiltIn("dm_control/acrobot.xml")
     camera_distance = 8.0
     _camera_center = (0.0, 0.0, 2.0)
+    _time_limit = 10.0
+    _joints: ClassVar = {"shoulder": "hinge", "elbow": "hinge"}
+    _starts_within_limits = False
 
     @property
     def _shapes(self) -> Shapes:
@@ -34,8 +36,9 @@ class Acrobot(ControlTask):
         return [upper.x, lower.x, upper.z, lower.z], scene.qvel
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        gap = short_of(_TARGET_RADIUS, (scene.site_place("target") - scene.site_place("tip")).length())
+        gap = short_of(self._target_size[0], (scene.site_place("target") - scene.site_place("tip")).length())
         return gap == 0 if self.sparse else bell(gap)
 
     def _markers(self) -> tuple[Geom, ...]:
-        return (disc(_TARGET_RADIUS, (0.0, 0.1, 4.0), upright=True),)
+        x, y, z = self._model.sites[self.site_id("target")].position
+        return (disc(self._target_size[0], (x, y + 0.1, z), upright=True),)

@@ -10,9 +10,8 @@ from jax.typing import ArrayLike
 from jaxenv import kernel, ops
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
-
-_CUP_REACH = 0.05  # From the middle of the cup to its sides and its rim.
 
 
 class BallInCup(ControlTask):
@@ -23,10 +22,11 @@ class BallInCup(ControlTask):
     Reward: 1 while the ball is in the cup.
     """
 
-    xml_file = "dm_control/ball_in_cup.xml"
-    frame_skip = 10
+    xml_file = BuiltIn("dm_control/ball_in_cup.xml")
     camera_distance = 1.5
     _camera_center = (0.0, 0.0, 0.5)
+    _control_timestep = 0.02
+    _joints = dict.fromkeys(["cup_x", "cup_z", "ball_x", "ball_z"], "slide")
 
     @property
     def _shapes(self) -> Shapes:
@@ -37,11 +37,12 @@ class BallInCup(ControlTask):
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
         offset = scene.site_place("target") - scene.body_place("ball")
-        return jnp.maximum(jnp.abs(offset.x), jnp.abs(offset.z)) < _CUP_REACH - self._radius_of("ball")
+        (half_width, _, half_height), radius = self._target_size, self._radius_of("ball")
+        return (jnp.abs(offset.x) < half_width - radius) & (jnp.abs(offset.z) < half_height - radius)
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         return self._without_contacts(self._with_ball_anywhere, key), self.init_qvel
 
     @kernel
     def _with_ball_anywhere(self, key: jax.Array) -> jax.Array:
-        return ops.uniform(key, (4,)) * np.array([0, 0, 0.4, 0.3]) + np.array([0, 0, -0.2, 0.2])
+        return ops.uniform(key, (4,)) * np.array([0, 0, 0.4, 0.3]) + np.array([*self.init_qpos[:2], -0.2, 0.2])

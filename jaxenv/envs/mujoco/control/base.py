@@ -2,8 +2,8 @@
 
 import abc
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, kernel, ops
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.struct import field, field_values
 from jaxenv.envs.mujoco.base import number_of
+from jaxenv.envs.mujoco.control import needs
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import check_needs, model_for, settled
 from jaxenv.envs.mujoco.spatial import picture
 from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState, check_own_readings
 from jaxenv.physics.mujoco.model import Geom, Joint, Numbers
@@ -22,6 +26,8 @@ from jaxenv.spaces import Box, Dict
 
 Shapes = dict[str, tuple[int, ...]]
 _MOST_DRAWS = 1000
+_USUAL_LIMIT = 1000
+TORSO_VELOCITY = {"torso_subtreelinvel": "subtreelinvel of torso"}
 _RED = (0.8, 0.25, 0.25, 1.0)
 
 
@@ -31,15 +37,45 @@ class ControlState(NamedTuple):
 
 
 class ControlTask(MujocoEnv):
-    """As in dm_control, an observation is of the state after the step, except for touch, felt in its last part."""
+    """As in dm_control, an observation is of the state after the step, except for touch, felt in its last part.
 
-    max_episode_steps = 1000
+    `frame_skip` and the time limit follow from the model's timestep, unless `physics_steps` sets the former.
+    """
+
+    frame_skip: int = field(default=None, kw_only=True)  # It is worked out, and refused if it is given.
+    physics_steps: int | None = field(default=None, static=True, kw_only=True)
+
+    max_episode_steps = _USUAL_LIMIT
     readings = ()
     camera_azimuth = 90.0
     camera_elevation = -8.0
 
     _camera_center: ClassVar[Numbers | None] = None  # What the camera looks at, if it does not follow the body.
     _has_target = False
+    _starts_within_limits = True
+    _control_timestep: ClassVar[float | None] = None  # In seconds. None is the model's timestep.
+    _time_limit: ClassVar[float | None] = None  # In seconds. It is needed only without a control timestep.
+    _joints: ClassVar[dict[str, str] | None] = None  # Their names and kinds in order, if dm_control names them.
+    _sensors: ClassVar[dict[str, str]] = {}  # Those that dm_control reads and we work out, with their subjects.
+
+    def replace(self, **changes: Any) -> Self:
+        kept = field_values(self)
+        del kept["frame_skip"]
+        if kept["max_episode_steps"] == self._own_limit:
+            del kept["max_episode_steps"]
+        return type(self)(**kept | changes)
+
+    def _settle_defaults(self, given: Collection[str]) -> None:
+        if "frame_skip" in given:
+            raise ValueError(
+                "The Control Suite takes no frame_skip. To repeat each action, wrap the envs in "
+                "jaxenv.wrappers.ActionRepeat. To set the number of physics steps in one step, pass physics_steps."
+            )
+        vars(self)["xml_file"] = settled(self.xml_file, planar=False)
+        vars(self)["frame_skip"] = self._num_physics_steps()
+        if "max_episode_steps" not in given:
+            vars(self)["max_episode_steps"] = self._own_limit
+        check_needs(self._unmet_needs())
 
     def __check_init__(self) -> None:
         check_own_readings(self)
@@ -87,8 +123,46 @@ class ControlTask(MujocoEnv):
         """For `to_dm_env`, since code that flattens dm_control's observations relies on it."""
         return tuple(self._shapes)
 
+    @property
+    def _own_limit(self) -> int:
+        if self._time_limit is None or self.physics_steps is not None:
+            return _USUAL_LIMIT
+        return math.ceil(self._time_limit / self._model.timestep)
+
+    def _num_physics_steps(self) -> int:
+        if self.physics_steps is not None:
+            return checked_count("physics_steps", self.physics_steps)
+        timestep = self._model.timestep
+        count = (self._control_timestep or timestep) / timestep
+        if count < 1 - 1e-8 or abs(count - round(count)) > 1e-8:
+            raise ValueError(
+                f"A step of this task lasts {self._control_timestep} s, which is no multiple of the timestep in "
+                f"xml_file, {timestep} s. Change the timestep, or pass physics_steps."
+            )
+        return round(count)
+
+    def _unmet_needs(self) -> Iterator[str]:
+        """What the model lacks, for the task to mean on it what dm_control's would."""
+        yield from needs.of_joints(self._model, self._joints)
+        yield from needs.of_sensors(self._model, self._sensors)
+        yield from needs.of_target(self._model) if self._has_target else ()
+
+    @property
+    def _target_size(self) -> Numbers:
+        """Of the site. A run that stored its model without that was trained with the built-in model's."""
+        models = self._model, model_for(type(self).xml_file)
+        return next(filter(None, (x.sites[number_of("site", "target", x.sites)].size for x in models)))
+
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        """Of qpos and qvel."""
+        return len(self.init_qpos), len(self.init_qvel)
+
     def _radius_of(self, geom: str) -> float:
-        return self._model.geoms[number_of("geom", geom, self._model.geoms)].size[0]
+        return self._geom(geom).size[0]
+
+    def _geom(self, name: str) -> Geom:
+        return self._model.geoms[number_of("geom", name, self._model.geoms)]
 
     @property
     @abc.abstractmethod
@@ -123,7 +197,8 @@ class ControlTask(MujocoEnv):
     @kernel
     def _random_joints(self, key: jax.Array) -> jax.Array:
         """Each limited joint anywhere in its range, and each other hinge or free joint turned at random."""
-        lower, upper = np.concatenate([_range_of(joint) for joint in self._model.joints]).T
+        joints = [x if self._starts_within_limits else x._replace(limit=None) for x in self._model.joints]
+        lower, upper = np.concatenate([_range_of(joint) for joint in joints]).T
         qpos = lower + (upper - lower) * ops.uniform(key, lower.shape)
         for joint, at in zip(self._model.joints, self._model.position_ranges(), strict=True):
             if joint.kind == "free":
@@ -159,7 +234,7 @@ def _range_of(joint: Joint) -> list[tuple[float, float]]:
     unmoved = [(x, x) for x in joint.reference]
     if joint.kind == "free":  # dm_control draws no negative component, so not every rotation is as likely.
         return unmoved[:3] + [(0.0, 1.0)] * 4
-    if joint.limit and not joint.has_quaternion:
+    if joint.limit:
         return [joint.limit[:2]]
     return [(-math.pi, math.pi)] if joint.kind == "hinge" else unmoved
 

@@ -1,7 +1,8 @@
 """dm_control's cartpole."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jaxenv.core.random import normal_from
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import bell, gentleness
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
 
 
@@ -28,9 +30,11 @@ class Cartpole(ControlTask):
     swing_up: bool = False
     sparse: bool = False
 
-    xml_file = "dm_control/cartpole.xml"
+    xml_file = BuiltIn("dm_control/cartpole.xml")
     camera_distance = 5.0
     _camera_center = (0.0, 0.0, 1.0)
+    _time_limit = 10.0
+    _joints: ClassVar = {"slider": "slide", "hinge_1": "hinge"}
 
     @property
     def _shapes(self) -> Shapes:
@@ -45,7 +49,12 @@ class Cartpole(ControlTask):
         if self.sparse:
             return (jnp.abs(cart) <= 0.25) & (cosine >= 0.995)
         upright, centered, calm = ((1 + x) / 2 for x in (cosine, bell(cart / 2), bell(scene.qvel[1] / 5)))
-        return upright * centered * calm * gentleness(controls)
+        return upright * centered * calm * gentleness(controls[:1])
+
+    def _unmet_needs(self) -> Iterator[str]:
+        yield from super()._unmet_needs()
+        if [body.name for body in self._model.bodies[2:]] != ["pole_1"]:  # dm_control takes each for a pole.
+            yield "just two bodies, the cart and pole_1"
 
     @kernel
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:

@@ -1,5 +1,6 @@
 """dm_control's cheetah."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -7,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.base import TORSO_VELOCITY, ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import ramp, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
 
 _RUN_SPEED = 10.0
@@ -24,18 +26,26 @@ class Cheetah(ControlTask):
     Reward: The forward speed as a share of 10 m/s, from 0 to 1.
     """
 
-    xml_file = "dm_control/cheetah.xml"
+    xml_file = BuiltIn("dm_control/cheetah.xml")
     camera_distance = 2.8
+    _time_limit = 10.0
+    _sensors = TORSO_VELOCITY
 
     @property
     def _shapes(self) -> Shapes:
-        return {"position": (8,), "velocity": (9,)}
+        nq, nv = self._sizes
+        return {"position": (nq - 1,), "velocity": (nv,)}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         return scene.qpos[1:], scene.qvel
 
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
         return ramp(short_of(scene.center_velocity("torso").x / _RUN_SPEED, 1))
+
+    def _unmet_needs(self) -> Iterator[str]:
+        yield from super()._unmet_needs()
+        if any(joint.kind == "free" for joint in self._model.joints):
+            yield "no free joint"
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         is_limited = np.array([joint.limit is not None for joint in self._model.joints])

@@ -1,8 +1,8 @@
 """dm_control's finger, which pushes a body on a hinge."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,19 +14,27 @@ from jaxenv.core.arguments import check_positive
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.mujoco.model import Geom, Scales
 from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.space import Vec3
 
 _SPIN_SPEED = 15.0
-_SPIN_DAMPING = 0.06  # Of the hinge, as a share of what the model has.
+_SPIN_DAMPING = 0.03  # Of the hinge, in place of the model's.
 
 
 class _Finger(ControlTask):
-    xml_file = "dm_control/finger.xml"
-    frame_skip = 2
+    xml_file = BuiltIn("dm_control/finger.xml")
     readings = ("sensors",)
     camera_distance = 1.2
     _camera_center = (0.0, 0.0, 0.38)
+    _control_timestep = 0.02
+    _joints = dict.fromkeys(["proximal", "distal", "hinge"], "hinge")
+    _sensors: ClassVar = {
+        **{name: f"jointpos of {name}" for name in ("proximal", "distal")},
+        **{f"{name}_velocity": f"jointvel of {name}" for name in _joints},
+        **{name: f"framepos of {name}" for name in ("tip", "target", "spinner")},
+    }
 
     def __check_init__(self) -> None:
         if np.any(np.asarray(self.friction_scale) != 1):
@@ -60,7 +68,12 @@ class Spin(_Finger):
 
     def _scales(self) -> Scales:
         scales = super()._scales()
-        return scales._replace(damping=scales.damping * np.array([1, 1, _SPIN_DAMPING]))
+        return scales._replace(damping=scales.damping * np.array([1, 1, _SPIN_DAMPING / self._model.joints[2].damping]))
+
+    def _unmet_needs(self) -> Iterator[str]:
+        yield from super()._unmet_needs()
+        if not self._model.joints[-1].damping:
+            yield f"some damping in its hinge, which the task then sets to {_SPIN_DAMPING}"
 
 
 class Turn(_Finger):
@@ -90,12 +103,13 @@ class Turn(_Finger):
         return self._gap(scene) <= 0
 
     def _gap(self, scene: Scene) -> Scalar:
-        return (scene.target - scene.site_place("tip")).length() - self.target_radius
+        x, _, z = scene.target - scene.site_place("tip")
+        return Vec3(x, z=z).length() - self.target_radius
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
         angle, (x, y, z) = ops.uniform(key, (), -math.pi, math.pi), self._model.joints[2].anchor
-        reach = math.dist((x, y, z), self._model.sites[self.site_id("tip")].position)
+        reach = sum(self._geom("cap1").size)
         return jnp.array([x + reach * jnp.sin(angle), y, z + reach * jnp.cos(angle)])
 
     def _markers(self) -> tuple[Geom, ...]:

@@ -12,9 +12,12 @@ from jaxenv.core.random import normal_from
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, ball, normalized
 from jaxenv.envs.mujoco.control.rewards import bell, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
+
+_HINGES = "tail1 tail_twist tail2 finright_roll finright_pitch finleft_roll finleft_pitch"
 
 
 class Upright(ControlTask):
@@ -25,11 +28,12 @@ class Upright(ControlTask):
     Reward: 1 when it is upright, fading as it tilts.
     """
 
-    xml_file = "dm_control/fish.xml"
-    frame_skip = 10
+    xml_file = BuiltIn("dm_control/fish.xml")
     camera_azimuth = 160.0
     camera_elevation = -25.0
     camera_distance = 0.6
+    _control_timestep = 0.04
+    _joints = {"root": "free"} | dict.fromkeys(_HINGES.split(), "hinge")
 
     @property
     def _shapes(self) -> Shapes:

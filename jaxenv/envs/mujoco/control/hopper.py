@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.base import TORSO_VELOCITY, ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import gentleness, ramp, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
 
 _STAND_HEIGHTS = 0.6, 2.0
@@ -22,14 +23,16 @@ class Hopper(ControlTask):
 
     hopping: bool = False
 
-    xml_file = "dm_control/hopper.xml"
-    frame_skip = 4
+    xml_file = BuiltIn("dm_control/hopper.xml")
     readings = ("sensors",)
     camera_distance = 3.0
+    _control_timestep = 0.02
+    _sensors = TORSO_VELOCITY
 
     @property
     def _shapes(self) -> Shapes:
-        return {"position": (6,), "velocity": (7,), "touch": (2,)}
+        nq, nv = self._sizes
+        return {"position": (nq - 1,), "velocity": (nv,), "touch": (2,)}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         return scene.qpos[1:], scene.qvel, scene.touches("touch_toe", "touch_heel")

@@ -7,9 +7,10 @@ from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import check_not_negative
 from jaxenv.core.struct import field
-from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.base import TORSO_VELOCITY, ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import bell, gentleness, ramp, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
 
@@ -29,19 +30,21 @@ class Humanoid(ControlTask):
 
     move_speed: float = field(default=0.0, static=True)
 
-    xml_file = "dm_control/humanoid.xml"
-    frame_skip = 5
+    xml_file = BuiltIn("dm_control/humanoid.xml")
     camera_azimuth = 115.0
     camera_elevation = -14.0
     camera_distance = 3.8
+    _control_timestep = 0.025
+    _sensors = TORSO_VELOCITY
 
     def __check_init__(self) -> None:
         check_not_negative("move_speed", self.move_speed)
 
     @property
     def _shapes(self) -> Shapes:
-        own = {"joint_angles": (21,), "head_height": (), "extremities": (12,), "torso_vertical": (3,)}
-        return {**own, "com_velocity": (3,), "velocity": (27,)}
+        nq, nv = self._sizes
+        own = {"joint_angles": (nq - 7,), "head_height": (), "extremities": (12,), "torso_vertical": (3,)}
+        return {**own, "com_velocity": (3,), "velocity": (nv,)}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         torso, axes = scene.body_place("torso"), scene.body_axes("torso")

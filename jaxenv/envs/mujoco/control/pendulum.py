@@ -1,10 +1,11 @@
 """dm_control's pendulum."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
 
 _LEAST_COSINE = math.cos(math.radians(8))
@@ -18,9 +19,12 @@ class Pendulum(ControlTask):
     Reward: 1 while the pole is within those 8 degrees.
     """
 
-    xml_file = "dm_control/pendulum.xml"
+    xml_file = BuiltIn("dm_control/pendulum.xml")
     camera_distance = 2.2
     _camera_center = (0.0, 0.0, 0.6)
+    _time_limit = 20.0
+    _joints: ClassVar = {"hinge": "hinge"}
+    _starts_within_limits = False
 
     @property
     def _shapes(self) -> Shapes:

@@ -5,6 +5,7 @@ from typing import Any
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
 from jaxenv.envs.mujoco.control.rewards import bell, gentleness, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
 
@@ -17,14 +18,16 @@ class PointMass(ControlTask):
     Reward: 1 in the target, fading quickly outside it. A large action takes up to a fifth off.
     """
 
-    xml_file = "dm_control/point_mass.xml"
+    xml_file = BuiltIn("dm_control/point_mass.xml")
     camera_elevation = -80.0
     camera_distance = 1.05
     _camera_center = (0.0, 0.0, 0.0)
+    _time_limit = 20.0
 
     @property
     def _shapes(self) -> Shapes:
-        return {"position": (2,), "velocity": (2,)}
+        nq, nv = self._sizes
+        return {"position": (nq,), "velocity": (nv,)}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         return scene.qpos, scene.qvel
@@ -34,4 +37,5 @@ class PointMass(ControlTask):
         return bell(short_of(1, distance / self._radius_of("target"))) * gentleness(controls)
 
     def _markers(self) -> tuple[Geom, ...]:
-        return (disc(0.015, (0.0, 0.0, 0.0), upright=False),)
+        x, y, _ = self._geom("target").position
+        return (disc(self._radius_of("target"), (x, y, 0.0), upright=False),)

@@ -11,6 +11,7 @@ from jaxenv.core.arguments import check_positive
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
@@ -28,18 +29,20 @@ class Reacher(ControlTask):
 
     target_radius: float = field(default=0.05, static=True)
 
-    xml_file = "dm_control/reacher.xml"
+    xml_file = BuiltIn("dm_control/reacher.xml")
     camera_elevation = -80.0
     camera_distance = 0.9
     _camera_center = (0.0, 0.0, 0.0)
     _has_target = True
+    _time_limit = 20.0
 
     def __check_init__(self) -> None:
         check_positive("target_radius", self.target_radius)
 
     @property
     def _shapes(self) -> Shapes:
-        return {"position": (2,), "to_target": (2,), "velocity": (2,)}
+        nq, nv = self._sizes
+        return {"position": (nq,), "to_target": (2,), "velocity": (nv,)}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         return scene.qpos, _to_target(scene), scene.qvel

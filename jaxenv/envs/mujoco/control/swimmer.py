@@ -1,19 +1,21 @@
 """dm_control's swimmer."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxenv import kernel, ops
+from jaxenv.envs.mujoco.control import needs
 from jaxenv.envs.mujoco.control.base import ControlTask, Shapes, disc
 from jaxenv.envs.mujoco.control.rewards import long_tail, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.mujoco.model import Geom
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.space import Vec3
 
-_TARGET_HEIGHT = 0.05
 _SHARE_OF_NEAR_TARGETS = 0.2
 
 
@@ -26,16 +28,16 @@ class Swimmer(ControlTask):
     Reward: 1 in the target, fading slowly with the distance outside it.
     """
 
-    xml_file = "dm_control/swimmer6.xml"
-    frame_skip = 15
+    xml_file = BuiltIn("dm_control/swimmer6.xml")
     camera_elevation = -60.0
     camera_distance = 3.0
     _has_target = True
+    _control_timestep = 0.03
 
     @property
     def _shapes(self) -> Shapes:
         links = len(self._model.bodies) - 1
-        return {"joints": (links - 1,), "to_target": (2,), "body_velocities": (3 * links,)}
+        return {"joints": (self._sizes[0] - 3,), "to_target": (2,), "body_velocities": (3 * links,)}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         velocities = []
@@ -47,14 +49,18 @@ class Swimmer(ControlTask):
     def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
         return long_tail(short_of(1, Vec3(*_from_nose(scene)).length() / self._radius_of("target")) / 5)
 
+    def _unmet_needs(self) -> Iterator[str]:
+        yield from super()._unmet_needs()
+        yield from needs.of_sensors_on_links(self._model)
+
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
         chance, x, y = ops.uniform(key, (3,))
         reach = jnp.where(chance < _SHARE_OF_NEAR_TARGETS, 0.3, 2.0)
-        return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), _TARGET_HEIGHT])
+        return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), self._geom("target").position[2]])
 
     def _markers(self) -> tuple[Geom, ...]:
-        return (disc(self._radius_of("target"), (0.0, 0.0, -_TARGET_HEIGHT), upright=False),)
+        return (disc(self._radius_of("target"), (0.0, 0.0, -self._geom("target").position[2]), upright=False),)
 
 
 def _from_nose(scene: Scene) -> list[Scalar]:

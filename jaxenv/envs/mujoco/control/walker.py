@@ -4,9 +4,10 @@ from typing import Any
 
 from jaxenv.core.arguments import check_not_negative
 from jaxenv.core.struct import field
-from jaxenv.envs.mujoco.control.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control.base import TORSO_VELOCITY, ControlTask, Shapes
 from jaxenv.envs.mujoco.control.rewards import bell, ramp, short_of
 from jaxenv.envs.mujoco.control.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.physics.scalars import Scalar
 
 _STAND_HEIGHT = 1.2
@@ -22,16 +23,17 @@ class Walker(ControlTask):
 
     move_speed: float = field(default=0.0, static=True)
 
-    xml_file = "dm_control/walker.xml"
-    frame_skip = 10
+    xml_file = BuiltIn("dm_control/walker.xml")
     camera_distance = 4.2
+    _control_timestep = 0.025
+    _sensors = TORSO_VELOCITY
 
     def __check_init__(self) -> None:
         check_not_negative("move_speed", self.move_speed)
 
     @property
     def _shapes(self) -> Shapes:
-        return {"orientations": (14,), "height": (), "velocity": (9,)}
+        return {"orientations": (2 * len(self._model.bodies[1:]),), "height": (), "velocity": self.init_qvel.shape}
 
     def _parts(self, scene: Scene) -> tuple[Any, ...]:
         all_axes = [scene.axes(i, body.orientation) for i, body in enumerate(scene.model.bodies) if i]

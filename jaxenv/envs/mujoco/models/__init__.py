@@ -3,11 +3,12 @@
 import functools
 import json
 import os
-import warnings
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from jaxenv.envs.mujoco.planar.plane import out_of_plane
 from jaxenv.physics.mujoco.model import Model, from_json
 
 _PLANAR = [
@@ -27,8 +28,12 @@ STORED = (*_PLANAR, *_SPATIAL, *(f"dm_control/{name}" for name in [*_OF_DM_CONTR
 def load_model(source: Any) -> Model:
     """Read a model from a `mujoco.MjModel` or the path of an XML file. It needs MuJoCo.
 
-    A model with a feature that the engine does not simulate is refused, with the feature's name.
+    A model that the engine cannot simulate is refused, with every cause and the edit that removes it.
     """
+    return read_model(source, planar=False)
+
+
+def read_model(source: Any, planar: bool) -> Model:
     try:
         import mujoco
     except ImportError:
@@ -36,12 +41,30 @@ def load_model(source: Any) -> Model:
     from jaxenv.physics.mujoco.loader import read
 
     if isinstance(source, str | os.PathLike):
-        if not (path := Path(source).expanduser()).is_file():
-            raise FileNotFoundError(f"There is no model at {path}. Give the path of a MuJoCo XML file.")
-        source = mujoco.MjModel.from_xml_path(str(path))
+        source = _compiled(Path(source).expanduser())
     if not isinstance(source, mujoco.MjModel):
         raise TypeError(f"Expected a mujoco.MjModel or the path of an XML file, but got {source!r}.")
-    return read(source)
+    return read(source, out_of_plane if planar else None)
+
+
+def _compiled(path: Path) -> Any:
+    import mujoco
+
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no model at {path}. Give the path of a MuJoCo XML file.")
+    try:
+        mj_model = mujoco.MjModel.from_xml_path(str(path))
+        mj_model.names.decode()  # MuJoCo takes any bytes for a name.
+    except ValueError as error:
+        raise ValueError(
+            f"MuJoCo cannot read {path}: {' '.join(str(error).split())}. If it looks right, check that it and the "
+            "files that it includes are saved as UTF-8, and not as UTF-16 or in another encoding."
+        ) from None
+    return mj_model
+
+
+class BuiltIn(str):
+    """The name of a stored model. No file of that name can take its place."""
 
 
 class ModelFile(str):
@@ -62,18 +85,28 @@ class ModelFile(str):
     __hash__ = str.__hash__
 
 
-def settled(xml_file: Any, in_gymnasiums_task: bool) -> str | Model:
-    """The same model, in a form that no later change to a file can reach."""
-    if isinstance(xml_file, Model | ModelFile):
+def settled(xml_file: Any, planar: bool) -> str | Model:
+    """The same model, in a form that no later change to a file or to the current folder can reach."""
+    if isinstance(xml_file, Model | ModelFile | BuiltIn):
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
         raise TypeError(f"xml_file must be a path, or what load_model gives, but got {xml_file!r}.")
-    # Users name their own robots so too. The planar models' names are promised to mean those in every class.
-    is_users = not in_gymnasiums_task and xml_file in [f"{name}.xml" for name in _SPATIAL] and Path(xml_file).is_file()
-    if xml_file in [f"{name}.xml" for name in STORED] and not is_users:
-        return str(xml_file)
-    named = ModelFile(os.fspath(xml_file))
-    named.model = load_model(_find(named))
+    name = path = os.fspath(xml_file)
+    is_stored = name in [f"{each}.xml" for each in STORED]
+    if is_stored or (name == Path(name).name and in_gymnasium(name).is_file()):
+        if isinstance(xml_file, os.PathLike):  # That is always a file, and pathlib drops a leading "./".
+            name = path = f"./{name}"
+        elif Path(name).is_file():
+            raise ValueError(
+                f"xml_file={name!r} is the name of a built-in model, and also of a file in the current folder. "
+                f"For your file, write './{name}'. For the built-in model, rename your file."
+            )
+        elif is_stored:
+            return BuiltIn(name)
+        else:
+            path = str(in_gymnasium(name))
+    named = ModelFile(name)
+    named.model = read_model(path, planar)
     return named
 
 
@@ -84,19 +117,17 @@ def model_for(xml_file: str | Model) -> Model:
     return xml_file.model if isinstance(xml_file, ModelFile) else _stored(xml_file.removesuffix(".xml"))
 
 
+def check_needs(unmet: Iterable[str]) -> None:
+    """Refuse a model that lacks these things, which a built-in task needs."""
+    if needs := ", and ".join(unmet):
+        raise ValueError(
+            f"This task needs the model in xml_file to have {needs}. Edit the model, or write a task for it on "
+            "jaxenv.mujoco.MujocoEnv."
+        )
+
+
 def in_gymnasium(name: str) -> Path:
     return Path(str(resources.files("gymnasium")), "envs", "mujoco", "assets", name)
-
-
-def _find(name: str) -> Path:
-    """The bare name of one of Gymnasium's files means that file, unless the current folder has one like it."""
-    here, theirs = Path(name).expanduser(), in_gymnasium(name)
-    if name != here.name or not theirs.is_file():
-        return here
-    if not here.is_file():
-        return theirs
-    warnings.warn(f"{name} is read from the current folder. For Gymnasium's file, pass {str(theirs)!r}.", stacklevel=2)
-    return here
 
 
 @functools.cache

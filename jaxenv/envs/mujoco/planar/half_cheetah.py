@@ -2,6 +2,7 @@
 
 import jax
 
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.planar.base import PlanarState
 from jaxenv.envs.mujoco.planar.locomotion import Locomotion
 
@@ -14,7 +15,7 @@ class HalfCheetah(Locomotion):
     Reward: The forward speed, less `ctrl_cost_weight` times the squared action.
     """
 
-    xml_file = "half_cheetah.xml"
+    xml_file = BuiltIn("half_cheetah.xml")
     frame_skip = 5
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:

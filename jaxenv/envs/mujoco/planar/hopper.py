@@ -4,6 +4,7 @@ import math
 
 import jax
 
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.planar.base import PlanarState
 from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion, within
 
@@ -19,7 +20,7 @@ class Hopper(UprightLocomotion):
 
     healthy_state_range: tuple[float, float] = (-100.0, 100.0)
 
-    xml_file = "hopper.xml"
+    xml_file = BuiltIn("hopper.xml")
     healthy_z_range = (0.7, math.inf)
     healthy_angle_range = (-0.2, 0.2)
 

@@ -5,8 +5,10 @@ import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
 from jaxenv.envs.mujoco.base import GymnasiumTask, unbounded
+from jaxenv.envs.mujoco.models import BuiltIn, check_needs
 from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
 from jaxenv.envs.mujoco.planar.picture import View
+from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
 from jaxenv.physics.mujoco.engine.step import Engine
 from jaxenv.spaces import Box
 
@@ -24,14 +26,22 @@ class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
     healthy_reward: float = 10.0
     reset_noise_scale: float = 0.1
 
-    xml_file = "inverted_double_pendulum.xml"
+    xml_file = BuiltIn("inverted_double_pendulum.xml")
     frame_skip = 5
 
     _view = View(height=2.0, center_y=0.5, follows_x=False)
 
+    def __check_init__(self) -> None:
+        model, needs = self._model, []
+        if len(model.joints) < 3 or not is_upright(model) or not model.sites:
+            needs.append("three joints or more, which move in the x-z plane, and a site for the tip")
+        if model.pairs or model.joints[0].friction_loss or any(tendon.limit for tendon in model.tendons):
+            needs.append("no contacts, tendon limits or frictionloss on the cart, whose forces it would not observe")
+        check_needs(needs)
+
     @property
     def observation_space(self) -> Box:
-        return unbounded(9)
+        return unbounded(3 * len(self.init_qpos))
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale, normal_speeds=True))
@@ -45,7 +55,9 @@ class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
         simulated = self._simulate(state, action, "lagging_qpos", "limit_forces")
         state = PlanarState(simulated.qpos, simulated.qvel)
-        x, height = self.position_of("tip", simulated.lagging_qpos)
+        tip = self._model.sites[0]
+        place = Pose(self._model, simulated.lagging_qpos).place(tip.body, tip.position)
+        x, height = place.x, place.y
         fallen = height <= 1
         info = {
             "reward_survive": jnp.where(fallen, 0, jnp.asarray(self.healthy_reward, float)),

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from jaxenv import TimeStep
 from jaxenv.envs.mujoco.base import GymnasiumTask, unbounded
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
 from jaxenv.envs.mujoco.planar.picture import View
 from jaxenv.spaces import Box
@@ -21,14 +22,14 @@ class InvertedPendulum(GymnasiumTask, PlanarEnv):
 
     reset_noise_scale: float = 0.01
 
-    xml_file = "inverted_pendulum.xml"
+    xml_file = BuiltIn("inverted_pendulum.xml")
     frame_skip = 2
 
     _view = View(height=1.7, center_y=0.25, follows_x=False)
 
     @property
     def observation_space(self) -> Box:
-        return unbounded(4)
+        return unbounded(2 * len(self.init_qpos))
 
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))

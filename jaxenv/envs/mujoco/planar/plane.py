@@ -1,6 +1,7 @@
 """A model that moves in a plane, seen from the side or from above."""
 
 import functools
+from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,24 +9,29 @@ import numpy as np
 
 from jaxenv.physics.mujoco.engine.kinematics import link_frames
 from jaxenv.physics.mujoco.engine.tree import tree_of
-from jaxenv.physics.mujoco.model import Model, Numbers, UnsupportedModelError
+from jaxenv.physics.mujoco.model import Cause, JointAxis, Model, Numbers, UnsupportedModelError
 from jaxenv.physics.vectors import Vec
 
 _TOLERANCE = 1e-9
+_Y, _Z = (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
+_IN_SPACE = "Use slides and hinges that stay in the x-z or the x-y plane, or build the task on jaxenv.mujoco."
 
 
 @functools.lru_cache(32)
 def is_upright(model: Model) -> bool:
     """Whether it moves in the x-z plane, and not in the x-y plane. It refuses a model that does neither."""
-    if any(joint.has_quaternion for joint in model.joints):
-        feature = "free or ball joints"
-    elif _stays_in_plane(model, normal=(0, 1, 0)):
-        return True
-    elif _stays_in_plane(model, normal=(0, 0, 1)):
-        return False
-    else:
-        feature = "joints that leave the x-z plane or the x-y plane"
-    raise UnsupportedModelError(feature, "jaxenv.planar", "build the task on jaxenv.mujoco, ")
+    joints = [(joint.kind, joint.axis) for joint in model.joints]
+    if causes := list(out_of_plane(joints)):
+        raise UnsupportedModelError(*causes)
+    return _stay_in_plane(joints, _Y)
+
+
+def out_of_plane(joints: Sequence[JointAxis]) -> Iterator[Cause]:
+    single = [(kind, axis) for kind, axis in joints if kind in ("hinge", "slide")]
+    if len(single) < len(joints):
+        yield Cause("free or ball joints in a planar task", _IN_SPACE)
+    if not _stay_in_plane(single, _Y) and not _stay_in_plane(single, _Z):
+        yield Cause("joints that leave the x-z plane or the x-y plane in a planar task", _IN_SPACE)
 
 
 class Pose:
@@ -40,7 +46,7 @@ class Pose:
         return Vec(place.x, place.z if is_upright(self._tree.model) else place.y)
 
 
-def _stays_in_plane(model: Model, normal: Numbers) -> bool:
+def _stay_in_plane(joints: Sequence[JointAxis], normal: Numbers) -> bool:
     """A hinge's axis must be the normal, and a slide's at right angles to it."""
-    tilts = (np.cross(x.axis, normal) if x.kind == "hinge" else np.dot(x.axis, normal) for x in model.joints)
+    tilts = (np.cross(axis, normal) if kind == "hinge" else np.dot(axis, normal) for kind, axis in joints)
     return all(np.linalg.norm(tilt) < _TOLERANCE for tilt in tilts)

@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
-from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
+from jaxenv.envs.mujoco.base import GymnasiumTask, number_of, sum_of_squares, unbounded
+from jaxenv.envs.mujoco.models import BuiltIn, check_needs
 from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
 from jaxenv.envs.mujoco.planar.picture import View
+from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
 from jaxenv.spaces import Box
 
 _TARGET_RADIUS = 0.2
@@ -26,12 +28,16 @@ class Reacher(GymnasiumTask, PlanarEnv):
     reward_dist_weight: float = 1.0
     reward_control_weight: float = 1.0
 
-    xml_file = "reacher.xml"
+    xml_file = BuiltIn("reacher.xml")
     frame_skip = 2
     max_episode_steps = 50
     render_size = (400, 400)
 
     _view = View(height=0.68, center_y=0.0, follows_x=False)
+
+    def __check_init__(self) -> None:
+        if len(self._model.joints) != 4 or is_upright(self._model):
+            check_needs(["two joints in the arm and then two for the target, which move in the x-y plane"])
 
     @property
     def observation_space(self) -> Box:
@@ -57,7 +63,10 @@ class Reacher(GymnasiumTask, PlanarEnv):
         return state, TimeStep(obs=_observe(state, miss), reward=sum(info.values()), terminated=False, info=info)
 
     def _miss(self, qpos: jax.Array) -> jax.Array:
-        return self.position_of("fingertip", qpos) - self.position_of("target", qpos)
+        pose, bodies = Pose(self._model, qpos), self._model.bodies  # A site may have the name of a body.
+        numbers = (number_of("body", name, bodies) for name in ("fingertip", "target"))
+        tip, target = (pose.place(i, bodies[i].position) for i in numbers)
+        return jnp.stack([tip.x - target.x, tip.y - target.y])
 
 
 def _observe(state: PlanarState, miss: jax.Array) -> jax.Array:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.planar.base import PlanarState
 from jaxenv.envs.mujoco.planar.locomotion import Locomotion
 from jaxenv.envs.mujoco.planar.picture import View
@@ -17,7 +18,7 @@ class Swimmer(Locomotion):
     Reward: The speed to the right, less `ctrl_cost_weight` times the squared action.
     """
 
-    xml_file = "swimmer.xml"
+    xml_file = BuiltIn("swimmer.xml")
     frame_skip = 4
     ctrl_cost_weight = 1e-4
 

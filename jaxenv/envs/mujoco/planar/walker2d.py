@@ -1,5 +1,6 @@
 """Walker2d, as Gymnasium defines it."""
 
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion
 
 
@@ -12,4 +13,4 @@ class Walker2d(UprightLocomotion):
     End: The torso's height or angle leaves its healthy range.
     """
 
-    xml_file = "walker2d_v5.xml"
+    xml_file = BuiltIn("walker2d_v5.xml")

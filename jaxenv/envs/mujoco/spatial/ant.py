@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from jaxenv import TimeStep
 from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
 from jaxenv.spaces import Box
 
@@ -30,7 +31,7 @@ class Ant(SpatialGymnasiumTask):
     exclude_current_positions_from_observation: bool = True
     include_cfrc_ext_in_observation: bool = True
 
-    xml_file = "ant.xml"
+    xml_file = BuiltIn("ant.xml")
     frame_skip = 5
     readings = ("xpos", "cfrc_ext")
     camera_elevation = -22.0

@@ -1,13 +1,13 @@
 """Humanoid and HumanoidStandup, as Gymnasium defines them."""
 
 import math
-import warnings
 
 import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, field
 from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
 from jaxenv.spaces import Box
 
@@ -65,7 +65,7 @@ class Humanoid(_HumanoidBody):
     terminate_when_unhealthy: bool = True
     healthy_z_range: tuple[float, float] = (1.0, 2.0)
 
-    xml_file = "humanoid.xml"
+    xml_file = BuiltIn("humanoid.xml")
 
     def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         return {**super().reset_info(state), "distance_from_origin": jnp.hypot(state.qpos[0], state.qpos[1])}
@@ -92,18 +92,21 @@ class HumanoidStandup(_HumanoidBody):
     Observation: The same as Humanoid's.
     Action: The torques of 17 joints.
     Reward: 1 plus the torso's height divided by the timestep, less weighted squares of the action and of the contact
-        forces. As in Gymnasium, `uph_cost_weight` has no effect.
+        forces. Gymnasium never uses `uph_cost_weight`, so any value but 1 is refused.
     """
 
     uph_cost_weight: float = field(default=1.0, static=True)
     impact_cost_weight: float = 0.5e-6
     impact_cost_range: tuple[float, float] = (-math.inf, 10.0)
 
-    xml_file = "humanoidstandup.xml"
+    xml_file = BuiltIn("humanoidstandup.xml")
 
     def __check_init__(self) -> None:
         if self.uph_cost_weight != 1:
-            warnings.warn("As in Gymnasium, uph_cost_weight has no effect on the reward.", stacklevel=1)
+            raise ValueError(
+                "Gymnasium never uses uph_cost_weight, so it would have no effect. Leave it out. To weigh the height "
+                "against the costs, change ctrl_cost_weight and impact_cost_weight."
+            )
 
     def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         return {**super().reset_info(state), "z_distance_from_origin": state.qpos[2] - self.init_qpos[2].item()}

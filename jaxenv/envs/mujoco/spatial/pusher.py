@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxenv import TimeStep, ops
 from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
 from jaxenv.spaces import Box
 
@@ -26,7 +27,7 @@ class Pusher(SpatialGymnasiumTask):
     reward_dist_weight: float = 1.0
     reward_control_weight: float = 0.1
 
-    xml_file = "pusher_v5.xml"
+    xml_file = BuiltIn("pusher_v5.xml")
     frame_skip = 5
     max_episode_steps = 100
     readings = ("xpos",)

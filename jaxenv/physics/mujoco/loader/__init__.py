@@ -1,68 +1,46 @@
 """Reading a model out of MuJoCo's."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import mujoco
-
-from jaxenv.physics.mujoco.loader import bodies, contacts, drives, flags, sensors
+from jaxenv.physics.mujoco.loader import bodies, contacts, drives, flags, rounding, sensors
 from jaxenv.physics.mujoco.loader.known import unknown_features
-from jaxenv.physics.mujoco.loader.source import Source, kind_of, numbers
-from jaxenv.physics.mujoco.model import Keyframe, Model, UnsupportedModelError
+from jaxenv.physics.mujoco.loader.size import excess_size
+from jaxenv.physics.mujoco.loader.source import Source, integrator, joint_kind, numbers
+from jaxenv.physics.mujoco.loader.unsupported import unsupported_values
+from jaxenv.physics.mujoco.model import Cause, JointAxis, Keyframe, Model, UnsupportedModelError
 
 _FEWEST_ITERATIONS = 10
 
 
-def read(mj_model: Any) -> Model:
-    m = flags.without_what_is_disabled(mj_model)
-    if features := [*unknown_features(m), *flags.unknown_flags(m), *_unsupported_values(m)]:
-        raise UnsupportedModelError(" and ".join(dict.fromkeys(features)))
+def read(mj_model: Any, check_joints: Callable[[Sequence[JointAxis]], Iterable[Cause]] | None = None) -> Model:
+    """One refusal names every cause, with those that a task's own `check_joints` finds."""
+    source = Source(m := flags.without_what_is_disabled(mj_model))
+    partners = contacts.count_partners(m)
+    causes = [*unknown_features(m), *flags.unknown_flags(m), *unsupported_values(source, partners)]
+    if check_joints:
+        causes += check_joints([(joint_kind(m, i), numbers(source.pose.xaxis[i])) for i in range(m.njnt)])
+    if too_large := excess_size(m, partners):  # Its contacts would take long to search.
+        raise UnsupportedModelError(*causes, *too_large)
+    touches = rounding.find_touches(source)
+    if causes := [*causes, *rounding.causes_among(source, touches)]:
+        raise UnsupportedModelError(*causes)
     if (iterations := m.opt.iterations) < _FEWEST_ITERATIONS:
         warnings.warn(
             f"This model stops MuJoCo's solver after {iterations} iterations. jaxenv solves contacts exactly, so its "
             "steps are those of MuJoCo with more.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    model = _model(source := Source(m))
-    if names := contacts.bodies_with_rigid_contacts(source, model.pairs):
-        warnings.warn(
-            f"MuJoCo gives no softness to a contact between bodies whose centres of mass cannot move, as with {names}. "
-            "jaxenv's steps can differ from MuJoCo's while they touch. Move the centre of mass off the joint's axis, "
-            "or keep them apart with contype and conaffinity.",
-            stacklevel=3,
-        )
-    return model
+    return _model(source, touches.never)
 
 
-def _unsupported_values(m: Any) -> Iterator[str]:
-    if _integrator(m) not in ("euler", "rk4", "implicitfast"):
-        yield "integrators other than Euler, RK4 and implicitfast"
-    if _integrator(m) == "implicitfast" and (m.opt.density or m.opt.viscosity or drives.has_damped_tendons(m)):
-        yield "the implicitfast integrator together with a fluid or a damped tendon"
-    if _integrator(m) == "implicitfast" and _has_loose_body(m):  # MuJoCo integrates its spin in another way.
-        yield "the implicitfast integrator together with a free body that carries no joint"
-    if any((solref <= 0).any() for solref in (m.jnt_solref, m.dof_solref, m.geom_solref, m.tendon_solref_lim)):
-        yield "a direct (negative) solref"
-    if not m.nv:
-        yield "no joints"
-
-
-def _has_loose_body(m: Any) -> bool:
-    trees = m.dof_treeid[m.jnt_dofadr[m.jnt_type == mujoco.mjtJoint.mjJNT_FREE]]
-    return bool((m.tree_dofnum[trees] == 6).any())
-
-
-def _integrator(m: Any) -> str:
-    return kind_of(mujoco.mjtIntegrator, m.opt.integrator)
-
-
-def _model(source: Source) -> Model:
-    m, (surfaces, pairs) = source.m, contacts.read_contacts(source)
-    is_implicit = _integrator(m) == "implicitfast"
+def _model(source: Source, never_touching: set[tuple[int, int]]) -> Model:
+    m, (surfaces, pairs) = source.m, contacts.read_contacts(source, never_touching)
+    is_implicit = integrator(m) == "implicitfast"
     return Model(
         timestep=float(m.opt.timestep),
-        runge_kutta=_integrator(m) == "rk4",
+        runge_kutta=integrator(m) == "rk4",
         gravity=numbers(m.opt.gravity),
         density=float(m.opt.density),
         viscosity=float(m.opt.viscosity),

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, geom_kind, joint_kind, numbers, two_sided
-from jaxenv.physics.mujoco.model import Body, FrictionLoss, Geom, Joint, Limit, Site, UnsupportedModelError
+from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, geom_kind, joint_kind, numbers
+from jaxenv.physics.mujoco.model import Body, FrictionLoss, Geom, Joint, Limit, Site
 
 _VISIBLE_GROUPS = 3
 
@@ -27,12 +27,6 @@ def read_joint(source: Source, i: int) -> Joint:
     m, kind = source.m, joint_kind(source.m, i)
     starts = m.jnt_qposadr[i], m.jnt_dofadr[i]
     positions, speeds = (slice(n, n + size) for n, size in zip(starts, JOINT_SIZES[kind], strict=True))
-    if np.ptp(m.dof_armature[speeds]) or np.ptp(m.dof_damping[speeds]):
-        raise UnsupportedModelError("a joint whose armature or damping differs between its axes")
-    if kind == "free" and m.jnt_stiffness[i]:
-        raise UnsupportedModelError("a spring on a free joint")
-    if kind in ("free", "ball") and m.dof_frictionloss[speeds].any():
-        raise UnsupportedModelError(f"friction loss in a {kind} joint")
     return Joint(
         name=m.joint(i).name,
         kind=kind,
@@ -66,13 +60,14 @@ def read_geom(source: Source, i: int) -> Geom:
 
 
 def read_site(source: Source, i: int) -> Site:
-    return Site(source.m.site(i).name, int(source.m.site_bodyid[i]), numbers(source.pose.site_xpos[i]))
+    m, name = source.m, source.m.site(i).name
+    size = numbers(m.site_size[i]) if name == "target" else None
+    return Site(name, int(m.site_bodyid[i]), numbers(source.pose.site_xpos[i]), size)
 
 
 def _limit(source: Source, i: int) -> Limit:
     m, (lower, upper) = source.m, source.m.jnt_range[i].tolist()
-    limit = Limit(lower, upper, source.softness(m.jnt_solref[i], m.jnt_solimp[i], m.jnt_margin[i]))
-    return limit if joint_kind(m, i) == "ball" else two_sided(limit, "joint")
+    return Limit(lower, upper, source.softness(m.jnt_solref[i], m.jnt_solimp[i], m.jnt_margin[i]))
 
 
 def _friction_loss(source: Source, dof: int) -> FrictionLoss | None:

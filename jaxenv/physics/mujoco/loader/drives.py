@@ -5,18 +5,14 @@ from typing import Any
 
 import mujoco
 
-from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, joint_kind, kind_of, numbers, two_sided
-from jaxenv.physics.mujoco.model import Limit, Motor, Numbers, Tendon, UnsupportedModelError
+from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, joint_kind, kind_of, numbers
+from jaxenv.physics.mujoco.model import Limit, Motor, Numbers, Tendon
 
 
 def read_motor(m: Any, i: int) -> Motor:
     transmission, subject = kind_of(mujoco.mjtTrn, m.actuator_trntype[i]), int(m.actuator_trnid[i, 0])
-    if transmission not in ("joint", "tendon"):
-        raise UnsupportedModelError(f"an actuator that acts on neither a joint nor a tendon ({transmission})")
     joint, tendon = (subject, None) if transmission == "joint" else (None, subject)
     num_gears = 1 if joint is None else JOINT_SIZES[joint_kind(m, joint)][1]
-    if num_gears > 1 and any(_bias(m, i)):
-        raise UnsupportedModelError("a servo on a ball or free joint")
     lowest, highest = m.actuator_ctrlrange[i].tolist() if m.actuator_ctrllimited[i] else (-math.inf, math.inf)
     return Motor(
         joint=joint,
@@ -36,10 +32,6 @@ def read_tendon(source: Source, i: int) -> Tendon:
     kinds, subjects = [kind_of(mujoco.mjtWrap, x) for x in m.wrap_type[parts]], tuple(m.wrap_objid[parts].tolist())
     if kinds == ["site", "site"]:
         path = Tendon((), (), subjects, limit=_limit(source, i) if m.tendon_limited[i] else None)
-    elif set(kinds) != {"joint"}:
-        raise UnsupportedModelError("a spatial tendon that is not a straight line between two sites")
-    elif m.tendon_limited[i]:
-        raise UnsupportedModelError("limits on a fixed tendon")
     else:
         path = Tendon(subjects, numbers(m.wrap_prm[parts]))
     if m.tendon_stiffness[i]:
@@ -47,18 +39,12 @@ def read_tendon(source: Source, i: int) -> Tendon:
     return path._replace(damping=float(m.tendon_damping[i]))
 
 
-def has_damped_tendons(m: Any) -> bool:
-    on_tendons = m.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON
-    return bool(m.tendon_damping.any() or m.actuator_biasprm[on_tendons, 2].any())
-
-
 def _bias(m: Any, i: int) -> Numbers:
-    if (kind := kind_of(mujoco.mjtBias, m.actuator_biastype[i])) not in ("none", "affine"):
-        raise UnsupportedModelError(f"an actuator whose bias is {kind}")
+    kind = kind_of(mujoco.mjtBias, m.actuator_biastype[i])
     return numbers(m.actuator_biasprm[i, :3]) if kind == "affine" else (0.0, 0.0, 0.0)
 
 
 def _limit(source: Source, i: int) -> Limit:
     m, (lower, upper) = source.m, source.m.tendon_range[i].tolist()
     softness = source.softness(m.tendon_solref_lim[i], m.tendon_solimp_lim[i], m.tendon_margin[i])
-    return two_sided(Limit(lower, upper, softness), "tendon")
+    return Limit(lower, upper, softness)

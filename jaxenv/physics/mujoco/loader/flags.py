@@ -6,6 +6,8 @@ from typing import Any
 
 import mujoco
 
+from jaxenv.physics.mujoco.model import Cause
+
 _CONTACTS, _LIMITS = ("geom_contype", "geom_conaffinity"), ("jnt_limited", "tendon_limited")
 _ZEROED = {
     "constraint": (*_CONTACTS, *_LIMITS, "dof_frictionloss", "tendon_frictionloss"),
@@ -36,9 +38,10 @@ def without_what_is_disabled(mj_model: Any) -> Any:
     return m
 
 
-def unknown_flags(m: Any) -> Iterator[str]:
+def unknown_flags(m: Any) -> Iterator[Cause]:
     changed = *_names(mujoco.mjtDisableBit, m.opt.disableflags), *_names(mujoco.mjtEnableBit, m.opt.enableflags)
-    return (f"the flag {name}" for name in changed if name not in (*_ZEROED, *_READ, *_WITHOUT_EFFECT))
+    unknown = (name for name in changed if name not in (*_ZEROED, *_READ, *_WITHOUT_EFFECT))
+    return (Cause(f"the flag {name}", f"Take {name} out of <flag>.") for name in unknown)
 
 
 def _names(kind: Any, bits: int) -> list[str]:

@@ -10,6 +10,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jaxenv.physics.mujoco.model import Cause
+
 _READ = """
     qpos0 qpos_spring exclude_signature
     body_parentid body_weldid body_pos body_quat body_ipos body_iquat body_mass body_inertia body_simple
@@ -44,30 +46,33 @@ _KNOWN = (
 
 # What users call the features that they are most likely to meet.
 _NAMES = {
-    "eq_*": "equality constraints",
-    "pair_*": "explicit contact pairs",
-    "flex*": "flexes",
-    "*plugin*": "plugins",
-    "body_mocapid": "mocap bodies",
-    "*gravcomp": "gravity compensation",
-    "tendon_frictionloss": "friction loss in a tendon",
-    "tendon_armature": "armature in a tendon",
-    "tendon_actfrclimited": "a force limit on a tendon",
-    "*poly": "nonlinear springs or dampers",
-    "geom_fluid": "the ellipsoid fluid model",
-    "geom_gap": "contact gaps",
-    "geom_priority": "geom priorities",
-    "actuator_dyntype": "actuators with a state of their own, such as a filter or a muscle",
-    "actuator_gaintype": "actuators whose gain is not fixed",
+    "eq_*": Cause("equality constraints", "Take <equality> out."),
+    "pair_*": Cause("explicit contact pairs", "In place of <pair>, choose what collides with contype and conaffinity."),
+    "flex*": Cause("flexes", "Take the flexes out."),
+    "*plugin*": Cause("plugins", "Take the plugins out."),
+    "body_mocapid": Cause("mocap bodies", "Take the attribute mocap out, which fixes those bodies to the world."),
+    "*gravcomp": Cause("gravity compensation", "Take gravcomp and actuatorgravcomp out."),
+    "tendon_frictionloss": Cause("friction loss in a tendon", "Take the tendon's frictionloss out."),
+    "tendon_armature": Cause("armature in a tendon", "Take the tendon's armature out."),
+    "tendon_actfrclimited": Cause("a force limit on a tendon", "Limit the tendon's actuators with forcerange."),
+    "*poly": Cause("nonlinear springs or dampers", "Give each stiffness and damping as one number."),
+    "geom_fluid": Cause("the ellipsoid fluid model", "Take fluidshape out."),
+    "geom_gap": Cause("contact gaps", "Take the geoms' gap out."),
+    "geom_priority": Cause("geom priorities", "Take priority out, and give both geoms the values that should count."),
+    "actuator_dyntype": Cause(
+        "actuators with a state of their own, such as a filter or a muscle",
+        "Use motor, position or velocity actuators, without timeconst.",
+    ),
+    "actuator_gaintype": Cause("actuators whose gain is not fixed", "Use a motor, position or velocity actuator."),
 }
 _PLAIN = """<mujoco><worldbody><body><joint name="j"/><geom size="1"/><site/></body></worldbody>
 <tendon><fixed><joint joint="j" coef="1"/></fixed></tendon><actuator><motor joint="j"/></actuator></mujoco>"""
 
 
-def unknown_features(model: Any) -> list[str]:
+def unknown_features(model: Any) -> list[Cause]:
     plain = dict(_arrays(mujoco.MjModel.from_xml_string(_PLAIN)))
     differing = (name for name, x in _arrays(model) if not _is_known(name) and not _is_like(x, plain[name]))
-    return list(dict.fromkeys(map(_feature, differing)))
+    return list(dict.fromkeys(map(_cause, differing)))
 
 
 def _arrays(model: Any) -> Iterator[tuple[str, np.ndarray]]:
@@ -88,7 +93,9 @@ def _is_like(array: np.ndarray, plain: np.ndarray) -> bool:
     return not array.size or (plain.size > 0 and bool(np.all(array == plain[-1])))
 
 
-def _feature(name: str) -> str:
+def _cause(name: str) -> Cause:
     if name.startswith("opt."):
-        return f"the option {name.removeprefix('opt.')}"
-    return next((text for pattern, text in _NAMES.items() if fnmatch.fnmatchcase(name, pattern)), name)
+        option = name.removeprefix("opt.")
+        return Cause(f"the option {option}", f"Leave the option {option} at its default.")
+    other = Cause(name, f"Leave what sets {name} at its default.")
+    return next((cause for pattern, cause in _NAMES.items() if fnmatch.fnmatchcase(name, pattern)), other)

@@ -54,7 +54,7 @@ def _frame(source: Source, object_type: int, i: int) -> Geom | None:
     if kind == "geom":
         return read_geom(source, i)
     if kind == "site":
-        name, body, position = read_site(source, i)
+        name, body, position, _ = read_site(source, i)
         shape, orientation = kind_of(mujoco.mjtGeom, m.site_type[i]), source.orientation(body, m.site_quat[i])
         return Geom(name, shape, body, position, orientation, numbers(m.site_size[i]), _UNSEEN)
     if kind in ("body", "xbody"):

@@ -1,14 +1,16 @@
 """MuJoCo's model in its reference pose."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from jaxenv.physics.mujoco.loader.flags import is_disabled
-from jaxenv.physics.mujoco.model import Limit, Numbers, Softness, UnsupportedModelError
+from jaxenv.physics.mujoco.model import Numbers, Softness
 
 JOINT_SIZES = {"free": (7, 6), "ball": (4, 3), "hinge": (1, 1), "slide": (1, 1)}  # In qpos and in qvel.
+_MOST_NAMED = 8
 
 
 class Source:
@@ -28,12 +30,6 @@ class Source:
         return Softness(*spring, least, most, float(solimp[2]), *curve, float(margin))
 
 
-def two_sided(limit: Limit, of: str) -> Limit:
-    if limit.upper - limit.lower < 2 * limit.softness.margin:
-        raise UnsupportedModelError(f"a {of} whose two limits act at once")
-    return limit
-
-
 def numbers(array: np.ndarray) -> Numbers:
     return tuple(array.tolist())
 
@@ -41,6 +37,17 @@ def numbers(array: np.ndarray) -> Numbers:
 def kind_of(enum: Any, value: int) -> str:
     """Such as "hinge", for mjJNT_HINGE."""
     return str(enum(value).name.partition("_")[2].lower())
+
+
+def named(m: Any, kind: str, parts: Iterable[int]) -> str:
+    """Such as "geom foot, 3", for a message. A part without a name has its number."""
+    names = [getattr(m, kind)(i).name or str(i) for i in parts]
+    rest = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+    return f"{kind} {', '.join(names[:_MOST_NAMED] + rest)}"
+
+
+def integrator(m: Any) -> str:
+    return kind_of(mujoco.mjtIntegrator, m.opt.integrator)
 
 
 def joint_kind(m: Any, i: int) -> str:

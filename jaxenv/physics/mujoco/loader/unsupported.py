@@ -1,0 +1,115 @@
+"""Values that the engine does not simulate, in arrays that the loader reads."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, geom_kind, integrator, joint_kind, kind_of, named
+from jaxenv.physics.mujoco.model import Cause
+
+_COLLIDERS = ("plane", "sphere", "capsule", "cylinder", "box")
+_KEEP_APART = "with contype and conaffinity"
+
+
+def unsupported_values(source: Source, partners: np.ndarray) -> Iterator[Cause]:
+    """`partners` is what `count_partners` gives. Parts that share a cause are named together."""
+    m = source.m
+    yield from _of_options(m)
+    checks = {
+        "joint": (m.njnt, lambda i: _of_joint(m, i)),
+        "geom": (m.ngeom, lambda i: _of_geom(source, i, partners[i])),
+        "tendon": (m.ntendon, lambda i: _of_tendon(m, i)),
+        "actuator": (m.nu, lambda i: _of_actuator(m, i)),
+    }
+    for kind, (count, check) in checks.items():
+        parts: dict[Cause, list[int]] = {}
+        for i in range(count):
+            for cause in check(i):
+                parts.setdefault(cause, []).append(i)
+        yield from (Cause(f"{x.feature} ({named(m, kind, found)})", x.way_out) for x, found in parts.items())
+
+
+def _of_options(m: Any) -> Iterator[Cause]:
+    use_euler = 'Set integrator to "Euler" or "RK4".'
+    if integrator(m) not in ("euler", "rk4", "implicitfast"):
+        yield Cause("integrators other than Euler, RK4 and implicitfast", use_euler)
+    if integrator(m) == "implicitfast" and (m.opt.density or m.opt.viscosity or _has_damped_tendons(m)):
+        yield Cause("the implicitfast integrator together with a fluid or a damped tendon", use_euler)
+    if integrator(m) == "implicitfast" and _has_loose_body(m):  # MuJoCo integrates its spin in another way.
+        yield Cause("the implicitfast integrator together with a free body that carries no joint", use_euler)
+    if any((solref <= 0).any() for solref in (m.jnt_solref, m.dof_solref, m.geom_solref, m.tendon_solref_lim)):
+        yield Cause("a direct (negative) solref", "Give each solref as a time constant and a damping ratio.")
+    if not m.nv:
+        yield Cause("no joints", "Give a body a joint.")
+
+
+def _has_damped_tendons(m: Any) -> bool:
+    on_tendons = m.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON
+    return bool(m.tendon_damping.any() or m.actuator_biasprm[on_tendons, 2].any())
+
+
+def _has_loose_body(m: Any) -> bool:
+    trees = m.dof_treeid[m.jnt_dofadr[m.jnt_type == mujoco.mjtJoint.mjJNT_FREE]]
+    return bool((m.tree_dofnum[trees] == 6).any())
+
+
+def _of_joint(m: Any, i: int) -> Iterator[Cause]:
+    kind = joint_kind(m, i)
+    dofs = slice(m.jnt_dofadr[i], m.jnt_dofadr[i] + JOINT_SIZES[kind][1])
+    if np.ptp(m.dof_armature[dofs]) or np.ptp(m.dof_damping[dofs]):
+        yield Cause("a joint whose armature or damping differs between its axes", "Give its axes the same values.")
+    if kind == "free" and m.jnt_stiffness[i]:
+        yield Cause("a spring on a free joint", "Write the free joint as <freejoint/>.")
+    if kind in ("free", "ball") and m.dof_frictionloss[dofs].any():
+        yield Cause(f"friction loss in a {kind} joint", f'Give the {kind} joint frictionloss="0".')
+    if kind in ("hinge", "slide") and m.jnt_limited[i]:
+        yield from _of_limits("joint", m.jnt_range[i], m.jnt_margin[i])
+
+
+def _of_limits(owner: str, limits: np.ndarray, margin: float) -> Iterator[Cause]:
+    if limits[1] - limits[0] < 2 * margin:
+        yield Cause(f"a {owner} whose two limits act at once", f"Make the {owner}'s margin less than half its range.")
+
+
+def _of_geom(source: Source, i: int, partners: np.ndarray) -> Iterator[Cause]:
+    if not partners.any():
+        return
+    m, kind = source.m, geom_kind(source.m, i)
+    if kind not in _COLLIDERS:
+        yield Cause(
+            f"{'an' if kind in ('ellipsoid', 'sdf') else 'a'} {kind} that can collide",
+            f'Give the {kind} contype="0" and conaffinity="0", and let spheres or capsules collide in its place.',
+        )
+    if kind == "box" and partners.sum() > partners[mujoco.mjtGeom.mjGEOM_PLANE]:
+        yield Cause("a box that can collide with a body", f"Let the box meet only the floor, {_KEEP_APART}.")
+    if kind == "cylinder" and partners[mujoco.mjtGeom.mjGEOM_CYLINDER]:
+        yield Cause("two cylinders that can collide with each other", f"Keep the cylinders apart {_KEEP_APART}.")
+    if kind == "plane" and np.abs(source.pose.geom_xmat[i][2::3] - (0, 0, 1)).max() > 1e-9:
+        yield Cause("contact with a plane that is not a level floor", "Level the plane. For a slope, tilt gravity.")
+    if m.geom_condim[i] > 3:
+        yield Cause("torsional or rolling friction, with a condim above 3", 'Set condim="3".')
+
+
+def _of_tendon(m: Any, i: int) -> Iterator[Cause]:
+    kinds = [kind_of(mujoco.mjtWrap, x) for x in m.wrap_type[m.tendon_adr[i] :][: m.tendon_num[i]]]
+    is_fixed = set(kinds) == {"joint"}
+    if not is_fixed and kinds != ["site", "site"]:
+        yield Cause("a spatial tendon that is not a straight line between two sites", "Leave the tendon two sites.")
+    if m.tendon_limited[i] and is_fixed:
+        yield Cause("limits on a fixed tendon", 'Give the fixed tendon limited="false".')
+    elif m.tendon_limited[i]:
+        yield from _of_limits("tendon", m.tendon_range[i], m.tendon_margin[i])
+
+
+def _of_actuator(m: Any, i: int) -> Iterator[Cause]:
+    transmission, bias = kind_of(mujoco.mjtTrn, m.actuator_trntype[i]), kind_of(mujoco.mjtBias, m.actuator_biastype[i])
+    if transmission not in ("joint", "tendon"):
+        feature = f"an actuator that acts on neither a joint nor a tendon, with the transmission {transmission}"
+        yield Cause(feature, "Put the actuator on a joint or a tendon.")
+    if bias not in ("none", "affine"):
+        yield Cause(f"an actuator whose bias is {bias}", "Use a motor, position or velocity actuator.")
+    is_on_quaternion = transmission == "joint" and joint_kind(m, m.actuator_trnid[i, 0]) in ("free", "ball")
+    if is_on_quaternion and bias == "affine" and m.actuator_biasprm[i, :3].any():
+        yield Cause("a servo on a ball or free joint", "Use a motor there, or write the joint as hinges and slides.")
