@@ -10,6 +10,7 @@ from jaxenv.training.networks.choice import BUILT_IN
 from jaxenv.training.runs.comparison import Comparison
 from jaxenv.training.runs.run import load
 from jaxenv.training.runs.run_folder import RunFolder
+from jaxenv.training.runs.stored_ids import stored_ids
 
 _FORMATS = (".png", ".pdf", ".svg")
 
@@ -23,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--metric", default="mean_return", help="the column of metrics.csv to plot (default: %(default)s)"
     )
     parser.add_argument("--episodes", type=count, default=0, metavar="N", help="also score each on N episodes")
+    parser.add_argument(
+        "--env", action="append", default=[], help="for scoring, an id that names a module of your own; may be repeated"
+    )
     add_network(parser, "for scoring, the network of the runs that have your own")
 
 
@@ -40,6 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _scores(run_dir: str, arguments: argparse.Namespace) -> list[float]:
-    network = None if RunFolder(run_dir).read_spec().network in BUILT_IN else given_network(arguments)
-    scores: list[float] = load(run_dir, network=network).evaluate(arguments.episodes).returns.mean(axis=1).tolist()
+    spec = RunFolder(run_dir).read_spec()
+    network = None if spec.network in BUILT_IN else given_network(arguments)
+    run = load(run_dir, next((each for each in stored_ids(spec) if each in arguments.env), None), network=network)
+    scores: list[float] = run.evaluate(arguments.episodes).returns.mean(axis=1).tolist()
     return scores

@@ -17,13 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-steps", type=count, help="cut episodes here (default: the time limit, or 10000)")
     parser.add_argument("--best", action="store_true", help="score the policy that had the best evaluation")
     parser.add_argument("--info-keys", nargs="+", metavar="KEY", help="entries of info to report (default: the run's)")
+    parser.add_argument("--env", help="the run's id, if it names a module of your own, as module:Class does")
     add_network(parser, "the run's network, if it is your own")
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.gymnasium and arguments.info_keys:
         raise ValueError("--gymnasium reports returns only. Leave out --info-keys.")
-    loaded = load(arguments.run_dir, network=given_network(arguments))
+    loaded = load(arguments.run_dir, arguments.env, network=given_network(arguments))
     loaded = loaded.best if arguments.best else loaded
     in_jaxenv = functools.partial(loaded.evaluate, info_keys=arguments.info_keys)
     score = functools.partial(evaluate_in_gymnasium, loaded) if arguments.gymnasium else in_jaxenv

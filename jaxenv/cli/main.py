@@ -1,6 +1,8 @@
 """Chooses the subcommand, and turns any error into one line."""
 
+import argparse
 import gc
+import io
 import logging
 import os
 import signal
@@ -33,7 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     if argv is None:  # The process is ours. Collections, and so its exit, need not go through all that is imported.
         gc.freeze()
-    sys.path.append(os.getcwd())  # So that module:Class finds a file in the current folder.
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Printing a folder's name must not fail after training.
+            sys.stdout.reconfigure(errors="backslashreplace")
+    if _names_a_module(arguments):  # Otherwise a library's optional import could find a file of a run folder.
+        sys.path.append(os.getcwd())
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
     try:
         configure(**{name: value for name, value in vars(arguments).items() if name in train.PROCESS_OPTIONS})
@@ -48,6 +53,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"jaxenv: error: {_one_line(error)}", file=sys.stderr)
         return _failed(1)
     return 0
+
+
+def _names_a_module(arguments: argparse.Namespace) -> bool:
+    """As module:Class does, whose file may be in the current folder."""
+    return any(":" in str(vars(arguments).get(name)) for name in ("env", "network", "parameters"))
 
 
 def _failed(code: int) -> int:

@@ -10,7 +10,7 @@ from jaxenv.runtime.paths import local_path
 from jaxenv.training.runs import models
 from jaxenv.training.runs.run import Run, load
 from jaxenv.training.runs.spec import RunSpec
-from jaxenv.training.runs.stored_ids import check_stored_parameters
+from jaxenv.training.runs.stored_ids import check_stored_ids
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 
@@ -41,9 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
     """A run that was `trained` on this env supplies what --set leaves out."""
-    if trained:
-        check_stored_parameters(trained)
     given = dict(arguments.parameters)
+    if trained and "env_id" not in given:
+        check_stored_ids(trained, named=arguments.env)
     parameters = {**(trained.parameters if trained else {}), **given}
     make = models.maker(trained.model if trained and models.KEYWORD not in given else None)
     bridged = arguments.bridge or (trained and trained.bridged) or None

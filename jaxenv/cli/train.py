@@ -18,7 +18,7 @@ from jaxenv.training import PPOConfig, train
 from jaxenv.training.preparation import has_accelerator
 from jaxenv.training.runs.pictures import GIF_FRAMES
 from jaxenv.training.runs.run_folder import RunFolder
-from jaxenv.training.runs.stored_ids import check_stored_id
+from jaxenv.training.runs.stored_ids import check_stored_ids
 from jaxenv.training.tuned import recipe_for
 
 PROCESS_OPTIONS = ("coordinator", "num_processes", "process_index")  # For `configure`.
@@ -152,7 +152,7 @@ def _resumed_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | N
     if arguments.tuned_for is not None:
         raise ValueError("A resumed run keeps its own settings. Leave out --tuned-for.")
     if arguments.env is None:
-        check_stored_id(earlier)
+        check_stored_ids(earlier, named=None)
     return arguments.env or earlier.env_id, _with_given_settings(earlier.config, arguments), arguments.num_envs
 
 

@@ -16,15 +16,15 @@ from jaxenv.runtime.devices import Devices, largest_divisor
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.learners import owns_its_envs
 from jaxenv.training.networks.choice import has_memory, network_name
-from jaxenv.training.networks.distributions import checked_action_space
-from jaxenv.training.networks.masks import warn_of_unusable_mask
+from jaxenv.training.networks.distributions import check_explorable, checked_action_space
+from jaxenv.training.networks.masks import check_mask
 from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.training.runs import models
 from jaxenv.training.runs.experiment import Experiment
 from jaxenv.training.runs.spec import RunSpec, describe, describe_task
-from jaxenv.training.runs.stored_ids import check_stored_parameters
+from jaxenv.training.runs.stored_ids import check_stored_ids
 from jaxenv.training.tuned import recipe_for
-from jaxenv.training.wrapped import action_repeat
+from jaxenv.training.wrapped import action_repeat, check_mask_arrives, flattening_as_stored
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
@@ -68,6 +68,7 @@ def prepare(
         check_vector_env(envs, "train's first argument, if not an env id,")
         if num_envs is not None or parameters is not None:
             raise ValueError("num_envs and parameters go with an env id. For a VectorEnv, set them where you build it.")
+        envs = flattening_as_stored(envs, earlier.env_fields) if earlier else envs
         env_fields = describe(envs, "envs") | ({"envs.name": repr(envs.metadata.name)} if bridge_under(envs) else {})
     check_single_agent(envs, "PPO")
     config = config or PPOConfig()
@@ -91,7 +92,10 @@ def prepare(
         standardizes_pictures=earlier.standardizes_pictures if earlier else _standardizes_pictures(envs, name, config),
     )
     _check_minibatches(spec, has_memory(network))
-    warn_of_unusable_mask(spec.observation_space, spec.action_space)
+    if earlier is None:  # A stored run goes on as it began.
+        check_explorable(spec.action_space)
+        check_mask(spec.observation_space, spec.action_space)
+        check_mask_arrives(envs)
     return envs, spec
 
 
@@ -122,7 +126,7 @@ def _is_bridged(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunS
 
 def _parameters(env_id: str, bridged: bool, given: Mapping[str, Any] | None, earlier: RunSpec | None) -> dict[str, Any]:
     if earlier is not None and earlier.env_id == env_id and given is None:
-        check_stored_parameters(earlier)
+        check_stored_ids(earlier, named=env_id)
         return earlier.parameters
     limit = recipe_for(env_id, bridged).max_episode_steps
     return {**({} if limit is None else {"max_episode_steps": limit}), **(given or {})}

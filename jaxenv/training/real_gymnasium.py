@@ -12,9 +12,9 @@ from jaxenv.core.registry import make
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.loops.policy import Actor
 from jaxenv.training.runs.models import own_model, same_model
-from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run
+from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run, has_diverged
 from jaxenv.training.runs.spec import RunSpec
-from jaxenv.training.runs.stored_ids import check_stored_parameters
+from jaxenv.training.runs.stored_ids import check_stored_ids
 
 _MOST_ENVS_AT_ONCE = 100
 _NOT_OF_THE_TASK = {"render_size", "camera_azimuth", "camera_elevation", "camera_distance", "readings", "max_contacts"}
@@ -25,10 +25,13 @@ def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int
     if run._spec.bridged:  # It is on Gymnasium already.
         return run.evaluate(num_episodes, seed=seed, max_steps=max_steps)
     num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
+    check_stored_ids(run._spec, run._named_id)
     _check_same_task(run._spec)
     envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
 
     def score(policy: Any, training_seed: int) -> np.ndarray:
+        if has_diverged(policy):
+            return np.stack([np.full(num_episodes, np.nan), np.zeros(num_episodes)])
         seeds = np.random.SeedSequence([seed, training_seed]).generate_state(num_episodes)
         return np.hstack([_play(envs, policy, seeds[i : i + len(envs)]) for i in range(0, num_episodes, len(envs))])
 
@@ -44,7 +47,6 @@ def _check_same_task(spec: RunSpec) -> None:
         check_gym_has(name, also_known=())
     if spec.env_id not in gymnasium.registry:
         raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
-    check_stored_parameters(spec)
     if spec.model is not None and not same_model(spec.model, own_model(make(spec.env_id, **spec.parameters))):
         raise ValueError(
             "Gymnasium needs the model as a file, and the run's xml_file does not hold the one that it was trained on. "

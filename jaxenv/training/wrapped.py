@@ -1,13 +1,18 @@
 """What the wrappers around a run's envs mean for the run."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import jax
 
+from jaxenv.core.spaces import Box
+from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
+from jaxenv.training.networks import masks
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
+from jaxenv.wrappers.flatten_observation import FlattenObservation
+from jaxenv.wrappers.normalize_observation import NormalizeObservation
 
 
 def action_repeat(envs: VectorEnv) -> int:
@@ -18,6 +23,29 @@ def action_repeat(envs: VectorEnv) -> int:
 def in_actions(lengths: jax.Array, action_repeat: int) -> jax.Array:
     """Lengths of episodes, from the env's own steps to the policy's. The last action may have been cut short."""
     return lengths if action_repeat == 1 else -(-lengths // action_repeat)
+
+
+def flattening_as_stored(envs: VectorEnv, env_fields: Mapping[str, str], path: str = "envs") -> VectorEnv:
+    """The envs with dicts flattened in the order that a run's policies learned. If it names none, keys were sorted."""
+    if not isinstance(envs, Wrapper) or not any(isinstance(each, FlattenObservation) for each in _wrappers(envs)):
+        return envs
+    changes: dict[str, object] = {"envs": flattening_as_stored(envs.envs, env_fields, f"{path}.envs")}
+    if isinstance(envs, FlattenObservation):
+        changes["sort_keys"] = env_fields.get(f"{path}.sort_keys") != "False"
+    changed: VectorEnv = with_fields(envs, changes)
+    return changed
+
+
+def check_mask_arrives(envs: VectorEnv) -> None:
+    """Refuse a wrapper that takes the flags of the legal actions for plain numbers."""
+    for wrapper in _wrappers(envs):
+        mask = masks.mask_space(wrapper.envs.observation_space)
+        is_flattened = isinstance(wrapper, FlattenObservation) and mask is not None
+        if is_flattened or (isinstance(wrapper, NormalizeObservation) and isinstance(mask, Box)):
+            raise ValueError(
+                f"Under {type(wrapper).__name__}, PPO could not obey the observation's {masks.KEY}. Leave that "
+                "wrapper out: PPO flattens and standardises its inputs itself."
+            )
 
 
 def _wrappers(envs: VectorEnv) -> Iterator[Wrapper]:

@@ -105,10 +105,10 @@ class Ordered(Counter):
         return {"speed": np.float32([1]), "fuel": np.float32([2])}
 
 
-def test_gymnasium_flattens_in_the_envs_order_and_jaxenv_in_sorted_order(bridge):
+def test_gymnasium_and_jaxenv_flatten_in_the_envs_order(bridge):
     envs = bridge(Ordered, 1)
     equal(FlattenObservation(jaxenv.to_gymnasium(envs)).reset()[0], [[1, 2]])
-    equal(wrappers.FlattenObservation(envs).reset(key())[1], [[2, 1]])
+    equal(wrappers.FlattenObservation(envs).reset(key())[1], [[1, 2]])
     for wrapped in (wrappers.NormalizeObservation(envs), wrappers.FrameStack(envs, 2)):
         assert list(jaxenv.spaces.to_gymnasium(wrapped.observation_space)) == ["speed", "fuel"]
 

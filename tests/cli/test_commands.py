@@ -48,7 +48,7 @@ def command(capsys, monkeypatch, tmp_path):
 def test_an_id_behind_its_module_trains_and_is_scored_in_another_process(tmp_path):
     (tmp_path / "mine.py").write_text("import jaxenv\njaxenv.register('Mine-v0', 'tests.helpers:Counter', goal=2.0)")
     python(tmp_path, "-m", "jaxenv", "train", "mine:Mine-v0", "--total-steps", 1, "--run-dir", "run")
-    assert score(python(tmp_path, "-m", "jaxenv", "eval", "run").stdout.splitlines()[-1]) == 2
+    assert score(python(tmp_path, "-m", "jaxenv", "eval", "run", "--env", "mine:Mine-v0").stdout.splitlines()[-1]) == 2
 
 
 def score(line):

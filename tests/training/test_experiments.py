@@ -124,6 +124,7 @@ def test_a_sweep_goes_on_when_one_of_its_settings_diverges(tmp_path):
     with pytest.warns(UserWarning, match=r"with learning_rate=1e\+30, seed=0. The other policies go on"):
         run = quietly(DIAL, SHORT, num_envs=16, sweep={"learning_rate": [0.01, 1e30]}, run_dir=tmp_path)
     equal(np.isfinite(run.metrics["policy_loss"][-1]), [True, False])
+    equal(np.isnan(run.evaluate(2, info_keys=["success"]).info["success"]), [[False] * 2, [True] * 2])
 
 
 def gusts(key):

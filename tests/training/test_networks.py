@@ -308,12 +308,66 @@ def test_masks_of_several_entries(choices, mask, possible):
     close(np.exp(policy.log_prob(obs, np.array(actions))), [(x in possible) / len(possible) for x in actions], 0.02)
 
 
-def test_a_mask_that_does_not_fit_is_reported():
-    class Wrong(Rules):
-        action_space = spaces.Discrete(3, start=1)
+@pytest.mark.parametrize(
+    ("space", "mask"),
+    [
+        (spaces.MultiDiscrete([2, 2, 2]), np.int32([[0, 1, 0]])),
+        (spaces.Box(-np.inf, np.inf, (3, 1)), np.float32([[[0], [1], [0]]])),
+        (spaces.Tuple([spaces.MultiBinary(3)]), (np.int8([[0, 1, 0]]),)),
+    ],
+    ids=["MultiDiscrete", "a column", "a tuple"],
+)
+def test_a_mask_is_obeyed_whatever_space_holds_its_flags(space, mask):
+    policy = fresh_policy(spaces.Dict(action_mask=space), spaces.Discrete(3))
+    close(policy.log_prob({"action_mask": mask}, np.array([1])), 0)
 
-    with pytest.warns(UserWarning, match="is not obeyed"), pytest.raises(FileExistsError):
-        train(jaxenv.vectorize(Wrong(), 16), TINY, run_dir=__file__)
+
+def rules(mask=None, actions=None):
+    class Changed(Rules):
+        observation_space = spaces.Dict(action_mask=mask or spaces.MultiBinary(4), x=spaces.Box(0, 1, (1,)))
+        action_space = actions or Rules.action_space
+
+    return jaxenv.vectorize(Changed(), 16)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: rules(actions=spaces.Discrete(3)), "a vector of 3 flags"),
+        (lambda: rules(actions=spaces.MultiBinary(4)), "a vector of 8 flags"),
+        (lambda: rules(actions=spaces.Box(0, 1, (4,))), "actions are continuous"),
+        (lambda: rules(spaces.Box(-np.inf, 0, (4,))), "1 for a legal one"),
+        (lambda: wrappers.FrameStack(rules(), 2), "newest mask"),
+        (lambda: wrappers.TransformObservation(rules(), lambda obs: {"game": obs}), "outermost dict"),
+        (lambda: wrappers.FlattenObservation(rules()), "Under FlattenObservation"),
+        (lambda: wrappers.NormalizeObservation(rules(spaces.Box(0, 1, (4,), np.int8))), "Under NormalizeObservation"),
+    ],
+)
+def test_a_mask_that_would_not_be_obeyed_is_refused(make, message):
+    with pytest.raises(ValueError, match=f"(?=.*action_mask).*{message}"):
+        train(make(), TINY)
+
+
+@pytest.mark.parametrize(("low", "high", "message"), [(-3e38, 3e38, "too wide"), (100, np.inf, "both bounds")])
+def test_bounds_of_actions_that_cannot_be_explored_are_refused(low, high, message):
+    class Loose(Recall):
+        action_space = spaces.Box([0, low], [np.inf, high])
+
+    with pytest.raises(ValueError, match=message):
+        train(jaxenv.vectorize(Loose(), 16), TINY)
+
+
+def test_a_modules_constants_are_not_trained():
+    class Scaled(nn.Module):
+        @nn.compact
+        def __call__(self, obs):
+            x = obs * self.variable("constants", "scale", jnp.ones, (1, 2)).value
+            return nn.Dense(2)(x), nn.Dense(1)(x)
+
+    policy = fresh_policy(Recall.observation_space, Recall.action_space, Scaled())
+    gradient = jax.grad(lambda weights: policy.replace(weights=weights).value(jnp.ones(2)))(policy.weights)["network"]
+    assert gradient["params"]["Dense_1"]["kernel"].all()
+    assert not gradient["constants"]["scale"].any()
 
 
 def test_a_boxs_log_density_is_in_its_own_units():

@@ -1,8 +1,10 @@
-"""A run folder may come from anyone. These name a function that would make a marker folder."""
+"""A run folder may come from anyone. These name a function or a module that would leave a marker."""
 
 import argparse
 import json
 import os
+import re
+import shlex
 import shutil
 import sys
 
@@ -48,19 +50,74 @@ def test_naming_the_id_does_not_vouch_for_the_stored_keywords(tmp_path):
     with pytest.raises(ValueError, match="is not called"):
         train("jaxenv/CartPole-v1", run_dir=folder, resume=True)
     with pytest.raises(ValueError, match="is not called"):
-        play.run(argparse.Namespace(env="jaxenv/CartPole-v1", policy=folder, network=None, record=None))
+        play.run(argparse.Namespace(env="jaxenv/CartPole-v1", policy=folder, network=None, record=None, parameters=[]))
     assert os.listdir(tmp_path) == ["run"]
 
 
 @pytest.mark.parametrize(("name", "bridged"), [("Maze", False), ("Maze-v0", True)])
 def test_a_package_is_not_run_as_a_program(name, bridged, tmp_path):
-    with pytest.raises(ValueError, match="no place for an env"):
+    with pytest.raises(ValueError, match="not imported on its word"):
         load(edited_run(tmp_path, env_id=f"jaxenv.__main__:{name}", bridged=bridged)).evaluate()
 
 
-def test_a_function_of_ones_own_is_called_once_it_is_registered(tmp_path, monkeypatch):
+def test_a_function_of_ones_own_is_called_once_it_is_named_or_registered(tmp_path, monkeypatch):
     run = load(edited_run(tmp_path, env_id=f"{__name__}:make_cartpole"))
-    with pytest.raises(ValueError, match=r"jaxenv\.register\('MyEnv-v0', make_cartpole\)"):
+    with pytest.raises(ValueError, match="is not called"):
         run.frozen_envs()
+    assert load(tmp_path / "run", f"{__name__}:make_cartpole").frozen_envs().max_episode_steps == 500
     monkeypatch.setitem(registry.REGISTRY, "MyEnv-v0", registry.Entry(make_cartpole, {}))
     assert run.frozen_envs().max_episode_steps == 500
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """The current folder, from which `run.task` can be imported."""
+    monkeypatch.setattr("jaxenv.cli.main.configure", lambda **_: None)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
+    for name in ("run", "run.task"):
+        sys.modules.pop(name, None)
+
+
+def run_with_a_module(home, **changes):
+    code = "import jaxenv\nopen('marker', 'w').close()\nTask = type(jaxenv.make('CartPole-v1'))\n"
+    (edited_run(home, **changes) / "task.py").write_text(code)
+
+
+@pytest.mark.parametrize("line", ["eval", "eval --gymnasium", "train --resume", "compare --episodes 1"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"env_id": "run.task:Task"},
+        {"env_id": "run.task:CartPole-v1"},
+        {"env_id": "run.task:CartPole-v1", "bridged": True},
+        {"env_id": "jaxenv/CartPole-v1", "bridged": True, "parameters": {"env_id": "run.task:Task-v0"}},
+    ],
+    ids=["a class", "an id", "Gymnasium's id", "a keyword"],
+)
+def test_no_command_imports_a_stored_module(changes, line, home, capsys):
+    run_with_a_module(home, **changes)
+    assert main([*line.split(), "run"]) == 1
+    assert "`jaxenv eval run --env run.task:" in capsys.readouterr().err
+    assert os.listdir(home) == ["run"]
+
+
+def test_the_command_in_the_error_scores_the_run(home, capsys):
+    run_with_a_module(home, env_id="run.task:Task")
+    with pytest.raises(ValueError, match=r"load\('run', 'run\.task:Task'\)") as refusal:
+        load("run").evaluate()
+    with pytest.raises(ValueError, match=r"is on run\.task:Task, not on CartPole-v1"):
+        load("run", "CartPole-v1")
+    assert not (home / "marker").exists()
+    assert main([*shlex.split(re.search("`jaxenv (eval.*?)`", str(refusal.value))[1]), "--episodes", "2"]) == 0
+    assert "Evaluated return" in capsys.readouterr().out
+    del sys.modules["run.task"]
+    assert main(["compare", "run", "--episodes", "2", "--env", "other:Task", "--env", "run.task:Task"]) == 0
+
+
+def test_the_current_folder_is_searched_only_for_a_module_that_the_user_names(home, monkeypatch):
+    """A library's optional import, such as the bridge's of ale_py, would find a file of that name."""
+    monkeypatch.chdir(edited_run(home, env_id="Unknown-v0", bridged=True))
+    assert main(["eval", "."]) == 1
+    assert os.getcwd() not in sys.path

@@ -1,7 +1,7 @@
 """Spaces made of other spaces."""
 
 from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,12 @@ class Dict(Space):
     def __init__(self, spaces: Mapping[str, Space] | None = None, /, **named_spaces: Space) -> None:
         given = {**(spaces or {}), **named_spaces}
         self.spaces = {name: _checked_space(given[name]) for name in sorted(given)}
+        self._own_order = tuple(self.spaces)
+
+    def _in_order(self, names: Iterable[str]) -> Self:
+        """For a space that has just been made: the order in which the task's original flattens its entries."""
+        self._own_order = tuple(names)
+        return self
 
     def contains(self, x: PyTree) -> jax.Array:
         if not self._has_same_keys(x):
@@ -123,7 +129,7 @@ def map_space(function: Callable[[ArraySpace], Space], space: Space) -> Space:
     """Replace each array space inside `space`."""
     if isinstance(space, Dict):
         parts = {name: map_space(function, part) for name, part in space.items()}
-        return Dict(parts)._with_gymnasium_form(**space._gymnasium_form)
+        return Dict(parts)._in_order(space._own_order)._with_gymnasium_form(**space._gymnasium_form)
     if isinstance(space, Tuple):
         return Tuple(map_space(function, part) for part in space)
     return from_tree(jax.tree.map(function, space))

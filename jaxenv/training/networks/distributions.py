@@ -13,6 +13,7 @@ from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.threefry import random_bits
 
 _NEVER = -1e9  # The logit of an illegal choice. With infinity, the entropy would be NaN.
+_WIDEST_BOUND = 1e9  # A larger one only stands for infinity.
 
 
 class Categorical(NamedTuple):
@@ -66,6 +67,21 @@ def checked_action_space(space: Space) -> ArraySpace:
             f"PPO needs a Box of floats, Discrete, MultiDiscrete or MultiBinary as the action space, but got {space}."
         )
     return space
+
+
+def check_explorable(space: ArraySpace) -> None:
+    """Refuse bounds under which the Gaussian would draw only absurd actions, or only ones that are clipped."""
+    if not is_continuous(space):
+        return
+    if (_span(space.low, space.high)[1] > _WIDEST_BOUND).any():
+        raise ValueError(
+            f"PPO's noise spans the bounds of the actions, and those of {space} are too wide to learn in. Declare "
+            "the range that matters, or infinite bounds. The wrapper ClipAction makes them infinite."
+        )
+    if ((space.low > 1) & np.isinf(space.high) | (space.high < -1) & np.isinf(space.low)).any():
+        raise ValueError(
+            f"Where an action lacks a bound, PPO explores from -1 to 1, which {space} rules out. Declare both bounds."
+        )
 
 
 def is_continuous(space: ArraySpace) -> bool:

@@ -1,13 +1,11 @@
 """The legal actions, as an observation gives them."""
 
-import warnings
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jaxenv.core.spaces import Box, Dict, MultiBinary, Space
+from jaxenv.core.spaces import Dict, Space, Tuple
 from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.containers import brief
 from jaxenv.core.trees import PyTree
 from jaxenv.training.networks.distributions import existing_choices, is_continuous
 
@@ -16,32 +14,59 @@ KEY = "action_mask"
 
 def legal_actions(observation_space: Space, action_space: ArraySpace, obs: PyTree) -> jax.Array | None:
     """Flags of shape [rows, entries, choices] for a batch, or None if there is no mask to obey."""
-    if not _has_mask(observation_space) or not _fits(observation_space, action_space):
+    mask = mask_space(observation_space)
+    if mask is None or not _fits(mask, action_space):  # Only a stored run can have one that does not fit.
         return None
     exists = existing_choices(action_space)
-    flags = (obs[KEY] != 0).reshape(len(obs[KEY]), -1)
+    flags = jnp.hstack([(x != 0).reshape(len(x), -1) for x in jax.tree.leaves(obs[KEY])])
     if flags.shape[1] != exists.size:  # The entries' choices lie end to end.
         flags = flags[:, exists.cumsum() - 1]
     legal = flags.reshape(-1, *exists.shape) & exists[None]
     return jnp.where(legal.any(axis=-1, keepdims=True), legal, exists[None])  # Some action must be taken.
 
 
-def warn_of_unusable_mask(observation_space: Space, action_space: ArraySpace) -> None:
-    if _has_mask(observation_space) and not _fits(observation_space, action_space):
-        warnings.warn(
-            f"The observation's {KEY} is only an input, and is not obeyed: it does not fit {action_space}. "
-            "It must be an array with a flag for each choice of each entry of an integer action.",
-            stacklevel=2,
+def check_mask(observation_space: Space, action_space: ArraySpace) -> None:
+    """Refuse one that would not be obeyed."""
+    mask = mask_space(observation_space)
+    if mask is None and _holds_mask(observation_space):
+        fault = "it must be an entry of the outermost dict"
+    elif mask is None or _fits(mask, action_space):
+        return
+    elif is_continuous(action_space):
+        fault = "the actions are continuous"
+    else:
+        count = existing_choices(action_space).sum()
+        fault = (
+            f"it is a {brief(mask)}, and {brief(action_space)} needs a vector of {count} flags, one for each choice "
+            "of each entry, with 0 for an illegal one and 1 for a legal one"
         )
+    raise ValueError(
+        f"PPO cannot obey the observation's {KEY}: {fault}. Change that in the env or with TransformObservation, "
+        "which can also take the newest mask out of a FrameStack. If it is only an input, give it another name."
+    )
 
 
-def _has_mask(space: Space) -> bool:
-    return isinstance(space, Dict) and KEY in space.keys()  # noqa: SIM118 (`in` asks a space about a member)
+def mask_space(observation_space: Space) -> Space | None:
+    return observation_space.spaces.get(KEY) if isinstance(observation_space, Dict) else None
 
 
-def _fits(observation_space: PyTree, action_space: ArraySpace) -> bool:
-    mask = observation_space[KEY]
-    if is_continuous(action_space) or not isinstance(mask, Box | MultiBinary):
+def _holds_mask(space: Space) -> bool:
+    parts = space.values() if isinstance(space, Dict) else space if isinstance(space, Tuple) else ()
+    return mask_space(space) is not None or any(map(_holds_mask, parts))
+
+
+def _fits(mask: Space, action_space: ArraySpace) -> bool:
+    if is_continuous(action_space):
         return False
     exists = existing_choices(action_space)
-    return mask.shape in ((np.sum(exists),), (*action_space.shape, exists.shape[1]))
+    if isinstance(mask, Tuple):  # Gymnasium's form, with an array for each entry.
+        counts = exists.sum(axis=1)
+        return len(mask) == len(counts) and all(_are_flags(x, (n,)) for x, n in zip(mask, counts, strict=True))
+    return _are_flags(mask, (exists.sum(),)) or _are_flags(mask, (*action_space.shape, exists.shape[1]))
+
+
+def _are_flags(space: Space, shape: tuple[int, ...]) -> bool:
+    """Axes of length 1 do not matter. A space with no positive member holds offsets for logits, where 0 is legal."""
+    if not isinstance(space, ArraySpace) or (space.high <= 0).all():
+        return False
+    return [n for n in space.shape if n != 1] == [n for n in shape if n != 1]

@@ -1,6 +1,7 @@
 """The user's network: a Flax module, or functions."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -85,7 +86,17 @@ def functions_of(network: Any) -> tuple[Callable[..., Any], ...]:
             "network must be 'mlp', 'cnn', 'gru', a module of flax.linen or a pair of functions (init, apply), "
             f"but got a {type(network).__name__}. Other libraries' models fit as such a pair."
         )
-    return network.init, network.apply, *([network.initial_carry] if hasattr(network, "initial_carry") else [])
+    apply = (
+        functools.partial(_with_only_params_trained, network)
+        if hasattr(network, "is_mutable_collection")
+        else network.apply
+    )
+    return network.init, apply, *([network.initial_carry] if hasattr(network, "initial_carry") else [])
+
+
+def _with_only_params_trained(module: Any, variables: PyTree, *arguments: PyTree) -> Any:
+    """A Flax module's other collections are constants."""
+    return module.apply({k: x if k == "params" else jax.lax.stop_gradient(x) for k, x in variables.items()}, *arguments)
 
 
 def describe_network(network: Any) -> str:

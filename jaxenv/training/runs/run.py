@@ -32,8 +32,8 @@ from jaxenv.training.runs.history import History
 from jaxenv.training.runs.models import maker
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.spec import RunSpec, changed_fields, describe_task
-from jaxenv.training.runs.stored_ids import check_stored_id
-from jaxenv.training.wrapped import in_actions
+from jaxenv.training.runs.stored_ids import check_stored_ids, stored_ids
+from jaxenv.training.wrapped import flattening_as_stored, in_actions
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 from jaxenv.wrappers.statistics import RunningStatistics
 
@@ -54,9 +54,11 @@ class Run:
         metrics: The columns of metrics.csv, as arrays of shape [iterations, policies].
     """
 
-    def __init__(self, spec: RunSpec, arrays: Arrays, envs: VectorEnv | None, network: Network) -> None:
+    def __init__(
+        self, spec: RunSpec, arrays: Arrays, envs: VectorEnv | None, network: Network, named_id: str | None = None
+    ) -> None:
         self._spec, self._arrays, self._envs = spec, arrays, envs
-        self._network = network
+        self._network, self._named_id = network, named_id
         self.seeds, self.settings, self.config = spec.seeds, spec.settings, spec.config
         self.metrics: Mapping[str, np.ndarray] = History(spec, arrays).columns()
         template = _policy_template(self._network, spec.observation_space, spec.action_space, spec.config)
@@ -75,7 +77,7 @@ class Run:
         """The same run with each policy as it was at its best evaluation, if it was trained with `eval_every`."""
         if (arrays := with_best(self._arrays)) is None:
             raise ValueError("This run has had no evaluation, so it has no best policy. Train with eval_every.")
-        return Run(self._spec, arrays, self._envs, self._network)
+        return Run(self._spec, arrays, self._envs, self._network, self._named_id)
 
     def evaluate(
         self,
@@ -90,6 +92,7 @@ class Run:
         `seed` decides the episodes, and each seed's policy plays its own. An env with no time limit is cut at
         `max_steps`, or else at 10,000 steps. `info_keys` is as for `jaxenv.evaluate`, and defaults to the run's.
         The lengths and `max_steps` count the policy's actions, as the run's metrics do, also under `ActionRepeat`.
+        A policy that diverged in a sweep is not played, and its returns are NaN.
         """
         num_episodes = checked_count("num_episodes", num_episodes)
         key = jax.random.key(checked_count("seed", seed, minimum=0))
@@ -101,6 +104,10 @@ class Run:
             num_envs += -num_envs % _WHOLE_VECTORS
 
         def score(index: int) -> Evaluation:
+            if has_diverged(self.policies[index]):
+                unknown = jnp.full(num_episodes, jnp.nan, float)
+                lengths = jnp.zeros(num_episodes, jnp.int32)
+                return Evaluation(returns=unknown, lengths=lengths, info=dict.fromkeys(names, unknown))
             # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
             own_key = jax.random.fold_in(key, np.uint32(self.seeds[index]))
             with envs_for(self, index, num_envs, names) as envs:
@@ -137,13 +144,21 @@ class Run:
         return f"Run({self._spec.env_id!r}, seeds={self.seeds}, env_steps={self.metrics['env_steps'][-1, 0]})"
 
 
-def load(run_dir: str | os.PathLike[str], envs: VectorEnv | None = None, *, network: Any = None) -> Run:
+def load(run_dir: str | os.PathLike[str], envs: str | VectorEnv | None = None, *, network: Any = None) -> Run:
     """Open a run folder at its newest checkpoint.
 
     A folder holds no code. If the run has your own network, pass that again as `network`. To score a run that was
-    trained on your own VectorEnv, pass that again as `envs`.
+    trained on your own VectorEnv, pass that again as `envs`. Nor is a module imported on a folder's word: to score a
+    run on an id such as "my_env:Maze", pass that id as `envs`, or import the module first.
     """
     spec, arrays = RunFolder(run_dir).read()
+    if isinstance(envs, str):
+        if envs not in stored_ids(spec):
+            raise ValueError(
+                f"This run is on {spec.env_id or 'envs that were built in Python'}, not on {envs}. To score it on "
+                "others, call jaxenv.evaluate(envs, run.policy, key, num_episodes)."
+            )
+        return Run(spec, arrays, None, network_of(spec, network), named_id=envs)
     if envs is not None:
         check_vector_env(envs)
         if spec.env_id is not None:
@@ -151,7 +166,12 @@ def load(run_dir: str | os.PathLike[str], envs: VectorEnv | None = None, *, netw
                 f"This run builds its own envs, from the id {spec.env_id!r}. Leave envs out; "
                 "to score it on others, call jaxenv.evaluate(envs, run.policy, key, num_episodes)."
             )
+        envs = flattening_as_stored(envs, spec.env_fields)
     return Run(spec, arrays, envs, network_of(spec, network))
+
+
+def has_diverged(policy: Agent) -> bool:
+    return not all(np.isfinite(np.asarray(x, np.float64)).all() for x in jax.tree.leaves(policy.weights))
 
 
 def network_of(spec: RunSpec, given: Any) -> Network:
@@ -201,8 +221,7 @@ def envs_for(
 def _build(run: Run, num_envs: int, info_keys: Sequence[str] = ()) -> VectorEnv:
     spec = run._spec
     assert spec.env_id is not None
-    if run._envs is None:  # It was loaded, so the id is the folder's and not the caller's.
-        check_stored_id(spec)
+    check_stored_ids(spec, run._named_id)
     task = resolve(spec.env_id, spec.parameters, spec.bridged, maker(spec.model))
     _warn_of_changes(spec, describe_task(task))
     return as_single_agents(task.build(math.ceil(num_envs / task.num_agents), info_keys=info_keys))

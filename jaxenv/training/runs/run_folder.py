@@ -1,6 +1,7 @@
 """The files of a run. docs/formats.md describes them."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ _CHECKPOINTS_KEPT = 2  # The older one is there to fall back on.
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = local_path("A run folder", path).absolute()  # The working directory may change during a run.
+        self._as_given = os.fspath(path)
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.csv"
         self.tensorboard = self.path / "tensorboard"
@@ -74,7 +76,7 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no config.json. Give the one train wrote."
             )
         try:
-            return from_json(json.loads(self.config.read_bytes()))
+            return dataclasses.replace(from_json(json.loads(self.config.read_bytes())), folder=self._as_given)
         except UnknownVersion as error:
             raise ValueError(f"{self.path} has {error}. Upgrade jaxenv.") from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -54,6 +54,7 @@ class RunSpec:
     action_repeat: int = 1  # The env's own steps that the run's lengths count as one.
     standardizes_pictures: bool = False  # If not, the built-in networks divide a picture by its largest bound.
     format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no model.
+    folder: str | None = dataclasses.field(default=None, compare=False)  # That this was read from, as the user gave it.
 
     def __post_init__(self) -> None:
         for name, minimum in (("num_envs", 1), ("num_devices", 1), ("seed", 0), ("num_seeds", 1), ("action_repeat", 1)):

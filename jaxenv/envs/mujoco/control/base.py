@@ -82,7 +82,8 @@ class ControlTask(MujocoEnv):
 
     @property
     def observation_space(self) -> Dict:
-        return Dict({name: Box(-np.inf, np.inf, shape, np.float64) for name, shape in self._shapes.items()})
+        boxes = {name: Box(-np.inf, np.inf, shape, np.float64) for name, shape in self._shapes.items()}
+        return Dict(boxes)._in_order(self._order_in_dm_control)
 
     @property
     def action_space(self) -> Box:
@@ -120,7 +121,7 @@ class ControlTask(MujocoEnv):
 
     @property
     def _order_in_dm_control(self) -> tuple[str, ...]:
-        """For `to_dm_env`, since code that flattens dm_control's observations relies on it."""
+        """For `to_dm_env` and `FlattenObservation`, since code that flattens dm_control's observations relies on it."""
         return tuple(self._shapes)
 
     @property
