@@ -9,17 +9,18 @@ import numpy as np
 import optax
 
 import jaxenv
-from tests.helpers import ROOT, equal
+from tests.helpers import ROOT, close, equal
 
 
 def added_lines(heading):
     """The manual's new code, as a piece for each place in the script."""
-    diff = re.search(rf"## {heading}\n.*?```diff\n(.*?)```", (ROOT / "docs/migrating.md").read_text(), re.DOTALL)[1]
+    section = (ROOT / "docs/migrating.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    diff = "\n".join(re.findall(r"```diff\n(.*?)```", section, re.DOTALL))
     return ["\n".join(re.findall(r"^\+(.*)", piece, re.MULTILINE)) for piece in diff.split("\n\n")]
 
 
 def run(code, **variables):
-    exec(code, names := {"jaxenv": jaxenv, "np": np, **variables})
+    exec(code, names := {"jaxenv": jaxenv, "jnp": jnp, "np": np, **variables})
     return types.SimpleNamespace(**names)
 
 
@@ -50,28 +51,49 @@ def test_one_jitted_training_function_mapped_over_seeds():
 
     def train(key):
         reset_key, key = jax.random.split(key)
-        first, weights = run(reset, envs=envs, reset_key=reset_key), jnp.zeros((*shapes.obs_shape, shapes.num_actions))
+        first = run(reset, envs=envs, reset_rng=jax.random.split(reset_key, 32))
+        weights = jnp.zeros((*shapes.obs_shape, shapes.num_actions))
         start = (weights, first.env_state, first.obsv), adam.init(weights)
         return jax.lax.scan(update_step, start, jax.random.split(key, 40))[1]
 
     info = jax.device_get(jax.jit(jax.vmap(train))(jax.random.split(jax.random.PRNGKey(0), 2)))
     for returns, ended in zip(info["returned_episode_returns"], info["returned_episode"], strict=True):
         assert returns[:2][ended[:2]].mean() < 40 < 100 < returns[-8:][ended[-8:]].mean()
+    log = {name: x[0].reshape(-1, 32) for name, x in info.items()}  # The first seed's, by step and instance.
+    ends = np.maximum.accumulate(log["timestep"] * log["returned_episode"])
+    equal(log["timestep"][:, 5], np.arange(40 * 64) + 1)
+    equal(np.cumsum(log["returned_episode_lengths"] * log["returned_episode"], axis=0), ends)
+    equal(log["returned_episode_returns"], log["returned_episode_lengths"])
+    assert (np.diff(log["returned_episode_returns"], axis=0)[~log["returned_episode"][1:]] == 0).all()
 
 
 def test_a_python_loop_over_a_normaliser_logs_raw_returns():
-    make, log = added_lines("A CleanRL script")
-    envs = run(make, args=types.SimpleNamespace(env_id="CartPole-v1", num_envs=4, gamma=0.99)).envs
+    _, log, _, make = added_lines("A CleanRL script")
+    envs = run(make, args=types.SimpleNamespace(env_id="Pendulum-v1", num_envs=4, gamma=0.99)).envs
     logged, unchanged, paid = [], [], []
     envs.reset(seed=1)
     envs.action_space.seed(1)
-    for _ in range(100):
+    for _ in range(400):
         _, rewards, terminations, truncations, infos = envs.step(envs.action_space.sample())
         paid.append(rewards)
         run(log, infos=infos, terminations=terminations, truncations=truncations, log=lambda *row: logged.append(row))
         if "final_info" in infos:
             unchanged.extend(infos["final_info"]["episode"]["r"][infos["final_info"]["_episode"]])
     returns, lengths = np.transpose(logged)
-    assert len(returns) > 8
-    assert np.median(paid) < 0.5  # CartPole itself pays 1.
-    equal([returns, unchanged], [lengths, lengths])
+    equal([lengths, unchanged], [[200] * 8, returns])
+    assert returns.max() < -500
+    assert np.sum(paid[:200], axis=0).min() > -100  # Normalised.
+
+
+def test_a_loop_with_a_replay_buffer_gets_each_episodes_last_observation():
+    make, _, keep, _ = added_lines("A CleanRL script")
+    envs = run(make, args=types.SimpleNamespace(env_id="Pendulum-v1", num_envs=2)).envs
+    envs.single_observation_space.dtype = np.float32  # Such scripts do this for their buffer.
+    obs, _ = envs.reset(seed=1)
+    for _ in range(200):
+        before, (obs, _, _, truncations, infos) = obs, envs.step(np.zeros((2, 1), np.float32))
+    successors = obs.copy()
+    for i in np.flatnonzero(truncations):
+        run(keep, real_next_obs=successors, infos=infos, idx=i)
+    assert truncations.all()
+    close(successors[:, 2], np.clip(before[:, 2] + 0.75 * before[:, 1], -8, 8))  # One step of gravity.
