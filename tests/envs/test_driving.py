@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from tests.helpers import close, equal, key
 
 STRAIGHT = [[(0, 0), (150, 0), (600, 0)]]
 LINE = [(0, 0), (1, 0)]
+UTM, DEGREES = (691_000.3, 5_334_000.3), [(11.57, 48.13), (11.58, 48.14)]
 
 
 def brute_force(lines, point):
@@ -52,6 +54,29 @@ def test_the_query_equals_brute_force(count, radius, stride):
         assert not any(part[i][~mask].any() for part in found)
 
 
+def test_it_does_on_long_and_on_many_segments():
+    rng = np.random.default_rng(0)
+    lines = [*rng.uniform(-2000, 2000, (6, 2, 2)), rng.normal(0, 0.3, (600, 2)).cumsum(axis=0)]
+    lines = [line.astype(np.float32) for line in lines]
+    on_lines = [line[0] + rng.uniform(size=(8, 1)).round(1) * (line[-1] - line[0]) for line in lines]
+    points = np.concatenate(on_lines) + rng.uniform(-12, 12, (56, 2))
+    found = jax.device_get(index_segments(lines, count=3, radius=10).nearest(*points.T))
+    for point, distances, mask in zip(points, found.distance, found.mask, strict=True):
+        close(distances[mask], sorted(each for each in brute_force(lines, point).values() if each <= 10)[:3], 1e-3)
+
+
+def test_memory_grows_with_a_lanes_length_and_not_with_its_square():
+    def peak(length):
+        tracemalloc.start()
+        make_road([[(0, 0), (length * 0.6, length * 0.8)]])
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(4000) < min(4.5 * peak(1000), 30e6)
+
+
 @given(st.lists(st.integers(0, 5), max_size=4))
 def test_padding_keeps_every_point(lengths):
     lines = [np.arange(3.0 * n).reshape(n, 3) + 1 for n in lengths]
@@ -77,6 +102,13 @@ def test_padding_keeps_every_point(lengths):
         (lambda: index_segments([LINE], count=1, radius=1).nearest(np.inf, 0), "x must be finite"),
         (lambda: index_segments([LINE], count=1, radius=1).nearest([0, [1, 2]], [0, 0]), "x is ragged"),
         (lambda: index_segments([LINE], count=1, radius=1).nearest([0, 1], [0]), "same shape"),
+        (lambda: pad_polylines([np.add(LINE, UTM)], 1, 2), "subtract the map's centre"),
+        (lambda: index_segments([np.add(LINE, UTM)], count=1, radius=40), "subtract the map's centre"),
+        (lambda: index_segments([np.multiply(STRAIGHT[0], 1000)], count=1, radius=40), "in metres"),
+        (lambda: index_segments([DEGREES], count=1, radius=0.0005), "in metres"),
+        (lambda: make_road([[(0, 0), (400_000, 300_000)]]), "in metres"),
+        (lambda: make_road([[(0, 0), (60_000, 0), (0, 5)]]), "longest lane has 120 km"),
+        (lambda: make_road([DEGREES]), "less than a car"),
         (lambda: make_road([]), "at least one polyline"),
         (lambda: jaxenv.make("Driving-v0", road="higway"), "highway"),
         (lambda: jaxenv.make("Driving-v0", road=STRAIGHT), "make_road"),
@@ -142,6 +174,16 @@ def test_it_observes_in_its_own_frame(straight):
     assert not ts.obs["vehicles"][len(seen) :].any()
     close(ts.obs["segments"][0].reshape(2, 2) @ [1, 1j], (np.array([0, 150]) - car.x - 1j * car.y) * turn, 1e-4)
     close(ts.obs["car"], [car.speed, abs(car.y), turn.real, turn.imag], 1e-4)
+
+
+def test_a_road_far_from_the_origin_drives_as_one_at_it(straight):
+    road = make_road([np.add(STRAIGHT[0], UTM)])
+    close(np.subtract(road.origin, UTM), (299.7, -0.3), 1e-6)
+    _, near = hold(straight, (0.1, 0))
+    _, far = hold(straight.replace(road=road), (0.1, 0))
+    close(far.reward, near.reward, 1e-3)
+    close(far.obs["car"], near.obs["car"], 1e-3)
+    close(far.obs["segments"], near.obs["segments"], 1e-2)
 
 
 @pytest.mark.slow

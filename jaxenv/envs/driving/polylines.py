@@ -7,9 +7,14 @@ import numpy as np
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.struct import is_traced
 
+REACH = 2.0**16  # Within this distance of the origin, float32 holds a coordinate to 2 mm.
+_MOST_ROUNDING = 2.0**-9
+
 
 def pad_polylines(polylines: Any, max_polylines: int, max_points: int) -> tuple[np.ndarray, np.ndarray]:
     """Polylines of any lengths as one array, padded with zeros. What does not fit is refused, never cut off.
+
+    So is a number that float32 would move by more than 0.002, such as a UTM coordinate.
 
     Args:
         polylines: A list of arrays of shape [points, features], each with the same number of features.
@@ -28,6 +33,11 @@ def pad_polylines(polylines: Any, max_polylines: int, max_points: int) -> tuple[
     for i, line in enumerate(lines):
         if len(line) > max_points:
             raise ValueError(f"Polyline {i} has {len(line)} points. Split it, or raise max_points ({max_points}).")
+        if (coarse := np.abs(line.astype(np.float32) - line) > _MOST_ROUNDING).any():
+            raise ValueError(
+                f"Polyline {i} holds {line[coarse][0]}, which float32 would round to {np.float32(line[coarse][0])}. "
+                "Give lengths in metres, and subtract the map's centre. make_road does that itself for unpadded lanes."
+            )
         points[i, : len(line)], mask[i, : len(line)] = line, True
     return points, mask
 
@@ -55,10 +65,16 @@ def plane_polylines(polylines: Any, mask: Any = None) -> list[np.ndarray]:
     for i, line in enumerate(lines):
         if len(line) == 1:
             raise ValueError(f"Polyline {i} has one point, and so no segment. Give it another, or leave it out.")
+    return lines
+
+
+def in_float32(lines: list[np.ndarray]) -> list[np.ndarray]:
+    lines = [line.astype(np.float32) for line in lines]
+    for i, line in enumerate(lines):
         if len(repeats := np.flatnonzero((line[1:] == line[:-1]).all(axis=1))):
             raise ValueError(
                 f"Polyline {i} has the same point at {repeats[0]} and {repeats[0] + 1}. Remove the repeat or, if it "
-                "is padding, pass the mask. Far from the origin float32 is coarse: subtract the map's centre."
+                "is padding, pass the mask."
             )
     return lines
 
@@ -73,12 +89,11 @@ def _unpadded(points: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
 
 def _checked_polyline(line: Any, name: str) -> np.ndarray:
     try:
-        with np.errstate(over="ignore"):
-            points = np.array(line, np.float32)
+        points = np.array(line, float)
     except (TypeError, ValueError):
         raise ValueError(f"{name} is ragged, or not numbers. Give each of its points the same features.") from None
     if points.ndim != 2:
         raise ValueError(f"{name} must have shape [points, features], but has {points.shape}. Pass a list of those.")
-    if len(bad := np.flatnonzero(~np.isfinite(points).all(axis=1))):
+    if len(bad := np.flatnonzero(~(np.abs(points) <= np.finfo(np.float32).max).all(axis=1))):
         raise ValueError(f"{name} is not finite at point {bad[0]}: {points[bad[0]]}. Remove that point.")
     return points

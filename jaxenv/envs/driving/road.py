@@ -11,14 +11,17 @@ from scipy.spatial import KDTree
 from jaxenv import ops
 from jaxenv.core.arguments import check_positive
 from jaxenv.core.struct import Struct, field
-from jaxenv.envs.driving.polylines import plane_polylines
+from jaxenv.envs.driving.polylines import in_float32, plane_polylines
 from jaxenv.envs.driving.segments import NearestSegments, SegmentIndex, index_segments
+from jaxenv.envs.driving.vehicles import LENGTH
 
 ROAD_EDGE = 0.6  # In lane widths from the nearest centre line, for the car's centre.
 
 _JOINING_DISTANCE = 0.5  # From one lane's end to the start of the next.
 _SAMPLE_SPACING = 1.0
 _REACH_IN_LANE_WIDTHS = 3  # Further than this from every lane, a car is lost.
+_NEAR_THE_ORIGIN = 8192.0  # A map whose centre is no further off keeps its coordinates.
+_MOST_METRES = 110_000  # So that every point is within `REACH` of the road's origin.
 
 
 class Place(NamedTuple):
@@ -46,6 +49,8 @@ class Road(Struct):
     Attributes:
         lane_width: The width of every lane.
         segments: The lanes' segments, as the car observes them.
+        origin: The point of the map from which `segments` and all vehicles' positions are measured. It is (0, 0), or
+            the centre of a map that lies far from there.
     """
 
     lane_width: float = field(static=True)
@@ -54,6 +59,7 @@ class Road(Struct):
     _lanes: _Lanes = field(static=False, repr=False)
     _along_of_point: Any = field(static=False, repr=False)
     _samples: Any = field(static=False, repr=False)  # The x, y and heading at even distances along each lane.
+    origin: tuple[float, float] = field(default=(0.0, 0.0), static=True)
 
 
 def locate(road: Road, x: jax.Array, y: jax.Array) -> Whereabouts:
@@ -114,7 +120,8 @@ def make_road(
 
     Args:
         lanes: Each lane's centre line in the direction of travel, as an array of shape [points, 2]; or with `mask`,
-            what `pad_polylines` gives. A lane leads into one that starts within 0.5 of its end, which may be itself.
+            what `pad_polylines` gives. Lengths are in metres, and the map may lie anywhere, as one in UTM does.
+            A lane leads into one that starts within 0.5 of its end, which may be itself.
         mask: Which points of padded lanes are real.
         lane_width: The width of every lane.
         num_segments: How many of the nearest segments the car observes.
@@ -123,6 +130,9 @@ def make_road(
     check_positive("lane_width", lane_width)
     check_positive("sight", sight)
     lines = [line for line in plane_polylines(lanes, mask) if len(line)]
+    _check_size(lines)
+    origin = _origin(np.concatenate(lines))
+    lines = in_float32([line - origin for line in lines])
     alongs = list(map(_distances_along, lines))
     samples = list(map(_resampled, lines, alongs))
     gaps, nearest = KDTree([line[0] for line in lines]).query([line[-1] for line in lines])
@@ -136,7 +146,27 @@ def make_road(
     observed = index_segments(lines, count=num_segments, radius=sight)
     closest = index_segments(lines, count=1, radius=_REACH_IN_LANE_WIDTHS * lane_width)
     with jax.ensure_compile_time_eval():
-        return Road(float(lane_width), observed, closest, *jax.tree.map(jnp.asarray, tables))
+        return Road(float(lane_width), observed, closest, *jax.tree.map(jnp.asarray, tables), origin)
+
+
+def _check_size(lines: list[np.ndarray]) -> None:
+    """Most maps that fail here are in other units."""
+    span, longest = np.ptp(np.concatenate(lines), axis=0).max(), max(_distances_along(line)[-1] for line in lines)
+    if span < LENGTH:
+        raise ValueError(
+            f"This road spans {span:.3g} m, which is less than a car. Give its lanes in metres, and project a "
+            "longitude and a latitude first, for instance to UTM."
+        )
+    if max(span, longest) > _MOST_METRES:
+        raise ValueError(
+            f"This road spans {span / 1000:.0f} km, and its longest lane has {longest / 1000:.0f} km. Neither may be "
+            f"above {_MOST_METRES / 1000:.0f} km. Give its lanes in metres. If they are, cut the map or the lane up."
+        )
+
+
+def _origin(points: np.ndarray) -> tuple[float, float]:
+    x, y = center = np.round((points.min(axis=0) + points.max(axis=0)) / 2)
+    return (float(x), float(y)) if np.abs(center).max() > _NEAR_THE_ORIGIN else (0.0, 0.0)
 
 
 def _distances_along(line: np.ndarray) -> np.ndarray:

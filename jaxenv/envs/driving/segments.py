@@ -4,7 +4,8 @@ A grid covers the map. Each cell lists every segment that could be among the nea
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,15 @@ from jax.typing import ArrayLike
 from jaxenv import ops
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import Struct, field, is_traced
-from jaxenv.envs.driving.polylines import plane_polylines
+from jaxenv.envs.driving.polylines import REACH, in_float32, plane_polylines
 
 _CELLS_IN_A_RADIUS = 12
-_MOST_CELLS = 16_000_000
+_CELLS_ACROSS = 256  # A grid that would have more cells than this for each one along the polylines gets larger cells.
+_FEWEST_CELLS, _MOST_CELLS = 250_000, 16_000_000
+_MOST_ENTRIES = 250_000_000  # In all the cells' lists.
+_MOST_RADII = 2.0**15  # From the origin. Further out, float32 could put a point in a cell that does not cover it.
+_SEGMENTS_A_BATCH = 512
+_Pairs: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # Of a cell and a segment: cell, distance, segment.
 
 
 class NearestSegments(NamedTuple):
@@ -111,18 +117,16 @@ def index_segments(polylines: Any, mask: Any = None, *, count: int, radius: floa
     check_positive("radius", radius)
     if math.isinf(radius):
         raise ValueError("radius must be finite. For every segment, give it the map's diameter.")
-    points = np.concatenate(lines).astype(float)
+    _check_reach(np.concatenate(lines), radius)
+    lines = in_float32(lines)
     segments = _Segments(*np.concatenate([np.hstack([line[:-1], line[1:]]) for line in lines]).T.copy())
-    extent = np.ptp(points, axis=0) + 2 * radius
-    cell_size = max(radius / _CELLS_IN_A_RADIUS, math.sqrt(extent.prod() / _MOST_CELLS))
-    corner = (points.min(axis=0) - radius - 2 * cell_size).astype(np.float32)
-    grid = _Grid(corner, cell_size, tuple(np.ceil(extent / cell_size + 4).astype(int)))
+    grid = _covering_grid(segments, radius)
     list_of_cell, lists = _as_lists(grid, *_candidates(grid, segments, count, radius), count)
     numbers = [np.arange(len(line) - 1, dtype=np.int32) for line in lines]
     polyline = np.repeat(np.arange(len(lines), dtype=np.int32), list(map(len, numbers)))
-    tables = corner, list_of_cell, lists, segments, polyline, np.concatenate(numbers)
+    tables = grid.corner, list_of_cell, lists, segments, polyline, np.concatenate(numbers)
     with jax.ensure_compile_time_eval():
-        return SegmentIndex(count, float(radius), float(cell_size), *jax.tree.map(jnp.asarray, tables))
+        return SegmentIndex(count, float(radius), float(grid.cell_size), *jax.tree.map(jnp.asarray, tables))
 
 
 class _Grid(NamedTuple):
@@ -131,32 +135,66 @@ class _Grid(NamedTuple):
     shape: tuple[int, ...]
 
 
+def _check_reach(points: np.ndarray, radius: float) -> None:
+    if (furthest := np.abs(points).max()) > (most := min(REACH, _MOST_RADII * radius)):
+        raise ValueError(
+            f"A polyline lies {furthest:.6g} from the origin, but with this radius float32 is fine enough only up to "
+            f"{most:.6g}. Give lengths in metres, and subtract the map's centre from the polylines and the queries."
+        )
+
+
+def _covering_grid(segments: _Segments, radius: float) -> _Grid:
+    """Its size follows the length of the segments, and not the area between them."""
+    starts, ends = np.array(segments, float).T.reshape(-1, 2, 2).swapaxes(0, 1)
+    points, finest = np.concatenate([starts, ends]), radius / _CELLS_IN_A_RADIUS
+    cells_along = np.linalg.norm(ends - starts, axis=1).sum() / finest + len(starts)
+    extent = np.ptp(points, axis=0) + 2 * radius
+    cell_size = max(finest, math.sqrt(extent.prod() / np.clip(_CELLS_ACROSS * cells_along, _FEWEST_CELLS, _MOST_CELLS)))
+    corner = (points.min(axis=0) - radius - 2 * cell_size).astype(np.float32)
+    return _Grid(corner, cell_size, tuple(np.ceil(extent / cell_size + 4).astype(int)))
+
+
 def _candidates(grid: _Grid, segments: _Segments, count: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of a cell and a segment, sorted by cell.
 
     No point of a cell is further than `slack` from its centre, so no distance differs by more from the centre's.
+    What is too far within a batch of segments is too far among all, so the batches are thinned out one by one.
     """
     slack = 0.75 * grid.cell_size  # Half a diagonal, and a little for rounding.
-    reached = [_cells_near(grid, segments.take(i), radius + slack) for i in range(len(segments.start_x))]
-    cells, distances = map(np.concatenate, zip(*reached, strict=True))
-    ids = np.repeat(np.arange(len(reached)), [len(each) for each, _ in reached])
-    order = np.lexsort((distances, cells))
-    cells, distances, ids = cells[order], distances[order], ids[order]
-    last_needed = np.minimum(np.searchsorted(cells, cells) + count, np.searchsorted(cells, cells, side="right")) - 1
-    kept = distances <= distances[last_needed] + 2 * slack
-    return cells[kept], ids[kept]
+
+    def thinned(parts: Iterable[_Pairs]) -> _Pairs:
+        cells, distances, ids = map(np.concatenate, zip(*parts, strict=True))
+        order = np.lexsort((distances, cells))
+        cells, distances, ids = cells[order], distances[order], ids[order]
+        last_needed = np.minimum(np.searchsorted(cells, cells) + count, np.searchsorted(cells, cells, side="right")) - 1
+        kept = distances <= distances[last_needed] + 2 * slack
+        return cells[kept], distances[kept], ids[kept]
+
+    every = range(len(segments.start_x))
+    batches = (every[i : i + _SEGMENTS_A_BATCH] for i in every[::_SEGMENTS_A_BATCH])
+    cells, _, ids = thinned(thinned(_cells_near(grid, segments, i, radius + slack) for i in ids) for ids in batches)
+    return cells, ids
 
 
-def _cells_near(grid: _Grid, segment: _Segments, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    ends = np.reshape(segment, (2, 2)).astype(float)
-    low, high = ((bound - grid.corner) / grid.cell_size for bound in (ends.min(0) - reach, ends.max(0) + reach))
-    column, row = np.meshgrid(*map(np.arange, low.astype(int), high.astype(int) + 1), indexing="ij")
+def _cells_near(grid: _Grid, segments: _Segments, i: int, reach: float) -> _Pairs:
+    """It looks in a band along segment `i`. The box around a slanting one would grow with the square of its length."""
+    ends = np.reshape(segments.take(i), (2, 2)).astype(float)
+    in_cells, margin = (ends - grid.corner) / grid.cell_size - 0.5, math.ceil(reach / grid.cell_size)
+    major = np.ptp(in_cells, axis=0).argmax()
+    along, across = in_cells[in_cells[:, major].argsort()].T[[major, 1 - major]]
+    steps = np.arange(math.floor(along[0]) - margin, math.ceil(along[1]) + margin + 1)[:, None]
+    half_width = math.ceil(margin * math.sqrt(2)) + 1
+    band = np.broadcast_arrays(
+        steps, np.interp(steps, along, across).astype(int) + np.arange(-half_width, half_width + 1)
+    )
+    column, row = band[major], band[1 - major]
     centers = (
         corner + (index + 0.5) * grid.cell_size for corner, index in zip(grid.corner, (column, row), strict=True)
     )
     distances = np.sqrt(_Segments(*ends.ravel()).project(*centers)[0])
     near = distances <= reach
-    return np.ravel_multi_index((column[near], row[near]), grid.shape), distances[near]
+    cells = np.ravel_multi_index((column[near], row[near]), grid.shape).astype(np.int32)
+    return cells, distances[near], np.full(len(cells), i, np.int32)
 
 
 def _as_lists(grid: _Grid, cells: np.ndarray, ids: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -164,7 +202,13 @@ def _as_lists(grid: _Grid, cells: np.ndarray, ids: np.ndarray, count: int) -> tu
     place = np.arange(len(cells)) - first[number]
     list_of_cell = np.zeros(grid.shape, np.int32)
     list_of_cell.flat[used] = np.arange(1, len(used) + 1)
-    lists = np.full((len(used) + 1, max(int(place.max()) + 1, count)), -1, np.int32)  # As wide as the longest needs.
+    shape = len(used) + 1, max(int(place.max()) + 1, count)  # As wide as the longest needs.
+    if math.prod(shape) > _MOST_ENTRIES:
+        raise ValueError(
+            f"This index would take {4 * math.prod(shape) / 1e9:.1f} GB, since {shape[1]} segments could be among the "
+            "nearest at one place. Thin out the points where they are densest, ask for fewer, or use part of the map."
+        )
+    lists = np.full(shape, -1, np.int32)
     lists[number + 1, place] = ids
     return list_of_cell, lists
 

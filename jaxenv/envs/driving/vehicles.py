@@ -13,7 +13,7 @@ _TIGHTEST_CURVATURE = 0.5 / WHEELBASE  # The tangent of the front wheel's greate
 
 
 class Vehicles(NamedTuple):
-    """One vehicle, or with a last axis several. The position is the centre's, in the map's frame."""
+    """One vehicle, or with a last axis several. The position is the centre's, measured from the road's `origin`."""
 
     x: jax.Array
     y: jax.Array
