@@ -73,9 +73,7 @@ class Logger:
         named = {name: self._checked(name, value) for name, value in _flattened(metrics)}
         if is_traced((step, named)):
             check_cpu_back_end("Logging inside jit", "return the values and log them outside")
-            jax.debug.callback(
-                lambda step, values: self._put(step, zip(named, values, strict=True)), step, [*named.values()]
-            )
+            self._put_when_run(step, named)
         else:
             self._put(step, named.items())
 
@@ -107,6 +105,17 @@ class Logger:
         if array.ndim and not self._takes_arrays:
             raise ValueError(f"{name!r} has shape {array.shape}. Log its mean, or pass tensorboard= for a histogram.")
         return array
+
+    def _put_when_run(self, step: Any, named: dict[str, Any]) -> None:
+        """Python's and NumPy's numbers stay on the host, since JAX would cut them to 32 bits."""
+        values = [step, *named.values()]
+        known = {i: _copy(value) for i, value in enumerate(values) if not isinstance(value, jax.Array)}
+
+        def put(computed: dict[int, Any]) -> None:
+            step, *rest = (value for _, value in sorted((known | computed).items()))
+            self._put(step, zip(named, rest, strict=True))
+
+        jax.debug.callback(put, {i: value for i, value in enumerate(values) if i not in known})
 
     def _put(self, step: Any, items: Any) -> None:
         self._rows.put((_copy(step), time.time(), {name: _copy(value) for name, value in items}))

@@ -152,5 +152,5 @@ if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
     except Exception as error:
-        print(error)
+        sys.stdout.buffer.write(str(error).encode(errors="backslashreplace"))  # UTF-8, whatever the locale is.
         sys.exit(1)

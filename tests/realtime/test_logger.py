@@ -36,6 +36,12 @@ def test_tensorboard_reads_what_a_jitted_loop_logged(tmp_path):
     assert (tmp_path / "log.csv").read_text().split() == ["step,total", "0,0.0", "1,0.0", "2,1.0", "3,3.0"]
 
 
+def test_numbers_from_the_host_keep_their_digits_under_jit(tmp_path):
+    with Logger(csv=tmp_path / "log.csv") as logger:
+        jax.jit(lambda loss: logger.log(np.int64(2**32 + 1), {"loss": loss, "time": 1700000000.5, "none": None}))(0.5)
+    assert (tmp_path / "log.csv").read_text().split() == ["step,loss,time,none", "4294967297,0.5,1700000000.5,"]
+
+
 def test_a_writer_that_stalls_holds_nothing_up_and_loses_nothing(tmp_path):
     with Logger(csv=tmp_path / "log.csv") as logger:
         os.kill(logger._writer.pid, signal.SIGSTOP)

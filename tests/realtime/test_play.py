@@ -1,6 +1,7 @@
 """The real window on a virtual screen, with real key presses."""
 
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from PIL import ImageGrab
 
 import jaxenv
 from jaxenv.live.playing.controls import Controls
+from jaxenv.live.playing.window import Window
 from jaxenv.realtime import load_recording, play
 from tests.helpers import ROOT, Noisy, child_environment, equal, wait_until
 
@@ -197,3 +199,19 @@ def test_a_stored_format_1_recording_opens_and_damage_is_named(tmp_path):
         path.write_bytes(stored.replace(old, new, 1))
         with pytest.raises(ValueError, match=message):
             load_recording(path)
+
+
+@pytest.mark.parametrize(("driver", "hint"), [("x11", "0"), ("cocoa", None), ("wayland", None), ("windows", None)])
+def test_only_x11_is_told_to_draw_without_acceleration(monkeypatch, driver, hint):
+    """On Cocoa and Wayland, SDL 2 would then have no way to show a surface."""
+    environ = {"SDL_VIDEODRIVER": "dummy"}
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(os, "environ", environ)
+    monkeypatch.setattr(pygame.display, "get_driver", lambda: driver)
+    Window().close()
+    assert environ.get("SDL_FRAMEBUFFER_ACCELERATION") == hint
+
+
+def test_a_keys_action_is_not_rounded():
+    with pytest.raises(ValueError, match="not in the action space"):
+        Controls(jaxenv.make_vec("CartPole-v1", 1), {"a": 0.5})

@@ -29,7 +29,7 @@ class Controls:
         given = _usual_keys(envs) if keys is None else keys
         self._actions = {name: np.asarray(action, space.dtype) for name, action in given.items()}
         for name, action in self._actions.items():
-            if action not in space:
+            if action not in space or (action.dtype.kind != "f" and np.any(action != given[name])):
                 raise ValueError(f"keys[{name!r}] is {given[name]!r}, which is not in the action space {space}.")
         self.names = list(dict.fromkeys(part for name in given if name for part in name.split("+")))
         if (keys is not None and not self.names) or {HAND_BACK, GOOD, BAD, PAUSE, QUIT} & set(self.names):

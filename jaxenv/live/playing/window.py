@@ -76,7 +76,6 @@ class Window:
 
 
 def _started_pygame() -> Any:
-    os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")  # Without a GPU, OpenGL would take most of a frame.
     pygame = imported_pygame("Playing")
     with contextlib.suppress(pygame.error):
         pygame.display.init()
@@ -84,5 +83,7 @@ def _started_pygame() -> Any:
     if driver is None or (driver in ("offscreen", "dummy") and driver != os.environ.get("SDL_VIDEODRIVER")):
         pygame.display.quit()
         raise OSError("There is no display to open a window on. Play on a desktop, or over `ssh -X`.")
+    if driver == "x11":  # Without a GPU, OpenGL would take most of a frame. Cocoa and Wayland have no other way.
+        os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
     pygame.font.init()
     return pygame
