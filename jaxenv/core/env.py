@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -87,6 +87,12 @@ class Env(Struct, abc.ABC):
         """Whether its instances cannot be split over several of them."""
         return False
 
+    def _check_varied(self, draw: Callable[[jax.Array], Mapping[str, PyTree]]) -> None:
+        """Refuse what `vectorize` would set to no effect. `draw(key)` gives the values of `per_env` and `randomize`."""
+        for name, held in vars(self).items():
+            if isinstance(held, Env):
+                held._check_varied(functools.partial(_drawn_inside, f"{name}.", draw))
+
     def _settle_defaults(self, given: Collection[str]) -> None:
         if "max_episode_steps" not in given and self.max_episode_steps is None and _leaves_limit_open(self):
             vars(self)["max_episode_steps"] = _longest_limit(_held_envs(vars(self)))
@@ -114,6 +120,10 @@ def _held_envs(values: Mapping[str, Any]) -> list[Env]:
     """Those in a field, or in a list, tuple or dict that is one."""
     parts = (x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else [x] for x in values.values())
     return [each for part in parts for each in part if isinstance(each, Env)]
+
+
+def _drawn_inside(prefix: str, draw: Callable[[jax.Array], Mapping[str, PyTree]], key: jax.Array) -> dict[str, PyTree]:
+    return {name.removeprefix(prefix): value for name, value in draw(key).items() if name.startswith(prefix)}
 
 
 def _leaves_limit_open(env: Env) -> bool:

@@ -28,12 +28,14 @@ class Adapter(abc.ABC):
         params: The suite's pytree of parameters, whose fields become the Env's.
         limit: The time limit, if `step` leaves it to `vectorize`.
         built_in_limit: Otherwise, if it is known, the suite's keyword for the limit that it applies, and the value.
+        paths_read: The leaves of the parameters that `reset` or `step` reads, once they have been looked for.
     """
 
     params: Any = None
     limit: int | None = None
     built_in_limit: tuple[str, int] | None = None
     num_agents: int | None = None
+    paths_read: frozenset[str] | None = None
 
     def __init__(self, env: Any) -> None:
         self.env, self.name = env, type(env).__name__
@@ -63,6 +65,13 @@ class Adapter(abc.ABC):
 
     def parameters(self) -> dict[str, PyTree]:
         return fields_with_leaves(self.params)
+
+    def default_parameters(self) -> dict[str, PyTree]:
+        """Those that the env would have if the user had set none."""
+        return self.parameters()
+
+    def check_parameters(self, parameters: Mapping[str, PyTree]) -> None:  # noqa: B027 (few suites need it)
+        """Refuse values that make no task. Any of them may be traced."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Adapter) and self.identity == other.identity

@@ -85,7 +85,7 @@ def explaining_new_mujoco() -> Iterator[None]:
             raise
         raise ImportError(
             f"Brax reads a model's {error.name}, which this MuJoCo does not have. Upgrade Brax, or else install an "
-            "older MuJoCo with: pip install 'mujoco<4' 'mujoco-mjx<4'"
+            'older MuJoCo with: pip install "mujoco<4" "mujoco-mjx<4"'
         ) from error
 
 

@@ -13,6 +13,7 @@ from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import NEVER, Settings, check_kind, split_keywords
 from jaxenv.importers.gymnax_like import GymnaxLike
+from jaxenv.importers.limits import copied
 
 _WITH_WRONG_BOUNDS = ("BernoulliBandit", "GaussianBandit", "MemoryChain", "MetaMaze")  # Their observations leave them.
 
@@ -41,10 +42,16 @@ class Gymnax(GymnaxLike):
 
     def step(self, settings: Settings, key: jax.Array, state: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
         params, endless = self.bound(settings), self.bound(settings._replace(limit=NEVER))
-        obs, state, reward, terminated, info = self.env.step_env(key, state, action, params)
-        if type(self.env).is_terminal is not Environment.is_terminal:  # Before 1.0, that and the flag held time-outs.
-            only_timed_out = self.env.is_terminal(state, params) & jnp.logical_not(self.env.is_terminal(state, endless))
-            terminated = jnp.logical_and(terminated, jnp.logical_not(only_timed_out))
+        arguments = key, state, action
+        obs, state, reward, terminated, info = self.env.step_env(*copied(arguments), params)
+        if self._flag_may_hold_time_outs():
+            later = params.replace(**{self.limit_field: getattr(params, self.limit_field) + 1})
+            terminated = jnp.logical_and(terminated, self.env.step_env(*arguments, later)[3])
         has_other_cuts = getattr(type(self.env), "is_truncated", None) is not getattr(Environment, "is_truncated", None)
         truncated = has_other_cuts and self.env.is_truncated(state, endless)
         return state, TimeStep(obs=obs, reward=reward, terminated=terminated, truncated=truncated, info=info)
+
+    def _flag_may_hold_time_outs(self) -> bool:
+        """Before gymnax 1.0 it did, as did `is_terminal`, and envs from elsewhere are often still written so."""
+        kind = type(self.env)
+        return kind.is_terminal is not Environment.is_terminal or not kind.__module__.startswith("gymnax.")

@@ -23,6 +23,10 @@ class GymnaxLike(Adapter):
     def parameters(self) -> dict[str, PyTree]:
         return {name: value for name, value in super().parameters().items() if name != self.limit_field}
 
+    def default_parameters(self) -> dict[str, PyTree]:
+        defaults = self.env.default_params
+        return {name: getattr(defaults, name, value) for name, value in self.parameters().items()}
+
     def reset(self, settings: Settings, key: jax.Array) -> tuple[PyTree, PyTree]:
         obs, state = self.env.reset_env(key, self.bound(settings))
         return state, obs

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,12 @@ import jax.numpy as jnp
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.containers import as_tree
-from jaxenv.core.struct import field, field_values, is_traced
+from jaxenv.core.struct import field, field_values, is_traced, with_fields
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree, as_array, is_key, same_structure
 from jaxenv.importers.adapter import Adapter, Settings
 from jaxenv.importers.spaces import fitted_space, in_plain_containers
+from jaxenv.importers.unread import Parameters, check_changes_are_read, paths_read
 from jaxenv.runtime.xla import without_empty_constants
 
 _OF_LAPACK = re.compile(r"= (cholesky|eigh|lu|qr|svd|triangular_solve)\b")
@@ -52,7 +53,39 @@ class ImportedEnv(Env):
         next_state, ts = self._step(key, state, self.action_space.conform(action, "action"))
         return _with_dtypes_of(state, next_state), ts.replace(obs=self._conformed(ts.obs))
 
+    def replace(self, **changes: Any) -> Self:
+        changed = super().replace(**changes)
+        changed._check_effect(self._parameters, changes)
+        return changed
+
     def __check_init__(self) -> None:
+        self._adapter.check_parameters(self._parameters)
+        self._check_limit()
+
+    def _check_varied(self, draw: Callable[[jax.Array], Parameters]) -> None:
+        def check(key: jax.Array) -> None:
+            with jax.ensure_compile_time_eval():  # What is not drawn stays known, and so can be seen to be unchanged.
+                values = draw(key)
+            self._check_effect(self._parameters, values)
+
+        self._check_limit()  # `vectorize` may have set it.
+        jax.eval_shape(check, jax.random.key(0))
+
+    def _check_effect(self, old: Parameters, new: Parameters) -> None:
+        own = {name: value for name, value in new.items() if name in self._parameter_names}
+        check_changes_are_read(self._adapter.name, old, own, self._paths_read)
+
+    def _paths_read(self) -> frozenset[str]:
+        def first_step(parameters: Parameters) -> PyTree:
+            env, key = with_fields(self, parameters), jax.random.key(0)
+            state, obs = env.reset(key)
+            return state, obs, env.step(key, state, env.action_space.sample(key))
+
+        if self._adapter.paths_read is None:
+            self._adapter.paths_read = paths_read(first_step, self._parameters)
+        return self._adapter.paths_read
+
+    def _check_limit(self) -> None:
         keyword, most = self._adapter.built_in_limit or (None, None)
         if most is not None and (self.max_episode_steps or 0) > most:
             raise ValueError(
@@ -98,13 +131,15 @@ class ImportedEnv(Env):
 def as_env(adapter: Adapter) -> Env:
     taken = {*dir(ImportedEnv), *ImportedEnv.__dataclass_fields__}
     parameters = {name: value for name, value in adapter.parameters().items() if name not in taken}
-    return _rebuilt(
+    env = _rebuilt(
         tuple(parameters), {"_adapter": adapter, "_spaces": (), "max_episode_steps": adapter.limit} | parameters
     )
+    env._check_effect(adapter.default_parameters(), parameters)
+    return env
 
 
-def _rebuilt(parameter_names: tuple[str, ...], values: Mapping[str, Any]) -> Env:
-    env: Env = _class_with(values["_adapter"].name, parameter_names)(**values)
+def _rebuilt(parameter_names: tuple[str, ...], values: Mapping[str, Any]) -> ImportedEnv:
+    env: ImportedEnv = _class_with(values["_adapter"].name, parameter_names)(**values)
     return env
 
 

@@ -15,19 +15,18 @@ from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import Adapter, Settings, check_kind
 from jaxenv.importers.brax_like import explaining_new_mujoco
+from jaxenv.importers.limits import copied, own_limit, with_later_limit
 from jaxenv.importers.spaces import from_gymnax_like
 
 _OF_BRAX = ("ant_4x2", "halfcheetah_6x1", "hopper_3x1", "humanoid_9|8", "walker2d_2x3")
-_END_ONLY_BY_TIME = ("SimpleMPE", "Overcooked", "OvercookedV2", "CoinGame")
 _ONE_STEP_LATE = ("SimpleMPE", "SMAX", "EnemySMAX")  # They test the limit before they count the step.
 
-# For each family, whether an end was only a time-out, from the env, the new state and the info.
+# Whether an end was only a time-out, from the env, the new state and the info, for the families that can tell it so.
 _TIMED_OUT: dict[str, Callable[[Any, Any, Any], Any]] = {
-    **dict.fromkeys(_END_ONLY_BY_TIME, lambda env, state, info: True),
+    "CoinGame": lambda env, state, info: jnp.asarray(True),
     "SMAX": lambda env, state, info: ~env.is_terminal(state.replace(step=0)),
     "EnemySMAX": lambda env, state, info: ~env.is_terminal(state.replace(state=state.state.replace(step=0))),
     "MABraxEnv": lambda env, state, info: info["truncation"] > 0,
-    "JaxNav": lambda env, state, info: jnp.any(info["TimeO"]),
 }
 
 
@@ -41,8 +40,9 @@ class JaxMarl(Adapter):
         self._family = next((name for name in families if name in _TIMED_OUT), None)
         self._actions: list[Any] = [from_gymnax_like(env.action_space(agent)) for agent in env.agents]
         self._has_masks = isinstance(self._actions[0], Discrete) and _gives_masks(env)
-        if hasattr(env, "max_steps"):
-            self.built_in_limit = "max_steps", int(env.max_steps) + (self._family in _ONE_STEP_LATE)
+        limit = own_limit(env)
+        self._with_more_time = limit and with_later_limit(env, *limit)
+        self.built_in_limit = limit and (limit[0], limit[1] + any(name in _ONE_STEP_LATE for name in families))
 
     @staticmethod
     def names() -> Sequence[str]:
@@ -59,8 +59,12 @@ class JaxMarl(Adapter):
 
     def step(self, settings: Settings, key: jax.Array, state: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
         own = [row[: space.shape[0]] if space.shape else row for row, space in zip(action, self._actions, strict=True)]
-        obs, state, rewards, dones, info = self.env.step_env(key, state, dict(zip(self.env.agents, own, strict=True)))
-        timed_out = jnp.asarray(self._family is not None and _TIMED_OUT[self._family](self.env, state, info))
+        arguments = key, state, dict(zip(self.env.agents, own, strict=True))
+        obs, state, rewards, dones, info = self.env.step_env(*copied(arguments))
+        if self._family is not None:
+            timed_out = _TIMED_OUT[self._family](self.env, state, info)
+        else:
+            timed_out = jnp.logical_not(self._ends_with_more_time(*arguments))
         shared = {name: value for name, value in obs.items() if name not in self.env.agents}
         return state, TimeStep(
             obs=self._observe(obs, state),
@@ -72,6 +76,9 @@ class JaxMarl(Adapter):
 
     def action_space(self, settings: Settings) -> Space:
         return _stacked_actions(self._actions)
+
+    def _ends_with_more_time(self, *arguments: PyTree) -> Any:
+        return self._with_more_time is None or self._with_more_time.step_env(*arguments)[3]["__all__"]
 
     def _observe(self, obs: Mapping[str, PyTree], state: PyTree) -> PyTree:
         if not self._has_masks:

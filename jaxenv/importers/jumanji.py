@@ -15,6 +15,7 @@ from jaxenv.core.spaces.agents import repeated_space
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import Adapter, Settings, check_kind, check_no_loop_wrappers
+from jaxenv.importers.limits import copied, own_limit, with_later_limit
 from jaxenv.importers.spaces import in_plain_containers
 
 _OF_EACH_AGENT = ("action_mask", "agents_view", "searcher_views")  # All agents see the rest of an observation.
@@ -26,7 +27,8 @@ class Jumanji(Adapter):
         check_no_loop_wrappers(env, ["_env"])
         super().__init__(env)
         self.num_agents = env.reward_spec.shape[0] if env.reward_spec.shape else None
-        self.built_in_limit = ("time_limit", env.time_limit) if getattr(env, "time_limit", None) else None
+        self.built_in_limit = own_limit(env)
+        self._with_more_time = self.built_in_limit and with_later_limit(env, *self.built_in_limit)
         self._joint_choices = _joint_choices(env)
 
     @staticmethod
@@ -44,9 +46,12 @@ class Jumanji(Adapter):
     def step(self, settings: Settings, key: jax.Array, state: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
         if self._joint_choices:
             action = jnp.stack(jnp.unravel_index(action, self._joint_choices))
-        state, timestep = self.env.step(state.replace(key=key), action.astype(self.env.action_spec.dtype))
-        has_future = jnp.any(timestep.discount != 0)
-        flags = {"terminated": timestep.last() & ~has_future, "truncated": timestep.last() & has_future}
+        arguments = state.replace(key=key), action.astype(self.env.action_spec.dtype)
+        state, timestep = self.env.step(*copied(arguments))
+        terminated = timestep.last() & jnp.all(timestep.discount == 0)
+        if self._with_more_time is not None:
+            terminated &= self._with_more_time.step(*arguments)[1].last()
+        flags = {"terminated": terminated, "truncated": timestep.last() & ~terminated}
         return state, TimeStep(obs=self._observe(timestep), reward=timestep.reward, info=timestep.extras or {}, **flags)
 
     def action_space(self, settings: Settings) -> Space:

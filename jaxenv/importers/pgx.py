@@ -11,7 +11,7 @@ from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import Adapter, Settings, check_kind
 
-_MINATAR_LIMIT = 10_000  # The games have none, and a good policy might never finish.
+_MINATAR_LIMIT = 10_000  # Only Freeway has one of its own, and a good policy might never finish.
 
 
 class Pgx(Adapter):
@@ -41,7 +41,8 @@ class Pgx(Adapter):
 
     def step(self, settings: Settings, key: jax.Array, state: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
         state = self.env.step(state, action, key)
-        flags = {"terminated": state.terminated, "truncated": state.truncated}
+        timed_out = state.terminated & (self.env.id == "minatar-freeway")  # Nothing but its timer ends that game.
+        flags = {"terminated": state.terminated & ~timed_out, "truncated": state.truncated | timed_out}
         return state, TimeStep(obs=self._observe(state), reward=state.rewards[0], **flags)
 
     def action_space(self, settings: Settings) -> Space:

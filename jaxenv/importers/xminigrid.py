@@ -1,7 +1,6 @@
 """XLand-MiniGrid."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -11,6 +10,7 @@ from xminigrid.core.constants import NUM_COLORS, NUM_TILES
 from xminigrid.environment import Environment
 
 from jaxenv.core.spaces import Box, Dict, Discrete, Space
+from jaxenv.core.struct import is_traced
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.importers.adapter import Adapter, Settings, check_kind, check_no_loop_wrappers
@@ -23,8 +23,6 @@ class XMiniGrid(Adapter):
         super().__init__(env)
         self.params = env.default_params() if params is None else params
         self.limit = int(self.params.max_steps)
-        if hasattr(self.params, "ruleset") and not np.any(self.params.ruleset.goal):
-            warnings.warn("This ruleset has no goal, so nothing is ever paid. Pass one as `ruleset`.", stacklevel=1)
 
     @staticmethod
     def names() -> Sequence[str]:
@@ -33,6 +31,14 @@ class XMiniGrid(Adapter):
     @classmethod
     def make(cls, name: str, /, **keywords: Any) -> Self:
         return cls(*xminigrid.make(name, **keywords))
+
+    def check_parameters(self, parameters: Mapping[str, PyTree]) -> None:
+        goal = getattr(parameters.get("ruleset"), "goal", None)
+        if goal is not None and not is_traced(goal) and not np.any(goal):
+            raise ValueError(
+                "This ruleset has no goal, so nothing would ever be paid. Pass one that has, as in "
+                "ruleset=xminigrid.load_benchmark('trivial-21k').get_ruleset(0). randomize may then draw others."
+            )
 
     def reset(self, settings: Settings, key: jax.Array) -> tuple[PyTree, PyTree]:
         timestep = self.env.reset(self._bound(settings), key)

@@ -53,6 +53,7 @@ def vectorize(
         per_env = checked_parameters(env, {} if per_env is None else per_env, "per_env", (num_envs,))
         check_instances(env, per_env, "per_env")
     randomizer = None if randomize is None else checked_randomizer(env, randomize, per_env)
+    env._check_varied(lambda key: per_env | checked_parameters(env, randomizer(key) if randomizer else {}, "randomize"))
     mesh = make_mesh(devices, num_envs)
     if mesh is not None and most_devices(env, len(mesh.local_devices)) < len(mesh.local_devices):
         raise ValueError(

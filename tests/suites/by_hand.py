@@ -110,7 +110,7 @@ def xminigrid(name, limit):
 def jumanji(name, limit):
     import jumanji
 
-    env = jumanji.make(name, time_limit=limit)
+    env, endless = jumanji.make(name, time_limit=limit), jumanji.make(name, time_limit=1000)
     has_agents = bool(env.reward_spec.shape)
 
     def observe(ts):
@@ -124,8 +124,8 @@ def jumanji(name, limit):
     def step(key, state, action):
         if name.startswith("Tetris"):  # A rotation, and one of ten columns.
             action = jnp.array([action // 10, action % 10])
+        terminated = endless.step(state.replace(key=key), action)[1].last()
         state, ts = env.step(state.replace(key=key), action)
-        terminated = ts.last() & (ts.discount == 0).all()
         return state, observe(ts), ts.reward, terminated, ts.last() & ~terminated
 
     return ByHand(reset, step)

@@ -48,6 +48,51 @@ def test_a_models_numbers_can_be_randomised(env_id, name):
     assert np.abs(same - other).max() > 1e-5
 
 
+def test_a_parameter_that_is_never_read_is_refused_however_it_is_set():
+    class Holder(jaxenv.Env):
+        env: jaxenv.Env
+        observation_space, action_space = Box(-np.inf, np.inf, (4,)), Discrete(2)
+        reset, step = (lambda self, key: self.env.reset(key)), (lambda self, *args: self.env.step(*args))
+
+    real, params = gymnax.make("CartPole-v1")
+    env = jaxenv.from_gymnax(Weightless(), params)
+    for call in [
+        lambda: jaxenv.from_gymnax(Weightless(), params.replace(gravity=1.0)),
+        lambda: env.replace(gravity=1.0),
+        lambda: jax.jit(lambda env, gravity: env.replace(gravity=gravity))(env, 1.0),
+        lambda: jaxenv.vectorize(env, 2, per_env={"gravity": jnp.array([params.gravity, 1.0])}),
+        lambda: jax.jit(lambda values: jaxenv.vectorize(env, 2, per_env={"gravity": values}))(jnp.ones(2)),
+        lambda: jaxenv.vectorize(env, 2, randomize=lambda key: {"gravity": jax.random.uniform(key)}),
+        lambda: jaxenv.vectorize(Holder(env), 2, randomize=lambda key: {"gravity": jax.random.uniform(key)}),
+    ]:
+        with pytest.raises(ValueError, match=r"never reads gravity .* it reads are: force_mag"):
+            call()
+    assert env.replace(gravity=params.gravity, length=1.0).length == 1
+    assert jax.jit(lambda env: env.replace(max_episode_steps=3))(env).max_episode_steps == 3
+    assert jaxenv.from_gymnax(real, params.replace(gravity=1.0)).gravity == 1
+
+
+class Weightless(CartPole):
+    def step_env(self, key, state, action, params):
+        return super().step_env(key, state, action, params.replace(gravity=0.0))
+
+
+def test_so_is_a_part_of_one_and_the_error_names_what_is_read_in_its_place():
+    env = jaxenv.make("brax/inverted_pendulum")
+    with pytest.raises(ValueError, match=r"never reads opt\.gravity .* Set gravity instead"):
+        env.replace(opt=env.opt.replace(gravity=jnp.zeros(3)))
+
+    def drawing(*names):
+        def randomize(key):
+            return {"opt": env.opt.replace(**{x: getattr(env.opt, x) * jax.random.uniform(key) for x in names})}
+
+        return jaxenv.vectorize(env, 2, randomize=randomize)
+
+    assert drawing("timestep").num_envs == 2
+    with pytest.raises(ValueError, match=r"never reads opt\.gravity in"):
+        drawing("timestep", "gravity")
+
+
 def test_each_episode_can_have_its_own_ruleset():
     from xminigrid.core.goals import AgentHoldGoal
     from xminigrid.types import RuleSet
@@ -56,7 +101,7 @@ def test_each_episode_can_have_its_own_ruleset():
         tile = jnp.array([3, colour], jnp.uint8)
         return RuleSet(goal=AgentHoldGoal(tile).encode(), rules=jnp.zeros((1, 7), jnp.uint8), init_tiles=tile[None])
 
-    with pytest.warns(UserWarning, match="no goal"):
+    with pytest.raises(ValueError, match="no goal"):
         jaxenv.make("xminigrid/XLand-MiniGrid-R1-9x9")
     env = jaxenv.make("xminigrid/XLand-MiniGrid-R1-9x9", ruleset=ruleset(1))
     envs = jaxenv.vectorize(env, 8, randomize=lambda key: {"ruleset": ruleset(jax.random.randint(key, (), 1, 7))})
@@ -75,10 +120,83 @@ class OldCartPole(CartPole):
         return obs, state, reward, self.is_terminal(state, params), info
 
 
+class InlineCartPole(CartPole):
+    def step_env(self, key, state, action, params):
+        obs, state, reward, done, info = super().step_env(key, state, action, params)
+        return obs, state, reward, done | (state.time == params.max_steps_in_episode), info
+
+
+@pytest.mark.parametrize("kind", [OldCartPole, InlineCartPole])
 @pytest.mark.parametrize(("limit", "terminates"), [(3, False), (100, True)])
-def test_a_time_out_inside_an_old_gymnax_flag_becomes_a_truncation(limit, terminates):
-    ts = play(jaxenv.vectorize(jaxenv.from_gymnax(OldCartPole()), 2, max_episode_steps=limit), 30)
+def test_a_time_out_inside_an_old_gymnax_flag_becomes_a_truncation(kind, limit, terminates):
+    ts = play(jaxenv.vectorize(jaxenv.from_gymnax(kind()), 2, max_episode_steps=limit), 30)
     assert (ts.terminated.any(), ts.truncated.any()) == (terminates, not terminates)
+
+
+def flags_at_the_last(env, actions):
+    """`terminated` and `truncated`."""
+    state, _ = env.reset(key())
+    for action in actions:
+        state, ts = env.step(key(), state, action)
+    return bool(ts.terminated), bool(ts.truncated)
+
+
+def test_jumanjis_time_out_is_a_truncation_and_a_crash_on_that_step_is_not():
+    from jumanji.environments import Snake
+    from jumanji.wrappers import Wrapper
+
+    env = jaxenv.from_jumanji(Wrapper(Snake(num_rows=2, num_cols=2, time_limit=1)))
+    is_legal = env.reset(key())[1]["action_mask"]
+    assert 0 < is_legal.sum() < 4
+    equal([flags_at_the_last(env, [action]) for action in range(4)], np.column_stack([~is_legal, is_legal]))
+    with pytest.raises(ValueError, match="suite's own time_limit"):
+        jaxenv.vectorize(env, 2, max_episode_steps=2)
+
+
+def test_so_is_jaxmarls():
+    env, wait, tell = jaxenv.make("jaxmarl/switch_riddle"), jnp.zeros(3, int), jnp.full(3, 2)
+    assert flags_at_the_last(env, [wait] * 5) == (False, False)
+    assert flags_at_the_last(env, [wait] * 6) == (False, True)
+    assert flags_at_the_last(env, [wait] * 5 + [tell]) == (True, False)
+
+
+def test_so_is_the_end_of_pgxs_freeway():
+    ts = play(jaxenv.make_vec("pgx/minatar-freeway", 1), 2501)
+    assert (np.flatnonzero(ts.truncated).tolist(), ts.terminated.any()) == ([2500], False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Cleaner-v0",
+        "Connector-v3",
+        "Maze-v0",
+        "MMST-v0",
+        "PacMan-v1",
+        "RobotWarehouse-v0",
+        "RubiksCube-v0",
+        "SearchAndRescue-v0",
+        "SlidingTilePuzzle-v0",
+    ],
+)
+def test_every_jumanji_env_with_a_limit_can_time_out(name):
+    env = jaxenv.make(f"jumanji/{name}", time_limit=1)
+
+    def flags(key):
+        state, obs = env.reset(key)
+        is_masked = "action_mask" in obs and name != "PacMan-v1"
+        ts = env.step(key, state, obs["action_mask"].argmax(-1) if is_masked else env.action_space.sample(key))[1]
+        return ts.terminated, ts.truncated
+
+    terminated, truncated = jax.jit(jax.vmap(flags))(jax.random.split(key(), 8))
+    assert truncated.any()
+    equal(terminated, ~truncated)
+
+
+def test_a_package_that_a_suite_lacks_is_named(tmp_path):
+    program = "import sys, jaxenv; sys.modules['tree'] = None; jaxenv.make('jumanji/Snake-v1')"
+    assert python(tmp_path, "-c", program, check=False).stderr.strip().endswith("pip install dm-tree")
 
 
 def test_our_limit_replaces_the_suites():
