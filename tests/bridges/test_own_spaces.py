@@ -98,6 +98,15 @@ def test_an_action_outside_the_space_is_not_clipped(bridge):
     assert envs.get_attr("action")[0].tolist() == [0.1, 0.5]
 
 
+def test_nor_does_it_wrap_around_in_a_narrow_dtype(bridge):
+    envs = bridge(Echo, 2, space=spaces.Discrete(3, dtype=np.uint8))
+    state, _ = envs.reset(key())
+    state, ts = envs.step(state, np.int32([1, 257]), mask=np.array([True, False]))
+    assert ts.obs[0] == 1
+    with pytest.raises(ValueError, match="257"):
+        envs.step(state, np.int32([1, 257]))
+
+
 class Ordered(Counter):
     observation_space = spaces.Dict([("speed", spaces.Box(0, 9, (1,))), ("fuel", spaces.Box(0, 9, (1,)))])
 

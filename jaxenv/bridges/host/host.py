@@ -58,6 +58,7 @@ class Host:
     def step(self, keep_final_frames: bool, ticket: np.ndarray, mask: np.ndarray, *actions: np.ndarray) -> Arrays:
         with self._admitted(ticket, "step"), self._turn():
             self._write_actions(slice(None), actions)
+            self._engine.table.check_actions(mask)
             if ids := range(len(mask)) if np.count_nonzero(mask) == len(mask) else mask.nonzero()[0].tolist():
                 (self._engine.step if self._timings is None else self._timed_step)(ids, keep_final_frames)
             return [self._ticket(), *self._engine.table.outcomes()]
@@ -68,6 +69,7 @@ class Host:
             self._check_sendable(listed := ids.tolist())
             with self._turn():
                 self._write_actions(ids, [part[mask] for part in actions])
+                self._engine.table.check_actions(ids)
                 self._in_flight[ids] = True
                 self._engine.send(listed)
                 return [self._ticket()]

@@ -153,6 +153,12 @@ class Table:
         self.layout, self.signature, self._memory, self.num_bytes = layout, layout.signature, memory, 0
         signature, flag, number = layout.signature, space_like(False, "a flag"), space_like(0.0, "a number")
         self.actions = self._columns(signature.action_space, "action")
+        own_dtypes = (np.dtype(part.dtype) for _, part in leaves(signature.action_space))
+        self._narrower_actions = [
+            (column, dtype)
+            for column, dtype in zip(self.actions, own_dtypes, strict=True)
+            if not np.can_cast(column.array.dtype, dtype)
+        ]
         self.obs = self._obs_columns()
         self.final_obs = self._obs_columns()  # Only where an episode has ended.
         self.info = {name: self._info_columns(name) for name in sorted(signature.info)}
@@ -194,6 +200,13 @@ class Table:
         if self._memory is None:
             return np.broadcast_to(np.zeros((), dtype), shape)
         return np.frombuffer(self._memory, dtype, math.prod(shape), offset).reshape(shape)
+
+    def check_actions(self, rows: Any) -> None:
+        """Refuse one that would wrap around in the env's own dtype, and so might become a valid one."""
+        for column, dtype in self._narrower_actions:
+            values = column.array[rows]
+            if (wrapped := values.astype(dtype) != values).any():
+                raise ValueError(f"{column.name} holds {values[wrapped][0]}, which is not in the action space.")
 
     def read_actions(self, rows: Any) -> Any:
         """A copy, which an env may keep or change."""
