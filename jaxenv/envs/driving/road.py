@@ -54,12 +54,12 @@ class Road(Struct):
     """
 
     lane_width: float = field(static=True)
+    origin: tuple[float, float] = field(static=True)
     segments: SegmentIndex
     _closest: SegmentIndex = field(repr=False)  # For one segment, whose lists are far shorter.
     _lanes: _Lanes = field(static=False, repr=False)
     _along_of_point: Any = field(static=False, repr=False)
     _samples: Any = field(static=False, repr=False)  # The x, y and heading at even distances along each lane.
-    origin: tuple[float, float] = field(default=(0.0, 0.0), static=True)
 
 
 def locate(road: Road, x: jax.Array, y: jax.Array) -> Whereabouts:
@@ -146,7 +146,8 @@ def make_road(
     observed = index_segments(lines, count=num_segments, radius=sight)
     closest = index_segments(lines, count=1, radius=_REACH_IN_LANE_WIDTHS * lane_width)
     with jax.ensure_compile_time_eval():
-        return Road(float(lane_width), observed, closest, *jax.tree.map(jnp.asarray, tables), origin)
+        on_device = jax.tree.map(jnp.asarray, tables)
+    return Road(float(lane_width), origin, observed, closest, *on_device)
 
 
 def _check_size(lines: list[np.ndarray]) -> None:
