@@ -100,6 +100,8 @@ def test_frozen_lake_takes_a_map_in_any_of_gymnasiums_forms():
         ({"map_name": "8X8 "}, "Did you mean '8x8'"),
         ({"success_rate": 80}, "between 0 and 1"),
         ({"reward_schedule": (1, 0)}, "three rewards"),
+        ({"reward_schedule": (np.nan, 0, 0)}, "three rewards"),
+        ({"reward_schedule": {0: 10, 1: -5, 2: -1}}, "three rewards"),
     ],
 )
 def test_frozen_lake_refuses_a_bad_map(parameters, message):

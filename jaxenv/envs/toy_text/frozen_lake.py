@@ -50,7 +50,7 @@ class FrozenLake(Env):
             raise ValueError(f"No map is named {self.map_name!r}. {suggestion(str(self.map_name), MAPS)}")
         if self.desc is not None:
             object.__setattr__(self, "desc", _checked_rows(self.desc))
-        if not hasattr(self.reward_schedule, "__len__") or len(self.reward_schedule) != 3:
+        if not _are_three_rewards(self.reward_schedule):
             raise ValueError(f"reward_schedule must hold three rewards (goal, hole, ice), not {self.reward_schedule}.")
         check_fields(self, probability=["success_rate"])
 
@@ -100,6 +100,12 @@ class FrozenLake(Env):
 
     def _is_on(self, cell: jax.Array, letters: str) -> jax.Array:
         return jnp.asarray(np.isin(self.tiles, list(letters)).ravel())[cell]
+
+
+def _are_three_rewards(schedule: Any) -> bool:
+    if not isinstance(schedule, list | tuple | np.ndarray | jax.Array) or not getattr(schedule, "ndim", 1):
+        return False
+    return len(schedule) == 3 and not any(isinstance(x, float | np.floating) and np.isnan(x) for x in schedule)
 
 
 def _checked_rows(desc: Any) -> tuple[str, ...]:
