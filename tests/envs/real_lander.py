@@ -101,11 +101,14 @@ class RealSteps(NamedTuple):
     crash: np.ndarray
 
 
-def real_steps(policy_name, num_episodes, **keywords):
+def real_steps(policy_name, num_episodes, throw=None, **keywords):
+    """`throw` is a velocity that the lander is given at the start."""
     theirs = gymnasium.make("LunarLander-v3", **keywords)
     lander, rows = theirs.unwrapped, []
     for seed in range(num_episodes):
         (obs, _), policy, still_steps = theirs.reset(seed=seed), real_policy(policy_name, theirs, seed), 0
+        for body in (lander.lander, *lander.legs) if throw else ():
+            body.linearVelocity = throw
         for noise in draws(seed, lander.enable_wind)[1]:
             state, action = _copy_state(lander, still_steps), policy(obs)
             obs, reward, terminated, _, _ = theirs.step(action)
@@ -121,9 +124,9 @@ def real_steps(policy_name, num_episodes, **keywords):
     )
 
 
-def one_step_errors(policy_name, num_episodes, **keywords):
+def one_step_errors(policy_name, num_episodes, throw=None, **keywords):
     """Every step of these episodes, taken here too from a copy of Box2D's state, with the same noise."""
-    leaves, actions, noise, obs, reward, terminated, *kinds = real_steps(policy_name, num_episodes, **keywords)
+    leaves, actions, noise, obs, reward, terminated, *kinds = real_steps(policy_name, num_episodes, throw, **keywords)
     ours = jaxenv.make("LunarLander-v3", **keywords)
     state = jax.tree.structure(jax.eval_shape(ours.reset, jax.random.key(0))[0]).unflatten(leaves)
     ts = jax.device_get(jax.jit(jax.vmap(ours._advance))(state, actions, noise)[1])

@@ -33,6 +33,14 @@ def test_one_step_from_box2ds_state(policy, num_episodes, keywords):
         assert np.quantile(errors.obs[errors.crash], 0.9) < 2e-5
 
 
+@pytest.mark.parametrize(("policy", "num_episodes", "throw"), [("random", 400, None), ("none", 600, (-36, -40))])
+@pytest.mark.slow
+def test_hard_landings_where_two_edges_meet(policy, num_episodes, throw):
+    errors = one_step_errors(policy, num_episodes, throw)
+    assert errors.crash.sum() > 300
+    assert errors.obs.max() < 1e-2
+
+
 @pytest.mark.parametrize("keywords", [{}, WINDY, {"gravity": -0.5}])
 def test_reset_from_the_same_draws(keywords):
     ours, theirs = jaxenv.make("LunarLander-v3", **keywords), gymnasium.make("LunarLander-v3", **keywords)

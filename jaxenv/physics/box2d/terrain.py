@@ -11,6 +11,8 @@ from jaxenv.physics.box2d.bodies import Motion, Shape, bulge
 from jaxenv.physics.scalars import Scalar
 from jaxenv.physics.vectors import Rotation, Vec, choose, clamp
 
+_ONE_STEPS_FALL = 0.2  # Metres, at about the speed of a crash.
+
 
 class Edge(NamedTuple):
     start: Vec
@@ -42,6 +44,15 @@ def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Ed
     left, center, right = (Vec((middle + i - 1) * spacing, height) for i, height in enumerate(nearby))
     before, after = edge_between(left, center), edge_between(center, right)
     return choose(middle == 2 * jnp.floor(middle / 2), (after, before), (before, after))
+
+
+def is_newer(edge: Edge, other: Edge) -> Scalar:
+    """Whether Box2D has likely made a body's contact with this edge after that with its neighbour.
+
+    A body that comes down reaches the edge with the lower top later. Of two in one step, the right one is made last.
+    """
+    top, other_top = (jnp.maximum(each.start.y, each.end.y) for each in (edge, other))
+    return top - other_top < jnp.where(edge.start.x > other.start.x, _ONE_STEPS_FALL, -_ONE_STEPS_FALL)
 
 
 @traced_once

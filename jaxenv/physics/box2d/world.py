@@ -16,8 +16,9 @@ from jaxenv.physics.box2d.contacts import Footing
 from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.settings import SKIN
-from jaxenv.physics.box2d.terrain import Edge, clearance, edges_near
+from jaxenv.physics.box2d.terrain import Edge, clearance, edges_near, is_newer
 from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.vectors import choose
 
 
 class World(NamedTuple):
@@ -59,52 +60,79 @@ def step_in_air(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> 
 # In these, the world is unpacked.
 
 
+class _Ground(NamedTuple):
+    """The two edges under a body, with the newer first. Box2D solves them in that order, and the results show it."""
+
+    edges: tuple[Edge, Edge]
+    is_even_first: Scalar
+
+    @classmethod
+    def under(cls, mechanism: Mechanism, heights: Sequence[Scalar], pose: Motion) -> "_Ground":
+        even, odd = _edges(mechanism, heights, pose)
+        is_even_first = is_newer(even, odd)
+        return cls(choose(is_even_first, (even, odd), (odd, even)), is_even_first)
+
+    def reordered(self, footing: Footing) -> Footing:
+        """From the world's order of contacts, which has the even-numbered edge's first, to this one's, or back."""
+        return footing._replace(contacts=choose(self.is_even_first, footing.contacts, footing.contacts[::-1]))
+
+
 def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
     """Its last result says whether a body is too near the ground for the others to hold."""
     none: list[Any] = [[]] * len(world.bodies)
     bodies, island, _ = solve(mechanism, kicked(world.bodies, kicks), world.island, none, none)
     near = False
     for shape, body, footing in zip(mechanism.shapes, world.bodies, world.footings, strict=True):
-        for edge, contact in zip(_edges(mechanism, world.heights, body), footing.contacts, strict=True):
+        for edge, contact in zip(_edges(mechanism, world.heights, body.pose), footing.contacts, strict=True):
             near |= contact.touching | (clearance(shape, [body.pose], edge) < 1.1 * SKIN)
     return bodies, world.footings, island, _may_hit(mechanism, world, bodies, island), near
 
 
 def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
+    grounds = [_Ground.under(mechanism, world.heights, body.pose) for body in world.bodies]
+    footings = list(map(_Ground.reordered, grounds, world.footings))
     manifolds = [
-        [collide(shape, body.pose, edge) for edge in _edges(mechanism, world.heights, body)]
-        for shape, body in zip(mechanism.shapes, world.bodies, strict=True)
+        [collide(shape, body.pose, edge) for edge in ground.edges]
+        for shape, body, ground in zip(mechanism.shapes, world.bodies, grounds, strict=True)
     ]
     contacts = [
         [contact.updated(manifold) for contact, manifold in zip(footing.contacts, own, strict=True)]
-        for footing, own in zip(world.footings, manifolds, strict=True)
+        for footing, own in zip(footings, manifolds, strict=True)
     ]
     impulses = [[contact.impulses for contact in own] for own in contacts]
     bodies, island, impulses = solve(mechanism, kicked(world.bodies, kicks), world.island, manifolds, impulses)
     footings = [
         footing.with_contacts([contact._replace(impulses=new) for contact, new in zip(*own, strict=True)])
-        for footing, *own in zip(world.footings, contacts, impulses, strict=True)
+        for footing, *own in zip(footings, contacts, impulses, strict=True)
     ]
-    return bodies, footings, island, _may_hit(mechanism, world, bodies, island)
+    return bodies, list(map(_Ground.reordered, grounds, footings)), island, _may_hit(mechanism, world, bodies, island)
 
 
 def _resolve(
     mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, footing: Footing
 ) -> tuple[Body, Footing]:
-    edges = _edges(mechanism, heights, before)
-    return continuous.resolve_impacts(mechanism, shape, edges, before.pose, after, footing)
+    ground = _Ground.under(mechanism, heights, _midway(before, after))
+    body, footing = continuous.resolve_impacts(
+        mechanism, shape, ground.edges, before.pose, after, ground.reordered(footing)
+    )
+    return body, ground.reordered(footing)
 
 
 def _may_hit(mechanism: Mechanism, world: Any, moved: Sequence[Body], island: Island) -> list[Scalar]:
     def may_hit(shape: Shape, before: Body, after: Body) -> Scalar:
-        edges = _edges(mechanism, world.heights, before)
+        edges = _edges(mechanism, world.heights, _midway(before, after))
         return functools.reduce(operator.or_, (continuous.may_hit(shape, before.pose, after.pose, x) for x in edges))
 
     return [flag & ~island.asleep for flag in map(may_hit, mechanism.shapes, world.bodies, moved)]
 
 
-def _edges(mechanism: Mechanism, heights: Sequence[Scalar], body: Body) -> tuple[Edge, Edge]:
-    return edges_near(heights, mechanism.terrain_spacing, body.pose.linear.x)
+def _edges(mechanism: Mechanism, heights: Sequence[Scalar], pose: Motion) -> tuple[Edge, Edge]:
+    return edges_near(heights, mechanism.terrain_spacing, pose.linear.x)
+
+
+def _midway(before: Body, after: Body) -> Motion:
+    """The two edges under this pose reach furthest both ways along a body's sweep."""
+    return before.pose.towards(after.pose, 0.5)
 
 
 def padded_shapes(mechanism: Mechanism) -> Packed[Shape]:
