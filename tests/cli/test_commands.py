@@ -29,7 +29,7 @@ def command(capsys, monkeypatch, tmp_path):
     """Runs a command line in this process. Returns its exit code and the lines of its two outputs."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("jaxenv.runtime.configure._enable_cache", lambda folder: None)
+    monkeypatch.setattr("jaxenv.runtime.configure.enable_cache", lambda folder: None)
     (tmp_path / "faulty.py").write_text(FAULTY_ENV)
 
     def run(line):

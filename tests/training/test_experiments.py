@@ -187,7 +187,7 @@ def test_a_curve_counts_each_episode_once():
 
 def test_compare_pools_seeds_and_names_what_differs(swept, tmp_path, monkeypatch, capsys):
     folder, run, _ = swept
-    monkeypatch.setattr("jaxenv.runtime.configure._enable_cache", lambda folder: None)
+    monkeypatch.setattr("jaxenv.runtime.configure.enable_cache", lambda folder: None)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(folder, "copy")
     line = f"train {DIAL} --num-envs 16 --total-steps 384 --num-steps 4 --num-minibatches 2 --hidden-sizes 4 --seed 7"
