@@ -1,7 +1,15 @@
 """The operations that the built-in envs are written with. On a CPU, XLA runs them sooner than JAX's own."""
 
+import jax
+
 from jaxenv.core.random import integers, uniform
-from jaxenv.runtime.angles import sin_cos, wrap_angle
+from jaxenv.runtime import angles
+from jaxenv.runtime.angles import wrap_angle
 from jaxenv.runtime.xla import materialize, stack_float32
 
 __all__ = ["integers", "materialize", "sin_cos", "stack_float32", "uniform", "wrap_angle"]
+
+
+def sin_cos(angle: jax.Array, *, is_small: bool = False) -> tuple[jax.Array, jax.Array]:
+    """The sine and cosine of an angle. `is_small` promises that it is within 10,000 radians, which saves a check."""
+    return angles.sin_cos(angle if is_small else angles.made_small(angle))

@@ -1,21 +1,53 @@
 """Angles, and sines that use a CPU's vector units."""
 
+import functools
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels import any_lane
 
+_LARGEST_FOR_POLYNOMIALS = 1e4
+
+
+@jax.jit
 def wrap_angle(angle: jax.Array) -> jax.Array:
     """The same direction, between -pi and pi."""
+    angle = _within(2 * math.tau, angle * 1.0)  # Each turn that is taken off adds the rounding error of tau.
     return angle - math.tau * jnp.round(angle / math.tau)
+
+
+@jax.jit
+def made_small(angle: jax.Array) -> jax.Array:
+    """The same direction, as an angle for which `sin_cos` is exact to rounding."""
+    if jnp.result_type(angle) != jnp.float32:
+        return angle
+    small = functools.partial(_within, _LARGEST_FOR_POLYNOMIALS)
+    return jax.lax.platform_dependent(angle, cpu=small, default=lambda angle: angle)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _within(bound: float, angle: jax.Array) -> jax.Array:
+    """An angle beyond the bound is wrapped exactly. A CPU skips that work unless some instance needs it."""
+
+    def wrapped(x: jax.Array) -> jax.Array:
+        return jnp.where(jnp.abs(x) > bound, jnp.arctan2(*_library_sin_cos(x)), x)
+
+    def if_needed(x: jax.Array) -> jax.Array:
+        return jax.lax.cond(any_lane(jnp.any(jnp.abs(x) > bound)), wrapped, lambda x: x, x)
+
+    return jax.lax.platform_dependent(angle, cpu=if_needed, default=wrapped)
+
+
+_within.defjvp(lambda bound, primals, tangents: (_within(bound, *primals), *tangents))
 
 
 @jax.custom_jvp
 @jax.jit
 def sin_cos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The sine and cosine of an angle of at most 100,000 radians in size."""
+    """Exact to rounding up to 10,000 radians. Up to a million, it errs by less than the angle's own rounding."""
     if jnp.result_type(angle) != jnp.float32:
         return _library_sin_cos(angle)
     return jax.lax.platform_dependent(angle, cpu=_polynomial_sin_cos, default=_library_sin_cos)
