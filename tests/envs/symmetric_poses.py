@@ -10,8 +10,10 @@ SHAPES = {
     "ball": ("sphere", ".1"),
     "stick": ("capsule", ".05 .2"),
     "beam": ("capsule", ".1 .3"),
+    "needle": ("capsule", ".01 .4"),
     "log": ("cylinder", ".1 .5"),
     "disc": ("cylinder", ".3 .1"),
+    "coin": ("cylinder", ".05 .005"),
     "brick": ("box", ".1 .1 .2"),
 }
 _DEPTHS = 0, 0.001, 0.005, 0.005, 0.02, 0.02, None  # None leaves the shapes wherever they fall, even centre on centre.

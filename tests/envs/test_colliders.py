@@ -27,8 +27,10 @@ from tests.helpers import close, slow_but
 
 NUM_POSES = 600
 ON_THE_FLOOR = ["floor-ball", "floor-stick", "floor-log", "floor-disc", "floor-brick"]
-BETWEEN_BODIES = ["marble-ball", "marble-stick", "stick-beam", "marble-log", "marble-disc", "stick-log", "stick-disc"]
-CASES = [f"{pair}-{bits}" for pair in [*ON_THE_FLOOR, *BETWEEN_BODIES] for bits in ("32", "64", "32-margin")]
+OF_ROUND_SHAPES = ["marble-ball", "marble-stick", "stick-beam"]
+ON_CYLINDERS = ["marble-log", "marble-disc", "stick-log", "stick-disc", "needle-coin"]
+PAIRS = [*ON_THE_FLOOR, *OF_ROUND_SHAPES, *ON_CYLINDERS]
+CASES = [f"{pair}-{bits}" for pair in PAIRS for bits in ("32", "64", "32-margin")]
 
 
 class Outcome(NamedTuple):
@@ -112,7 +114,7 @@ def is_searched(m):
     return m.geom_type.tolist() == [mujoco.mjtGeom.mjGEOM_CAPSULE, mujoco.mjtGeom.mjGEOM_CYLINDER]
 
 
-@pytest.mark.parametrize("case", slow_but(CASES, ["floor-log-32", "marble-stick-32", "stick-log-32"]))
+@pytest.mark.parametrize("case", slow_but(CASES, ["floor-log-32", "marble-stick-32", "stick-log-32", "needle-coin-32"]))
 def test_symmetric_poses(case):
     first, second, bits, *has_margin = case.split("-")
     m = model_of(first, second, margin=0.004 * len(has_margin))
@@ -121,6 +123,7 @@ def test_symmetric_poses(case):
     qvel = np.random.default_rng(0).normal(0, 0.3, (NUM_POSES, m.nv))
     with jax.enable_x64(bits == "64"):
         outcomes = our_outcomes(m, qpos, qvel)
+    assert all(np.isfinite(each.qvel).all() for each in outcomes)
     tolerance, nudge = (5e-3, 5e-7) if bits == "32" or is_searched(m) else (1e-6, 1e-14)
     verdicts = [verdict(m, data, *row, tolerance, nudge) for row in zip(qpos, qvel, outcomes, strict=True)]
     assert not [pose.tolist() for pose, each in zip(qpos, verdicts, strict=True) if each == "wrong"]
