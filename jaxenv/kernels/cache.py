@@ -76,7 +76,7 @@ def write_entry(path: Path, content: bytes) -> None:
 
 def _trim(folder: Path, names: re.Pattern[str], limit: int) -> None:
     """Removes what was used longest ago. Files with other names are not the cache's."""
-    entries = collections.defaultdict(dict[str, os.stat_result])
+    entries: dict[object, dict[str, os.stat_result]] = collections.defaultdict(dict)
     for name in os.listdir(folder):
         if match := names.fullmatch(name):
             with contextlib.suppress(OSError):  # Another process has removed it.

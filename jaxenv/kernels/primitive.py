@@ -8,8 +8,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.extend.core import Primitive, set_current_trace
+from jax.interpreters import ad, batching, mlir, partial_eval
 
 from jaxenv.kernels import targets
 from jaxenv.kernels.kernel import Kernel, Row, batch_shape
@@ -102,6 +102,14 @@ def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Ker
     return results, [zero if still else x for x, zero, still in zip(changes, zeros, are_still, strict=True)]
 
 
+def _split(trace: Any, *operands: Any, kernel: Kernel) -> Any:
+    """In a `custom_jvp` rule, a user's kernel may give both values and tangents, which reverse mode has to part."""
+    if not kernel.is_users or all(x.is_known() for x in operands):
+        return trace.default_process_primitive(kernel_p, operands, {"kernel": kernel})
+    with set_current_trace(trace):
+        return plain.call(kernel, *operands)
+
+
 def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> list[Any]:
     """For a linear function, such as a part of a `custom_jvp` rule."""
     unknown = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
@@ -134,6 +142,7 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
 
 batching.fancy_primitive_batchers[kernel_p] = _batch
 ad.primitive_jvps[kernel_p] = _differentiate
+partial_eval.custom_partial_eval_rules[kernel_p] = _split
 ad.primitive_transposes[kernel_p] = _transpose
 with contextlib.suppress(ImportError):  # The table has no public name, so a later JAX may move it.
     from jax._src.checkify import default_checkify_rule, error_checks

@@ -144,7 +144,7 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
 
 def _unmasked(b: Builder, x: Array) -> Array:
     """XLA takes a converted flag for a mask only if it goes straight into the product."""
-    return x if isinstance(x, Stored) else np.frompyfunc(b.unmasked, 1, 1)(x)
+    return x if isinstance(x, Stored) else np.frompyfunc(b.unmasked, 1, 1)(elements(b, x))
 
 
 def _by_definition(b: Builder, equation: Any, operands: list[Array]) -> list[Array]:

@@ -41,7 +41,7 @@ def _within(bound: float, angle: jax.Array) -> jax.Array:
     return jax.lax.platform_dependent(angle, cpu=if_needed, default=wrapped)
 
 
-_within.defjvp(lambda bound, primals, tangents: (_within(bound, *primals), *tangents))
+_within.defjvp(lambda bound, primals, tangents: (_within(bound, *primals), tangents[0]))
 
 
 @jax.custom_jvp

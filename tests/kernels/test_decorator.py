@@ -181,6 +181,15 @@ def test_a_linear_function_can_be_transposed():
     assert_unchanged(transform, lambda y, gains: gains * y[::-1] - y.sum(), X, is_compiled=False)
 
 
+def test_a_rule_for_derivatives_may_be_a_kernel():
+    def transform(rule):
+        sine = jax.custom_jvp(jnp.sin)
+        sine.defjvp(lambda primals, tangents: rule(*primals, *tangents))
+        return jax.vmap(jax.value_and_grad(lambda x: (sine(x) ** 2).sum()))
+
+    assert_unchanged(transform, lambda x, change: (jnp.sin(x), change * jnp.cos(x)), X, is_compiled=False)
+
+
 def test_llvm_gets_no_long_stretch_of_code_whatever_the_size(monkeypatch):
     """Its time grows with the square of their lengths."""
     sources, compile_to_object = [], machine.compile_to_object
