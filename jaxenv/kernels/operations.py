@@ -114,7 +114,7 @@ def _sign(b: Builder, x: Value) -> Value:
 def _multiply(b: Builder, x: Value, y: Value, **_: Any) -> Value:
     """A flag that was converted to a number chooses, as in XLA. So it also masks a NaN."""
     for mask, other in ((x, y), (y, x)):
-        if mask in b.masks:
+        if mask in b.masks and other.number != 1:  # Times one, it stays a mask.
             return b.select(mask.operands[0], other, b.constant(0, mask.dtype))
     return b.apply("mul", x, y)
 

@@ -151,7 +151,7 @@ def test_a_mapped_loop_stops_each_row_in_its_own_time():
 
 def test_a_product_masks_an_infinity_only_where_xla_does():
     def products(x, y):
-        chosen = jnp.where(x > 0, 1.0, 0.0), jnp.where(x > 0, 1, 0), (x[0] > 0).astype(float)
+        chosen = jnp.where(x > 0, 1.0, 0.0), jnp.where(x > 0, 1, 0), (x[0] > 0).astype(float), 1.0 * (x > 0)
         return (x > 0) * y, *(each * y for each in chosen), jnp.outer(x > 0, y), (x > 0).astype(float)[0] * y[0]
 
     infinite = np.full_like(X, np.inf)
