@@ -21,6 +21,7 @@ from .core.env import Env as Env
 from .core.fields import check_fields as check_fields
 from .core.registry import env_ids as env_ids
 from .core.registry import make as make
+from .core.status import Status as Status
 from .core.struct import field as field
 from .core.timestep import TimeStep as TimeStep
 from .core.timestep import VectorTimeStep as VectorTimeStep

@@ -73,6 +73,7 @@ def after_step(
         terminated=terminated,
         truncated=truncated,
         info=info,
+        status=jnp.zeros(done.shape, jnp.int32),
         final_obs=select(info["restarted"], state.obs, final_obs) if may_restart else final_obs,
         episode_return=state.episode_return + reward,
         episode_length=state.episode_length + active,

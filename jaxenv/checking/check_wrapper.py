@@ -152,7 +152,7 @@ class _Runs:
         steps = self._plain.steps.copy()
         steps[_EARLY] = ~self._chosen
         ts = self._run(self._plain._replace(actions=actions, steps=steps)).ts
-        quiet = {name: getattr(ts, name) for name in ("reward", "terminated", "truncated", "info", "active")}
+        quiet = {name: getattr(ts, name) for name in ("reward", "terminated", "truncated", "info", "status", "active")}
         quiet = _at(quiet, (_EARLY, self._chosen))
         _require_equal(quiet, jax.tree.map(np.zeros_like, quiet), "ts", "is not zero for an instance that is masked")
         went_on, expected = _at(ts, (later >= 0,)), _at(usual.ts, slice(-1))

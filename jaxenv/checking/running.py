@@ -11,6 +11,7 @@ import numpy as np
 from jaxenv.checking.fault import EnvCheckError, first_difference, named
 from jaxenv.core.env import Env
 from jaxenv.core.spaces.containers import as_tree
+from jaxenv.core.status import Status, explain
 from jaxenv.core.trees import PyTree, is_key, named_leaves
 from jaxenv.native.instance import checked_reset, checked_step
 
@@ -89,6 +90,7 @@ def _play(env: Env, keys: jax.Array) -> OrderedDict[str, Finding]:
                 *_inspect(
                     env, "after step <step> of random actions", ts.obs, state=state, reward=ts.reward, info=ts.info
                 ),
+                *_untrusted(ts.status),
             ]
         )
         ended = ts.done | (length + 1 == (env.max_episode_steps or -1))
@@ -102,8 +104,8 @@ def _inspect(env: Env, when: str, obs: PyTree, **others: PyTree) -> Iterator[tup
     for name, tree in {**others, "obs": obs}.items():
         for path, leaf in named_leaves(tree, name).items():
             if not is_key(leaf) and jnp.size(leaf):
-                # States and infos may use infinity as a sentinel, and an observation's space says whether it may.
-                bad = ~jnp.isfinite(leaf) if name == "reward" else jnp.isnan(leaf)
+                # States and infos may use infinity as a sentinel.
+                bad = ~jnp.isfinite(leaf) if name in ("obs", "reward") else jnp.isnan(leaf)
                 advice = "Look for a division by zero, a log or root of a negative number, or an overflow."
                 yield f"{path} is NaN or infinite {when}: it holds <value>. {advice}", _finding(bad, leaf)
     spaces = jax.tree.leaves(as_tree(env.observation_space))
@@ -112,6 +114,11 @@ def _inspect(env: Env, when: str, obs: PyTree, **others: PyTree) -> Iterator[tup
             bad = (leaf < space.low) | (leaf > space.high)
             advice = "Clip it, or widen the space; the last observation of an episode counts too."
             yield f"{path} is outside its space {space} {when}: it holds <value>. {advice}", _finding(bad, leaf)
+
+
+def _untrusted(found: jax.Array) -> Iterator[tuple[str, Finding]]:
+    for status in filter(None, Status):
+        yield f"step <step> of random actions cannot be trusted, because {explain(status)}", (found == status, found)
 
 
 def _finding(bad: jax.Array, values: jax.Array) -> Finding:

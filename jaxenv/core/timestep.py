@@ -43,6 +43,7 @@ class TimeStep(Record):
         terminated: The task itself has ended, so the future is worth nothing.
         truncated: The episode was cut short. Both flags can be true at once.
         info: Arrays that describe the step just taken.
+        status: A `jaxenv.Status` as an int32: zero, or why the step cannot be trusted.
     """
 
     obs: PyTree
@@ -50,8 +51,11 @@ class TimeStep(Record):
     terminated: Any
     truncated: Any = False
     info: Mapping[str, PyTree] = dataclasses.field(default_factory=dict)
+    status: Any = 0
 
     def __post_init__(self) -> None:
+        if isinstance(self.status, int):
+            vars(self)["status"] = np.int32(self.status)
         for name, value in vars(self).items():
             vars(self)[name] = jax.tree.map(_scalar_to_array, value)
         if isinstance(self.reward, jax.Array | np.ndarray) and not jnp.issubdtype(self.reward.dtype, jnp.floating):

@@ -39,12 +39,10 @@ def swap_axes(tree: T) -> T:
     return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
 
 
-def all_finite(tree: PyTree, num_envs: int) -> jax.Array:
-    """Whether each instance is free of NaN and infinity."""
-    finite = jnp.ones(num_envs, bool)
-    for leaf in jax.tree.leaves(tree):
-        finite &= jnp.isfinite(leaf).reshape(num_envs, -1).all(axis=1)
-    return finite
+def is_known(tree: PyTree) -> bool:
+    """Whether this process can read all the values now."""
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)]
+    return all(not isinstance(each, jax.core.Tracer) and each.is_fully_addressable for each in arrays)
 
 
 def num_bytes(tree: PyTree) -> int:

@@ -14,11 +14,13 @@ from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
+from jaxenv.core.spaces.actions import refuse_strays
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
+from jaxenv.exports import untrusted
 from jaxenv.exports.attributes import read_from_instances
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
@@ -39,9 +41,10 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     info: dict[str, Any]
+    status: list[int]
 
     def infos(self, ids: Sequence[int]) -> list[dict[str, Any]]:
-        return [row(self.info, i) for i in ids]
+        return [untrusted.with_status(row(self.info, i), self.status[i]) for i in ids]
 
 
 class Driver:
@@ -125,10 +128,15 @@ class Driver:
         refuse_in_a_fork()
         if not self.has_begun:
             raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
-        self._state, ts = self._call(self._step, self._state, own_actions(self._actions, actions), mask)
+        actions = own_actions(self._actions, actions)
+        if not self.bridge:  # A Gym env decides for itself.
+            refuse_strays(self._actions, actions, (self.num_envs,), mask)
+        self._state, ts = self._call(self._step, self._state, actions, mask)
         ts, self._reset_info = ts.open(np.asarray) if isinstance(ts, Bundle) else (ts, None)
         done = np.asarray(ts.terminated) | np.asarray(ts.truncated)
         self.waiting = done if mask is None else np.where(mask, done, self.waiting)
+        if (status := np.asarray(ts.status)).any():
+            untrusted.report(status.max())
         result: VectorTimeStep = ts
         return result
 
@@ -140,7 +148,7 @@ class Driver:
 
     def to_numpy(self, ts: VectorTimeStep) -> Step:
         flags, info = (np.array(ts.terminated), np.array(ts.truncated)), jax.tree.map(np.array, dict(ts.info))
-        return Step(self.copied(ts.final_obs), np.array(ts.reward, float), *flags, info)
+        return Step(self.copied(ts.final_obs), np.array(ts.reward, float), *flags, info, np.asarray(ts.status).tolist())
 
     def copied(self, obs: PyTree) -> Any:
         return in_space(self.observation_space, obs)

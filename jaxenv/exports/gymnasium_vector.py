@@ -137,7 +137,8 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
 
     def _totals(self, ts: VectorTimeStep, done: np.ndarray) -> dict[str, Any]:
         """Not under "episode": Gymnasium's RecordEpisodeStatistics refuses an info that has that already."""
-        return self._masked({"episode_return": ts.episode_return, "episode_length": ts.episode_length}, done)
+        totals = self._masked({"episode_return": ts.episode_return, "episode_length": ts.episode_length}, done)
+        return totals | self._masked({"status": ts.status}, np.asarray(ts.status) != 0)
 
     def _with_reset_info(self, info: dict[str, Any], began: np.ndarray) -> dict[str, Any]:
         """An instance that has begun an episode reports on that, in place of a step."""

@@ -14,6 +14,7 @@ from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import check_single_agent
 from jaxenv.exports.attributes import Guarded
+from jaxenv.native.instance import checked_step, vetted
 from jaxenv.runtime.xla import any_in_batch
 
 _NO_LIMIT = 2**31 - 1
@@ -92,9 +93,12 @@ class GymnaxEnv(Guarded, Environment):
     def step_env(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
         """A step with no reset. As in gymnax's own envs, no gradient passes through the observation or the state."""
         env = (params or self._params).env
-        env_state, ts = env.step(checked_key(key), state.env_state, env.action_space.conform(action, "action"))
+        action = env.action_space.conform(action, "action")
+        env_state, ts = checked_step(env, checked_key(key), state.env_state, action)
+        ts = vetted(env, state.obs, action, ts.replace(obs=env.observation_space.conform(ts.obs, "obs")))
         state = jax.lax.stop_gradient(_state(env, env_state, ts.obs, state.time + 1, ts.terminated, ts.truncated))
-        return state.obs, state, ts.reward, state.terminated, {**ts.info, "discount": self.discount(state, params)}
+        info = {**ts.info, "discount": self.discount(state, params), "status": ts.status}
+        return state.obs, state, ts.reward, state.terminated, info
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> PyTree:
         return state.obs

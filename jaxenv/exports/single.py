@@ -8,9 +8,11 @@ import numpy as np
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, stream
+from jaxenv.core.spaces.actions import refuse_strays
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import check_single_agent
+from jaxenv.exports import untrusted
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
 from jaxenv.exports.shared import in_space, key_for, own_actions, reset_info
@@ -44,7 +46,7 @@ class _Programs:
             episode, stream, number, length = state.open()
             episode, ts = instance.advance(episode, stream, number, length, env.action_space.conform(action, "action"))
             timed_out = env.max_episode_steps is not None and length + 1 >= env.max_episode_steps
-            scalars = jnp.stack([ts.reward, ts.terminated, ts.truncated | timed_out], dtype=float)
+            scalars = jnp.stack([ts.reward, ts.terminated, ts.truncated | timed_out, ts.status], dtype=float)
             return bundle((episode, stream, number, length + 1)), bundle((ts.obs, scalars, ts.info))
 
         @jax.jit
@@ -100,10 +102,16 @@ class Single:
         return in_space(self.observation_space, obs), _on_host(info)
 
     def step(self, action: Any) -> Outcome:
-        self._state, results = self._programs.step(self._begun(), own_actions(self._actions, action))
+        refuse_strays(self._actions, action := own_actions(self._actions, action))
+        state, results = self._programs.step(self._begun(), action)
         obs, scalars, info = results.open(np.asarray)
-        reward, terminated, truncated = np.asarray(scalars).tolist()
-        return Outcome(in_space(self.observation_space, obs), reward, terminated != 0, truncated != 0, _on_host(info))
+        reward, terminated, truncated, status = np.asarray(scalars).tolist()
+        if status:
+            untrusted.report(int(status))
+        else:
+            self._state = state
+        info = untrusted.with_status(_on_host(info), int(status))
+        return Outcome(in_space(self.observation_space, obs), reward, terminated != 0, truncated != 0, info)
 
     def render(self) -> np.ndarray:
         return np.array(self._programs.draw(self._begun()))

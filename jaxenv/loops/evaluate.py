@@ -2,20 +2,24 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
+from jaxenv.core.status import Tally, are_too_many, count_statuses
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import Record
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, is_known
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env, zero_rewards
 from jaxenv.loops.policy import Policy, start_actor
+from jaxenv.runtime.once import run_once
 
 # Ctrl-C cannot interrupt a compiled loop, so one that nothing bounds gives up on an episode of this length.
 _ENDLESS = 100_000
@@ -24,11 +28,23 @@ _NO_LIMIT = 2**31 - 1  # The largest length that can be counted. A time limit of
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Evaluation(Record):
-    """The raw return and the length in base steps of each episode, and the chosen entries of its last step's info."""
+    """What `evaluate` found, for each episode.
+
+    Attributes:
+        returns: The raw return.
+        lengths: The length in base steps.
+        info: The chosen entries of its last step's info.
+        status: The `Status` of its last step. If that is not zero, the episode was cut short, and counts as it stood.
+    """
 
     returns: jax.Array
     lengths: jax.Array
     info: Mapping[str, jax.Array] = dataclasses.field(default_factory=dict)
+    status: Any = None
+
+    def __post_init__(self) -> None:
+        if self.status is None:
+            vars(self)["status"] = np.zeros(np.shape(self.lengths), np.int32)
 
 
 class _Loop(NamedTuple):
@@ -56,6 +72,9 @@ def evaluate(
 
     Each instance runs a share that is fixed in advance: taking the first episodes to finish would favour short
     ones. The reset clears a wrapper's statistics, so after training evaluate on `envs.frozen(state)`.
+
+    Steps that cannot be trusted give a warning. If they end more than one episode and more than 5% of them, the score
+    would mislead, so that is an error. Under `jit`, all returns are then NaN.
 
     Args:
         envs: The envs to run.
@@ -89,7 +108,7 @@ def evaluate(
             cut = ts.active & ~ts.done & (ts.episode_length >= max_steps)
             (state, obs), ended = envs.reset_where(state, cut), ended | cut
         info = chosen_info(ts.info, info_keys, ended.shape)
-        totals = Evaluation(returns=ts.episode_return, lengths=ts.episode_length, info=info)
+        totals = Evaluation(returns=ts.episode_return, lengths=ts.episode_length, info=info, status=ts.status)
         results = jax.vmap(_record)(loop.results, loop.finished, ended, totals)
         gave_up = jnp.any(~ended & (ts.episode_length >= _ENDLESS)) if unbounded else loop.gave_up
         return _Loop(state, obs, actor.forget(ended, carry), loop.t + 1, loop.finished + ended, results, gave_up)
@@ -105,14 +124,32 @@ def evaluate(
         results=_no_results(envs, math.ceil(num_episodes / envs.num_envs), info_keys),
         gave_up=jnp.asarray(False),
     )
-    end = raising_host_errors(envs, jax.lax.while_loop)(unfinished, step, start)
+    end = raising_host_errors(envs, run_once)(lambda: jax.lax.while_loop(unfinished, step, start))
     if not isinstance(end.gave_up, jax.core.Tracer) and end.gave_up:
         raise RuntimeError(
             f"An episode had not ended after {_ENDLESS:,} steps, and the env has no time limit. "
             "Pass max_steps= to say where episodes are cut."
         )
     result: Evaluation = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:])[:num_episodes], end.results)
-    return result
+    if is_known(result):
+        report_untrusted(result)
+    steps = result.lengths.sum(dtype=float)
+    misleads = are_too_many(jnp.count_nonzero(result.status), num_episodes, steps, _allowed(num_episodes))
+    return dataclasses.replace(result, returns=jnp.where(misleads, jnp.nan, result.returns))
+
+
+def report_untrusted(result: Evaluation) -> None:
+    """Warn of one policy's episodes that a step which cannot be trusted has ended, or raise if they are too many."""
+    tally = Tally.of(count_statuses(np.asarray(result.status)), len(result.lengths), np.sum(np.asarray(result.lengths)))
+    if tally.is_too_many(_allowed(tally.episodes)):
+        raise RuntimeError(f"The score would mislead: {tally}")
+    if tally.untrusted:
+        warnings.warn(f"In this score, {tally}", RuntimeWarning, stacklevel=3)
+
+
+def _allowed(num_episodes: int) -> int:
+    """One may be bad luck, unless it is all that there is."""
+    return min(1, num_episodes - 1)
 
 
 def checked_info_keys(info_keys: Sequence[str]) -> tuple[str, ...]:
@@ -136,7 +173,8 @@ def _no_results(envs: VectorEnv, rounds: int, info_keys: Sequence[str]) -> Evalu
     shape = envs.num_envs, rounds
     returns = jnp.full((*shape, *zero_rewards(envs).shape[1:]), jnp.nan, float)
     info = {name: jnp.full(shape, jnp.nan, float) for name in info_keys}
-    return Evaluation(returns=returns, lengths=jnp.zeros(shape, jnp.int32), info=info)
+    zeros = jnp.zeros(shape, jnp.int32)
+    return Evaluation(returns=returns, lengths=zeros, info=info, status=zeros)
 
 
 def _record(results: Evaluation, slot: jax.Array, ended: jax.Array, totals: Evaluation) -> Evaluation:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +16,14 @@ from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
 from jaxenv.runtime import varying
 from jaxenv.runtime.memory import Need, check_on_default_device, if_it_fits
+from jaxenv.runtime.once import run_once
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Trajectory(Record):
-    """Transitions, shaped [num_steps, num_envs, ...]. Every row is real, and `next_obs` is safe to bootstrap from.
+    """Transitions, shaped [num_steps, num_envs, ...]. `next_obs` is always safe to bootstrap from.
 
+    A row is a real transition unless its `status` says why it cannot be trusted. A recording has no `status`.
     `extras` and `final_carry` are None unless the policy has a carry. `final_carry` has no time axis.
     """
 
@@ -33,6 +36,7 @@ class Trajectory(Record):
     info: Mapping[str, PyTree]
     episode_return: jax.Array
     episode_length: jax.Array
+    status: Any = None
     extras: PyTree = None
     final_carry: PyTree = None
 
@@ -84,7 +88,9 @@ def rollout(
         return (state, ts.obs, actor.forget(ts.done, carry), t + 1), row
 
     start = (state, envs.observe(state), carry, jnp.uint32(0))
-    (state, _, carry, _), rows = raising_host_errors(envs, varying.scan)(step, start, length=num_steps)
+    (state, _, carry, _), rows = raising_host_errors(envs, run_once)(
+        lambda: varying.scan(step, start, length=num_steps)
+    )
     return state, dataclasses.replace(rows, final_carry=carry)
 
 
@@ -100,6 +106,7 @@ def transition(ts: VectorTimeStep, obs: PyTree, actions: PyTree, extras: PyTree)
         info=ts.info,
         episode_return=ts.episode_return,
         episode_length=ts.episode_length,
+        status=ts.status,
         extras=extras,
     )
 

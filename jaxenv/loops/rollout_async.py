@@ -14,6 +14,7 @@ from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Policy, start_actor
 from jaxenv.loops.rollout import Trajectory, checked_size, transition
+from jaxenv.runtime.once import run_once
 
 
 class _Loop(NamedTuple):
@@ -85,7 +86,7 @@ def rollout_async(
         loop, (rows, ids) = jax.lax.scan(step, loop, jnp.arange(num_steps))
         return loop.state, dataclasses.replace(rows, final_carry=loop.carry), ids
 
-    return raising_host_errors(envs, collect)()
+    return raising_host_errors(envs, run_once)(collect)
 
 
 def _take(tree: PyTree, ids: jax.Array) -> PyTree:

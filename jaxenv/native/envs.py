@@ -17,6 +17,7 @@ from jaxenv.core.arguments import checked_index, checked_key, checked_mask
 from jaxenv.core.env import Env
 from jaxenv.core.random import Purpose, instance_streams
 from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.actions import checked_actions
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, num_bytes, select, zero_unless
@@ -87,8 +88,8 @@ class NativeVectorEnv(UnwrappedEnvs):
     def step(
         self, state: NativeState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[NativeState, VectorTimeStep]:
-        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
-        return self._step(self._checked(state), actions, None if mask is None else checked_mask(mask, self.num_envs))
+        actions, mask = checked_actions(self.action_space, actions, mask, self.num_envs)
+        return self._step(self._checked(state), actions, mask)
 
     def reset_where(
         self, state: NativeState, mask: ArrayLike, key: jax.Array | None = None
@@ -200,11 +201,12 @@ def _step(
         episode=episode,
         episode_return=state.episode_return + ts.reward,
         episode_length=state.episode_length + 1,
-        final=None if state.final is None else episode,
+        final=None if state.final is None else select(ts.status == 0, episode, state.episode),
     )
     if template.env.max_episode_steps is not None:
         limit = min(template.env.max_episode_steps, jnp.iinfo(jnp.int32).max)  # Lengths are counted no further.
         ts = ts.replace(truncated=ts.truncated | (stepped.episode_length >= limit))
+    final_obs = ts.obs if mask is None else select(mask, ts.obs, state.episode.obs)
     if mask is not None:
         stepped, ts = select(mask, stepped, state), zero_unless(mask, ts)
     state = _next_episodes(template, (per_env, stepped, ts.done))
@@ -214,7 +216,8 @@ def _step(
         terminated=ts.terminated,
         truncated=ts.truncated,
         info=ts.info,
-        final_obs=stepped.episode.obs,
+        status=ts.status,
+        final_obs=final_obs,
         episode_return=stepped.episode_return,
         episode_length=stepped.episode_length,
         active=jnp.ones_like(ts.done) if mask is None else mask,

@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv.core.env import Env
+from jaxenv.core.finite import finite_or_zero, is_finite
 from jaxenv.core.random import key_at
-from jaxenv.core.struct import Struct, with_fields
+from jaxenv.core.spaces.actions import is_playable
+from jaxenv.core.status import Status, worst
+from jaxenv.core.struct import Struct, field, with_fields
 from jaxenv.core.timestep import TimeStep
-from jaxenv.core.trees import PyTree, as_array, find_drift, is_key, named_leaves
+from jaxenv.core.trees import PyTree, as_array, find_drift, is_key, named_leaves, select, zero_unless
 from jaxenv.native.parameters import Parameters, checked_parameters, noting_arrays_for_floats
 from jaxenv.native.randomizer import Randomizer
+from jaxenv.native.refusals import Refusals
+from jaxenv.runtime.xla import materialize
 
 # An instance's keys are key_at(stream, episode number, slot). Step t of an episode has the slot _FIRST_STEP + t.
 _RANDOMIZE, _RESET, _FIRST_STEP = range(3)
@@ -28,6 +34,7 @@ class Episode(NamedTuple):
     parameters: Parameters  # What `randomize` drew for it.
     env_state: PyTree
     obs: PyTree
+    began_badly: Any = np.False_  # Its first observation was not finite, and shows zeros in those places.
 
 
 class Instance(Struct):
@@ -35,6 +42,7 @@ class Instance(Struct):
 
     env: Env
     randomize: Randomizer | None
+    refusals: Refusals = field(default=Refusals(), static=True)  # A randomizer has its own.
 
     def with_parameters(self, parameters: Parameters) -> "Instance":
         instance: Instance = with_fields(self, {"env": with_fields(self.env, parameters)})
@@ -48,12 +56,15 @@ class Instance(Struct):
         with noting_arrays_for_floats(self.env):
             env_state, obs = checked_reset(with_fields(self.env, parameters), key_at(stream, number, _RESET))
             obs = self.env.observation_space.conform(obs, "reset's obs")
-        return Episode(parameters, _to_plain_arrays(env_state), obs)
+        return Episode(parameters, _to_plain_arrays(env_state), finite_or_zero(obs), ~is_finite(obs))
 
     def advance(
         self, episode: Episode, stream: jax.Array, number: jax.Array, length: jax.Array, action: PyTree
     ) -> tuple[Episode, TimeStep]:
-        """Take the step that follows `length` earlier ones in episode `number`."""
+        """Take the step that follows `length` earlier ones in episode `number`.
+
+        If the step cannot be trusted, the episode after it is not to be used.
+        """
         env, env_state = self.unpack(episode)
         with noting_arrays_for_floats(env):
             next_state, ts = checked_step(env, key_at(stream, number, _FIRST_STEP + length), env_state, action)
@@ -61,8 +72,12 @@ class Instance(Struct):
             if drift := find_drift("state", env_state, next_state):
                 raise ContractError(f"In {type(env).__name__}, {drift}")
             obs = env.observation_space.conform(ts.obs, "step's obs")
-        ts = ts.replace(obs=obs, reward=jnp.asarray(ts.reward, float), info=jax.tree.map(as_array, dict(ts.info)))
-        return Episode(episode.parameters, _to_plain_arrays(next_state), obs), ts
+        is_refused = (self.randomize or self).refusals.apply_to(env)
+        status = worst(
+            ts.status, Status.DIVERGED.where(episode.began_badly), Status.INVALID_PARAMETER.where(is_refused)
+        )
+        ts = vetted(env, episode.obs, action, ts.replace(obs=obs, status=status))
+        return episode._replace(env_state=_to_plain_arrays(next_state), obs=obs), ts
 
     def unpack(self, episode: Episode) -> tuple[Env, PyTree]:
         """The env with the episode's parameters, and the state as its author wrote it."""
@@ -112,7 +127,23 @@ def checked_step(env: Env, key: jax.Array, state: PyTree, action: PyTree) -> tup
     for flag in ("terminated", "truncated"):
         if (kind := jax.typeof(getattr(ts, flag))).shape or kind.dtype != bool:
             raise ContractError(f"In {name}, {flag} must be one bool, but is {kind.dtype} of shape {kind.shape}.")
+    if (kind := jax.typeof(ts.status)).shape or not jnp.issubdtype(kind.dtype, jnp.integer):
+        raise ContractError(f"In {name}, status must be one jaxenv.Status, but is {kind.dtype} of shape {kind.shape}.")
     return result
+
+
+def vetted(env: Env, obs_before: PyTree, action: PyTree, ts: TimeStep) -> TimeStep:
+    """The step with its whole status. One that cannot be trusted is truncated, pays nothing and leads nowhere."""
+    reward, info = jnp.asarray(ts.reward, float), jax.tree.map(as_array, dict(ts.info))
+    status = worst(
+        ts.status,
+        Status.DIVERGED.where(~is_finite((ts.obs, reward))),
+        Status.INVALID_ACTION.where(~is_playable(env.action_space, action)),
+    )
+    is_ok = (status := materialize(status)) == 0
+    reward, terminated, info = zero_unless(is_ok, (reward, ts.terminated, info))
+    obs, truncated = select(is_ok, ts.obs, obs_before), ts.truncated | ~is_ok
+    return TimeStep(obs=obs, reward=reward, terminated=terminated, truncated=truncated, info=info, status=status)
 
 
 def _check_arrays(env: Env, leaves: Mapping[str, Any]) -> None:

@@ -14,7 +14,7 @@ from jaxenv.core.env import Env
 from jaxenv.core.fields import float_fields
 from jaxenv.core.struct import Struct, field_values, is_traced, own_values, static_names
 from jaxenv.core.suggest import suggestion
-from jaxenv.core.trees import PyTree, as_array
+from jaxenv.core.trees import PyTree, as_array, is_known
 
 Parameters = Mapping[str, PyTree]
 
@@ -52,7 +52,7 @@ def checked_parameters(env: Env, values: Any, source: str, batch_shape: tuple[in
                 )
         if (dotted := ".".join(path)) in checked:
             raise ValueError(f"{source} names {dotted} twice. Leave one out.")
-        checked[dotted] = _like_field(_value_at(env, dotted), value, f"{source}[{name!r}]", batch_shape)
+        checked[dotted] = _like_field(value_at(env, dotted), value, f"{source}[{name!r}]", batch_shape)
     return checked
 
 
@@ -74,7 +74,12 @@ def _dotted_names(struct: Struct) -> Iterator[str]:
             yield from (f"{name}.{inner}" for inner in _dotted_names(value))
 
 
-def _value_at(env: Env, dotted: str) -> PyTree:
+def traced_names(env: Env) -> list[str]:
+    values = {name: value_at(env, name) for name in _dotted_names(env)}
+    return [name for name, value in values.items() if is_traced(value) and not isinstance(value, Env)]
+
+
+def value_at(env: Env, dotted: str) -> PyTree:
     return operator.attrgetter(dotted)(env)
 
 
@@ -101,22 +106,25 @@ def _like_leaf(old: Any, given: Any, name: str, batch_shape: tuple[int, ...]) ->
         raise TypeError(f"{name} must hold real numbers, but has dtype {new.dtype}.")
     if new.shape != (shape := batch_shape + jnp.shape(old)):
         each = ", one value an instance" if batch_shape else ", a value for one instance"
-        raise ValueError(f"{name} must have shape {shape}{each}, but has shape {new.shape}.")
+        advice = ""
+        if (
+            new.shape[: len(batch_shape)] == batch_shape
+            and (own := new.shape[len(batch_shape) :])
+            and not jnp.ndim(old)
+        ):
+            advice = f" If the env takes an array for it, make the env with one of shape {own}, such as np.ones({own})."
+        raise ValueError(f"{name} must have shape {shape}{each}, but has shape {new.shape}.{advice}")
     keeps_values = jnp.issubdtype(jnp.result_type(old), jnp.floating) or not jnp.issubdtype(new.dtype, jnp.floating)
     return new.astype(jnp.result_type(old)) if keeps_values else as_array(new)
 
 
 def check_instances(env: Env, parameters: Parameters, source: str) -> None:
     """Put the values of a batch of instances through the env's own checks, as `make` does. Traced values pass."""
-    known = {name: jax.tree.map(np.asarray, value) for name, value in parameters.items() if _is_on_this_host(value)}
+    known = {name: jax.tree.map(np.asarray, value) for name, value in parameters.items() if is_known(value)}
     for row in _telling_rows(jax.tree.leaves(known)):
-        own = {name: _row_like(_value_at(env, name), value, row) for name, value in known.items()}
+        own = {name: _row_like(value_at(env, name), value, row) for name, value in known.items()}
         if (error := _refusal(env, own)) and not _refusal(env, {}):  # Not every env can be built from its fields.
             raise ValueError(f"{source} gives instance {row} a value that is refused. {error}") from error
-
-
-def _is_on_this_host(value: PyTree) -> bool:
-    return not is_traced(value) and all(leaf.is_fully_addressable for leaf in jax.tree.leaves(value))
 
 
 def _telling_rows(columns: list[np.ndarray]) -> list[int]:

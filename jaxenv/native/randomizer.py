@@ -10,6 +10,7 @@ from jaxenv.core.annotations import ARRAY_TYPES
 from jaxenv.core.env import Env
 from jaxenv.core.struct import Struct, field, is_traced
 from jaxenv.native.parameters import Parameters, checked_parameters
+from jaxenv.native.refusals import Refusals, UnfollowableCheck, refusals_of
 
 # The first choice with which the function can be traced is taken: it may use a number for a shape or in an `if`.
 _KINDS_TO_TRACE = ((*ARRAY_TYPES, float, int), (*ARRAY_TYPES, float), ARRAY_TYPES)
@@ -21,6 +22,7 @@ class Randomizer(Struct):
     traced: list[Any] = field(static=False)
     fixed: list[Any] = field(static=True)
     structure: Any = field(static=True)
+    refusals: Refusals = field(default=Refusals(), static=True)  # Of the draws, together with the other parameters.
 
     def __call__(self, key: jax.Array) -> Parameters:
         leaves = [traced if fixed is None else fixed for traced, fixed in zip(self.traced, self.fixed, strict=True)]
@@ -51,4 +53,11 @@ def _tried(env: Env, randomizer: Randomizer, per_env: Parameters) -> Randomizer:
     drawn = jax.eval_shape(lambda draw: checked_parameters(env, draw(jax.random.key(0)), "randomize"), randomizer)
     if both := drawn.keys() & per_env.keys():
         raise ValueError(f"{min(both)!r} is set by both per_env and randomize. Leave it out of one of them.")
-    return randomizer
+    try:
+        return randomizer.replace(refusals=refusals_of(env, [*per_env, *drawn]))
+    except UnfollowableCheck as error:
+        raise TypeError(
+            f"A check of {type(env).__name__} cannot be applied to what randomize draws inside compiled code: {error}. "
+            "Write it with jaxenv.check_fields, or with comparisons and NumPy's functions, such as np.isfinite and "
+            "np.all. Leave out JAX's functions, and conversions such as float() and np.asarray()."
+        ) from error

@@ -13,8 +13,9 @@ from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
 from jaxenv.native.envs import NativeVectorEnv
 from jaxenv.native.instance import Instance
-from jaxenv.native.parameters import check_instances, checked_parameters
+from jaxenv.native.parameters import Parameters, check_instances, checked_parameters
 from jaxenv.native.randomizer import checked_randomizer
+from jaxenv.native.refusals import Refusals, UnfollowableCheck, refusals_of
 from jaxenv.runtime.devices import Devices, make_mesh
 
 
@@ -60,7 +61,16 @@ def vectorize(
             f"{type(env).__name__} factorises matrices, which can hang on several CPU devices with jax "
             f"{jax.__version__}. Leave devices out, or upgrade to jax 0.11, which needs Python 3.12."
         )
-    return NativeVectorEnv(Instance(env, randomizer), per_env, num_envs, mesh)
+    refusals = _refusals_if_followable(env, per_env) if randomizer is None else Refusals()
+    return NativeVectorEnv(Instance(env, randomizer, refusals), per_env, num_envs, mesh)
+
+
+def _refusals_if_followable(env: Env, per_env: Parameters) -> Refusals:
+    """The values of `per_env` have been checked already, unless they are traced."""
+    try:
+        return refusals_of(env, list(per_env))
+    except UnfollowableCheck:
+        return Refusals()
 
 
 def make_vec(

@@ -146,6 +146,7 @@ class Planner(Struct, abc.ABC):
         if self.cost_limit is not None and "cost" not in future.info:
             raise ValueError(f"cost_limit needs info['cost'], which {type(self.model).__name__} does not report.")
         costs = future.info.get("cost", jnp.zeros_like(future.reward))
+        value = jnp.where(future.status == 0, value, jnp.nan)  # Or ending the episode so could pass for a good plan.
         return value, costs.reshape(len(value), -1).sum(axis=1, dtype=float)
 
     def _first_spread(self, mean: jax.Array) -> jax.Array:

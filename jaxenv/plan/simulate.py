@@ -1,17 +1,21 @@
 """Trying many action sequences from one state."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, key_at, stream
+from jaxenv.core.spaces.actions import refuse_strays
 from jaxenv.core.spaces.containers import zeros
-from jaxenv.core.timestep import Record
+from jaxenv.core.status import worst
+from jaxenv.core.timestep import Record, TimeStep
 from jaxenv.core.trees import PyTree, as_array, is_key, select, swap_axes, zero_unless
-from jaxenv.native.instance import checked_step
+from jaxenv.native.instance import checked_step, vetted
 from jaxenv.runtime import varying
+from jaxenv.runtime.once import run_once
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +28,7 @@ class Simulation(Record):
         info: Likewise.
         active: Whether each step was taken.
         terminated: Whether each sequence ended in termination, shaped [candidates].
+        status: The `Status` with which each ended, shaped [candidates]. A step that cannot be trusted ends its sequence.
     """
 
     obs: PyTree
@@ -31,6 +36,15 @@ class Simulation(Record):
     info: dict[str, PyTree]
     active: jax.Array
     terminated: jax.Array
+    status: jax.Array
+
+
+class _Loop(NamedTuple):
+    states: PyTree
+    obs: PyTree
+    active: jax.Array
+    terminated: jax.Array
+    status: jax.Array
 
 
 def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simulation:
@@ -47,22 +61,29 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
     shape = jnp.shape(jax.tree.leaves(actions)[0])[:2]
     if len(shape) < 2:
         raise ValueError(f"actions must have shape [candidates, horizon, ...], but have shape {shape}.")
-    actions = env.action_space.conform(actions, "actions", shape)
+    given, actions = actions, env.action_space.conform(actions, "actions", shape)
+    refuse_strays(env.action_space, given, shape)
     keys = stream(key, Purpose.IMAGINATION)
 
-    def step(loop: tuple[PyTree, ...], row: tuple[jax.Array, PyTree]) -> tuple[tuple[PyTree, ...], PyTree]:
-        (states, obs, active, terminated), (t, actions) = loop, row
-        stepped, ts = jax.vmap(lambda *args: checked_step(env, key_at(keys, t), *args))(states, actions)
+    def advance(t: jax.Array, state: PyTree, obs: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
+        state, ts = checked_step(env, key_at(keys, t), state, action)
+        return state, vetted(env, obs, action, ts)
+
+    def step(loop: _Loop, row: tuple[jax.Array, PyTree]) -> tuple[_Loop, PyTree]:
+        stepped, ts = jax.vmap(advance, (None, 0, 0, 0))(row[0], loop.states, loop.obs, row[1])
+        goes_on, obs = loop.active & ~ts.done, select(loop.active, ts.obs, loop.obs)
+        reward, info, ending = zero_unless(loop.active, (ts.reward, ts.info, (ts.terminated, ts.status)))
         # Past its end, a state may leave the range in which the physics is finite and quick.
-        states, obs = select(active & ~ts.done, stepped, states), select(active, ts.obs, obs)
-        outputs = obs, *zero_unless(active, (ts.reward, dict(ts.info))), active
-        return (states, obs, active & ~ts.done, terminated | (active & ts.terminated)), outputs
+        states = select(goes_on, stepped, loop.states)
+        after = _Loop(states, obs, goes_on, loop.terminated | ending[0], worst(loop.status, ending[1]))
+        return after, (obs, reward, info, loop.active)
 
     copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (shape[0], *x.shape)), _with_new_keys(state, keys))
-    start = copies, zeros(env.observation_space, shape[:1]), jnp.ones(shape[0], bool), jnp.zeros(shape[0], bool)
-    (*_, terminated), rows = varying.scan(step, start, (jnp.arange(shape[1]), swap_axes(actions)))
+    everyone = jnp.ones(shape[0], bool)
+    start = _Loop(copies, zeros(env.observation_space, shape[:1]), everyone, ~everyone, jnp.zeros(shape[0], jnp.int32))
+    end, rows = run_once(lambda: varying.scan(step, start, (jnp.arange(shape[1]), swap_axes(actions))))
     obs, reward, info, active = swap_axes(rows)
-    return Simulation(obs=obs, reward=reward, info=info, active=active, terminated=terminated)
+    return Simulation(obs=obs, reward=reward, info=info, active=active, terminated=end.terminated, status=end.status)
 
 
 def _with_new_keys(state: PyTree, keys: jax.Array) -> PyTree:

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv.core.arguments import checked_count, checked_mask
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.spaces.actions import checked_actions
 from jaxenv.core.struct import field
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import VectorTimeStep
@@ -37,8 +38,8 @@ class ActionRepeat(Wrapper):
     def step(
         self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
-        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
-        running = jnp.ones(self.num_envs, bool) if mask is None else checked_mask(mask, self.num_envs)
+        actions, mask = checked_actions(self.action_space, actions, mask, self.num_envs)
+        running = jnp.ones(self.num_envs, bool) if mask is None else mask
         inner, ts = self._repeat(checked_state(self, state).inner, actions, running)
         return state._replace(inner=inner), ts
 

@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 from jaxenv.core.arguments import checked_index, checked_mask
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.actions import checked_actions
 from jaxenv.core.spaces.agents import one_agents_space
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
@@ -67,8 +68,7 @@ class AgentsAsInstances(Wrapper):
     def step(
         self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
-        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
-        mask = None if mask is None else checked_mask(mask, self.num_envs)
+        actions, mask = checked_actions(self.action_space, actions, mask, self.num_envs)
         worlds = None if mask is None else self._by_world(mask).any(axis=1)
         inner, ts = self.envs.step(checked_state(self, state).inner, self._by_world(actions), worlds)
         own = {name: getattr(ts, name) for name in ("obs", "final_obs", "reward", "episode_return")}
@@ -76,7 +76,7 @@ class AgentsAsInstances(Wrapper):
         ts = VectorTimeStep(**self._by_agent(own), **self._to_each_agent(shared))
         if mask is not None:
             quiet = zero_unless(
-                mask, {name: getattr(ts, name) for name in ("reward", "terminated", "truncated", "info")}
+                mask, {name: getattr(ts, name) for name in ("reward", "terminated", "truncated", "info", "status")}
             )
             ts = ts.replace(**quiet, active=mask, final_obs=select(mask, ts.final_obs, ts.obs))
         return WrapperState(inner, ()), ts

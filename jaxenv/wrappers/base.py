@@ -11,6 +11,8 @@ from jaxenv.core.arguments import checked_key, checked_mask
 from jaxenv.core.env import Env
 from jaxenv.core.random import Purpose, instance_streams, key_at
 from jaxenv.core.spaces import Space
+from jaxenv.core.spaces.actions import checked_actions
+from jaxenv.core.status import worst
 from jaxenv.core.timestep import TimeStep, VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.core.vector import Metadata, VectorEnv, check_vector_env
@@ -126,8 +128,7 @@ class Wrapper(VectorEnv):
     def step(
         self, state: WrapperState, actions: PyTree, mask: ArrayLike | None = None
     ) -> tuple[WrapperState, VectorTimeStep]:
-        actions = self.action_space.conform(actions, "actions", (self.num_envs,))
-        mask = None if mask is None else checked_mask(mask, self.num_envs)
+        actions, mask = checked_actions(self.action_space, actions, mask, self.num_envs)
         inner, old_memory, draws = checked_state(self, state)
         memory, actions = hooks.on_action(self, _keys(draws, _ACTION), old_memory, actions)
         inner, ts = self.envs.step(inner, actions, mask)
@@ -188,9 +189,10 @@ def _with_changes(
 ) -> tuple[PyTree, VectorTimeStep]:
     """The step as `on_step` left it. An episode that it has ended is reset, and one that had ended stays so."""
     changed = ts.replace(**changes)
-    if not changes.keys() & {"terminated", "truncated"}:
+    if not changes.keys() & {"terminated", "truncated", "status"}:
         return state, changed
-    done = whole_worlds(envs, ts.done | changed.done) & ts.active
+    changed = changed.replace(status=worst(ts.status, changed.status))
+    done = whole_worlds(envs, ts.done | changed.done | (changed.status != 0)) & ts.active
     state, obs = envs.reset_where(state, done & ~ts.done)
     truncated = changed.truncated | (done & ~changed.terminated)
     return state, changed.replace(obs=obs, final_obs=select(done, ts.final_obs, obs), truncated=truncated)

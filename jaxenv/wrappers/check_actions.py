@@ -18,7 +18,7 @@ from jaxenv.wrappers.base import Wrapper, WrapperState
 
 
 class CheckActions(Wrapper):
-    """For debugging: report actions outside the space, which an env would clip or misread without a word.
+    """For debugging: report actions outside the space, such as floats that an env would clip without a word.
 
     The actions go through unchanged, and `info["invalid_action"]` marks them.
 

@@ -67,7 +67,7 @@ def on_step(
 
     if not is_overridden(wrapper.on_step):
         return own, {}
-    steps = TimeStep(obs=ts.final_obs, reward=ts.reward, terminated=ts.terminated, truncated=ts.truncated, info=ts.info)
+    steps = TimeStep(**{name: getattr(ts, name) for name in TimeStep.__dataclass_fields__}).replace(obs=ts.final_obs)
     return _with_memory(wrapper, call, keys, own, steps)
 
 
@@ -119,6 +119,6 @@ def _checked_change(wrapper: "Wrapper", field: str, old: Any, new: Any) -> Any:
         return jax.tree.map(as_array, dict(new))
     if jnp.shape(new) != old.shape:
         raise ValueError(f"The new {field} must have shape {old.shape}, but {name} gives it {jnp.shape(new)}.")
-    if field != "reward" and not jnp.issubdtype(jnp.result_type(new), jnp.bool_):
+    if field in ("terminated", "truncated") and not jnp.issubdtype(jnp.result_type(new), jnp.bool_):
         raise TypeError(f"In {name}, {field} must be a bool, but is {jnp.result_type(new)}.")
     return jnp.asarray(new, old.dtype)

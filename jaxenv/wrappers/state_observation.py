@@ -3,6 +3,7 @@
 import jax
 from jax.typing import ArrayLike
 
+from jaxenv.core.finite import finite_or_zero
 from jaxenv.core.spaces import Dict
 from jaxenv.core.spaces.containers import widest_space
 from jaxenv.core.timestep import VectorTimeStep
@@ -11,7 +12,7 @@ from jaxenv.core.vector import check_single_agent
 from jaxenv.native.state_leaves import STATE, visible_leaves
 from jaxenv.wrappers import layers
 from jaxenv.wrappers.base import Wrapper, WrapperState
-from jaxenv.wrappers.non_finite_guard import NonFiniteGuard, finite_or_zero
+from jaxenv.wrappers.non_finite_guard import NonFiniteGuard
 
 
 class StateObservation(Wrapper):

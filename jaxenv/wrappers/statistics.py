@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.trees import align, all_finite, zero_unless
+from jaxenv.core.finite import all_finite
+from jaxenv.core.trees import align, zero_unless
 
 
 class RunningStatistics(NamedTuple):

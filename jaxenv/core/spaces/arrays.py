@@ -12,6 +12,7 @@ from jaxenv.core import random
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.spaces.base import Space, as_shape
 from jaxenv.core.struct import is_traced
+from jaxenv.core.trees import is_known
 
 
 class ArraySpace(Space):
@@ -58,7 +59,31 @@ class ArraySpace(Space):
                 f"{name} must have {kind} dtype for {self}, but has dtype {array.dtype}. "
                 f"If the values are right, convert them with .astype(jnp.{self.dtype})."
             )
-        return jnp.asarray(array, self.dtype)
+        if not batch_shape:  # In a batch, a mask may leave some out.
+            self._refuse_strays(array, name)
+        return jnp.asarray(_saturated(array, self.dtype), self.dtype)
+
+    def _refuse_strays(self, x: Any, name: str, batch_shape: tuple[int, ...] = (), mask: Any = None) -> None:
+        """Raise for known integers that are none of the choices. What has another form is left to `conform`."""
+        if self.dtype.kind not in "iu" or not is_known(x):
+            return
+        array, (low, high) = np.asarray(x), self._choices
+        if array.shape != batch_shape + self.shape or array.dtype.kind not in "iu":
+            return
+        if not (outside := (array < low) | (array > high)).any():
+            return
+        strays = outside.reshape(*batch_shape, -1).any(axis=-1) & (True if mask is None else np.asarray(mask))
+        if strays.any():
+            who = f" of instance {strays.argmax()}" if len(batch_shape) == 1 else ""
+            raise ValueError(
+                f"{name}{who} is {array[strays][0].tolist()}, which is not in {self}. "
+                f"Give whole numbers from {_brief(self.low)} to {_brief(self.high)}."
+            )
+
+    @property
+    def _choices(self) -> tuple[Any, Any]:
+        """The least and the greatest integers that mean anything."""
+        return self.low, self.high
 
     def _identity(self) -> Hashable:
         return self.dtype, self.shape, (self.low + 0).tobytes(), (self.high + 0).tobytes()  # -0.0 + 0 is 0.0
@@ -107,6 +132,10 @@ class Box(ArraySpace):
             normal = jax.scipy.special.ndtri(jnp.maximum(unit, 2.0**-25))
             draw = jnp.select([has_low & has_high, has_low, has_high], [draw, low + tail, high - tail], normal)
         return jnp.clip(draw.astype(self.dtype), low, high)
+
+    @property
+    def _choices(self) -> tuple[Any, Any]:
+        return np.iinfo(self.dtype).min, np.iinfo(self.dtype).max  # Its bounds are the env's to apply.
 
     def __repr__(self) -> str:
         return f"Box({_brief(self.low)}, {_brief(self.high)}, {self.shape}, {self.dtype})"
@@ -188,6 +217,14 @@ def _as_numbers(x: Any) -> Any:
     except (TypeError, ValueError):
         return None
     return array if jnp.issubdtype(array.dtype, jnp.number) or array.dtype == np.bool_ else None
+
+
+def _saturated(array: Any, dtype: np.dtype[Any]) -> Any:
+    """Integers that the dtype cannot hold become its limits. A cast would wrap them round, perhaps into the space."""
+    if array.dtype.kind not in "iu" or dtype.kind not in "iu" or np.can_cast(array.dtype, dtype):
+        return array
+    own, wanted = np.iinfo(array.dtype), np.iinfo(dtype)
+    return array.clip(array.dtype.type(max(own.min, wanted.min)), array.dtype.type(min(own.max, wanted.max)))
 
 
 def _wide_integers(key: jax.Array, shape: tuple[int, ...], low: np.ndarray, high: np.ndarray) -> jax.Array:

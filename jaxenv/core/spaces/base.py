@@ -29,7 +29,8 @@ class Space(abc.ABC):
     def conform(self, x: PyTree, name: str = "x", batch_shape: tuple[int, ...] = ()) -> PyTree:
         """`x` in the space's containers and dtypes. Refuses another structure, shape or kind of number, by `name`.
 
-        It looks at types and not at values, so it works under `jit`, and costs nothing there.
+        It works under `jit`, and costs nothing there. Outside it, one discrete value that is not in the space is
+        refused too.
         """
 
     @abc.abstractmethod

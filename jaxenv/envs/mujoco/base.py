@@ -1,7 +1,7 @@
 """What all tasks on MuJoCo's models share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,17 +10,21 @@ from jax.typing import ArrayLike
 
 from jaxenv import Env, check_fields, kernel, ops
 from jaxenv.core.arguments import checked_count
+from jaxenv.core.fields import require
 from jaxenv.core.random import normal_from
-from jaxenv.core.struct import field, is_traced
+from jaxenv.core.struct import field
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco.models import model_for, settled
+from jaxenv.envs.mujoco.status import reporting_status
 from jaxenv.physics.mujoco.model import Model, Scales
 from jaxenv.spaces import Box
 
 _SCALE_RULES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
-    "mass": ("positive and finite", lambda scale: scale > 0),
-    **dict.fromkeys(["friction", "damping"], ("finite and not negative", lambda scale: scale >= 0)),
-    **dict.fromkeys(["gravity", "gear"], ("finite", lambda scale: True)),
+    "mass": ("positive and finite", lambda scale: (scale > 0) & (scale < np.inf)),
+    **dict.fromkeys(
+        ["friction", "damping"], ("finite and not negative", lambda scale: (scale >= 0) & (scale < np.inf))
+    ),
+    **dict.fromkeys(["gravity", "gear"], ("finite", np.isfinite)),
 }
 
 
@@ -43,6 +47,13 @@ class ModelEnv(Env):
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
 
     _is_gymnasiums = False
+    _state_type: ClassVar[type]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        author = next(base for base in cls.__mro__ if "step" in vars(base))
+        if author is cls or (author is not Env and not issubclass(author, ModelEnv)):  # That is a mixin.
+            cls.step = reporting_status(cls.step)  # type: ignore[method-assign]
 
     def _fields_forced_static(self) -> Iterable[str]:
         # This is the first use of the model.
@@ -55,9 +66,7 @@ class ModelEnv(Env):
             value = getattr(self, f"{name}_scale")
             if np.shape(value) not in ((), shape):
                 raise ValueError(f"{name}_scale must be one number or have shape {shape}, but has {np.shape(value)}.")
-            rule, holds = _SCALE_RULES[name]
-            if not is_traced(value) and not np.all(np.isfinite(value) & holds(np.asarray(value))):
-                raise ValueError(f"{name}_scale must be {rule}, but got {value}.")
+            require(self, [f"{name}_scale"], *_SCALE_RULES[name])
 
     @property
     def dt(self) -> float:

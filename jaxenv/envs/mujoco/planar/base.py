@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv.core.suggest import suggestion
@@ -12,15 +13,17 @@ from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.base import ModelEnv
 from jaxenv.envs.mujoco.planar import picture
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
+from jaxenv.envs.mujoco.status import physics_in, status_after
 from jaxenv.physics.mujoco.engine.step import Engine, Simulated
 from jaxenv.physics.mujoco.model import Model
 
 
 class PlanarState(NamedTuple):
-    """MuJoCo's joint positions and velocities."""
+    """MuJoCo's joint positions and velocities, and the `jaxenv.Status` of the physics since the reset."""
 
     qpos: jax.Array
     qvel: jax.Array
+    status: Any = np.int32(0)
 
 
 class PlanarEnv(ModelEnv):
@@ -37,6 +40,7 @@ class PlanarEnv(ModelEnv):
     """
 
     _view = picture.View()
+    _state_type = PlanarState
 
     def __check_init__(self) -> None:
         is_upright(self._model)  # It refuses a model that is not planar.
@@ -47,12 +51,12 @@ class PlanarEnv(ModelEnv):
 
     def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[PlanarState, jax.Array]:
         """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
-        state = PlanarState(*self._checked_joints(qpos, qvel))
+        state = PlanarState(*self._checked_joints(qpos, qvel), jnp.int32(0))
         return state, self.observe(state)
 
     def simulate(self, state: PlanarState, action: jax.Array) -> PlanarState:
         """Hold the action for `frame_skip` physics steps."""
-        return PlanarState(*self._simulate(state, action)[:2])
+        return self._simulate(state, action)[0]
 
     def position_of(self, name: str, qpos: jax.Array) -> jax.Array:
         """Where a body's origin or a site is in this pose: its x, and its z or y."""
@@ -64,14 +68,12 @@ class PlanarEnv(ModelEnv):
         return jnp.stack([place.x, place.y])
 
     def render(self, state: PlanarState) -> jax.Array:
-        return picture.draw(self._model, state.qpos, self._view, self.render_size)
+        return picture.draw(self._model, physics_in(state, PlanarState)[0].qpos, self._view, self.render_size)
 
-    def _simulate(self, state: PlanarState, action: jax.Array, *extras: str) -> Simulated:
+    def _simulate(self, state: PlanarState, action: jax.Array, *extras: str) -> tuple[PlanarState, Simulated]:
         engine = Engine(self._model, Engine(self._model).largest_capacity)
-        simulated = engine.simulate(extras, self._scales(), *state, self._controls(action), self.frame_skip)
-        if engine.can_overflow:  # A PlanarState has no other way to tell.
-            return jax.tree.map(lambda x: jnp.where(simulated.overflowed, jnp.nan, x), simulated)  # type: ignore[no-any-return]
-        return simulated
+        end = engine.simulate(extras, self._scales(), state.qpos, state.qvel, self._controls(action), self.frame_skip)
+        return PlanarState(end.qpos, end.qvel, status_after(state.status, end.faults)), end
 
 
 def load_model(source: Any) -> Model:

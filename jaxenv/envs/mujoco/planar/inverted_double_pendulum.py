@@ -49,12 +49,11 @@ class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
     def observe(self, state: PlanarState) -> jax.Array:
         # Euler's method evaluates the forces at the state itself.
         euler, idle = self._model._replace(runge_kutta=False), jnp.zeros(self.action_space.shape, jnp.float32)
-        at_state = Engine(euler).simulate(["limit_forces"], self._scales(), *state, idle, 1)
+        at_state = Engine(euler).simulate(["limit_forces"], self._scales(), state.qpos, state.qvel, idle, 1)
         return _observe(state, at_state.limit_forces)
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
-        simulated = self._simulate(state, action, "lagging_qpos", "limit_forces")
-        state = PlanarState(simulated.qpos, simulated.qvel)
+        state, simulated = self._simulate(state, action, "lagging_qpos", "limit_forces")
         tip = self._model.sites[0]
         place = Pose(self._model, simulated.lagging_qpos).place(tip.body, tip.position)
         x, height = place.x, place.y

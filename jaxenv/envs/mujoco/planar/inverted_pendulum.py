@@ -35,7 +35,7 @@ class InvertedPendulum(GymnasiumTask, PlanarEnv):
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
 
     def observe(self, state: PlanarState) -> jax.Array:
-        return jnp.concatenate(state)
+        return jnp.concatenate([state.qpos, state.qvel])
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
         state = self.simulate(state, action)

@@ -37,8 +37,8 @@ class Locomotion(GymnasiumTask, PlanarEnv):
 
     def _move(self, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep, jax.Array]:
         """Also returns the joints' mean velocities over the step."""
-        simulated = self._simulate(state, action, "moved")
-        state, velocity = PlanarState(simulated.qpos, simulated.qvel), simulated.moved / self.dt
+        state, simulated = self._simulate(state, action, "moved")
+        velocity = simulated.moved / self.dt
         forward = self.forward_reward_weight * velocity[0]
         cost = self.ctrl_cost_weight * sum_of_squares(action)
         info = {**self.reset_info(state), "x_velocity": velocity[0], "reward_forward": forward, "reward_ctrl": -cost}

@@ -54,8 +54,8 @@ class Reacher(GymnasiumTask, PlanarEnv):
         return _observe(state, self._miss(state.qpos))
 
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
-        simulated = self._simulate(state, action, "lagging_qpos")
-        state, miss = PlanarState(simulated.qpos, simulated.qvel), self._miss(simulated.lagging_qpos)
+        state, simulated = self._simulate(state, action, "lagging_qpos")
+        miss = self._miss(simulated.lagging_qpos)
         info = {
             "reward_dist": -self.reward_dist_weight * jnp.hypot(*miss),
             "reward_ctrl": -self.reward_control_weight * sum_of_squares(action),

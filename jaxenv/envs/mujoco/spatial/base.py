@@ -1,20 +1,18 @@
 """What the tasks in three dimensions share."""
 
 import abc
-import functools
-import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv import Env, TimeStep
 from jaxenv.core.arguments import check_positive, checked_count
-from jaxenv.core.struct import field, is_traced
+from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
 from jaxenv.envs.mujoco.spatial import picture
+from jaxenv.envs.mujoco.status import physics_in, status_after
 from jaxenv.physics.mujoco.engine.sensors import simulated_sensors
 from jaxenv.physics.mujoco.engine.step import Engine
 
@@ -26,7 +24,7 @@ class MujocoState(NamedTuple):
     reading that the env's `readings` leaves out is None.
 
     Attributes:
-        contact_overflow: Whether a step since the reset had more contacts than `max_contacts`, and so was wrong.
+        status: The `jaxenv.Status` of the physics since the reset. The env's step reports it.
         xpos: Each body's origin.
         xquat: Each body's orientation, with w first.
         xmat: The same as a matrix.
@@ -45,7 +43,7 @@ class MujocoState(NamedTuple):
 
     qpos: jax.Array
     qvel: jax.Array
-    contact_overflow: jax.Array
+    status: Any = np.int32(0)
     xpos: Any = None
     xquat: Any = None
     xmat: Any = None
@@ -61,11 +59,14 @@ class MujocoState(NamedTuple):
     sensors: Any = None
 
 
+_READINGS = MujocoState._fields[3:]
+
+
 class MujocoEnv(ModelEnv):
     """A task on a MuJoCo model. A subclass gives `observation_space`, `reset`, `step` and `observe`.
 
-    If the model can have more contacts between bodies than `max_contacts`, each step's `info` gains the flag
-    `contact_overflow`. A step that sets it has missed contacts, so it also truncates the episode.
+    If the physics diverges, its solver does not converge, or it has more contacts between bodies than `max_contacts`,
+    the step is truncated, and its `status` says why.
 
     Attributes:
         xml_file: The path of the model, which is read once, or what `load_model` gives.
@@ -83,19 +84,15 @@ class MujocoEnv(ModelEnv):
     """
 
     max_contacts: int | None = field(default=None, static=True, kw_only=True)
-    readings: tuple[str, ...] = field(default=tuple(MujocoState._field_defaults), static=True, kw_only=True)
+    readings: tuple[str, ...] = field(default=_READINGS, static=True, kw_only=True)
     camera_azimuth: float = field(default=115.0, static=True, kw_only=True)
     camera_elevation: float = field(default=-14.0, static=True, kw_only=True)
     camera_distance: float | None = field(default=None, static=True, kw_only=True)
 
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        author = next(base for base in cls.__mro__ if "step" in vars(base))
-        if author is cls or (author is not Env and not issubclass(author, MujocoEnv)):  # That is a mixin.
-            cls.step = _reporting_overflow(cls.step)  # type: ignore[method-assign]
+    _state_type = MujocoState
 
     def __check_init__(self) -> None:
-        known = list(MujocoState._field_defaults)
+        known = list(_READINGS)
         for name in [self.readings] if isinstance(self.readings, str) else self.readings:
             if name not in known or isinstance(self.readings, str):
                 raise ValueError(f"readings must be a tuple of names from {known}, but has {name!r}.")
@@ -122,13 +119,13 @@ class MujocoEnv(ModelEnv):
         end = self._engine.simulate(extras, scales, state.qpos, state.qvel, controls, self.frame_skip)
         last = end.lagging_qpos, end.lagging_qvel, controls, end.contact_wrenches
         arrays = self._engine.read(self._arrays, scales, *last)
-        return MujocoState(end.qpos, end.qvel, state.contact_overflow | end.overflowed, sensors=end.sensors, **arrays)
+        return MujocoState(end.qpos, end.qvel, status_after(state.status, end.faults), sensors=end.sensors, **arrays)
 
     def sensor(self, state: MujocoState, name: str) -> jax.Array:
         """What a sensor of the model reads. It is a vector, as `data.sensor(name).data` is in MuJoCo."""
         if refusal := self._model.sensors[number_of("sensor", name, self._model.sensors)].refusal:
             raise ValueError(f"The sensor {name!r} cannot be read, since {refusal}.")
-        if (sensors := _physics_in(state)[0].sensors) is None:
+        if (sensors := physics_in(state, MujocoState)[0].sensors) is None:
             raise ValueError(f"To read the sensor {name!r}, add 'sensors' to the env's readings.")
         reading: jax.Array = sensors[name]
         return reading
@@ -142,7 +139,7 @@ class MujocoEnv(ModelEnv):
         return number_of("site", name, self._model.sites)
 
     def render(self, state: MujocoState) -> jax.Array:
-        return picture.draw(self._model, _physics_in(state)[0].qpos, self._camera, self.render_size)
+        return picture.draw(self._model, physics_in(state, MujocoState)[0].qpos, self._camera, self.render_size)
 
     @property
     def _camera(self) -> picture.Camera:
@@ -164,7 +161,7 @@ class MujocoEnv(ModelEnv):
         at_rest = self._scales(), qpos, qvel, jnp.zeros(len(self._model.motors))
         sensors = self._engine.sense(*at_rest) if self._senses else None
         arrays = self._engine.read(self._arrays, *at_rest, wrenches=None)
-        return MujocoState(qpos, qvel, jnp.zeros((), bool), sensors=sensors, **arrays)
+        return MujocoState(qpos, qvel, jnp.int32(0), sensors=sensors, **arrays)
 
 
 class SpatialGymnasiumTask(GymnasiumTask, MujocoEnv):
@@ -175,26 +172,3 @@ class SpatialGymnasiumTask(GymnasiumTask, MujocoEnv):
 def check_own_readings(env: MujocoEnv) -> None:
     if missing := [name for name in type(env).readings if name not in env.readings]:
         raise ValueError(f"{type(env).__name__} needs the readings {missing}. Add them to those that you want.")
-
-
-def _physics_in(state: Any) -> list[MujocoState]:
-    """A task's state may be any pytree that holds a MujocoState."""
-    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, MujocoState))
-    if not (found := [node for node in nodes if isinstance(node, MujocoState)]):
-        raise TypeError("A MujocoEnv's state must be the MujocoState from reset_to or simulate, or hold it.")
-    return found
-
-
-def _reporting_overflow(step: Callable[..., Any]) -> Any:
-    @functools.wraps(step)
-    def reporting(env: MujocoEnv, *args: Any, **keywords: Any) -> Any:
-        result = step(env, *args, **keywords)
-        if not env._engine.can_overflow or not isinstance(result, tuple) or not isinstance(result[-1], TimeStep):
-            return result
-        state, ts = result
-        overflowed = jnp.stack([each.contact_overflow for each in _physics_in(state)]).any()
-        if not is_traced(overflowed) and overflowed:
-            warnings.warn("The step had more contacts than max_contacts, and is wrong. Raise that.", stacklevel=2)
-        return state, ts.replace(truncated=ts.truncated | overflowed, info={**ts.info, "contact_overflow": overflowed})
-
-    return reporting

@@ -45,6 +45,7 @@ class Evaluation(NamedTuple):
     qacc: Joints
     limit_forces: Joints
     rows: _Rows
+    gave_up: Scalar = False  # Whether this search or an earlier one ran out of iterations.
 
 
 class Solver:
@@ -71,9 +72,9 @@ class Solver:
             speeds = to_world_axes(tree, frames, qvel)
             rows = rows._replace(couplings=self._couplings.detect(frames, qpos, speeds, rows.couplings))
         joints = JointRows(tree, self._mobility, qpos, qvel)
-        qacc, rows = self._search(frames, dynamics, joints, rows)
-        rows = rows._replace(joints=joints.for_next_pose(rows.joints))
-        evaluation = Evaluation(qpos, qvel, to_body_axes(tree, frames, qacc), joints.limit_forces(qacc), rows)
+        gave_up, qacc, rows = self._search(frames, dynamics, joints, rows)
+        rows, forces = rows._replace(joints=joints.for_next_pose(rows.joints)), joints.limit_forces(qacc)
+        evaluation = Evaluation(qpos, qvel, to_body_axes(tree, frames, qacc), forces, rows, last.gave_up | gave_up)
         return to_body_axes(tree, frames, self._with_implicit_damping(frames, dynamics, motors, qacc)), evaluation
 
     def contact_wrenches(self, last: Evaluation) -> list[Spatial]:
@@ -103,10 +104,10 @@ class Solver:
 
     def _search(
         self, frames: Sequence[Frame], dynamics: Dynamics, joints: JointRows, rows: _Rows
-    ) -> tuple[Joints, _Rows]:
-        """A lane whose guess holds gets the same again, until those of all do."""
+    ) -> tuple[Scalar, Joints, _Rows]:
+        """A lane whose guess holds gets the same again, until those of all do. First comes whether its own did not."""
 
-        def iterate(count: Any, _: Scalar, __: Joints, rows: _Rows) -> tuple[Any, Scalar, Joints, _Rows]:
+        def iterate(count: Any, rows: _Rows) -> tuple[Any, Scalar, Scalar, Joints, _Rows]:
             loaded = joints.added_to(dynamics, rows.joints)
             qacc, of_links, (guesses, floor, couplings) = self._solve(frames, loaded, rows)
             guesses, review = joints.reviewed(guesses, qacc, Review(count < _BOLD_ITERATIONS, jnp.zeros((), bool)))
@@ -115,10 +116,10 @@ class Solver:
             if self._couplings:
                 couplings, review = self._couplings.reviewed(couplings, qacc, review)
             goes_on = any_lane(review.found_wrong) & (count + 1 < _MOST_ITERATIONS)
-            return count + 1, goes_on, qacc, _Rows(guesses, floor, couplings)
+            return count + 1, goes_on, review.found_wrong, qacc, _Rows(guesses, floor, couplings)
 
-        start = ZERO, True, [0.0] * len(dynamics.forces), rows
-        return jax.lax.while_loop(lambda carry: carry[1], lambda carry: iterate(*carry), start)[2:]
+        start = ZERO, True, False, [0.0] * len(dynamics.forces), rows
+        return jax.lax.while_loop(lambda carry: carry[1], lambda carry: iterate(carry[0], carry[-1]), start)[2:]
 
     def _solve(self, frames: Sequence[Frame], dynamics: Dynamics, rows: _Rows) -> tuple[Joints, list[Spatial], _Rows]:
         """The joints' and the links' accelerations, if the rows that are thought to push act, pushing or pulling."""

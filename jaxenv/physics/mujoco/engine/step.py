@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,9 +25,17 @@ from jaxenv.physics.mujoco.engine.solver import Evaluation, Solver
 from jaxenv.physics.mujoco.engine.tethers import tethers
 from jaxenv.physics.mujoco.engine.tree import tree_of
 from jaxenv.physics.mujoco.model import Model, Scales
+from jaxenv.physics.scalars import Scalar
 
 _USUAL_CAPACITY = 32
+_LARGEST_VALUE = 1e10  # MuJoCo's mjMAXVAL, beyond which it takes a simulation to have diverged.
 _FLOATS_FOR_ROWS = 5500  # Of the 8,192 that an instance may have in a kernel.
+
+
+class Faults(NamedTuple):
+    overflowed: Scalar  # There were more contacts than there is room for.
+    diverged: Scalar
+    gave_up: Scalar  # The solver ran out of iterations.
 
 
 class Simulated(NamedTuple):
@@ -35,6 +44,7 @@ class Simulated(NamedTuple):
     Attributes:
         qpos: The new positions.
         qvel: The new velocities.
+        faults: What went wrong in any of the steps.
         moved: The change in qpos, which keeps its precision far from the origin. For a quaternion, the new one.
         lagging_qpos: Where the dynamics were last evaluated. MuJoCo's body and site positions are those of this pose.
         lagging_qvel: The velocities there.
@@ -43,11 +53,11 @@ class Simulated(NamedTuple):
         sensors: What the sensors read there, by name.
         earlier_qpos: Where the last step began.
         earlier_qvel: The velocities there.
-        overflowed: Whether any step had more contacts than there is room for.
     """
 
     qpos: jax.Array
     qvel: jax.Array
+    faults: Faults
     moved: Any = None
     lagging_qpos: Any = None
     lagging_qvel: Any = None
@@ -56,7 +66,6 @@ class Simulated(NamedTuple):
     sensors: Any = None
     earlier_qpos: Any = None
     earlier_qvel: Any = None
-    overflowed: Any = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,10 +83,6 @@ class Engine:
     def largest_capacity(self) -> int:
         return _FLOATS_FOR_ROWS // (rows_in_a_contact(self.model) * (2 * self.model.num_dofs() + 12) + 8)
 
-    @property
-    def can_overflow(self) -> bool:
-        return self.capacity < self._most_contacts
-
     def simulate(
         self, extras: Sequence[str], scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, steps: int
     ) -> Simulated:
@@ -86,7 +91,7 @@ class Engine:
             others = [name for name in extras if name != "sensors"]
             end = self.simulate([*others, "earlier_qpos", "earlier_qvel"], scales, qpos, qvel, controls, steps)
             return end._replace(sensors=self.sense(scales, end.earlier_qpos, end.earlier_qvel, controls))
-        wanted = ("qpos", "qvel", *extras, *["overflowed"] * self.can_overflow)
+        wanted = ("qpos", "qvel", "faults", *extras)
         static = self.model, self.capacity, steps, wanted
         results = lanewise(_simulate, scales, self._mobility(scales), qpos, qvel, controls, static=static)
         return Simulated(**{name: self._unpacked(name, x) for name, x in zip(wanted, results, strict=True)})
@@ -122,7 +127,7 @@ class Engine:
         return lanewise(mobilities, scales, static=(self.model,))[0]
 
     def _unpacked(self, name: str, result: Any) -> Any:
-        if name == "overflowed":
+        if name == "faults":
             return result.unpack()
         if name == "sensors":
             return self._by_sensor(result)
@@ -149,8 +154,10 @@ def _simulate(
     qpos, qvel, moved, earlier, last = integrate(model, steps, solver.accelerate, qpos, qvel, solver.start(qpos, qvel))
     wrenches = solver.contact_wrenches(last) if "contact_wrenches" in wanted else None
     sensors = _sensed(model, scales, controls, solver, last) if "sensors" in wanted else None
-    parts: list[Any] = [qpos, qvel, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
-    return tuple(getattr(Simulated(*parts)._replace(overflowed=solver.overflowed(last)), name) for name in wanted)
+    is_in_range = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_VALUE for x in (*qpos, *qvel, *last.qacc)))
+    faults = Faults(solver.overflowed(last), ~is_in_range, last.gave_up)
+    parts: list[Any] = [qpos, qvel, faults, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
+    return tuple(getattr(Simulated(*parts), name) for name in wanted)
 
 
 def _sense(
