@@ -28,7 +28,7 @@ from jaxenv.native.fingerprint import fingerprint
 from jaxenv.native.instance import Episode, Instance, reward_shape
 from jaxenv.native.parameters import Parameters, check_instances
 from jaxenv.runtime.devices import on_each_device
-from jaxenv.runtime.memory import Need, if_it_fits
+from jaxenv.runtime.memory import if_it_fits, need_of_a_step
 from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch, materialize
 
@@ -130,7 +130,7 @@ class NativeVectorEnv(UnwrappedEnvs):
     def _reset(self, key: jax.Array) -> NativeState:
         streams = instance_streams(key, Purpose.INSTANCES, self.num_envs)
         state: NativeState = on_each_device(self.mesh, _first_episodes, self.template, (self.per_env, streams))
-        state = if_it_fits(Need(num_bytes(state), self.num_envs, "The state", "Use fewer."), state)
+        state = if_it_fits(need_of_a_step(num_bytes(state), self.num_envs), state)
         return state._replace(final=state.episode) if self.keeps_final_states else state
 
     @jax.jit

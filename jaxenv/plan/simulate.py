@@ -28,7 +28,7 @@ class Simulation(Record):
         info: Likewise.
         active: Whether each step was taken.
         terminated: Whether each sequence ended in termination, shaped [candidates].
-        status: The `Status` with which each ended, shaped [candidates]. A step that cannot be trusted ends its sequence.
+        status: The `Status` with which each ended, shaped [candidates]. A step that cannot be trusted ends it.
     """
 
     obs: PyTree

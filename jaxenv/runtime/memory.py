@@ -21,6 +21,8 @@ from jaxenv.core.trees import num_bytes
 
 T = TypeVar("T")
 
+_COPIES_IN_A_STEP = 3.5  # XLA plans 2.7 to 3.2 for the built-in envs.
+
 
 @dataclasses.dataclass(frozen=True)
 class Need:
@@ -42,6 +44,11 @@ class Need:
                 f"{self.what} of {self.num_envs:,} instances needs {_in_units(self.size)}, "
                 f"but there is only {_in_units(capacity)} of memory. {self.remedy}"
             )
+
+
+def need_of_a_step(kept: int, num_envs: int) -> Need:
+    """For instances that keep so many bytes. A step holds the old and the new ones, its results and its scratch."""
+    return Need(math.ceil(_COPIES_IN_A_STEP * kept), num_envs, "A step", "Use fewer.")
 
 
 def if_it_fits(need: Need, tree: T) -> T:

@@ -1,5 +1,6 @@
 """The class that every wrapper is written on."""
 
+import functools
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -10,12 +11,14 @@ from jax.typing import ArrayLike
 from jaxenv.core.arguments import checked_key, checked_mask
 from jaxenv.core.env import Env
 from jaxenv.core.random import Purpose, instance_streams, key_at
-from jaxenv.core.spaces import Space
-from jaxenv.core.spaces.actions import checked_actions
-from jaxenv.core.status import worst
+from jaxenv.core.spaces import Box, Space
+from jaxenv.core.spaces.actions import checked_actions, is_playable
+from jaxenv.core.spaces.containers import as_tree
+from jaxenv.core.status import Status, worst
 from jaxenv.core.timestep import TimeStep, VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.core.vector import Metadata, VectorEnv, check_vector_env
+from jaxenv.runtime.memory import if_it_fits, need_of_a_step
 from jaxenv.runtime.varying import varying_together
 from jaxenv.wrappers import hooks
 
@@ -119,7 +122,7 @@ class Wrapper(VectorEnv):
         return self.envs.unwrapped
 
     def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
-        inner, obs = self.envs.reset(checked_key(key))
+        inner, obs = self.envs.reset(_if_observations_fit(self, checked_key(key)))
         draws = _first_draws(self, key)
         memory = hooks.on_reset(self, _keys(draws, _RESET), obs)
         state = WrapperState(inner, *varying_together((memory, draws), inner))
@@ -130,8 +133,12 @@ class Wrapper(VectorEnv):
     ) -> tuple[WrapperState, VectorTimeStep]:
         actions, mask = checked_actions(self.action_space, actions, mask, self.num_envs)
         inner, old_memory, draws = checked_state(self, state)
-        memory, actions = hooks.on_action(self, _keys(draws, _ACTION), old_memory, actions)
-        inner, ts = self.envs.step(inner, actions, mask)
+        memory, inner_actions = hooks.on_action(self, _keys(draws, _ACTION), old_memory, actions)
+        if _has_own_choices(self):
+            is_invalid = ~jax.vmap(functools.partial(is_playable, self.action_space))(actions)
+            inner, ts = _step_unless(self.envs, is_invalid, inner, inner_actions, mask)
+        else:
+            inner, ts = self.envs.step(inner, inner_actions, mask)
         memory, changes = hooks.on_step(self, _keys(draws, _STEP), memory, ts)
         if mask is not None:
             memory, changes = _in_memory(self, mask, memory, old_memory), zero_unless(mask, changes)
@@ -182,6 +189,29 @@ def whole_worlds(envs: VectorEnv, mask: jax.Array) -> jax.Array:
     if (count := envs.num_envs // envs.unwrapped.num_envs) == 1:
         return mask
     return jnp.repeat(mask.reshape(-1, count).any(axis=1), count)
+
+
+def _if_observations_fit(wrapper: Wrapper, key: jax.Array) -> jax.Array:
+    """The same key. A wrapper's observations can be far larger than the state that the envs inside have checked."""
+    size = sum(part.low.nbytes for part in jax.tree.leaves(as_tree(wrapper.observation_space)))
+    count = wrapper.num_envs // (1 if wrapper.mesh is None else wrapper.mesh.size)
+    return if_it_fits(need_of_a_step(size * count, count), key)
+
+
+def _has_own_choices(wrapper: Wrapper) -> bool:
+    """Whether it takes discrete actions that the envs inside never see, and so cannot check."""
+    parts = jax.tree.leaves(as_tree(space := wrapper.action_space))
+    return not all(isinstance(part, Box) for part in parts) and space != wrapper.envs.action_space
+
+
+def _step_unless(
+    envs: VectorEnv, is_invalid: jax.Array, state: PyTree, actions: PyTree, mask: jax.Array | None
+) -> tuple[PyTree, VectorTimeStep]:
+    """A step in which the instances with an invalid action end their episode where it stands."""
+    active = jnp.ones(envs.num_envs, bool) if mask is None else mask
+    ends = whole_worlds(envs, is_invalid & active) & active
+    state, ts = envs.step(state, actions, active & ~ends)
+    return _with_changes(envs, state, ts.replace(active=active), {"status": Status.INVALID_ACTION.where(ends)})
 
 
 def _with_changes(

@@ -1,6 +1,5 @@
 """A file of played transitions, which is whole after every step. docs/formats.md describes it."""
 
-import dataclasses
 import json
 import os
 import warnings
@@ -71,7 +70,7 @@ def _checked_header(line: bytes, path: str | os.PathLike[str]) -> dict[str, Any]
 
 
 def _fields(row: Trajectory) -> dict[str, Any]:
-    return {spec.name: getattr(row, spec.name) for spec in dataclasses.fields(row) if spec.name != "final_carry"}
+    return {name: value for name, value in vars(row).items() if name not in ("status", "final_carry")}
 
 
 def _describe(tree: Any) -> dict[str, Any]:

@@ -40,6 +40,6 @@ class InvertedPendulum(GymnasiumTask, PlanarEnv):
     def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
         state = self.simulate(state, action)
         obs = self.observe(state)
-        upright = jnp.isfinite(obs).all() & (jnp.abs(state.qpos[1]) <= 0.2)
+        upright = jnp.abs(state.qpos[1]) <= 0.2
         reward = upright.astype(float)
         return state, TimeStep(obs=obs, reward=reward, terminated=~upright, info={"reward_survive": reward})
