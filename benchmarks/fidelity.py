@@ -138,7 +138,7 @@ def low_friction() -> None:
 
 def stability(env_ids: list[str]) -> None:
     """Half of the instances act at random, and half hold saturated actions. None stops at a fall."""
-    print_heading(["Env", "Steps", "Not finite, or too many contacts"])
+    print_heading(["Env", "Steps", "Steps that cannot be trusted"])
     for env_id in env_ids:
         options = {"terminate_when_unhealthy": False} if hasattr(jaxenv.make(env_id), "healthy_z_range") else {}
         envs = jaxenv.make_vec(env_id, 1024, devices=jax.devices(), **options)
@@ -146,9 +146,7 @@ def stability(env_ids: list[str]) -> None:
         def step(state: Any, t: jax.Array, envs: jaxenv.VectorEnv = envs) -> tuple[Any, jax.Array]:
             random, held = (envs.action_space.sample(jax.random.key(seed), 512) for seed in (t, -1 - t // 8))
             state, ts = envs.step(state, jnp.concatenate([random, jnp.sign(held) * envs.action_space.high.max()]))
-            numbers = jnp.column_stack(jax.tree.leaves((ts.final_obs, ts.reward)))
-            is_sound = jnp.isfinite(numbers).all(axis=1)
-            return state, (~is_sound | ts.info.get("contact_overflow", False)).sum()
+            return state, jnp.count_nonzero(ts.status)
 
         counts = jax.lax.scan(step, envs.reset(jax.random.key(0))[0], jnp.arange(10_000))[1]
         print_row(env_id, "10.24M", counts.sum())

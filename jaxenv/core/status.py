@@ -123,5 +123,5 @@ class Tally:
         causes = sorted(((count, status) for status, count in enumerate(self.counts, start=1) if count), reverse=True)
         return " ".join(
             [f"{self.untrusted:,} of {self.episodes:,} episodes ended with a step that cannot be trusted."]
-            + [f"In {count:,}, {explain(status)}" for count, status in causes]
+            + [f"In {count:,} of those, {explain(status)}" for count, status in causes]
         )

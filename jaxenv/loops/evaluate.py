@@ -138,13 +138,17 @@ def evaluate(
     return dataclasses.replace(result, returns=jnp.where(misleads, jnp.nan, result.returns))
 
 
-def report_untrusted(result: Evaluation) -> None:
-    """Warn of one policy's episodes that a step which cannot be trusted has ended, or raise if they are too many."""
-    tally = Tally.of(count_statuses(np.asarray(result.status)), len(result.lengths), np.sum(np.asarray(result.lengths)))
-    if tally.is_too_many(_allowed(tally.episodes)):
-        raise RuntimeError(f"The score would mislead: {tally}")
-    if tally.untrusted:
-        warnings.warn(f"In this score, {tally}", RuntimeWarning, stacklevel=3)
+def report_untrusted(*results: Evaluation, needs_all: bool = True) -> None:
+    """Warn of the episodes that a step which cannot be trusted has ended, or raise if they are too many.
+
+    Each result is one policy's. Unless it `needs_all`, one with few enough is a reason to go on.
+    """
+    tallies = [Tally.of(count_statuses(x.status), len(x.lengths), x.lengths.sum()) for x in jax.device_get(results)]
+    misleading = [tally for tally in tallies if tally.is_too_many(_allowed(tally.episodes))]
+    if misleading and (needs_all or len(misleading) == len(tallies)):
+        raise RuntimeError(f"The score would mislead, since {misleading[0]}")
+    if (total := sum(tallies, Tally())).untrusted:
+        warnings.warn(f"In this score, {total}", RuntimeWarning, stacklevel=3)
 
 
 def _allowed(num_episodes: int) -> int:

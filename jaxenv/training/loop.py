@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import time
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -20,14 +19,13 @@ from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
 from jaxenv.training.progress import showing_progress
 from jaxenv.training.runs import best
 from jaxenv.training.runs.arrays import Arrays, to_arrays, with_plain_keys
-from jaxenv.training.runs.experiment import label
 from jaxenv.training.runs.history import History
 from jaxenv.training.runs.run import Run, network_of
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.spec import RunSpec
+from jaxenv.training.soundness import Soundness
 
 _FIRST_EVALUATION_SEED = 1_000_000  # The best policy is not chosen on the episodes that a user then scores it on.
-_NAN_ADVICE = "Look for NaN in the env with check_env, wrap it in NonFiniteGuard, or lower the learning rate."
 
 
 class Loop:
@@ -50,7 +48,7 @@ class Loop:
         self._learner = kind(varied, spec, self._network, curriculum.first if curriculum else None)
         self._history = History(spec)
         self._best: Arrays = {}
-        self._diverged = np.zeros(len(spec.seeds), bool)
+        self._soundness = Soundness(spec)
 
     def restore(self, arrays: Arrays) -> None:
         self._history, self._best = History(self._spec, arrays), best.best_of(arrays)
@@ -66,7 +64,9 @@ class Loop:
             # Saving comes before the log is closed, since a scheduler's signal may have ended its writer.
             with self._saving_if_stopped():
                 self._loop(reports, checkpoint_seconds)
-                return Run(self._spec, self._save(), self._envs, self._network)
+                run = Run(self._spec, self._save(), self._envs, self._network)
+        self._soundness.report()
+        return run
 
     def _check_can_be_kept(self) -> None:
         """A state that cannot be stored, or a place that takes no checkpoint, must fail before training, not after."""
@@ -93,7 +93,7 @@ class Loop:
         started = time.monotonic()
         state, metrics = self._learner.iterate(stage)
         row: dict[str, Any] = {**metrics, "seconds": self._history.seconds + time.monotonic() - started}
-        self._check_metrics(metrics)
+        self._soundness.check(len(self._history) + 1, metrics)
         evaluation = self._evaluate(state, row) if self._is_time_to_evaluate() else None
         self._history.append(row)
         self._learner.state = state
@@ -145,19 +145,6 @@ class Loop:
             if jax.process_count() == 1:  # Saving needs all processes, and the others may be going on.
                 self._save()
             raise
-
-    def _check_metrics(self, metrics: Mapping[str, Any]) -> None:
-        """A sweep is expected to hold bad settings, so it goes on while any policy is sound."""
-        diverged = ~np.isfinite([metrics["policy_loss"], metrics["value_loss"]]).all(axis=0)
-        fault = f"The loss is not finite in iteration {len(self._history) + 1}"
-        if diverged.all() or (diverged.any() and not self._spec.experiment.sweep):
-            raise FloatingPointError(f"{fault}. {_NAN_ADVICE}")
-        for index in np.flatnonzero(diverged & ~self._diverged):
-            which = label({**self._spec.settings[index], "seed": self._spec.seeds[index]})
-            warnings.warn(f"{fault} with {which}. The other policies go on. {_NAN_ADVICE}", stacklevel=1)
-        self._diverged |= diverged
-        if np.any(metrics.get("contact_overflow", False)):
-            warnings.warn("Steps with more contacts than max_contacts ended episodes. Raise that.", stacklevel=1)
 
 
 def _gathered(state: ppo.TrainState) -> ppo.TrainState:

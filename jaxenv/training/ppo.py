@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
+from jaxenv.core.status import count_statuses
 from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree, swap_axes
 from jaxenv.core.vector import VectorEnv
@@ -117,7 +118,8 @@ def learn(
         carry=traj.final_carry[0],
         step_factor=_adapted(state.step_factor, losses["approx_kl"], own_config.desired_kl * remaining),
     )
-    faults = {name: flags.any() for name, flags in traj.info.items() if name == "contact_overflow"}
+    statuses = jnp.stack(count_statuses(traj.status))
+    faults = {"statuses": statuses, "untrusted_steps": statuses.sum()}
     return state, {**_episode_metrics(traj, info_keys), **losses, **faults}
 
 

@@ -73,7 +73,7 @@ def test_a_masked_instance_stands_still():
 def test_any_mix_of_steps_pauses_and_resets_matches_one_instance_at_a_time(script):
     """The reference draws each start when it is needed, with no spares and no batch."""
     envs = jaxenv.vectorize(Noisy(), 3, randomize=random_scale)
-    alone, streams = Instance(Noisy(), random_scale), instance_streams(key(), Purpose.INSTANCES, 3)
+    alone, streams = envs.template, instance_streams(key(), Purpose.INSTANCES, 3)
     start, advance = jax.jit(Instance.start), jax.jit(Instance.advance)
     episodes, numbers, lengths = [start(alone, stream, 0) for stream in streams], [0] * 3, [0] * 3
     state, _ = envs.reset(key())
@@ -281,9 +281,10 @@ def test_the_program_does_not_grow_with_the_batch_or_the_rollout():
 
 def test_nan_in_one_instance_leaves_the_others_alone():
     envs = jaxenv.make_vec("Pendulum-v1", 1024, max_episode_steps=5)
-    clean, spoiled = (play(envs, 12, actions=idle(envs).at[7].set(value)).obs for value in (0, np.nan))
-    assert np.isnan(spoiled[0, 7]).all()
-    equal(np.delete(spoiled, 7, axis=1), np.delete(clean, 7, axis=1))
+    clean, spoiled = (play(envs, 12, actions=idle(envs).at[7].set(value)) for value in (0, np.nan))
+    assert spoiled.truncated[:, 7].all()
+    assert np.isfinite(spoiled.obs).all()
+    equal(np.delete(spoiled.obs, 7, axis=1), np.delete(clean.obs, 7, axis=1))
 
 
 def test_the_state_is_plain_arrays_even_if_the_env_keeps_a_key():

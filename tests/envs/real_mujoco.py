@@ -120,7 +120,6 @@ def assert_same_steps(env, real, tolerance, largest=None, for_outputs=None):
     tolerance, is_relative = for_outputs or tolerance, for_outputs is not None
     assert error(ts.obs, real["obs"], is_relative) <= tolerance
     info = dict(ts.info)
-    assert not np.any(info.pop("contact_overflow", False))
     assert info.keys() == real["info"].keys()
     for ours, theirs in [(ts.reward, real["reward"]), *((info[name], real["info"][name]) for name in info)]:
         assert error(ours, theirs, is_relative) <= max(tolerance, 1e-6)  # Gymnasium sums the control cost in float32.

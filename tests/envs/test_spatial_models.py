@@ -1,7 +1,6 @@
 """`jaxenv.mujoco` on models of one's own: any small one, the edge cases of contact, and what is refused."""
 
 import re
-import warnings
 
 import jax
 import mujoco
@@ -52,7 +51,7 @@ def mujocos_data(model, qpos, qvel, action):
 def assert_same_data(model, *rows):
     with jax.enable_x64(True):
         states = jax.device_get(simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), *rows))
-    assert not states.contact_overflow.any()
+    assert not states.status.any()
     datas = [mujocos_data(model, *row) for row in zip(*rows, strict=True)]
     for name in ("qpos", "qvel", *(each for each in MujocoState._field_defaults if each != "sensors")):
         assert_near(getattr(states, name), [getattr(data, name) for data in datas], name)
@@ -189,12 +188,9 @@ class WithMixin(Steps, Own):
 def test_too_many_contacts_are_reported(task):
     env = task(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), max_contacts=1, readings=())
     touching, apart = (env.reset_to(env.init_qpos + height * np.eye(8)[-1], env.init_qvel)[0] for height in (0, 1))
-    with pytest.warns(UserWarning, match="more contacts than max_contacts"):
-        _, ts = env.step(key(), touching, np.zeros(1))
-    assert ts.info["contact_overflow"]
-    assert ts.truncated
-    with warnings.catch_warnings(action="error"):
-        assert not env.step(key(), apart, np.zeros(1))[1].info["contact_overflow"]
+    step = jax.jit(lambda state: env.step(key(), state, np.zeros(1))[1])
+    assert (step(touching).status, step(touching).truncated) == (jaxenv.Status.CONTACT_OVERFLOW, True)
+    assert (step(apart).status, step(apart).truncated) == (jaxenv.Status.OK, False)
     with pytest.raises(ValueError, match="max_contacts can be at most"):
         env.replace(max_contacts=10_000)
 
@@ -202,7 +198,7 @@ def test_too_many_contacts_are_reported(task):
 @pytest.mark.slow
 def test_training_tells_of_too_many_contacts():
     env = Own(xml_file=load_model(mujoco.MjModel.from_xml_string(RODS)), max_contacts=1, readings=())
-    with pytest.warns(UserWarning, match="more contacts than max_contacts ended episodes"):
+    with pytest.warns(RuntimeWarning, match="the contacts did not fit.*Raise max_contacts"):
         train(jaxenv.vectorize(env, 2), PPOConfig(total_steps=8, num_steps=4, hidden_sizes=(4,)), progress=False)
 
 

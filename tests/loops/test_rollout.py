@@ -59,14 +59,14 @@ def test_extras_need_no_memory():
 @pytest.mark.parametrize("wrap", [lambda function: function, jax.jit])
 def test_a_rollout_too_large_for_memory_is_refused_with_its_size(wrap):
     envs = jaxenv.make_vec("CartPole-v1", 1000)
-    with pytest.raises(MemoryError, match=r"1,000,000,000 steps of 1,000 instances needs 50,000.0 GB"):
+    with pytest.raises(MemoryError, match=r"1,000,000,000 steps of 1,000 instances needs 54,000.0 GB"):
         wrap(lambda: collect(envs, idle_policy(envs), 10**9))()
 
 
 def test_an_outer_vmap_counts_towards_the_size():
     envs = jaxenv.make_vec("CartPole-v1", 1000)
     over_seeds = jax.vmap(jax.vmap(lambda k: jaxenv.rollout(envs, envs.reset(k)[0], idle_policy(envs), k, 10**6)))
-    with pytest.raises(MemoryError, match=r"steps of 1,000,000 instances needs 42,008.0 GB"):
+    with pytest.raises(MemoryError, match=r"steps of 1,000,000 instances needs 50,004.0 GB"):
         jax.jit(over_seeds).lower(jax.random.split(key(), (100, 10)))
 
 

@@ -98,9 +98,10 @@ def test_a_manual_reset_forgets_the_last_action():
 def test_actions_outside_the_space_are_reported():
     envs = CheckActions(counters([9.0] * 3))
     with pytest.warns(RuntimeWarning, match=r"Instance 1 got the action 5, which is outside Discrete\(2\)"):
-        ts, _ = jax.block_until_ready(play(envs, 1, actions=jnp.array([1, 5, -1]))), jax.effects_barrier()
+        ts = jax.jit(lambda actions: play(envs, 1, actions=actions))(jnp.array([1, 5, -1]))
+        jax.block_until_ready(ts), jax.effects_barrier()
     equal(ts.info["invalid_action"][0], [False, True, True])
-    equal(ts.info["action"][0], [1, 5, -1])
+    equal(ts.status[0] == jaxenv.Status.INVALID_ACTION, [False, True, True])
     assert not play(envs, 3).info["invalid_action"].any()  # And no warning, which would be an error here.
 
 
@@ -108,5 +109,6 @@ def test_an_action_that_would_wrap_round_into_the_space_is_reported():
     class Narrow(Counter):
         action_space = spaces.Box(0, 100, (), np.uint8)
 
-    ts = play(CheckActions(jaxenv.vectorize(Narrow(), 3), warn=False), 1, actions=jnp.array([300, -200, 5]))
+    envs = CheckActions(jaxenv.vectorize(Narrow(), 3), warn=False)
+    ts = jax.jit(lambda actions: play(envs, 1, actions=actions))(jnp.array([300, -200, 5]))
     equal(ts.info["invalid_action"][0], [True, True, False])

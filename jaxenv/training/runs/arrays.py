@@ -3,7 +3,7 @@
 Each column of a packed array is stored under its own name, so their order may change. Spare starts are not stored.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -36,11 +36,13 @@ def with_plain_keys(tree: PyTree) -> PyTree:
 
 def from_arrays(arrays: Arrays, template: PyTree) -> PyTree:
     """A tree like `template`, whose leaves need only a shape and a dtype, filled from `arrays`."""
-    is_spare = _spares_of(template)
+    is_spare, defaults = _spares_of(template), dict(_defaults_in(template))
 
     def stored(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         if 0 in shape or is_spare(name):  # A tag of 0 has the spare drawn again when it is needed.
             return np.zeros(shape, dtype)
+        if name not in arrays and name in defaults:  # The state has gained this field since.
+            return np.full(shape, defaults[name], dtype)
         if name not in arrays or arrays[name].shape != shape:
             found = f"has shape {arrays[name].shape}" if name in arrays else "is missing"
             raise ValueError(f"The checkpoint does not fit: {name} should have shape {shape}, but {found}. {_REMEDY}")
@@ -78,6 +80,15 @@ def _spares_of(tree: PyTree) -> Callable[[str], bool]:
     states = [_name(path) for path, node in nodes if isinstance(node, NativeState)]
     prefixes = tuple(f"{state}.{field}." for state in states for field in ("spare", "spare_tag"))
     return lambda name: f"{name}.".startswith(prefixes)
+
+
+def _defaults_in(tree: PyTree, prefix: tuple[Any, ...] = ()) -> Iterator[tuple[str, np.generic]]:
+    """The names of the NamedTuples' fields whose default is one of NumPy's numbers, with that default."""
+    for name, default in getattr(tree, "_field_defaults", {}).items():
+        if isinstance(default, np.generic):
+            yield _name((*prefix, jax.tree_util.GetAttrKey(name))), default
+    for path, child in jax.tree.leaves_with_path(tree, lambda node: node is not tree):
+        yield from _defaults_in(child, (*prefix, *path)) if path else ()
 
 
 def _is_packed(node: Any) -> bool:

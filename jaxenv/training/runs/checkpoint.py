@@ -60,10 +60,17 @@ def read(folder: Path) -> Checkpoint:
     """Of any format. A run that was begun in format 1 and resumed has checkpoints of both."""
     files = _verified_files(folder)  # Orbax would miss some damage, and meets the rest with pages of tracebacks.
     with format_1.with_manifest(folder) as whole, _where_orbax_reads(whole) as readable:
-        arrays = _restore(readable)
+        arrays = _without_overflow_flags(_restore(readable))
     if CONFIG_COPY not in files:
         return Checkpoint(format_1.with_current_names(arrays), None)
     return Checkpoint(arrays, json.loads((folder / CONFIG_COPY).read_bytes()))
+
+
+def _without_overflow_flags(arrays: Arrays) -> Arrays:
+    """A stored MujocoState may have this flag where it now has `status`. Neither is ever set between steps."""
+    states = [name.removesuffix(".qpos") for name in arrays if name.endswith(".qpos")]
+    flags = {f"{state}.contact_overflow" for state in states if f"{state}.status" not in arrays}
+    return {name: array for name, array in arrays.items() if name not in flags}
 
 
 def _orbax_takes(folder: Path) -> bool:

@@ -8,7 +8,17 @@ import numpy as np
 from jaxenv.training.runs.arrays import Arrays
 from jaxenv.training.runs.spec import RunSpec
 
-_ALWAYS = ("seconds", "episodes", "mean_return", "mean_length", "policy_loss", "value_loss", "entropy", "approx_kl")
+_ALWAYS = (
+    "seconds",
+    "episodes",
+    "mean_return",
+    "mean_length",
+    "policy_loss",
+    "value_loss",
+    "entropy",
+    "approx_kl",
+    "untrusted_steps",
+)
 
 
 class History:
@@ -20,10 +30,11 @@ class History:
         names = [*_ALWAYS, *(f"info.{key}" for key in experiment.info_keys)]
         if experiment.eval_every is not None:
             names += ["eval_return", "eval_length", *(f"eval_info.{key}" for key in experiment.info_keys)]
-        empty = np.zeros((0, len(spec.seeds)))
-        self._columns = {name: empty if arrays is None else arrays.get(f"metrics.{name}", empty) for name in names}
-        self._length = len(self._columns["seconds"])
-        self._env_steps = np.zeros(empty.shape, int)
+        stored = {name: (arrays or {}).get(f"metrics.{name}") for name in names}
+        self._length = 0 if stored["seconds"] is None else len(stored["seconds"])
+        unknown = np.full((self._length, len(spec.seeds)), np.nan, np.float32)  # A stored run may lack a metric.
+        self._columns = {name: unknown.copy() if column is None else column for name, column in stored.items()}
+        self._env_steps = np.zeros((0, len(spec.seeds)), int)
         self._recent = {name: _last_known(column) for name, column in self._columns.items()}
 
     def __len__(self) -> int:

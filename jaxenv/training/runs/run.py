@@ -18,10 +18,10 @@ from jaxenv.core.arguments import checked_count
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.struct import with_fields
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, is_known
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
-from jaxenv.loops.evaluate import Evaluation, checked_info_keys, evaluate
+from jaxenv.loops.evaluate import Evaluation, checked_info_keys, evaluate, report_untrusted
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.choice import BUILT_IN, build_network, network_name
@@ -116,7 +116,9 @@ class Run:
             jax.block_until_ready(result)  # An error is raised here. Converting a failed result could wait for ever.
             return result
 
-        results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *map(score, range(len(self.seeds))))
+        if is_known(scores := list(map(score, range(len(self.seeds))))):
+            report_untrusted(*scores, needs_all=not self._spec.experiment.sweep)
+        results: Evaluation = jax.tree.map(lambda *rows: jnp.stack(rows), *scores)
         return dataclasses.replace(results, lengths=in_actions(results.lengths, repeat))
 
     def frozen_envs(self, index: int = 0, *, onto: VectorEnv | None = None) -> VectorEnv:
