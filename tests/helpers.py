@@ -84,6 +84,35 @@ class Noisy(jaxenv.Env):
         return jnp.stack([position, self.scale], dtype=jnp.float32)
 
 
+class Fragile(jaxenv.Env):
+    """Counts its steps. At `breaks_at`, its reward or the last entry of its observation becomes `value`."""
+
+    breaks_at: float = 3.0
+    value: float = np.nan
+    spoils: str = "obs"
+    size: int = 1
+
+    action_space = spaces.Discrete(2)
+
+    @property
+    def observation_space(self):
+        return spaces.Box(-np.inf, np.inf, (self.size,))
+
+    def reset(self, key):
+        return jnp.zeros(()), self.observe(jnp.zeros(()))
+
+    def step(self, key, state, action):
+        count = state + 1
+        reward = self.spoilt("reward", count, 1.0)
+        return count, jaxenv.TimeStep(obs=self.observe(count), reward=reward, terminated=False, info={"count": count})
+
+    def observe(self, count):
+        return jnp.full(self.size, count).at[-1].set(self.spoilt("obs", count, count))
+
+    def spoilt(self, part, count, usual):
+        return jnp.where((count == self.breaks_at) & (part == self.spoils), self.value, usual)
+
+
 def counters(goals, **options):
     """A Counter for each goal, with no time limit unless one is given."""
     options = {"max_episode_steps": None, **options}

@@ -97,9 +97,9 @@ def test_a_manual_reset_forgets_the_last_action():
 
 def test_actions_outside_the_space_are_reported():
     envs = CheckActions(counters([9.0] * 3))
+    step = jax.jit(lambda actions: play(envs, 1, actions=actions))
     with pytest.warns(RuntimeWarning, match=r"Instance 1 got the action 5, which is outside Discrete\(2\)"):
-        ts = jax.jit(lambda actions: play(envs, 1, actions=actions))(jnp.array([1, 5, -1]))
-        jax.block_until_ready(ts), jax.effects_barrier()
+        ts, _ = jax.block_until_ready(step(jnp.array([1, 5, -1]))), jax.effects_barrier()
     equal(ts.info["invalid_action"][0], [False, True, True])
     equal(ts.status[0] == jaxenv.Status.INVALID_ACTION, [False, True, True])
     assert not play(envs, 3).info["invalid_action"].any()  # And no warning, which would be an error here.

@@ -15,7 +15,7 @@ from jaxenv.core.random import normal_from
 from jaxenv.core.struct import field
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco.models import model_for, settled
-from jaxenv.envs.mujoco.status import reporting_status
+from jaxenv.envs.mujoco.states import reporting_status
 from jaxenv.physics.mujoco.model import Model, Scales
 from jaxenv.spaces import Box
 

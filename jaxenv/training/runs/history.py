@@ -8,17 +8,8 @@ import numpy as np
 from jaxenv.training.runs.arrays import Arrays
 from jaxenv.training.runs.spec import RunSpec
 
-_ALWAYS = (
-    "seconds",
-    "episodes",
-    "mean_return",
-    "mean_length",
-    "policy_loss",
-    "value_loss",
-    "entropy",
-    "approx_kl",
-    "untrusted_steps",
-)
+_LOSSES = ("policy_loss", "value_loss", "entropy", "approx_kl")
+_ALWAYS = ("seconds", "episodes", "mean_return", "mean_length", *_LOSSES, "untrusted_steps")
 
 
 class History:

@@ -12,7 +12,7 @@ from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
 from jaxenv.envs.mujoco.spatial import picture
-from jaxenv.envs.mujoco.status import physics_in, status_after
+from jaxenv.envs.mujoco.states import observed, physics_in, status_after
 from jaxenv.physics.mujoco.engine.sensors import simulated_sensors
 from jaxenv.physics.mujoco.engine.step import Engine
 
@@ -109,7 +109,7 @@ class MujocoEnv(ModelEnv):
     def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[MujocoState, jax.Array]:
         """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
         state = self._state_at(*self._checked_joints(qpos, qvel))
-        return state, self.observe(state)
+        return state, observed(self, state)
 
     def simulate(self, state: MujocoState, action: jax.Array) -> MujocoState:
         """Hold the action for `frame_skip` physics steps."""

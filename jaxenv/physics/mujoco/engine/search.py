@@ -3,14 +3,30 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxenv.physics.scalars import Scalar
+import jax.numpy as jnp
+
+from jaxenv.physics.scalars import Scalar, where
+
+_BOLD_ITERATIONS = 8
+_SLACK = 32  # Roundings of an acceleration of 1. It grows as the square of the iterations after the bold ones.
 
 
 class Review(NamedTuple):
-    """One pass over the rows. Changing all wrong ones at once can cycle. Changing only the first cannot (Murty)."""
+    """One pass over the rows. Changing all wrong ones at once can cycle. Changing only the first cannot (Murty).
+
+    Rounding still can, since a row on the verge of pushing may look wrong either way. So it passes within `slack`.
+    """
 
     is_bold: Scalar
+    slack: Scalar
     found_wrong: Scalar
+
+    @classmethod
+    def of_iteration(cls, count: Scalar) -> "Review":
+        late = jnp.maximum(count - _BOLD_ITERATIONS, 0).astype(float)
+        return cls(
+            count < _BOLD_ITERATIONS, _SLACK * float(jnp.finfo(late.dtype).eps) * late * late, jnp.zeros((), bool)
+        )
 
     def of_rows(
         self, guesses: Sequence[Scalar], weights: Sequence[Scalar], shortfalls: Sequence[Scalar]
@@ -18,7 +34,7 @@ class Review(NamedTuple):
         """Also returns the next guesses. A row's shortfall is its target less its acceleration."""
         found_wrong, corrected = self.found_wrong, []
         for guess, weight, shortfall in zip(guesses, weights, shortfalls, strict=True):
-            is_wrong = (weight > 0) & (guess ^ (shortfall > 0))
+            is_wrong = (weight > 0) & (where(guess, -shortfall, shortfall) > self.slack)
             corrected.append(guess ^ (is_wrong & (self.is_bold | ~found_wrong)))
             found_wrong |= is_wrong
-        return Review(self.is_bold, found_wrong), corrected
+        return self._replace(found_wrong=found_wrong), corrected

@@ -26,7 +26,7 @@ from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Scales
 from jaxenv.physics.scalars import Scalar, is_known, minus, plus, times
 
-_BOLD_ITERATIONS, _MOST_ITERATIONS = 8, 60
+_MOST_ITERATIONS = 60
 
 
 class _Rows(NamedTuple):
@@ -110,7 +110,7 @@ class Solver:
         def iterate(count: Any, rows: _Rows) -> tuple[Any, Scalar, Scalar, Joints, _Rows]:
             loaded = joints.added_to(dynamics, rows.joints)
             qacc, of_links, (guesses, floor, couplings) = self._solve(frames, loaded, rows)
-            guesses, review = joints.reviewed(guesses, qacc, Review(count < _BOLD_ITERATIONS, jnp.zeros((), bool)))
+            guesses, review = joints.reviewed(guesses, qacc, Review.of_iteration(count))
             if self._floor:
                 floor, review = self._floor.reviewed(floor, of_links, review)
             if self._couplings:

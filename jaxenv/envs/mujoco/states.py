@@ -1,8 +1,8 @@
-"""How a fault of the physics reaches a step's status, whoever wrote the step: it travels in the state."""
+"""The physics inside a task's state, which may be any pytree. Its faults travel there, whoever wrote the step."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 
@@ -26,6 +26,30 @@ def physics_in(state: Any, kind: type) -> list[Any]:
     if not (found := [node for node in nodes if isinstance(node, kind)]):
         raise TypeError(f"The env's state must be the {kind.__name__} from reset_to or simulate, or hold it.")
     return found
+
+
+def observed(env: Any, physics: Any) -> Any:
+    """For `reset_to`. A task whose state holds more cannot observe this, and has no need to."""
+    try:
+        return env.observe(physics)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        return _Unobserved(error)
+
+
+class _Unobserved:
+    """In place of an observation. Any use of it raises what `observe` did."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __repr__(self) -> str:
+        return (
+            f"reset_to gave no observation, since observe raised {self._error!r} for the bare physics. If your state "
+            "holds more than that, take only reset_to's first result, and call observe on your whole state."
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise TypeError(repr(self)) from self._error
 
 
 def reporting_status(step: Callable[..., Any]) -> Any:
