@@ -120,6 +120,11 @@ class VectorEnv(Struct, abc.ABC):
     def close(self) -> None:
         """Release what the envs hold outside JAX. Native envs hold nothing."""
 
+    @property
+    def _observes_by_statistics(self) -> bool:
+        """Whether its observations depend on running statistics, which a reset clears."""
+        return False
+
     def __enter__(self) -> Self:
         return self
 

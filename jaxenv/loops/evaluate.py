@@ -71,14 +71,14 @@ def evaluate(
     """Reset the envs and run a policy for `num_episodes` episodes.
 
     Each instance runs a share that is fixed in advance: taking the first episodes to finish would favour short
-    ones. The reset clears a wrapper's statistics, so after training evaluate on `envs.frozen(state)`.
+    ones. The reset would clear the statistics of `NormalizeObservation`, so give such envs as `envs.frozen(state)`.
 
     Steps that cannot be trusted give a warning. If they end more than one episode and more than 5% of them, the score
     would mislead, so that is an error. Under `jit`, all returns are then NaN.
 
     Args:
         envs: The envs to run.
-        policy: As for `rollout`. Every episode starts from `initial_carry`, which defaults to `carry`.
+        policy: As for `rollout`. Every episode starts from `initial_carry`, which has the same default.
         key: The source of the episodes and of the policy's keys.
         num_episodes: The number of episodes in all.
         max_steps: Cuts each episode at this length and counts it as it stands. With neither this nor a time limit,
@@ -90,6 +90,11 @@ def evaluate(
     [-200.0, -200.0, -200.0]
     """
     check_vector_env(envs)
+    if envs._observes_by_statistics:
+        raise ValueError(
+            "evaluate resets the envs, which would clear the statistics that normalise the policy's observations. "
+            "Pass envs.frozen(state), with the state that training left."
+        )
     num_episodes = checked_count("num_episodes", num_episodes)
     if num_episodes > _NO_LIMIT:
         raise ValueError(f"num_episodes must be at most {_NO_LIMIT:,}, but got {num_episodes:,}. Evaluate in parts.")

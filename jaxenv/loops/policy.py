@@ -46,6 +46,8 @@ class Actor:
 def start_actor(policy: Policy, carry: PyTree, initial_carry: PyTree, num_envs: int) -> tuple[Actor, PyTree]:
     """An actor and its first carry. Either carry stands in for the other if that is left out."""
     carry = _checked_carry(initial_carry if carry is None else carry, "carry", num_envs)
+    if initial_carry is None and carry is not None and callable(own := getattr(policy, "initial_carry", None)):
+        initial_carry = own(num_envs)  # The given carry may be from the middle of an episode.
     initial_carry = carry if initial_carry is None else _checked_carry(initial_carry, "initial_carry", num_envs)
     return Actor(policy, initial_carry), carry
 

@@ -67,8 +67,9 @@ def rollout(
         key: The source of the policy's keys.
         num_steps: The number of steps that each instance takes.
         carry: The policy's memory, with one row an instance. `()` gives extras without a memory.
-        initial_carry: What an instance's carry returns to when its episode ends. The default is `carry`, so
-            pass it when you go on from an earlier `final_carry`.
+        initial_carry: What an instance's carry returns to when its episode ends. The default is the policy's own
+            `initial_carry(num_envs)`. If it has no such method, the default is `carry`, so pass it when you go on from
+            an earlier `final_carry`.
 
     >>> envs = jaxenv.make_vec("CartPole-v1", 8)
     >>> state, traj = jaxenv.rollout(envs, envs.reset(key)[0], lambda key, obs: jnp.ones(8, int), key, 20)

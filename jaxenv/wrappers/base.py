@@ -121,6 +121,10 @@ class Wrapper(VectorEnv):
     def unwrapped(self) -> VectorEnv:
         return self.envs.unwrapped
 
+    @property
+    def _observes_by_statistics(self) -> bool:
+        return self.envs._observes_by_statistics
+
     def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
         inner, obs = self.envs.reset(_if_observations_fit(self, checked_key(key)))
         draws = _first_draws(self, key)

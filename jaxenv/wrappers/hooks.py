@@ -1,5 +1,6 @@
 """Calling a wrapper's hooks for a whole batch, and checking what they return. One that is left alone costs nothing."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -33,6 +34,11 @@ def check_names(wrapper: "Wrapper") -> None:
     for name in dir(type(wrapper)):
         if name.startswith("on_") and name not in _DEFAULTS and name not in wrapper.__dataclass_fields__:
             raise TypeError(f"{type(wrapper).__name__}.{name} is no hook. {suggestion(name, _DEFAULTS)}")
+    if next(iter(inspect.signature(wrapper.on_observation).parameters), None) == "key":
+        raise TypeError(
+            f"{type(wrapper).__name__}.on_observation takes (memory, obs), and no key, since an observation must look "
+            "the same each time that it is shown. Draw noise in on_reset and on_step, and keep it in the memory."
+        )
 
 
 def on_reset(wrapper: "Wrapper", keys: jax.Array | None, obs: PyTree) -> PyTree:

@@ -17,11 +17,14 @@ from jaxenv.runtime.varying import varying_together
 from jaxenv.wrappers.base import Wrapper, WrapperState
 from jaxenv.wrappers.statistics import RunningStatistics
 
+_MASK = "action_mask"
+
 
 class NormalizeObservation(Wrapper):
     """Standardise each Box in the observation by running statistics that all instances share.
 
-    The statistics count each observation that a policy acts on, and skip those that are not finite.
+    The statistics count each observation that a policy acts on, and skip those that are not finite. An entry
+    named `action_mask` keeps its values.
 
     Args:
         envs: The envs to wrap.
@@ -53,6 +56,10 @@ class NormalizeObservation(Wrapper):
         return map_space(
             lambda part: Box(-bound, bound, part.shape) if isinstance(part, Box) else part, self.envs.observation_space
         )
+
+    @property
+    def _observes_by_statistics(self) -> bool:
+        return self._fixed is None or self.envs._observes_by_statistics
 
     def frozen(self, state: WrapperState, onto: VectorEnv | None = None) -> VectorEnv:
         return super().frozen(state, onto).replace(_fixed=self._statistics(state))
@@ -97,4 +104,7 @@ class NormalizeObservation(Wrapper):
         def standardize(part: jax.Array, own: RunningStatistics | None) -> jax.Array:
             return part if own is None else own.standardize(part, self.epsilon, self.clip).astype(jnp.float32)
 
-        return jax.tree.map(standardize, obs, statistics)
+        shown = jax.tree.map(standardize, obs, statistics)
+        if isinstance(obs, dict) and _MASK in obs:  # Standardised, a choice that is always legal would show 0.
+            shown[_MASK] = jax.tree.map(lambda old, new: old.astype(new.dtype), obs[_MASK], shown[_MASK])
+        return shown

@@ -88,3 +88,15 @@ def test_a_bad_policy_is_refused(policy, options, message):
 def test_a_single_env_is_refused():
     with pytest.raises(TypeError, match="make_vec"):
         jaxenv.rollout(Counter(), None, counting_policy, key(), 3)
+
+
+def test_a_policy_that_knows_its_initial_carry_returns_to_it():
+    class Counts:
+        def initial_carry(self, num_envs):
+            return jnp.zeros(num_envs)
+
+        def __call__(self, key, carry, obs):
+            return carry + 1, jnp.zeros(1, int), carry
+
+    _, traj = collect(counters([2.0]), Counts(), 4, carry=jnp.array([7.0]))
+    equal(traj.extras[:, 0], [7, 8, 0, 1])

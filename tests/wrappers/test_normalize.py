@@ -7,7 +7,7 @@ import pytest
 import jaxenv
 from jaxenv.wrappers import FrameStack, NormalizeObservation, NormalizeReward, TransformObservation
 from jaxenv.wrappers.statistics import RunningStatistics
-from tests.helpers import Noisy, close, counters, equal, idle, key, play, scan
+from tests.helpers import Noisy, close, counters, equal, idle, idle_policy, key, play, scan
 
 
 def test_observations_are_standardised_by_all_that_policies_have_seen():
@@ -108,3 +108,17 @@ def test_a_small_spread_far_from_zero_is_measured():
     statistics = jax.jit(RunningStatistics.update)(RunningStatistics.empty((2,)), batch)
     np.testing.assert_allclose(statistics.mean, batch.mean(0, float), rtol=1e-7)
     np.testing.assert_allclose(statistics.variance, batch.var(0, float), rtol=1e-3)
+
+
+def test_evaluate_refuses_statistics_that_its_reset_would_clear():
+    envs = FrameStack(NormalizeObservation(counters([3.0] * 2)), 2)
+    with pytest.raises(ValueError, match=r"Pass envs.frozen\(state\)"):
+        jaxenv.evaluate(envs, idle_policy(envs), key(), 2)
+    equal(jaxenv.evaluate(envs.frozen(envs.reset(key())[0]), idle_policy(envs), key(), 2).returns, [3, 3])
+
+
+def test_an_action_mask_keeps_its_values():
+    masked = TransformObservation(counters([3.0] * 2), lambda x: {"x": x, "action_mask": jnp.array([1.0, 0.0])})
+    obs = play(NormalizeObservation(masked), 2).obs
+    equal(obs["action_mask"], np.broadcast_to([1, 0], (2, 2, 2)))
+    assert (obs["x"][1] != 2).all()

@@ -183,3 +183,12 @@ def test_the_normalisers_statistics_can_be_read_through_other_wrappers():
     close([found["return"][name] for name in ("mean", "variance", "count")], [2.5, 1.25, 8])
     with pytest.raises(ValueError, match="keep no statistics"):
         wrappers.running_statistics(envs.unwrapped, envs.unwrapped.reset(key())[0])
+
+
+def test_an_observation_hook_that_wants_a_key_is_told_where_to_draw():
+    class Noise(Wrapper):
+        def on_observation(self, key, memory, obs):
+            return obs + jax.random.normal(key, obs.shape)
+
+    with pytest.raises(TypeError, match="Draw noise in on_reset and on_step"):
+        Noise(counters([3.0]))
