@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import enum
 import importlib
 import inspect
 import re
@@ -57,6 +58,7 @@ def of_modules(module_names):
 def of_class(name, cls, public_bases):
     """What a public base already has is not repeated."""
     has_constructor = dataclasses.is_dataclass(cls) or issubclass(cls, tuple) or inspect.isfunction(cls.__init__)
+    has_constructor &= not issubclass(cls, enum.Enum)  # Its signature is Python's, and changes with that.
     yield name + (signature(cls) if has_constructor and cls.__name__ not in MADE_BY_JAXENV else "")
     inherited = {pair for base in public_bases for pair in members(base).items()}
     yield from (f"{name}.{member}{shown}" for member, shown in members(cls).items() if (member, shown) not in inherited)

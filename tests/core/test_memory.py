@@ -129,8 +129,26 @@ def test_a_program_for_another_machine_is_not_held_to_this_ones_memory():
 @pytest.mark.parametrize("num_envs", [10**9, 10**11])
 def test_a_state_too_large_for_memory_is_refused(num_envs, monkeypatch):
     monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
-    with pytest.raises(MemoryError, match=rf"The state of {num_envs:,} instances needs .* only 1.0 GB"):
+    with pytest.raises(MemoryError, match=rf"A step of {num_envs:,} instances needs .* only 1.0 GB"):
         jaxenv.make_vec("CartPole-v1", num_envs).reset(key())
+
+
+def test_instances_that_are_admitted_can_step(monkeypatch):
+    envs = jaxenv.make_vec("CartPole-v1", 10**6)
+    arguments = jax.eval_shape(envs.reset, key())[0], jax.ShapeDtypeStruct((10**6,), jnp.int32)
+    plan = jax.jit(envs.step).lower(*arguments).compile().memory_analysis()
+    needed = plan.argument_size_in_bytes + plan.output_size_in_bytes + plan.temp_size_in_bytes
+    monkeypatch.setattr(memory, "_host_memory", lambda: 2 * needed)
+    jax.jit(lambda key: envs.reset(key)).lower(key())
+    monkeypatch.setattr(memory, "_host_memory", lambda: needed - 1)
+    with pytest.raises(MemoryError, match="A step of 1,000,000 instances"):
+        jax.jit(lambda key: envs.reset(key)).lower(key())
+
+
+def test_a_wrappers_observations_count(monkeypatch):
+    monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
+    with pytest.raises(MemoryError, match="A step of 4,096 instances"):
+        PixelObservation(jaxenv.make_vec("CartPole-v1", 4096)).reset(key())
 
 
 def test_only_the_parts_of_a_rollout_that_are_used_count(monkeypatch):

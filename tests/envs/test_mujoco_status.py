@@ -64,6 +64,17 @@ def test_the_physics_diverges_where_mujoco_says_that_it_does():
     equal(ts.obs[0], [[1], [0]])
 
 
+def test_a_planar_task_flags_contacts_that_do_not_fit():
+    teeth = '<geom type="capsule" size=".02 .04" euler="0 90 0"/>' * 9  # Each of 81 pairs touches at two points.
+    rake = f"""<mujoco><worldbody>{teeth}<body pos="0 0 .039"><joint type="slide" axis="1 0 0"/>
+    <joint name="j" type="slide"/>{teeth}</body></worldbody><actuator><motor joint="j"/></actuator></mujoco>"""
+    model = load_model(mujoco.MjModel.from_xml_string(rake))
+    ts = play(jaxenv.make_vec("HalfCheetah-v5", 1, xml_file=model, reset_noise_scale=0.0), 2)
+    equal(ts.status, Status.CONTACT_OVERFLOW)
+    assert ts.truncated.all()
+    assert np.isfinite(ts.final_obs).all()
+
+
 def test_a_solver_that_runs_out_of_iterations_says_so(monkeypatch):
     """The first guess is that the contact pushes, which is wrong for the ball that is pulled away."""
     monkeypatch.setattr(solver, "_MOST_ITERATIONS", 1)

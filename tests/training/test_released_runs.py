@@ -20,6 +20,7 @@ from tests.helpers import ROOT, key
 RUNS = ROOT / "tests/training/released_runs"
 ENV_IDS = ["LunarLander-v3", "Hopper-v5", "SimpleSpread-v4", "BipedalWalker-v3", "Pusher-v5"]  # Two are bridged.
 OUTCOMES = ("obs", "episode_number", "episode_length", "episode_return")
+GAINED = (".status", ".began_badly")  # Fields that a stored state may lack. They are zero in these runs.
 ROUNDING = 1e-3  # What float32 physics may drift by in an iteration's four steps.
 
 
@@ -36,7 +37,8 @@ def env_state(run):
     unpacked = jax.tree.map(lambda node: node.unpack() if is_packed(node) else node, state, is_leaf=is_packed)
     leaves = jax.tree.leaves_with_path(unpacked)
     named = {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
-    return {name: x for name, x in named.items() if "spare" not in name}
+    assert not any(x.any() for name, x in named.items() if name.endswith(GAINED))
+    return {name: x for name, x in named.items() if "spare" not in name and not name.endswith(GAINED)}
 
 
 def outcome(run):
@@ -56,7 +58,8 @@ def assert_same(actual, expected, tolerance):
 
 
 def layout(run):
-    return {name: (x.shape, x.dtype) for name, x in run._arrays.items() if not re.search(r"^metrics\.|\.spare", name)}
+    names = [name for name in run._arrays if not re.search(r"^metrics\.|\.spare", name) and not name.endswith(GAINED)]
+    return {name: (run._arrays[name].shape, run._arrays[name].dtype) for name in names}
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)

@@ -38,7 +38,7 @@ def floats_in_kernels(m: Any, partners: np.ndarray) -> list[dict[Cause, int]]:
     num_limits = int(m.tendon_limited.sum() + m.jnt_limited[m.jnt_type == mujoco.mjtJoint.mjJNT_BALL].sum())
     for_rows = min(_FOR_ROWS, (2 * num_pairs + num_limits) * (8 * m.nv + 56))
 
-    pairs = Cause(f"{num_pairs:,} pairs of geoms that can collide", _FEWER_PAIRS)
+    pairs = Cause(f"{num_pairs:,} pairs of geoms that can come into contact", _FEWER_PAIRS)
     points = Cause(f"{num_points:,} points that can touch the floor", _FEWER_POINTS)
     bodies, dofs = Cause(f"{m.nbody:,} bodies", _FEWER_BODIES), Cause(f"{m.nv:,} degrees of freedom", _FEWER_JOINTS)
     sensors = Cause(f"{m.nsensor:,} sensors", "Use fewer sensors.")
