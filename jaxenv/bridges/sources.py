@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import gymnasium
 
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.suggest import suggestion
+from jaxenv.core.suggest import nearest_id
 
 Factory: TypeAlias = Callable[..., Any]
 Source: TypeAlias = str | Factory | Sequence[Factory]
@@ -90,13 +90,17 @@ def _spec(env_id: str, also_known: Sequence[str] = ()) -> Any:
     if name.startswith("ALE/") and "ale_py" not in sys.modules:
         raise ValueError(f"{name} needs the Atari games. Install them with `pip install ale-py`.")
     if name.startswith("dm_control/") and not any(each.startswith("dm_control/") for each in registered):
-        hint = f"{name} is not a native task. {suggestion(name, also_known, list_all=False)} " if also_known else ""
+        hint = f"{name} is not a native task. {_hint(name, also_known)} " if also_known else ""
         raise ValueError(f'{hint}The bridge needs dm_control for {name}: `pip install "shimmy[dm-control]"`.')
-    nearest = suggestion(name, [*also_known, *registered], list_all=False)
+    nearest = _hint(name, [*also_known, *reversed(registered)])
     raise ValueError(
         f"No env has the id {name!r}. {nearest} If a package registers it, import that first, "
         f"or write 'package:{name}'."
     )
+
+
+def _hint(name: str, known: Sequence[str]) -> str:
+    return f"Did you mean {meant!r}?" if (meant := nearest_id(name, known)) else "None has a name like it."
 
 
 def _registered() -> dict[str, Any]:

@@ -46,7 +46,7 @@ def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
         check_stored_ids(trained, named=arguments.env)
     parameters = {**(trained.parameters if trained else {}), **given}
     make = models.maker(trained.model if trained and models.KEYWORD not in given else None)
-    bridged = arguments.bridge or (trained and trained.bridged) or None
+    bridged = arguments.bridge or (trained.bridged if trained else None)
     return resolve(arguments.env, parameters, bridged, make).build(1, num_workers=0)
 
 

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import jax
 
-from jaxenv.core.spaces import Box
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.flatten_observation import FlattenObservation
-from jaxenv.wrappers.normalize_observation import NormalizeObservation
 
 
 def action_repeat(envs: VectorEnv) -> int:
@@ -39,12 +37,10 @@ def flattening_as_stored(envs: VectorEnv, env_fields: Mapping[str, str], path: s
 def check_mask_arrives(envs: VectorEnv) -> None:
     """Refuse a wrapper that takes the flags of the legal actions for plain numbers."""
     for wrapper in _wrappers(envs):
-        mask = masks.mask_space(wrapper.envs.observation_space)
-        is_flattened = isinstance(wrapper, FlattenObservation) and mask is not None
-        if is_flattened or (isinstance(wrapper, NormalizeObservation) and isinstance(mask, Box)):
+        if isinstance(wrapper, FlattenObservation) and masks.mask_space(wrapper.envs.observation_space) is not None:
             raise ValueError(
-                f"Under {type(wrapper).__name__}, PPO could not obey the observation's {masks.KEY}. Leave that "
-                "wrapper out: PPO flattens and standardises its inputs itself."
+                f"Under FlattenObservation, PPO could not obey the observation's {masks.KEY}. Leave that wrapper out: "
+                "PPO flattens its inputs itself."
             )
 
 

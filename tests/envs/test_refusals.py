@@ -89,6 +89,13 @@ def test_one_refusal_names_every_cause_with_its_way_out():
     assert str(pickle.loads(pickle.dumps(refusal := refusal_of(with_causes("tilt"))))) == str(refusal)
 
 
+@pytest.mark.parametrize("load", [jaxenv.planar.load_model, lambda path: jaxenv.make("Hopper-v5", xml_file=path)])
+def test_a_planar_task_names_its_own_cause_with_the_others(load, tmp_path):
+    (path := tmp_path / "robot.xml").write_text(with_causes("condim"))
+    with pytest.raises(ValueError, match=r"condim above 3.*free or ball joints"):
+        load(path)
+
+
 PUCK = """<mujoco><option timestep=".01" integrator="RK4"/><worldbody><geom name="floor" type="plane" size="9 9 1"/>
 <body pos="0 0 {lift}"><joint name="x" type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/>
 <joint axis="0 0 1"/><geom name="puck" size=".5" pos="0 0 .5"/><geom size=".1" pos=".5 0 .5"/></body></worldbody>

@@ -340,7 +340,6 @@ def rules(mask=None, actions=None):
         (lambda: wrappers.FrameStack(rules(), 2), "newest mask"),
         (lambda: wrappers.TransformObservation(rules(), lambda obs: {"game": obs}), "outermost dict"),
         (lambda: wrappers.FlattenObservation(rules()), "Under FlattenObservation"),
-        (lambda: wrappers.NormalizeObservation(rules(spaces.Box(0, 1, (4,), np.int8))), "Under NormalizeObservation"),
     ],
 )
 def test_a_mask_that_would_not_be_obeyed_is_refused(make, message):

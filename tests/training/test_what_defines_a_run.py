@@ -55,6 +55,16 @@ def test_a_run_keeps_its_model_and_refuses_another(naming, robot, tmp_path):
     assert spec_for(ID, earlier=earlier).model == model
 
 
+def test_a_run_that_began_with_a_frame_skip_in_the_control_suite_keeps_its_step(tmp_path):
+    begin(tmp_path, env_id := "dm_control/walker-walk-v0", {"physics_steps": 2})
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["env_fields"]["env.physics_steps"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"parameters": {"frame_skip": 2}}))
+    resumed = spec_for(env_id, earlier=RunFolder(tmp_path).read_spec())
+    RunFolder(tmp_path).check_usable(resumed, resume=True)
+    assert resumed.env_fields["env.frame_skip"] == "2"
+
+
 @pytest.mark.parametrize("by_function", [False, True])
 def test_a_model_that_an_id_brings_along_is_kept_too(by_function, robot, tmp_path, monkeypatch):
     entry = registry.Entry(type(jaxenv.make(ID)), {"xml_file": robot})

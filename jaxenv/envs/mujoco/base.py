@@ -46,7 +46,7 @@ class ModelEnv(Env):
     gear_scale: float = field(default=1.0, kw_only=True)
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
 
-    _is_gymnasiums = False
+    _is_planar = False
     _state_type: ClassVar[type]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -57,7 +57,7 @@ class ModelEnv(Env):
 
     def _fields_forced_static(self) -> Iterable[str]:
         # This is the first use of the model.
-        object.__setattr__(self, "xml_file", settled(self.xml_file, getattr(self, "_is_planar", False)))
+        object.__setattr__(self, "xml_file", settled(self.xml_file, self._is_planar))
         return super()._fields_forced_static()
 
     def __check_init__(self) -> None:

@@ -51,7 +51,8 @@ def from_arrays(arrays: Arrays, template: PyTree) -> PyTree:
     def fill(path: Any, node: Any) -> Any:
         if is_key(node):  # Such as one that a wrapper keeps for the whole batch.
             data = jax.eval_shape(jax.random.key_data, node)
-            return jax.random.wrap_key_data(stored(_name(path), data.shape, data.dtype), dtype=node.dtype)
+            bits: Any = stored(_name(path), data.shape, data.dtype)
+            return jax.random.wrap_key_data(bits, dtype=node.dtype)
         if not _is_packed(node):
             return stored(_name(path), node.shape, node.dtype)
         columns = [stored(name, node.values.shape[:-1], node.values.dtype) for name in _column_names(path, node)]

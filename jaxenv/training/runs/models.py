@@ -45,6 +45,8 @@ def _make_with_model(model: Model, env_id: str, /, **parameters: Any) -> Env:
 
 def same_model(a: Model | None, b: Model | None) -> bool:
     """Up to the rounding by which two builds of MuJoCo may differ in reading one file."""
+    if a and b and not any(site.size for site in a.sites):  # An older run's lacks the size of its target.
+        b = b._replace(sites=tuple(site._replace(size=None) for site in b.sites))
     (ours, our_form), (theirs, their_form) = jax.tree.flatten(a), jax.tree.flatten(b)
     forms: list[object] = [our_form, their_form]
     return forms[0] == forms[1] and all(map(_same_value, ours, theirs))

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from jaxenv.catalog.resolve import Task
+from jaxenv.catalog.stored import current_parameters
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
@@ -114,9 +115,12 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
         _checked_version(model, "a model of format version", models.MODEL_VERSION)
     if not isinstance(stored["env_id"], str | None):
         raise TypeError(f"env_id is {stored['env_id']!r}")
+    model, parameters = models.model_from_json(model), {name: _restored(x) for name, x in stored["parameters"].items()}
+    if stored["env_id"] and not stored["bridged"]:
+        parameters = current_parameters(stored["env_id"], parameters, stored["env_fields"], model)
     return RunSpec(
         env_id=stored["env_id"],
-        parameters={name: _restored(value) for name, value in stored["parameters"].items()},
+        parameters=parameters,
         bridged=stored["bridged"],
         env_fields=dict(stored["env_fields"]),
         num_envs=stored["num_envs"],
@@ -126,7 +130,7 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
         config=PPOConfig(**stored["ppo"]),
         observation_space=_space_from_json(stored["observation_space"]),
         action_space=checked_action_space(_space_from_json(stored["action_space"])),
-        model=models.model_from_json(model),
+        model=model,
         network=str(stored.get("network", "mlp")),
         experiment=Experiment(**stored.get("experiment", {})),
         varied=list(stored.get("varied", [])),

@@ -41,6 +41,7 @@ class PlanarEnv(ModelEnv):
 
     _view = picture.View()
     _state_type = PlanarState
+    _is_planar = True
 
     def __check_init__(self) -> None:
         is_upright(self._model)  # It refuses a model that is not planar.
@@ -79,7 +80,6 @@ class PlanarEnv(ModelEnv):
 def load_model(source: Any) -> Model:
     """Read a planar model from a `mujoco.MjModel` or the path of an XML file. It needs MuJoCo.
 
-    A model with a feature that the engine does not simulate is refused, with the feature's name.
+    A model that the engine cannot simulate is refused, with every cause and the edit that removes it.
     """
-    is_upright(model := models.load_model(source))
-    return model
+    return models.read_model(source, planar=True)

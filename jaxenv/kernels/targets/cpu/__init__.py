@@ -14,6 +14,7 @@ from jaxenv.kernels.program import Program, walk
 from jaxenv.kernels.targets.cpu import ffi, machine, products, rows, vectors
 
 _SHORT_PROGRAM = 3000  # Statements.
+_FEWEST_LANES = 8  # With these, the largest MuJoCo model that loads fits in float64 too.
 _ADDRESSES: dict[tuple[object, ...], int] = {}
 
 
@@ -55,7 +56,10 @@ def compile_twin(kernel: Kernel, program: Program) -> Callable[..., list[np.ndar
 def _choose_lanes(program: Program) -> int:
     """With two registers a value, the processor has other work while one waits. A long program has no room for that."""
     is_short = len(walk(program.body)) < _SHORT_PROGRAM
-    return machine.register_width() * (2 if is_short else 1)
+    lanes, each = machine.register_width() * (2 if is_short else 1), vectors.stack_bytes(program)
+    while lanes > _FEWEST_LANES and lanes * each > vectors.MOST_STACK_BYTES:
+        lanes //= 2
+    return lanes
 
 
 def _source(kernel: Kernel, program: Program, lanes: int, exact: bool) -> str:

@@ -69,6 +69,13 @@ def left_in_rows(program: Program) -> set[Memory]:
     return {x for x in program.inputs if x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])}
 
 
+def stack_bytes(program: Program) -> int:
+    """For each lane."""
+    scratch, in_rows = [each for each in walk(program.body) if isinstance(each, Memory)], left_in_rows(program)
+    arrays = [x for x in [*program.inputs, *program.results, *scratch] if not x.is_table and x not in in_rows]
+    return sum(x.size * x.dtype.itemsize for x in arrays)
+
+
 def spread(name: str, typed_scalar: str, lanes: int) -> str:
     """Defines a vector that has the scalar in every lane."""
     vector = f"<{lanes} x {typed_scalar.split()[0]}>"
@@ -88,8 +95,7 @@ class _Renderer:
     def text(self) -> str:
         buffers = [*self._program.inputs, *self._program.results]
         scratch = [each for each in walk(self._program.body) if isinstance(each, Memory)]
-        on_stack = [x for x in buffers + scratch if not x.is_table and x not in self._in_rows]
-        if sum(x.size * x.dtype.itemsize for x in on_stack) * self._lanes > MOST_STACK_BYTES:
+        if stack_bytes(self._program) * self._lanes > MOST_STACK_BYTES:
             raise UnsupportedError(f"a kernel may use {MOST_STACK_BYTES // self._lanes:,} bytes for each instance")
         self._lines += [self._table(each) for each in scratch if each.is_table]
         pointers = "".join(f"ptr noalias %m{each.id}, " for each in buffers)
