@@ -25,7 +25,7 @@ class Soundness:
     def check(self, iteration: int, metrics: Mapping[str, Any]) -> None:
         """Raises if training must stop."""
         diverged = ~np.isfinite([metrics["policy_loss"], metrics["value_loss"]]).all(axis=0)
-        for index in np.flatnonzero(diverged):
+        for index in np.flatnonzero(diverged).tolist():
             self._fail(index, FloatingPointError, f"The loss is not finite in iteration {iteration}", _NAN_ADVICE)
         rows = zip(np.asarray(metrics["statuses"]), np.asarray(metrics["episodes"]), strict=True)
         for index, (counts, episodes) in enumerate(rows):
