@@ -57,7 +57,7 @@ def _evaluate(model, scales, qpos, qvel):
 
 def our_outcomes(m, qpos, qvel):
     model = load_model(m)
-    scales = Scales(1.0, np.ones(m.nbody - 1), np.ones(m.nbody - 1), np.ones(m.njnt), np.ones(0))
+    scales = Scales(1.0, np.ones(m.nbody - 1), np.ones(m.nbody), np.ones(m.njnt), np.ones(0))
     results = jax.jit(jax.vmap(lambda *state: lanewise(_evaluate, scales, *state, static=(model,))))(qpos, qvel)
     contacts, qvel = (np.array(result.values) for result in results)
     contacts = contacts.reshape(len(qpos), -1, 7)

@@ -40,7 +40,7 @@ def case_of(env_id):
         datas.append(data := mujoco.MjData(env.model))
         data.qpos, data.qvel, data.ctrl = row
         mujoco.mj_forward(env.model, data)
-    counts = (), env.model.nbody - 1, env.model.nbody - 1, env.model.njnt, env.model.nu
+    counts = (), env.model.nbody - 1, env.model.nbody, env.model.njnt, env.model.nu
     return load_model(env.model), Scales(*map(np.ones, counts)), rows, datas
 
 

@@ -110,7 +110,9 @@ class ModelEnv(Env):
 
     def _scales(self) -> Scales:
         shapes = self._scale_shapes()._asdict().items()
-        return Scales(*(jnp.broadcast_to(getattr(self, f"{name}_scale"), shape) for name, shape in shapes))
+        scales = Scales(*(jnp.broadcast_to(getattr(self, f"{name}_scale"), shape) for name, shape in shapes))
+        of_world = 1.0 if np.ndim(self.friction_scale) else self.friction_scale  # One number scales the floor too.
+        return scales._replace(friction=jnp.append(of_world, scales.friction))
 
     def _controls(self, action: jax.Array) -> jax.Array:
         controls: jax.Array = self.action_space.conform(action, "action")

@@ -78,6 +78,7 @@ class Geom(NamedTuple):
     orientation: Numbers
     size: Numbers
     color: Numbers  # With an alpha of zero if MuJoCo would not draw it.
+    friction: float | None = None  # An older run's model lacks it.
 
 
 class Surface(NamedTuple):
@@ -199,7 +200,7 @@ class Scales(NamedTuple):
 
     gravity: Any
     mass: Any  # For each body but the world. Its inertia scales too.
-    friction: Any  # For each body but the world.
+    friction: Any  # For each body, the world included.
     damping: Any  # For each joint.
     gear: Any  # For each motor.
 

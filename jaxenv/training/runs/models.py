@@ -44,9 +44,9 @@ def _make_with_model(model: Model, env_id: str, /, **parameters: Any) -> Env:
 
 
 def same_model(a: Model | None, b: Model | None) -> bool:
-    """Up to the rounding by which two builds of MuJoCo may differ in reading one file."""
-    if a and b and not any(site.size for site in a.sites):  # An older run's lacks the size of its target.
-        b = b._replace(sites=tuple(site._replace(size=None) for site in b.sites))
+    """Up to the rounding by which two builds of MuJoCo may differ, and to the fields that an older run lacks."""
+    if a and b and any(geom.friction is None for geom in (*a.geoms, *b.geoms)):
+        a, b = _without_later_fields(a), _without_later_fields(b)
     (ours, our_form), (theirs, their_form) = jax.tree.flatten(a), jax.tree.flatten(b)
     forms: list[object] = [our_form, their_form]
     return forms[0] == forms[1] and all(map(_same_value, ours, theirs))
@@ -70,6 +70,11 @@ def model_from_json(stored: dict[str, Any] | None) -> Model | None:
     fields = json.loads(json.dumps(stored["fields"]), object_hook=lambda x: float(x["float"]) if "float" in x else x)
     model: Model = from_json(dict(fields))
     return model
+
+
+def _without_later_fields(model: Model) -> Model:
+    geoms = tuple(geom._replace(friction=None) for geom in model.geoms)
+    return model._replace(geoms=geoms, sites=tuple(site._replace(size=None) for site in model.sites))
 
 
 def _has_model(node: Any) -> bool:

@@ -34,7 +34,7 @@ class PlanarEnv(ModelEnv):
         frame_skip: The physics steps in one env step.
         gravity_scale: A factor on gravity.
         mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
-        friction_scale: The same for friction. A contact between two bodies takes the larger of theirs.
+        friction_scale: The same for the geoms' friction. Only a single number scales the world's floor too.
         damping_scale: One number, or one for each joint.
         gear_scale: One number, or one for each motor.
     """

@@ -73,7 +73,7 @@ class MujocoEnv(ModelEnv):
         frame_skip: The physics steps in one env step.
         gravity_scale: A factor on gravity.
         mass_scale: A factor on mass and inertia: one number, or one for each body but the world.
-        friction_scale: The same for friction. A contact between two bodies takes the larger of theirs.
+        friction_scale: The same for the geoms' friction. Only a single number scales the world's floor too.
         damping_scale: One number, or one for each joint.
         gear_scale: A factor on the force of each motor or servo: one number, or one for each.
         max_contacts: How many contacts between bodies there is room for. The default is 32, if so many fit.

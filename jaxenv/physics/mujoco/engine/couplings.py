@@ -16,7 +16,7 @@ from jaxenv.physics.mujoco.engine.kinematics import Frame
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.pairs import Contacts, Pairs, Watch
 from jaxenv.physics.mujoco.engine.search import Review
-from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor, friction_scale
+from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor, pair_friction
 from jaxenv.physics.mujoco.engine.tethers import tethers
 from jaxenv.physics.mujoco.engine.tree import Tree
 from jaxenv.physics.mujoco.model import Model, Scales, Softness
@@ -159,12 +159,12 @@ class Couplings:
     def _find_sources(self, scales: Scales, mobility: Mobilities) -> Iterator[_Source]:
         tree, model = self._tree, self._tree.model
         for pair in model.body_pairs():
-            bodies, (softness, friction) = tuple(model.geoms[i].body for i in pair[:2]), model.surfaces[pair.surface]
+            bodies, softness = tuple(model.geoms[i].body for i in pair[:2]), model.surfaces[pair.surface].softness
             both = plus(*(mobility.bodies[i] for i in bodies))
-            grip = friction_and_factor(friction, friction_scale(scales, bodies), self._num_edges)
+            grip = friction_and_factor(pair_friction(model, scales, pair), self._num_edges)
             yield _Source(tuple(tree.link_of[i] for i in bodies), bodies, False, softness, both, *grip)
         for tether in tethers(tree):
-            grip, softness = friction_and_factor(None, None, self._num_edges), tether.limit.softness
+            grip, softness = friction_and_factor(None, self._num_edges), tether.limit.softness
             yield _Source(tether.links, tether.bodies, tether.is_torque, softness, tether.mobility(mobility), *grip)
 
     def _with_tethers(self, frames: Sequence[Frame], qpos: Sequence[Scalar], contacts: Contacts) -> Contacts:

@@ -16,7 +16,7 @@ from jaxenv.physics.mujoco.engine.colliders import Foot, Push, feet, rounding
 from jaxenv.physics.mujoco.engine.kinematics import Frame, placed, reference_frames
 from jaxenv.physics.mujoco.engine.mobility import Mobilities
 from jaxenv.physics.mujoco.engine.search import Review
-from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor, friction_scale
+from jaxenv.physics.mujoco.engine.softness import contact_spring, friction_and_factor, pair_friction
 from jaxenv.physics.mujoco.engine.tree import WORLD, Tree
 from jaxenv.physics.mujoco.model import Pair, Scales, Softness
 from jaxenv.physics.scalars import Scalar, is_known, minus, plus, where
@@ -70,9 +70,9 @@ class Floor:
         self._links = sorted({tree.link_of[model.geoms[pair.second].body] for pair in model.floor_pairs()})
 
         def constants(pair: Pair, foot: Foot) -> _Foot:
-            body, (softness, friction) = model.geoms[pair.second].body, model.surfaces[pair.surface]
+            body, softness = model.geoms[pair.second].body, model.surfaces[pair.surface].softness
             link, floor_body = self._links.index(tree.link_of[body]), model.geoms[pair.first].body
-            grip = friction_and_factor(friction, friction_scale(scales, (floor_body, body)), _NUM_EDGES)
+            grip = friction_and_factor(pair_friction(model, scales, pair), _NUM_EDGES)
             return _Foot(link, body, floor_body, foot.radius, softness, mobility.bodies[body], *grip)
 
         rows = [constants(pair, foot) for pair, foot, _ in _placed_feet(tree, reference_frames(tree))]

@@ -1,12 +1,10 @@
 """MuJoCo's soft constraints. A row pushes with `weight * (target - acceleration)`, if that is positive."""
 
-import functools
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxenv.physics.mujoco.model import Limit, Scales, Softness
+from jaxenv.physics.mujoco.model import Geom, Limit, Model, Pair, Scales, Softness
 from jaxenv.physics.scalars import Scalar, epsilon, is_known, where
 
 _TINY = 1e-15
@@ -47,12 +45,20 @@ def friction_spring(softness: Softness, mobility: Scalar) -> Spring:
     return Spring(impedance / ((1 - impedance) * jnp.maximum(mobility, _TINY)), 0.0, softness.damping)
 
 
-def friction_scale(scales: Scales, bodies: Iterable[int]) -> Scalar:
-    """Of a contact: the larger of its bodies'. The world has none."""
-    return functools.reduce(jnp.maximum, (scales.friction[i - 1] for i in bodies if i))
+def pair_friction(model: Model, scales: Scales, pair: Pair) -> Scalar | None:
+    """The larger of its two geoms', each with its body's scale. None for a frictionless contact."""
+    if (unscaled := model.surfaces[pair.surface].friction) is None:
+        return None
+
+    def of(geom: Geom) -> Scalar:
+        if geom.friction is None:  # An older run's model has only the pair's, which belonged to the bodies.
+            return scales.friction[geom.body] * (unscaled if geom.body else 0.0)
+        return scales.friction[geom.body] * geom.friction
+
+    return jnp.maximum(of(model.geoms[pair.first]), of(model.geoms[pair.second]))
 
 
-def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -> tuple[Scalar, Scalar]:
+def friction_and_factor(friction: Scalar | None, num_edges: int) -> tuple[Scalar, Scalar]:
     """The slope of a friction pyramid's edges, and the factor on their mobility. Without friction they are one row.
 
     Two edges stand for an elliptic cone in a model that moves in a plane, where only a wedge of the cone can act. That
@@ -60,7 +66,7 @@ def friction_and_factor(friction: float | None, scale: Scalar, num_edges: int) -
     """
     if friction is None:
         return 0.0, float(num_edges)
-    slope = jnp.maximum(friction * scale, _LEAST_FRICTION)
+    slope = jnp.maximum(friction, _LEAST_FRICTION)
     return slope, 1 + slope**2 if num_edges == 2 else 2 * slope**2 * (1 + slope**2)
 
 

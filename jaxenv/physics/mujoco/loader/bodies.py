@@ -56,6 +56,7 @@ def read_geom(source: Source, i: int) -> Geom:
         orientation=source.orientation(body, m.geom_quat[i]),
         size=numbers(m.geom_size[i]),
         color=numbers(np.round(color * np.array([1, 1, 1, m.geom_group[i] < _VISIBLE_GROUPS]), 3)),
+        friction=float(m.geom_friction[i, 0]),
     )
 
 
