@@ -9,7 +9,6 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -18,6 +17,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, partial_eval
 
 from jaxenv.core.trees import num_bytes
+from jaxenv.runtime import cgroups
 
 T = TypeVar("T")
 
@@ -85,11 +85,7 @@ def _capacity(platforms: Sequence[str], client: Any, num_devices: int) -> float:
 def _host_memory() -> int:
     import psutil
 
-    installed = psutil.virtual_memory().total
-    try:
-        return min(installed, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):  # No container, or its limit is "max".
-        return installed
+    return int(min(psutil.virtual_memory().total, cgroups.memory_limit()))
 
 
 def _in_units(size: float) -> str:

@@ -36,6 +36,7 @@ EDITS = {
     "finger-turn_easy": FINGER | {'pos="0 0 .13"': 'pos="0 .05 .1"', 'size=".04 .09"': 'size=".04 .1"'},
     "pendulum-swingup": {'timestep="0.02"': 'timestep=".03"', 'name="hinge"': 'name="hinge" range="-60 60"'},
     "point_mass-easy": {'<joint name="root_y"': '<joint name="z" type="slide" axis="0 0 1"/><joint name="root_y"'},
+    "reacher-easy": {'contact="disable"': 'contact="disable" limit="disable"'},
     "walker-walk": {
         'timestep="0.0025"': 'timestep=".005"',
         '<body name="right_thigh"': '<body/><body name="right_thigh"',

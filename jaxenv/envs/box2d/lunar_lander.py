@@ -124,7 +124,10 @@ class LunarLander(Env):
         if not self.enable_wind:
             return calm, state.wind_phases
         blows = ~state.world.footings[1:].unpack().grounded.any()
-        waves = ops.sin_cos(0.02 * state.wind_phases)[0] + ops.sin_cos(0.01 * math.pi * (state.wind_phases % 200))[0]
+        waves = (
+            ops.sin_cos(0.02 * state.wind_phases, is_small=True)[0]
+            + ops.sin_cos(0.01 * math.pi * (state.wind_phases % 200), is_small=True)[0]
+        )
         force, torque = jnp.tanh(waves) * blows * LANDER.dt
         gust = calm.pushed(HULL, Vec(force * self.wind_power, 0.0), torque * self.turbulence_power)
         return gust, state.wind_phases + blows

@@ -73,7 +73,9 @@ class Acrobot(Env):
             jnp.clip(moved.theta1_dot, -self.max_vel_1, self.max_vel_1),
             jnp.clip(moved.theta2_dot, -self.max_vel_2, self.max_vel_2),
         )
-        tip_height = -ops.sin_cos(state.theta1)[1] - ops.sin_cos(state.theta1 + state.theta2)[1]
+        tip_height = (
+            -ops.sin_cos(state.theta1, is_small=True)[1] - ops.sin_cos(state.theta1 + state.theta2, is_small=True)[1]
+        )
         reached = tip_height > GOAL_HEIGHT
         return state, TimeStep(obs=_observe(state), reward=jnp.where(reached, 0, -1), terminated=reached)
 
@@ -82,8 +84,8 @@ class Acrobot(Env):
         canvas.fill(GOAL_HEIGHT - canvas.y, palette.LIGHT_GREEN)
         canvas.line((-2.2, GOAL_HEIGHT), (2.2, GOAL_HEIGHT), 0.024, palette.GREEN)
         # Both links are drawn one unit long, as the goal measures them.
-        sin1, cos1 = ops.sin_cos(state.theta1)
-        sin12, cos12 = ops.sin_cos(state.theta1 + state.theta2)
+        sin1, cos1 = ops.sin_cos(state.theta1, is_small=True)
+        sin12, cos12 = ops.sin_cos(state.theta1 + state.theta2, is_small=True)
         elbow = (sin1, -cos1)
         canvas.line((0, 0), elbow, 0.19, palette.BLUE)
         canvas.line(elbow, (sin1 + sin12, -cos1 - cos12), 0.19, palette.ORANGE)
@@ -93,8 +95,8 @@ class Acrobot(Env):
 
     def _rates(self, state: AcrobotState, torque: jax.Array) -> AcrobotState:
         """The time derivative of the state."""
-        sin1, cos1 = ops.sin_cos(state.theta1)
-        sin2, cos2 = ops.sin_cos(state.theta2)
+        sin1, cos1 = ops.sin_cos(state.theta1, is_small=True)
+        sin2, cos2 = ops.sin_cos(state.theta2, is_small=True)
         m1, m2, length1 = self.link_mass_1, self.link_mass_2, self.link_length_1
         coupling = m2 * length1 * self.link_com_pos_2
 
@@ -128,6 +130,6 @@ def _runge_kutta(rates: Callable[[AcrobotState], AcrobotState], start: AcrobotSt
 
 
 def _observe(state: AcrobotState) -> jax.Array:
-    sin1, cos1 = ops.sin_cos(state.theta1)
-    sin2, cos2 = ops.sin_cos(state.theta2)
+    sin1, cos1 = ops.sin_cos(state.theta1, is_small=True)
+    sin2, cos2 = ops.sin_cos(state.theta2, is_small=True)
     return ops.stack_float32([cos1, sin1, cos2, sin2, state.theta1_dot, state.theta2_dot])

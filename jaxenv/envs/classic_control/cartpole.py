@@ -82,14 +82,14 @@ class CartPole(Env):
         for side in (-1, 1):
             canvas.circle((state.x + 0.17 * side, 0.09), 0.08, palette.INK)
             canvas.circle((state.x + 0.17 * side, 0.09), 0.03, palette.LIGHT_GREY)
-        sin, cos = ops.sin_cos(state.theta)
+        sin, cos = ops.sin_cos(state.theta, is_small=True)
         pivot = (state.x, 0.33)
         canvas.line(pivot, (pivot[0] + 2 * self.length * sin, pivot[1] + 2 * self.length * cos), 0.08, palette.ORANGE)
         canvas.circle(pivot, 0.05, palette.INK)
         return canvas.image()
 
     def _accelerations(self, state: CartPoleState, force: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sin, cos = ops.sin_cos(state.theta)
+        sin, cos = ops.sin_cos(state.theta, is_small=True)
         total_mass = self.masscart + self.masspole
         pole_share = self.masspole / total_mass
         # The cart's acceleration if the pole kept its angular velocity.

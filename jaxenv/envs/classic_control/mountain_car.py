@@ -52,7 +52,7 @@ class _Valley(Env):
 
     def _drive(self, state: MountainCarState, push: jax.Array) -> tuple[MountainCarState, jax.Array]:
         """The next state, and whether it is at the goal."""
-        _, slope = ops.sin_cos(3 * state.position)
+        _, slope = ops.sin_cos(3 * state.position, is_small=True)
         velocity = jnp.clip(state.velocity + (push - self.gravity * slope), -self.max_speed, self.max_speed)
         position = jnp.clip(state.position + velocity, self.min_position, self.max_position)
         hit_wall = (position <= self.min_position) & (velocity < 0)
@@ -115,7 +115,7 @@ def _hill(x: ArrayLike) -> tuple[jax.Array, jax.Array]:
 def _draw_car(canvas: Canvas, position: jax.Array) -> None:
     ground, slope = _hill(position)
     tilt = jnp.arctan(slope)
-    sin, cos = ops.sin_cos(tilt)
+    sin, cos = ops.sin_cos(tilt, is_small=True)
 
     def on_car(forward: float, up: float) -> tuple[jax.Array, jax.Array]:
         return position + forward * cos - up * sin, ground + forward * sin + up * cos

@@ -60,7 +60,7 @@ class Pendulum(Env):
         torque = self._torques().conform(action, "action")[0].astype(float)
         torque = jnp.clip(torque, -self.max_torque, self.max_torque)
         cost = ops.wrap_angle(state.theta) ** 2 + 0.1 * state.theta_dot**2 + 0.001 * torque**2
-        sin, _ = ops.sin_cos(state.theta)
+        sin, _ = ops.sin_cos(state.theta, is_small=True)
         theta_acc = 3 * self.g / (2 * self.l) * sin + 3 / (self.m * self.l**2) * torque
         theta_dot = jnp.clip(state.theta_dot + theta_acc * self.dt, -self.max_speed, self.max_speed)
         # Wrapped, so that float32 keeps its precision however often the pendulum goes round.
@@ -71,7 +71,7 @@ class Pendulum(Env):
         canvas = Canvas(self.render_size, x=(-1.4, 1.4), y=(-1.4, 1.4))
         canvas.fill(jnp.abs(jnp.hypot(canvas.x, canvas.y) - 1) - 0.008, palette.LIGHT_GREY)
         canvas.polygon([(0, 1.16), (-0.06, 1.27), (0.06, 1.27)], palette.GREEN)
-        sin, cos = ops.sin_cos(state.theta)
+        sin, cos = ops.sin_cos(state.theta, is_small=True)
         canvas.line((0, 0), (-sin, cos), 0.17, palette.ORANGE)
         _draw_torque(canvas, state.torque / self.max_torque)
         canvas.circle((0, 0), 0.05, palette.INK)
@@ -88,5 +88,5 @@ def _draw_torque(canvas: Canvas, share: jax.Array) -> None:
 
 
 def _observe(state: PendulumState) -> jax.Array:
-    sin, cos = ops.sin_cos(state.theta)
+    sin, cos = ops.sin_cos(state.theta, is_small=True)
     return ops.stack_float32([cos, sin, state.theta_dot])

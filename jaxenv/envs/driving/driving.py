@@ -146,14 +146,14 @@ class Driving(Env):
         vehicles, present = jax.tree.map(lambda each: jnp.pad(each, room), (others.vehicles, others.present))
         ahead, left = in_frame_of(car, vehicles.x, vehicles.y)
         closeness, nearest = jax.lax.top_k(jnp.where(present, -(ahead**2 + left**2), -jnp.inf), self.num_observed)
-        sin, cos = ops.sin_cos(vehicles.heading[nearest] - car.heading)
+        sin, cos = ops.sin_cos(vehicles.heading[nearest] - car.heading, is_small=True)
         features = ahead[nearest], left[nearest], cos, sin, vehicles.speed[nearest]
         return features, -closeness <= self._road.segments.radius**2
 
 
 def _alignment(state: DrivingState) -> tuple[jax.Array, jax.Array]:
     """The cosine and sine of the nearest lane's direction in the car's frame."""
-    (sin, cos), here = ops.sin_cos(state.car.heading), state.whereabouts
+    (sin, cos), here = ops.sin_cos(state.car.heading, is_small=True), state.whereabouts
     return cos * here.direction_x + sin * here.direction_y, cos * here.direction_y - sin * here.direction_x
 
 

@@ -36,9 +36,9 @@ def draw(road: Road, car: Vehicles, traffic: Traffic, size: tuple[int, int]) -> 
 
 
 def _draw_lanes(canvas: Canvas, coarse: Canvas, road: Road, car: Vehicles) -> None:
-    sin, cos = ops.sin_cos(car.heading)
+    sin, cos = ops.sin_cos(car.heading, is_small=True)
     here = locate(road, car.x + cos * coarse.x - sin * coarse.y, car.y + sin * coarse.x + cos * coarse.y)
-    fields = ops.materialize((here.distance, ops.sin_cos(0.7 * here.place.along)[0]))
+    fields = ops.materialize((here.distance, ops.sin_cos(0.7 * here.place.along, is_small=True)[0]))
     distance, stripes = ops.materialize([_enlarged(each, (len(canvas.y), canvas.x.size)) for each in fields])
     canvas.fill(distance - ROAD_EDGE * road.lane_width, _ASPHALT)
     canvas.fill(jnp.maximum(distance - 0.25, stripes), palette.PAPER, 0.35)  # The centre lines, dashed to show motion.
@@ -55,7 +55,7 @@ def _enlarged(values: jax.Array, size: tuple[int, int]) -> jax.Array:
 
 
 def _draw_vehicle(canvas: Canvas, center: tuple[Any, Any], angle: jax.Array, color: str, opacity: jax.Array) -> None:
-    sin, cos = ops.sin_cos(angle)
+    sin, cos = ops.sin_cos(angle, is_small=True)
     canvas.rectangle(center, (LENGTH, WIDTH), color, opacity, angle=angle, rounding=0.45)
     windscreen = center[0] + 0.8 * cos, center[1] + 0.8 * sin
     canvas.rectangle(windscreen, (0.7, WIDTH - 0.4), palette.INK, opacity, angle=angle, rounding=0.15)

@@ -26,19 +26,19 @@ def drive(car: Vehicles, pedal: jax.Array, steering: jax.Array, max_speed: Any, 
     speed = jnp.clip(car.speed + dt * pedal * jnp.where(pedal > 0, _ACCELERATION, _BRAKING), 0, max_speed)
     curvature = steering * jnp.minimum(_TIGHTEST_CURVATURE, _GRIP / jnp.maximum(speed, 1) ** 2)
     distance = dt * (car.speed + speed) / 2
-    sin, cos = ops.sin_cos(car.heading + distance * curvature / 2)
+    sin, cos = ops.sin_cos(car.heading + distance * curvature / 2, is_small=True)
     return Vehicles(car.x + distance * cos, car.y + distance * sin, car.heading + distance * curvature, speed)
 
 
 def in_frame_of(viewer: Vehicles, x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
     """How far points lie ahead of the viewer, and to its left."""
-    sin, cos = ops.materialize(ops.sin_cos(viewer.heading))
+    sin, cos = ops.materialize(ops.sin_cos(viewer.heading, is_small=True))
     return cos * (x - viewer.x) + sin * (y - viewer.y), cos * (y - viewer.y) - sin * (x - viewer.x)
 
 
 def touches(car: Vehicles, others: Vehicles) -> jax.Array:
     """Two rectangles overlap unless a side of one separates them."""
-    sin, cos = map(jnp.abs, ops.sin_cos(others.heading - car.heading))
+    sin, cos = map(jnp.abs, ops.sin_cos(others.heading - car.heading, is_small=True))
     long_reach, side_reach = (LENGTH * (1 + cos) + WIDTH * sin) / 2, (WIDTH * (1 + cos) + LENGTH * sin) / 2
     views = in_frame_of(car, others.x, others.y), in_frame_of(others, car.x, car.y)
     first, second = ((jnp.abs(ahead) < long_reach) & (jnp.abs(left) < side_reach) for ahead, left in views)

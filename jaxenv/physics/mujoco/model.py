@@ -51,6 +51,12 @@ class Joint(NamedTuple):
     limit: Limit | None
     friction_loss: FrictionLoss | None = None
     force_range: Numbers | None = None  # Of all its motors together.
+    unenforced_range: Numbers | None = None  # If a flag disables its limit.
+
+    @property
+    def span(self) -> Numbers | None:
+        """The range that the model gives it, even if that is not enforced."""
+        return self.limit[:2] if self.limit else self.unenforced_range
 
     @property
     def has_quaternion(self) -> bool:

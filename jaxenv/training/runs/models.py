@@ -74,7 +74,8 @@ def model_from_json(stored: dict[str, Any] | None) -> Model | None:
 
 def _without_later_fields(model: Model) -> Model:
     geoms = tuple(geom._replace(friction=None) for geom in model.geoms)
-    return model._replace(geoms=geoms, sites=tuple(site._replace(size=None) for site in model.sites))
+    joints = tuple(joint._replace(unenforced_range=None) for joint in model.joints)
+    return model._replace(geoms=geoms, joints=joints, sites=tuple(site._replace(size=None) for site in model.sites))
 
 
 def _has_model(node: Any) -> bool:

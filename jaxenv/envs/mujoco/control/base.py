@@ -198,7 +198,10 @@ class ControlTask(MujocoEnv):
     @kernel
     def _random_joints(self, key: jax.Array) -> jax.Array:
         """Each limited joint anywhere in its range, and each other hinge or free joint turned at random."""
-        joints = [x if self._starts_within_limits else x._replace(limit=None) for x in self._model.joints]
+        joints = [
+            x if self._starts_within_limits else x._replace(limit=None, unenforced_range=None)
+            for x in self._model.joints
+        ]
         lower, upper = np.concatenate([_range_of(joint) for joint in joints]).T
         qpos = lower + (upper - lower) * ops.uniform(key, lower.shape)
         for joint, at in zip(self._model.joints, self._model.position_ranges(), strict=True):
@@ -235,8 +238,8 @@ def _range_of(joint: Joint) -> list[tuple[float, float]]:
     unmoved = [(x, x) for x in joint.reference]
     if joint.kind == "free":  # dm_control draws no negative component, so not every rotation is as likely.
         return unmoved[:3] + [(0.0, 1.0)] * 4
-    if joint.limit:
-        return [joint.limit[:2]]
+    if span := joint.span:
+        return [(span[0], span[1])]
     return [(-math.pi, math.pi)] if joint.kind == "hinge" else unmoved
 
 

@@ -48,7 +48,7 @@ class Cheetah(ControlTask):
             yield "no free joint"
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
-        is_limited = np.array([joint.limit is not None for joint in self._model.joints])
+        is_limited = np.array([joint.span is not None for joint in self._model.joints])
         qpos, qvel = self._checked_joints(
             jnp.where(is_limited, self._random_joints(key), self.init_qpos), self.init_qvel
         )

@@ -69,4 +69,4 @@ class InvertedDoublePendulum(GymnasiumTask, PlanarEnv):
 
 def _observe(state: PlanarState, limit_forces: jax.Array) -> jax.Array:
     clipped = jnp.clip(jnp.append(state.qvel, limit_forces[0]), -10, 10)
-    return jnp.concatenate([state.qpos[:1], *ops.sin_cos(state.qpos[1:]), clipped])
+    return jnp.concatenate([state.qpos[:1], *ops.sin_cos(state.qpos[1:], is_small=True), clipped])

@@ -46,7 +46,7 @@ class Reacher(GymnasiumTask, PlanarEnv):
     def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
         angles, speeds, (area, turn) = ops.uniform(key, (3, 2), -1, 1)
         target = (
-            _TARGET_RADIUS * jnp.sqrt((area + 1) / 2) * jnp.stack(ops.sin_cos(math.pi * turn))
+            _TARGET_RADIUS * jnp.sqrt((area + 1) / 2) * jnp.stack(ops.sin_cos(math.pi * turn, is_small=True))
         )  # Uniform in a disc.
         return self.reset_to(jnp.append(self.init_qpos[:2] + 0.1 * angles, target), jnp.pad(0.005 * speeds, (0, 2)))
 
@@ -70,5 +70,5 @@ class Reacher(GymnasiumTask, PlanarEnv):
 
 
 def _observe(state: PlanarState, miss: jax.Array) -> jax.Array:
-    sin, cos = ops.sin_cos(state.qpos[:2])
+    sin, cos = ops.sin_cos(state.qpos[:2], is_small=True)
     return jnp.concatenate([cos, sin, state.qpos[2:], state.qvel[:2], miss])

@@ -16,7 +16,7 @@ _FEWEST_ITERATIONS = 10
 
 def read(mj_model: Any, check_joints: Callable[[Sequence[JointAxis]], Iterable[Cause]] | None = None) -> Model:
     """One refusal names every cause, with those that a task's own `check_joints` finds."""
-    source = Source(m := flags.without_what_is_disabled(mj_model))
+    m = (source := Source(mj_model)).m
     partners = contacts.count_partners(m)
     causes = [*unknown_features(m), *flags.unknown_flags(m), *unsupported_values(source, partners)]
     if check_joints:

@@ -41,6 +41,7 @@ def read_joint(source: Source, i: int) -> Joint:
         limit=_limit(source, i) if m.jnt_limited[i] and kind != "free" else None,
         friction_loss=_friction_loss(source, speeds.start),
         force_range=numbers(m.jnt_actfrcrange[i]) if m.jnt_actfrclimited[i] else None,
+        unenforced_range=numbers(m.jnt_range[i]) if source.has_range[i] and not m.jnt_limited[i] else None,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jaxenv.physics.mujoco.loader.flags import is_disabled
+from jaxenv.physics.mujoco.loader.flags import is_disabled, without_what_is_disabled
 from jaxenv.physics.mujoco.model import Numbers, Softness
 
 JOINT_SIZES = {"free": (7, 6), "ball": (4, 3), "hinge": (1, 1), "slide": (1, 1)}  # In qpos and in qvel.
@@ -15,7 +15,8 @@ _MOST_NAMED = 8
 
 class Source:
     def __init__(self, mj_model: Any) -> None:
-        self.m, self.pose = mj_model, mujoco.MjData(mj_model)
+        self.m, self.has_range = without_what_is_disabled(mj_model), mj_model.jnt_limited
+        self.pose = mujoco.MjData(self.m)
         mujoco.mj_kinematics(self.m, self.pose)
 
     def orientation(self, body: int, within: np.ndarray) -> Numbers:
