@@ -12,7 +12,7 @@ MAY_IMPORT = {
     "runtime": "core kernels",
     "native": "core runtime",
     "render": "core kernels runtime",
-    "physics": "kernels runtime",
+    "physics": "core kernels runtime",
     "envs": "core kernels physics render",
     "importers": "core runtime",
     "bridges": "core runtime",

@@ -6,18 +6,8 @@ from typing import Any, NoReturn
 
 import jax
 
-from jaxenv import Status, TimeStep
+from jaxenv import TimeStep
 from jaxenv.core.status import worst
-from jaxenv.physics.mujoco.engine.step import Faults
-
-
-def status_after(before: jax.Array, faults: Faults) -> jax.Array:
-    return worst(
-        before,
-        Status.NOT_CONVERGED.where(faults.gave_up),
-        Status.DIVERGED.where(faults.diverged),
-        Status.CONTACT_OVERFLOW.where(faults.overflowed),
-    )
 
 
 def physics_in(state: Any, kind: type) -> list[Any]:

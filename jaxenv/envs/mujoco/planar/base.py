@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxenv.core.status import worst
 from jaxenv.core.suggest import suggestion
 from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.base import ModelEnv
 from jaxenv.envs.mujoco.planar import picture
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
-from jaxenv.envs.mujoco.states import observed, physics_in, status_after
+from jaxenv.envs.mujoco.states import observed, physics_in
 from jaxenv.physics.mujoco.engine.step import Engine, Simulated
 from jaxenv.physics.mujoco.model import Model
 
@@ -74,7 +75,7 @@ class PlanarEnv(ModelEnv):
     def _simulate(self, state: PlanarState, action: jax.Array, *extras: str) -> tuple[PlanarState, Simulated]:
         engine = Engine(self._model, Engine(self._model).largest_capacity)
         end = engine.simulate(extras, self._scales(), state.qpos, state.qvel, self._controls(action), self.frame_skip)
-        return PlanarState(end.qpos, end.qvel, status_after(state.status, end.faults)), end
+        return PlanarState(end.qpos, end.qvel, worst(state.status, end.status)), end
 
 
 def load_model(source: Any) -> Model:

@@ -9,10 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import check_positive, checked_count
+from jaxenv.core.status import worst
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
 from jaxenv.envs.mujoco.spatial import picture
-from jaxenv.envs.mujoco.states import observed, physics_in, status_after
+from jaxenv.envs.mujoco.states import observed, physics_in
 from jaxenv.physics.mujoco.engine.sensors import simulated_sensors
 from jaxenv.physics.mujoco.engine.step import Engine
 
@@ -119,7 +120,7 @@ class MujocoEnv(ModelEnv):
         end = self._engine.simulate(extras, scales, state.qpos, state.qvel, controls, self.frame_skip)
         last = end.lagging_qpos, end.lagging_qvel, controls, end.contact_wrenches
         arrays = self._engine.read(self._arrays, scales, *last)
-        return MujocoState(end.qpos, end.qvel, status_after(state.status, end.faults), sensors=end.sensors, **arrays)
+        return MujocoState(end.qpos, end.qvel, worst(state.status, end.status), sensors=end.sensors, **arrays)
 
     def sensor(self, state: MujocoState, name: str) -> jax.Array:
         """What a sensor of the model reads. It is a vector, as `data.sensor(name).data` is in MuJoCo."""

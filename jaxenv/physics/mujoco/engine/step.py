@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxenv.core.status import Status, worst
 from jaxenv.kernels import lanewise
 from jaxenv.physics.mujoco.engine.couplings import rows_in_a_contact
 from jaxenv.physics.mujoco.engine.floor import touches_floor
@@ -32,19 +33,13 @@ _LARGEST_VALUE = 1e10  # MuJoCo's mjMAXVAL, beyond which it takes a simulation t
 _FLOATS_FOR_ROWS = 5500  # Of the 8,192 that an instance may have in a kernel.
 
 
-class Faults(NamedTuple):
-    overflowed: Scalar  # There were more contacts than there is room for.
-    diverged: Scalar
-    gave_up: Scalar  # The solver ran out of iterations.
-
-
 class Simulated(NamedTuple):
     """What the engine gives after some steps.
 
     Attributes:
         qpos: The new positions.
         qvel: The new velocities.
-        faults: What went wrong in any of the steps.
+        status: The `Status` of all the steps together.
         moved: The change in qpos, which keeps its precision far from the origin. For a quaternion, the new one.
         lagging_qpos: Where the dynamics were last evaluated. MuJoCo's body and site positions are those of this pose.
         lagging_qvel: The velocities there.
@@ -57,7 +52,7 @@ class Simulated(NamedTuple):
 
     qpos: jax.Array
     qvel: jax.Array
-    faults: Faults
+    status: jax.Array
     moved: Any = None
     lagging_qpos: Any = None
     lagging_qvel: Any = None
@@ -91,7 +86,7 @@ class Engine:
             others = [name for name in extras if name != "sensors"]
             end = self.simulate([*others, "earlier_qpos", "earlier_qvel"], scales, qpos, qvel, controls, steps)
             return end._replace(sensors=self.sense(scales, end.earlier_qpos, end.earlier_qvel, controls))
-        wanted = ("qpos", "qvel", "faults", *extras)
+        wanted = ("qpos", "qvel", "status", *extras)
         static = self.model, self.capacity, steps, wanted
         results = lanewise(_simulate, scales, self._mobility(scales), qpos, qvel, controls, static=static)
         return Simulated(**{name: self._unpacked(name, x) for name, x in zip(wanted, results, strict=True)})
@@ -127,8 +122,8 @@ class Engine:
         return lanewise(mobilities, scales, static=(self.model,))[0]
 
     def _unpacked(self, name: str, result: Any) -> Any:
-        if name == "faults":
-            return result.unpack()
+        if name == "status":
+            return result.unpack().astype(jnp.int32)
         if name == "sensors":
             return self._by_sensor(result)
         return result.values if name == "contact_wrenches" else result.values[:, 0]
@@ -154,10 +149,19 @@ def _simulate(
     qpos, qvel, moved, earlier, last = integrate(model, steps, solver.accelerate, qpos, qvel, solver.start(qpos, qvel))
     wrenches = solver.contact_wrenches(last) if "contact_wrenches" in wanted else None
     sensors = _sensed(model, scales, controls, solver, last) if "sensors" in wanted else None
-    is_in_range = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_VALUE for x in (*qpos, *qvel, *last.qacc)))
-    faults = Faults(solver.overflowed(last), ~is_in_range, last.gave_up)
-    parts: list[Any] = [qpos, qvel, faults, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
+    status = _status(solver, last, [*qpos, *qvel, *last.qacc])
+    parts: list[Any] = [qpos, qvel, status, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
     return tuple(getattr(Simulated(*parts), name) for name in wanted)
+
+
+def _status(solver: Solver, last: Evaluation, numbers: Joints) -> Scalar:
+    """As a float, since each result of the kernel is one."""
+    is_in_range = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_VALUE for x in numbers))
+    return worst(
+        Status.NOT_CONVERGED.where(last.gave_up),
+        Status.DIVERGED.where(~is_in_range),
+        Status.CONTACT_OVERFLOW.where(solver.overflowed(last)),
+    ).astype(float)
 
 
 def _sense(
