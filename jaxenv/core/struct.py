@@ -162,19 +162,12 @@ def _settle_fields(struct: Struct) -> None:
         if is_traced(getattr(struct, name)):
             raise traced_static_error(struct, name)
     vars(struct)["_static_names"] = names
-    _run_check_inits(struct)
+    run_check_inits(struct)
     for spec in specs:  # After the class's own checks, whose messages say more.
         _check_declaration(struct, spec)
 
 
-def run_checks(struct: Struct) -> None:
-    """Those that its class makes of the fields' values."""
-    if hasattr(struct, "__post_init__"):
-        with_fields(struct, {}).__post_init__()  # On a copy, since it may also convert fields.
-    _run_check_inits(struct)
-
-
-def _run_check_inits(struct: Struct) -> None:
+def run_check_inits(struct: Struct) -> None:
     for cls in reversed(type(struct).__mro__):
         if check := vars(cls).get("__check_init__"):
             check(struct)

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.env import Env
-from jaxenv.core.struct import by_value, own_values, run_checks, with_fields
+from jaxenv.core.struct import by_value, field_values, own_values, run_check_inits, with_fields
 from jaxenv.core.trees import PyTree
 from jaxenv.native.parameters import Parameters, traced_names, value_at
 from jaxenv.native.stand_ins import Expression, FloatStandIn, Input, StandIn, value_of
@@ -26,6 +26,10 @@ Branches = Sequence[tuple[Expression, bool]]  # Each question on a path, with it
 
 class UnfollowableCheck(TypeError):
     """A check does something with a value that a stand-in cannot do."""
+
+
+class _StaleField(TypeError):
+    pass
 
 
 class Refusals:
@@ -96,6 +100,8 @@ def _raises(env: Env, values: Parameters, path: _Path) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"), jax.ensure_compile_time_eval():
             _checked(env, stand_ins)
+    except _StaleField:
+        raise
     except (TypeError, AttributeError) as error:
         raise UnfollowableCheck(str(error).partition("\n")[0].rstrip(".")) from error
     except Exception as error:
@@ -107,8 +113,24 @@ def _raises(env: Env, values: Parameters, path: _Path) -> bool:
 
 def _checked(env: Env, values: Parameters) -> Env:
     changed: Env = with_fields(env, own_values(env, values, _checked))
-    run_checks(changed)
+    if hasattr(changed, "__post_init__"):
+        (copy := with_fields(changed, {})).__post_init__()  # On a copy, since it may also convert fields.
+        _check_nothing_is_derived(changed, copy)
+    run_check_inits(changed)
     return changed
+
+
+def _check_nothing_is_derived(before: Env, after: Env) -> None:
+    for name, value in field_values(after).items():
+        if _has_stand_in(value) and not _has_stand_in(getattr(before, name)):
+            raise _StaleField(
+                f"{type(after).__name__}.__post_init__ computes {name} from a parameter that per_env or randomize "
+                f"varies, so {name} would keep its old value. Make it a property."
+            )
+
+
+def _has_stand_in(value: PyTree) -> bool:
+    return any(isinstance(leaf, StandIn) for leaf in jax.tree.leaves(value))
 
 
 def _stand_ins(env: Env, name: str, traced: PyTree, path: _Path) -> PyTree:

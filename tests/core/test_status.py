@@ -207,6 +207,13 @@ def test_a_check_that_cannot_be_followed_is_refused_unless_it_reads_other_fields
     assert not play(jaxenv.vectorize(env, 2, randomize=lambda key: {"end_rate": 0.5}), 2).status.any()
 
 
+@pytest.mark.parametrize("varied", [{"randomize": draw_scale}, {"per_env": {"scale": np.ones(2)}}])
+def test_a_field_that_is_computed_from_a_varied_one_is_refused(varied):
+    env = checked_by(lambda env: object.__setattr__(env, "end_rate", env.scale / 2), "__post_init__")
+    with pytest.raises(TypeError, match=r"computes end_rate from a parameter.*Make it a property"):
+        jaxenv.vectorize(env, 2, **varied)
+
+
 def test_envs_with_checks_pickle_and_share_their_compiled_step():
     def pendulums(g):
         return jaxenv.make_vec("Pendulum-v1", 2, g=g, per_env={"m": jnp.array([1.0, 2.0])})

@@ -15,7 +15,7 @@ NEW_T4 = "Tesla T4, 580.82.07, 7.5"
 @pytest.fixture
 def doctor(capsys, monkeypatch):
     """Runs it on one small engine, with no rate. Returns the exit code and the two outputs."""
-    monkeypatch.setattr("jaxenv.runtime.configure._enable_cache", lambda folder: None)
+    monkeypatch.setattr("jaxenv.runtime.configure.enable_cache", lambda folder: None)
     monkeypatch.setattr(engines, "ENGINES", {"MuJoCo": "HalfCheetah-v5"})
     monkeypatch.setattr(engines, "rate", lambda env_id, num_envs: 1.0)
     return lambda: (main(["doctor"]), *capsys.readouterr())

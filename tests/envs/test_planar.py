@@ -79,7 +79,7 @@ def test_starts(env_id):
     state, our_obs = jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)
     jax.tree.map(close, (our_obs, jax.vmap(ours.reset_info)(state)), (obs, info))
     state, _ = jax.jit(jax.vmap(ours.reset))(jax.random.split(key(), 4000))
-    assert stats.ks_2samp(np.hstack(state), np.hstack([qpos, qvel])).pvalue.min() > 1e-4
+    assert stats.ks_2samp(np.hstack([state.qpos, state.qvel]), np.hstack([qpos, qvel])).pvalue.min() > 1e-4
 
 
 def test_a_start_beyond_the_slides_limit_observes_its_force():

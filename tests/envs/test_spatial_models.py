@@ -53,7 +53,7 @@ def assert_same_data(model, *rows):
         states = jax.device_get(simulated(Own(xml_file=load_model(model), frame_skip=FRAME_SKIP), *rows))
     assert not states.status.any()
     datas = [mujocos_data(model, *row) for row in zip(*rows, strict=True)]
-    for name in ("qpos", "qvel", *(each for each in MujocoState._field_defaults if each != "sensors")):
+    for name in ("qpos", "qvel", *(each for each in MujocoState._field_defaults if each not in ("sensors", "status"))):
         assert_near(getattr(states, name), [getattr(data, name) for data in datas], name)
     for name in (sensor.name for sensor in load_model(model).sensors if "turn actuators off" not in sensor.refusal):
         assert_near(states.sensors[name], [data.sensor(name).data for data in datas], name)

@@ -75,8 +75,8 @@ def test_bias_forces(env_id):
 def one_evaluation(model, scales, qpos, qvel, controls):
     capacity = CAPACITY * bool(model.body_pairs())
     solver = Solver(tree_of(model), capacity, scales, mobilities(model, scales)[0], controls)
-    qacc, (*_, rows) = solver.accelerate(qpos, qvel, solver.start(qpos, qvel))
-    between = [np.inf] * CAPACITY
+    qacc, last = solver.accelerate(qpos, qvel, solver.start(qpos, qvel))
+    rows, between = last.rows, [np.inf] * CAPACITY
     if capacity:
         (contacts, _), count = rows.couplings.contacts
         between = [jax.numpy.where(i < count, contacts.gap[i], np.inf) for i in range(CAPACITY)]

@@ -6,8 +6,14 @@ from typing import Any, NoReturn
 
 import jax
 
-from jaxenv import TimeStep
+from jaxenv import Status, TimeStep
+from jaxenv.core.finite import is_finite
 from jaxenv.core.status import worst
+
+
+def first_status(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
+    """It is computed from the state, so that it varies as that does inside a user's `shard_map`."""
+    return Status.DIVERGED.where(~is_finite((qpos, qvel)))
 
 
 def physics_in(state: Any, kind: type) -> list[Any]:

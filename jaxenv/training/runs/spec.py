@@ -173,7 +173,8 @@ def _describe_made(env_id: str, env: Env) -> dict[str, Any]:
 
     Strings are left out. They are often paths, which differ between machines.
     """
-    fields = {} if env_id in gymnasium.registry else describe(env, "env")
+    is_gymnasiums = env_id in gymnasium.registry and "/" not in env_id  # Importing Shimmy registers the Control Suite.
+    fields = {} if is_gymnasiums else describe(env, "env")
     return {name: text for name, text in fields.items() if text[0] not in "'\"" and f".{models.KEYWORD}" not in name}
 
 

@@ -14,7 +14,7 @@ from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.base import ModelEnv
 from jaxenv.envs.mujoco.planar import picture
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
-from jaxenv.envs.mujoco.states import observed, physics_in
+from jaxenv.envs.mujoco.states import first_status, observed, physics_in
 from jaxenv.physics.mujoco.engine.step import Engine, Simulated
 from jaxenv.physics.mujoco.model import Model
 
@@ -53,7 +53,8 @@ class PlanarEnv(ModelEnv):
 
     def reset_to(self, qpos: ArrayLike, qvel: ArrayLike) -> tuple[PlanarState, jax.Array]:
         """Like `reset`, to these joint positions and velocities. `state.qpos` and `state.qvel` read them back."""
-        state = PlanarState(*self._checked_joints(qpos, qvel), jnp.int32(0))
+        joints = self._checked_joints(qpos, qvel)
+        state = PlanarState(*joints, first_status(*joints))
         return state, observed(self, state)
 
     def simulate(self, state: PlanarState, action: jax.Array) -> PlanarState:

@@ -13,7 +13,7 @@ from jaxenv.core.status import worst
 from jaxenv.core.struct import field
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
 from jaxenv.envs.mujoco.spatial import picture
-from jaxenv.envs.mujoco.states import observed, physics_in
+from jaxenv.envs.mujoco.states import first_status, observed, physics_in
 from jaxenv.physics.mujoco.engine.sensors import simulated_sensors
 from jaxenv.physics.mujoco.engine.step import Engine
 
@@ -162,7 +162,7 @@ class MujocoEnv(ModelEnv):
         at_rest = self._scales(), qpos, qvel, jnp.zeros(len(self._model.motors))
         sensors = self._engine.sense(*at_rest) if self._senses else None
         arrays = self._engine.read(self._arrays, *at_rest, wrenches=None)
-        return MujocoState(qpos, qvel, jnp.int32(0), sensors=sensors, **arrays)
+        return MujocoState(qpos, qvel, first_status(qpos, qvel), sensors=sensors, **arrays)
 
 
 class SpatialGymnasiumTask(GymnasiumTask, MujocoEnv):
