@@ -58,7 +58,7 @@ def contestant(arguments: list[str], checkout: str | Path = ROOT) -> Iterator[Ca
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ids", nargs="*", default=jaxenv.env_ids())
-    parser.add_argument("--commit", default="667bb58")
+    parser.add_argument("--commit", default="6ff02b3")
     arguments = parser.parse_args()
     print_heading(["Env", "This version", arguments.commit, "Share"])
     with checkout_of(arguments.commit) as release:

@@ -46,7 +46,8 @@ def x64(request):
 @pytest.fixture(autouse=True, scope="module")
 def _free_compiled_programs():
     yield
-    jax.clear_caches()  # Thousands of them would exhaust the process's memory maps.
+    if len(jax.devices()[0].client.live_executables()) > 1000:  # Thousands would exhaust the process's memory maps.
+        jax.clear_caches()
 
 
 @pytest.hookimpl(tryfirst=True)
