@@ -83,7 +83,7 @@ def test_the_default_device_may_be_a_platforms_name(fill):
         fill(spare_cpu())
         assert by_default_device("cpu").reward.shape == (3, 4)
         fill(jax.devices()[0])
-        with pytest.raises(MemoryError, match="The state of 4 instances"):
+        with pytest.raises(MemoryError, match="A step of 4 instances"):
             by_default_device("cpu")
 
 

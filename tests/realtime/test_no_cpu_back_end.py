@@ -78,7 +78,7 @@ with Logger(csv="log.csv") as logger:
 checked = jaxenv.wrappers.CheckActions(envs)
 state, _ = checked.reset(key)
 with refused():
-    checked.step(state, np.array([0, 2]))
+    jax.jit(checked.step)(state, np.array([0, 2]))
 assert checked.replace(warn=False).step(state, np.array([0, 2]))[1].info["invalid_action"].tolist() == [False, True]
 os.environ["JAXENV_PUBLIC_CALLBACK"] = "1"
 with jaxenv.from_gym("CartPole-v1", 2, num_workers=0) as bridged, refused():
