@@ -79,7 +79,8 @@ checked = jaxenv.wrappers.CheckActions(envs)
 state, _ = checked.reset(key)
 with refused():
     jax.jit(checked.step)(state, np.array([0, 2]))
-assert checked.replace(warn=False).step(state, np.array([0, 2]))[1].info["invalid_action"].tolist() == [False, True]
+_, ts = jax.jit(checked.replace(warn=False).step)(state, np.array([0, 2]))
+assert ts.info["invalid_action"].tolist() == [False, True]
 os.environ["JAXENV_PUBLIC_CALLBACK"] = "1"
 with jaxenv.from_gym("CartPole-v1", 2, num_workers=0) as bridged, refused():
     check_sampler(bridged)
