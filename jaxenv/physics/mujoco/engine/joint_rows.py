@@ -73,7 +73,8 @@ class JointRows:
         for (dof, most, weight, target), (upper, lower) in zip(self._frictions, guesses.slipping, strict=True):
             force = weight * (target - qacc[dof])
             may_change = [where(lower, 0.0, 1.0), where(upper, 0.0, 1.0)]  # From one bound to the other would cycle.
-            review, both = review.of_rows([upper, lower], may_change, [force - most, -force - most])
+            bound = most + 2 * review.slack  # Here it is sticking that holds, so the slack must go the other way.
+            review, both = review.of_rows([upper, lower], may_change, [force - bound, -force - bound])
             slipping.append(both)
         return Guesses(pushing, slipping), review
 

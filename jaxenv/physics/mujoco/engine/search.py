@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxenv.physics.scalars import Scalar, where
+from jaxenv.physics.scalars import Scalar
 
 _BOLD_ITERATIONS = 8
 _SLACK = 32  # Roundings of an acceleration of 1. It grows as the square of the iterations after the bold ones.
@@ -14,7 +14,8 @@ _SLACK = 32  # Roundings of an acceleration of 1. It grows as the square of the 
 class Review(NamedTuple):
     """One pass over the rows. Changing all wrong ones at once can cycle. Changing only the first cannot (Murty).
 
-    Rounding still can, since a row on the verge of pushing may look wrong either way. So it passes within `slack`.
+    Rounding still can, since a row on the verge of pushing may look wrong either way. So within `slack` of that, it
+    is taken to push. That holds, because a row that acts brings its shortfall nearer to zero.
     """
 
     is_bold: Scalar
@@ -34,7 +35,7 @@ class Review(NamedTuple):
         """Also returns the next guesses. A row's shortfall is its target less its acceleration."""
         found_wrong, corrected = self.found_wrong, []
         for guess, weight, shortfall in zip(guesses, weights, shortfalls, strict=True):
-            is_wrong = (weight > 0) & (where(guess, -shortfall, shortfall) > self.slack)
+            is_wrong = (weight > 0) & (guess ^ (shortfall > -self.slack))
             corrected.append(guess ^ (is_wrong & (self.is_bold | ~found_wrong)))
             found_wrong |= is_wrong
         return self._replace(found_wrong=found_wrong), corrected
