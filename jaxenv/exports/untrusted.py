@@ -5,12 +5,10 @@ from typing import Any
 
 from jaxenv.core.status import Status, explain
 
-_REFUSED_BY_GYMNASIUM = (Status.INVALID_PARAMETER,)  # An action that it would refuse never gets as far as a step.
-
 
 def report(status: int) -> None:
     """Where Gymnasium would go on, as it does when MuJoCo diverges, the step is truncated, with a warning."""
-    if status in _REFUSED_BY_GYMNASIUM:
+    if status == Status.INVALID_PARAMETER:  # An action that Gymnasium would refuse never gets as far as a step.
         raise ValueError(f"This step cannot be taken, because {explain(status)}")
     warnings.warn(f"A step was truncated, because {explain(status)}", RuntimeWarning, stacklevel=1)
 
