@@ -5,7 +5,7 @@ import argparse
 from jaxenv.catalog.resolve import resolve
 from jaxenv.cli.options import add_env_parameters, add_network, count, given_network
 from jaxenv.core.vector import VectorEnv
-from jaxenv.live.playing.game import play
+from jaxenv.realtime.playing.game import play
 from jaxenv.runtime.paths import local_path
 from jaxenv.training.runs import models
 from jaxenv.training.runs.run import Run, load

@@ -13,7 +13,7 @@ import jax
 from jaxenv.catalog.resolve import fallback_notice
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.vector import VectorEnv
-from jaxenv.live.logger import check_tensorboard
+from jaxenv.realtime.logger import check_tensorboard
 from jaxenv.runtime import processes
 from jaxenv.runtime.termination import sigterm_as_interrupt
 from jaxenv.training.callbacks import Progress

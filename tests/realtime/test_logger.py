@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from jaxenv.live.writer import CsvFile
+from jaxenv.realtime.writer import CsvFile
 from jaxenv.realtime import Logger
 
 

@@ -14,8 +14,8 @@ import pytest
 from PIL import ImageGrab
 
 import jaxenv
-from jaxenv.live.playing.controls import Controls
-from jaxenv.live.playing.window import Window
+from jaxenv.realtime.playing.controls import Controls
+from jaxenv.realtime.playing.window import Window
 from jaxenv.realtime import load_recording, play
 from tests.helpers import ROOT, Noisy, child_environment, equal, wait_until
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxenv
 from jaxenv.cli.main import main
-from jaxenv.live.logger import Logger
+from jaxenv.realtime.logger import Logger
 from jaxenv.runtime.termination import sigterm_as_interrupt
 from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.runs import checkpoint

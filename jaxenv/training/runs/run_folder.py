@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from jaxenv.live.logger import Logger
+from jaxenv.realtime.logger import Logger
 from jaxenv.runtime.paths import local_path
 from jaxenv.training.runs import checkpoint
 from jaxenv.training.runs.arrays import Arrays

@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.struct import is_traced
-from jaxenv.live.writer import CsvFile
+from jaxenv.realtime.writer import CsvFile
 from jaxenv.runtime.devices import check_cpu_back_end
 from jaxenv.runtime.paths import local_path
 

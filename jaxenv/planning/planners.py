@@ -15,8 +15,8 @@ from jaxenv.core.struct import Struct, field, is_traced
 from jaxenv.core.timestep import Record
 from jaxenv.core.trees import PyTree
 from jaxenv.native.state_leaves import state_from_observation
-from jaxenv.plan.proposals import Choices, Continuous, proposals_for
-from jaxenv.plan.simulate import simulate
+from jaxenv.planning.proposals import Choices, Continuous, proposals_for
+from jaxenv.planning.simulation import simulate
 from jaxenv.runtime import varying
 from jaxenv.runtime.devices import Devices, make_mesh, on_each_device
 

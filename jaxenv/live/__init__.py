@@ -1,1 +1,0 @@
-"""What runs beside a learner without waiting for it: the sampler, the logger and the window."""

@@ -1,1 +1,0 @@
-"""Choosing actions by trying them in a model."""
