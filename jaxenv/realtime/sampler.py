@@ -13,9 +13,9 @@ from jaxenv.core.arguments import checked_count, checked_key
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.loops.rollout import Trajectory, rollout
 from jaxenv.realtime.feed import Feed, with_weights
 from jaxenv.realtime.pacer import Pacer
-from jaxenv.loops.rollout import Trajectory, rollout
 from jaxenv.runtime.devices import made_on, spare_cpu
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from jaxenv.core.vector import VectorEnv
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.runtime import processes
-from jaxenv.training import ppo
 from jaxenv.training.callbacks import Progress
 from jaxenv.training.curriculum import Curriculum
-from jaxenv.training.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
+from jaxenv.training.ppo import algorithm
+from jaxenv.training.ppo.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
 from jaxenv.training.progress import showing_progress
 from jaxenv.training.runs import best
 from jaxenv.training.runs.arrays import Arrays, to_arrays, with_plain_keys
@@ -103,7 +103,7 @@ class Loop:
         every, done, size = self._spec.experiment.eval_every, len(self._history) + 1, self._spec.steps_per_iteration
         return every is not None and (done == self._spec.num_iterations or done * size % every < size)
 
-    def _evaluate(self, state: ppo.TrainState, row: dict[str, Any]) -> Evaluation:
+    def _evaluate(self, state: algorithm.TrainState, row: dict[str, Any]) -> Evaluation:
         """Adds its means to the row of metrics, and keeps the best policies."""
         arrays, seed = to_arrays(_gathered(state)._asdict()), _FIRST_EVALUATION_SEED + len(self._history)
         run = Run(self._spec, arrays, self._envs, self._network)
@@ -121,10 +121,10 @@ class Loop:
         callback(progress)
         return processes.leaders_choice(progress._is_stopped)
 
-    def _snapshot(self, state: ppo.TrainState, best_arrays: Arrays) -> Run:
+    def _snapshot(self, state: algorithm.TrainState, best_arrays: Arrays) -> Run:
         return Run(self._spec, self._to_arrays(state) | best_arrays, self._envs, self._network)
 
-    def _to_arrays(self, state: ppo.TrainState) -> Arrays:
+    def _to_arrays(self, state: algorithm.TrainState) -> Arrays:
         arrays = to_arrays(_gathered(state)._asdict())
         # Ctrl-C may have come after the history grew and before the state followed.
         return arrays | self._history.to_arrays(int(arrays["iteration"][0]))
@@ -147,6 +147,6 @@ class Loop:
             raise
 
 
-def _gathered(state: ppo.TrainState) -> ppo.TrainState:
-    whole: ppo.TrainState = processes.gathered(with_plain_keys(state))
+def _gathered(state: algorithm.TrainState) -> algorithm.TrainState:
+    whole: algorithm.TrainState = processes.gathered(with_plain_keys(state))
     return whole

@@ -14,11 +14,11 @@ from jaxenv.core.env import most_devices
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.runtime.devices import Devices, largest_divisor
 from jaxenv.training.config import PPOConfig
-from jaxenv.training.learners import owns_its_envs
 from jaxenv.training.networks.choice import has_memory, network_name
 from jaxenv.training.networks.distributions import check_explorable, checked_action_space
 from jaxenv.training.networks.masks import check_mask
 from jaxenv.training.networks.pictures import pictures_in
+from jaxenv.training.ppo.learners import owns_its_envs
 from jaxenv.training.runs import models
 from jaxenv.training.runs.experiment import Experiment
 from jaxenv.training.runs.spec import RunSpec, describe, describe_task

@@ -9,8 +9,8 @@ import jax
 
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.profiling.profile import Profile, profile
-from jaxenv.training import ppo
-from jaxenv.training.learners import for_devices
+from jaxenv.training.ppo import algorithm
+from jaxenv.training.ppo.learners import for_devices
 from jaxenv.training.preparation import prepare
 from jaxenv.training.runs.run import network_of
 
@@ -20,12 +20,12 @@ def profile_training(env_id: str, num_envs: int | None, parameters: Mapping[str,
         envs, spec = prepare(
             env_id, None, num_envs=num_envs, parameters=parameters, seed=0, num_seeds=1, earlier=None, cleanup=cleanup
         )
-        start = functools.partial(ppo.start, envs, for_devices(network_of(spec, None), envs), spec.config)
+        start = functools.partial(algorithm.start, envs, for_devices(network_of(spec, None), envs), spec.config)
         state = raising_host_errors(envs, jax.jit(start))(jax.random.key(0), {})
-        learn = jax.jit(functools.partial(ppo.learn, envs.mesh, spec.config, ()))
+        learn = jax.jit(functools.partial(algorithm.learn, envs.mesh, spec.config, ()))
         return profile(
             envs,
-            functools.partial(ppo.explore, envs.mesh, state.policy),
+            functools.partial(algorithm.explore, envs.mesh, state.policy),
             update=functools.partial(learn, state._replace(env_state=None)),
             num_steps=spec.config.num_steps,
             num_iterations=spec.num_iterations,

@@ -28,7 +28,7 @@ from jaxenv.physics.box2d import rays
 from jaxenv.physics.box2d.bodies import Motion
 from jaxenv.physics.box2d.course import Course
 from jaxenv.physics.box2d.course_world import CourseWorld, Motor, new_world, step
-from jaxenv.physics.vectors import Vec
+from jaxenv.physics.math.vectors import Vec
 from jaxenv.spaces import Box
 
 _MOTOR_SPEEDS = np.array([4.0, 6.0, 4.0, 6.0])  # Of the hips and the knees.

@@ -5,7 +5,7 @@ import math
 from jaxenv.physics.box2d.bodies import Body, Motion, polygon
 from jaxenv.physics.box2d.island import Mechanism
 from jaxenv.physics.box2d.joints import Joint
-from jaxenv.physics.vectors import ZERO, Vec
+from jaxenv.physics.math.vectors import ZERO, Vec
 
 PIXEL = 1 / 30
 FPS = 50

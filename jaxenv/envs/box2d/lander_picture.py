@@ -11,7 +11,7 @@ from jaxenv import kernel, ops
 from jaxenv.envs.box2d.lander_model import HEIGHT, HULL, LANDER, PIXEL, WIDTH
 from jaxenv.physics.box2d.bodies import Motion
 from jaxenv.physics.box2d.world import World
-from jaxenv.physics.vectors import Vec
+from jaxenv.physics.math.vectors import Vec
 from jaxenv.render import Canvas, palette
 
 _SKY, _MOON, _HULL, _LEGS = "#10172a", "#eceff4", "#8066e6", "#b3a4f2"

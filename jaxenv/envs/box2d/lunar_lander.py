@@ -25,7 +25,7 @@ from jaxenv.envs.box2d.lander_model import (
 )
 from jaxenv.physics.box2d.bodies import Motion
 from jaxenv.physics.box2d.world import World, new_world, step, step_in_air
-from jaxenv.physics.vectors import ZERO, Rotation, Vec
+from jaxenv.physics.math.vectors import ZERO, Rotation, Vec
 from jaxenv.spaces import Box, Discrete
 
 _INITIAL_FORCE = 1000.0

@@ -7,7 +7,7 @@ import numpy as np
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, polygon
 from jaxenv.physics.box2d.island import Mechanism
 from jaxenv.physics.box2d.joints import Joint
-from jaxenv.physics.vectors import ZERO, Vec
+from jaxenv.physics.math.vectors import ZERO, Vec
 
 PIXEL = 1 / 30
 FPS = 50

@@ -7,7 +7,7 @@ from jaxenv import kernel, ops
 from jaxenv.envs.box2d.walker_model import GROUND_LEVEL, LIDAR_RAYS, SPACING, VIEW_HEIGHT, VIEW_WIDTH, WALKER
 from jaxenv.physics.box2d.course import Course
 from jaxenv.physics.box2d.course_world import CourseWorld
-from jaxenv.physics.vectors import Vec
+from jaxenv.physics.math.vectors import Vec
 from jaxenv.render import Canvas, palette
 
 _FAR_LEG, _NEAR_LEG, _HULL, _SOIL = "#a85a14", palette.ORANGE, palette.BLUE, "#5fae84"

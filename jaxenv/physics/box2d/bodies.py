@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxenv.physics.box2d.settings import MAX_ROTATION, MAX_TRANSLATION
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import ZERO, Rotation, Vec, clamp
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import ZERO, Rotation, Vec, clamp
 
 
 class Shape(NamedTuple):

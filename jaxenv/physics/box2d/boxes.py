@@ -11,8 +11,8 @@ from jaxenv.physics.box2d.bodies import Motion, Shape, bulge
 from jaxenv.physics.box2d.collision import Manifold, Point, clip_to_face, faces_of, gap_to, manifold_of
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Rotation, Vec, choose, least
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import Rotation, Vec, choose, least
 
 _NORMALS = (Vec(1.0, 0.0), Vec(0.0, 1.0), Vec(-1.0, 0.0), Vec(0.0, -1.0))
 

@@ -10,8 +10,8 @@ from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import ZERO, Rotation, Vec, choose, least
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import ZERO, Rotation, Vec, choose, least
 
 NO_FEATURE = -1.0
 

@@ -10,8 +10,8 @@ from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.collision import NO_FEATURE, Manifold
 from jaxenv.physics.box2d.lists import Items, folded
 from jaxenv.physics.box2d.settings import LINEAR_SLOP, MAX_LINEAR_CORRECTION, SKIN
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Symmetric2, Vec, choose, clamp
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import Symmetric2, Vec, choose, clamp
 
 _MAX_CONDITION_NUMBER = 1000
 
@@ -47,7 +47,7 @@ class Contact(NamedTuple):
         return Contact(features, tuple(map(inherited, features)))
 
 
-class Footing(NamedTuple):
+class ContactCache(NamedTuple):
     """A body's contacts with its two nearest edges, and what a contact listener has heard of them.
 
     Attributes:
@@ -60,13 +60,13 @@ class Footing(NamedTuple):
     grounded: Scalar = False
     has_touched: Scalar = False
 
-    def with_contacts(self, contacts: Sequence[Contact]) -> "Footing":
+    def with_contacts(self, contacts: Sequence[Contact]) -> "ContactCache":
         began = ended = False
         for old, new in zip(self.contacts, contacts, strict=True):
             began |= new.touching & ~old.touching
             ended |= old.touching & ~new.touching
         # Box2D reports the newest contact first, so when a body slides on to the next edge, the end comes last.
-        return Footing(tuple(contacts), (self.grounded | began) & ~ended, self.has_touched | began)
+        return ContactCache(tuple(contacts), (self.grounded | began) & ~ended, self.has_touched | began)
 
 
 class _Row(NamedTuple):

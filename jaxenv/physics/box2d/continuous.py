@@ -12,14 +12,14 @@ import jax.numpy as jnp
 
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
 from jaxenv.physics.box2d.collision import collide
-from jaxenv.physics.box2d.contacts import Contact, ContactConstraint, Footing, separate
+from jaxenv.physics.box2d.contacts import Contact, ContactCache, ContactConstraint, separate
 from jaxenv.physics.box2d.island import Mechanism
 from jaxenv.physics.box2d.lists import Items, mapped, updated
 from jaxenv.physics.box2d.settings import IMPACT_BAUMGARTE, IMPACT_DISTANCE, IMPACT_TOLERANCE, LINEAR_SLOP
 from jaxenv.physics.box2d.terrain import Edge, clearance
 from jaxenv.physics.box2d.time_of_impact import NEVER, is_impact, time_of_impact
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import choose
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import choose
 
 MOST_IMPACTS_AN_OBSTACLE = 9
 WITHIN_REACH = IMPACT_DISTANCE + 2 * IMPACT_TOLERANCE  # With room for rounding.
@@ -30,7 +30,7 @@ _CONVERGED = 1e-7  # A change of speed below float32's resolution, after which m
 class Sweep(NamedTuple):
     start: Motion
     body: Body  # At the end of the step.
-    footing: Any  # A Footing, or on a course a Foothold and the Neighbours.
+    footing: Any  # A ContactCache, or on a course a CourseContactCache and the Neighbours.
     time_left: Scalar
     allowances: Any  # How many more impacts each obstacle may have.
     finished: Scalar
@@ -41,8 +41,8 @@ def may_hit(shape: Shape, start: Motion, end: Motion, edge: Edge) -> Scalar:
 
 
 def resolve_impacts(
-    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], start: Motion, body: Body, footing: Footing
-) -> tuple[Body, Footing]:
+    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], start: Motion, body: Body, footing: ContactCache
+) -> tuple[Body, ContactCache]:
     def candidates(sweep: Sweep) -> list[Scalar]:
         pairs = zip(edges, sweep.allowances, strict=True)
         return [may_hit(shape, sweep.start, sweep.body.pose, edge) & (left > 0) for edge, left in pairs]

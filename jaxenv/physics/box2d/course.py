@@ -13,8 +13,8 @@ from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.boxes import Box, box_clearance, collide_with_box
 from jaxenv.physics.box2d.collision import Manifold, collide
 from jaxenv.physics.box2d.terrain import Edge, clearance, edge_between
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Vec, clamp
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import Vec, clamp
 
 T = TypeVar("T")
 FIRST_BOX = 1000  # As an obstacle, an edge has its own number, and a box has its number plus this.

@@ -11,14 +11,14 @@ from jaxenv.kernels import Packed, lanewise, pack, records
 from jaxenv.physics.box2d import continuous
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, kicked
 from jaxenv.physics.box2d.course import NOTHING, Course, Obstacle, Scenery, Stretch
-from jaxenv.physics.box2d.footholds import Foothold, survey
+from jaxenv.physics.box2d.footholds import CourseContactCache, survey
 from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.neighbours import Neighbours
 from jaxenv.physics.box2d.time_of_impact import NEVER, is_impact, time_of_impact
 from jaxenv.physics.box2d.world import padded_shapes, stacked
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import choose
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import choose
 
 _EDGES_EACH_WAY, _MOST_BOXES = 9, 6  # Around the first body. The walker's feet reach under 7 edges from its hull.
 
@@ -27,7 +27,7 @@ class CourseWorld(NamedTuple):
     """`bodies`, `footholds` and `neighbours` have a row for each body."""
 
     bodies: Packed[Body]
-    footholds: Packed[Foothold]
+    footholds: Packed[CourseContactCache]
     neighbours: Packed[Neighbours]
     island: Packed[Island]
     course: Course
@@ -40,7 +40,7 @@ class Motor(NamedTuple):
 
 def new_world(mechanism: Mechanism, bodies: Sequence[Body], course: Course) -> CourseWorld:
     island = pack(Island((JointImpulse(),) * len(mechanism.joints)))
-    footholds, neighbours = (stacked([empty] * len(bodies)) for empty in (Foothold(), Neighbours()))
+    footholds, neighbours = (stacked([empty] * len(bodies)) for empty in (CourseContactCache(), Neighbours()))
     return CourseWorld(stacked(bodies), footholds, neighbours, island, course)
 
 
@@ -67,7 +67,7 @@ def step(mechanism: Mechanism, world: CourseWorld, kicks: Packed[Motion], motors
 def _solve(
     mechanism: Mechanism,
     bodies: Sequence[Body],
-    footholds: Sequence[Foothold],
+    footholds: Sequence[CourseContactCache],
     neighbours: Sequence[Neighbours],
     island: Island,
     stretch: Stretch,
@@ -120,8 +120,13 @@ class _Impact(NamedTuple):
 
 
 def _resolve(
-    mechanism: Mechanism, shape: Shape, stretch: Stretch, before: Body, after: Body, *footing: Foothold | Neighbours
-) -> tuple[Body, Foothold, Neighbours]:
+    mechanism: Mechanism,
+    shape: Shape,
+    stretch: Stretch,
+    before: Body,
+    after: Body,
+    *footing: CourseContactCache | Neighbours,
+) -> tuple[Body, CourseContactCache, Neighbours]:
     scenery = Scenery(stretch, mechanism.terrain_spacing)
 
     def next_impact(sweep: continuous.Sweep) -> continuous.Sweep:

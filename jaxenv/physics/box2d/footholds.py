@@ -13,8 +13,8 @@ from jaxenv.physics.box2d.collision import NO_MANIFOLD, Manifold
 from jaxenv.physics.box2d.contacts import Contact
 from jaxenv.physics.box2d.course import NOTHING, Obstacle, Scenery
 from jaxenv.physics.box2d.lists import Listed
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import choose
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import choose
 
 MOST_TOUCHES = 6  # The walker's leg can lie on four edges and two boxes. Its hull ends the episode with its first.
 
@@ -24,27 +24,27 @@ class Touch(NamedTuple):
     contact: Contact = Contact()
 
 
-class Foothold(NamedTuple):
-    """What a `Footing` is on a course."""
+class CourseContactCache(NamedTuple):
+    """What a `ContactCache` is on a course."""
 
     touches: tuple[Touch, ...] = (Touch(),) * MOST_TOUCHES
     grounded: Scalar = False
     has_touched: Scalar = False
 
-    def with_impulses(self, impulses: Listed) -> "Foothold":
+    def with_impulses(self, impulses: Listed) -> "CourseContactCache":
         pairs = zip(self.touches, _rows(impulses.columns), strict=True)
         return self._replace(touches=tuple(Touch(x.obstacle, x.contact._replace(impulses=new)) for x, new in pairs))
 
-    def without(self, obstacle: Scalar) -> "Foothold":
+    def without(self, obstacle: Scalar) -> "CourseContactCache":
         ended = sum(touch.obstacle == obstacle for touch in self.touches) > 0
         touches = tuple(choose(touch.obstacle == obstacle, Touch(), touch) for touch in self.touches)
-        return Foothold(touches, self.grounded & ~ended, self.has_touched)
+        return CourseContactCache(touches, self.grounded & ~ended, self.has_touched)
 
 
 class Survey(NamedTuple):
     """The two lists are in the order of the foothold's touches."""
 
-    foothold: Foothold
+    foothold: CourseContactCache
     manifolds: Listed
     impulses: Listed
 
@@ -57,7 +57,12 @@ class _Findings(NamedTuple):
 
 
 def survey(
-    shape: Shape, pose: Motion, scenery: Scenery, near: Sequence[Scalar], before: Foothold, hit: Scalar | None = None
+    shape: Shape,
+    pose: Motion,
+    scenery: Scenery,
+    near: Sequence[Scalar],
+    before: CourseContactCache,
+    hit: Scalar | None = None,
 ) -> Survey:
     """Find which of the obstacles that are `near` a body touches now. One that it has `hit` comes first in any case."""
 
@@ -77,7 +82,7 @@ def survey(
     found = scenery.visit(near, look_at, _Findings(empty, np.int32(hit is not None), jnp.zeros(()), before.has_touched))
     manifolds, touches = found.columns
     grounded = jnp.where(found.last_event == 0, before.grounded, found.last_event > 0)
-    foothold = Foothold(tuple(_rows(touches)), grounded, found.has_touched)
+    foothold = CourseContactCache(tuple(_rows(touches)), grounded, found.has_touched)
     return Survey(foothold, Listed(manifolds, found.count), Listed(touches.contact.impulses, found.count))
 
 

@@ -15,8 +15,8 @@ from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
 from jaxenv.physics.box2d.contacts import ContactConstraint, separate
 from jaxenv.physics.box2d.joints import Joint, JointConstraint, JointImpulse
 from jaxenv.physics.box2d.lists import Items, mapped, updated
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import ZERO, choose
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import ZERO, choose
 
 
 class Mechanism(NamedTuple):

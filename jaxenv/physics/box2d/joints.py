@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.settings import ANGULAR_SLOP, LINEAR_SLOP, MAX_ANGULAR_CORRECTION
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import ZERO, Rotation, Symmetric2, Vec, clamp
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import ZERO, Rotation, Symmetric2, Vec, clamp
 
 Pair = tuple[Motion, Motion]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import jax
 
 from jaxenv.kernels import records
-from jaxenv.physics.scalars import Scalar
+from jaxenv.physics.math.scalars import Scalar
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.boxes import Box
 from jaxenv.physics.box2d.course import NO_BOX, NOTHING, Obstacle, Scenery
 from jaxenv.physics.box2d.settings import SKIN
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Vec, choose
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import Vec, choose
 
 MOST_NEIGHBOURS = 12  # The walker's hull lies over at most eight edges and three boxes.
 _MARGIN = SKIN / 2 + 0.1  # A shape's skin, and the room that it has to move in before its reach is renewed.

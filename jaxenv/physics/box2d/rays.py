@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.physics.box2d.course import Course
-from jaxenv.physics.vectors import Vec
+from jaxenv.physics.math.vectors import Vec
 
 _MOST_BOXES = 6
 

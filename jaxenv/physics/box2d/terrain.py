@@ -8,8 +8,8 @@ import jax.numpy as jnp
 
 from jaxenv.kernels import traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape, bulge
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Rotation, Vec, choose, clamp
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import Rotation, Vec, choose, clamp
 
 _ONE_STEPS_FALL = 0.2  # Metres, at about the speed of a crash.
 

@@ -11,8 +11,8 @@ from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.boxes import Box
 from jaxenv.physics.box2d.settings import IMPACT_DISTANCE, IMPACT_TOLERANCE
 from jaxenv.physics.box2d.terrain import Edge
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import Rotation, Vec, choose, clamp, least
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import Rotation, Vec, choose, clamp, least
 
 NEVER = 1.0
 _MOST_AXES, _MOST_PUSH_BACKS, _MOST_ROOT_ITERATIONS = 20, 16, 50

@@ -12,27 +12,27 @@ from jaxenv.kernels import Packed, lanewise, pack
 from jaxenv.physics.box2d import continuous
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, kicked
 from jaxenv.physics.box2d.collision import collide
-from jaxenv.physics.box2d.contacts import Footing
+from jaxenv.physics.box2d.contacts import ContactCache
 from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge, clearance, edges_near, is_newer
-from jaxenv.physics.scalars import Scalar
-from jaxenv.physics.vectors import choose
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.vectors import choose
 
 
 class World(NamedTuple):
     """`bodies` and `footings` have a row for each body."""
 
     bodies: Packed[Body]
-    footings: Packed[Footing]
+    footings: Packed[ContactCache]
     island: Packed[Island]
     heights: jax.Array  # Of the terrain's points.
 
 
 def new_world(mechanism: Mechanism, bodies: Sequence[Body], heights: jax.Array) -> World:
     island = pack(Island((JointImpulse(),) * len(mechanism.joints)))
-    return World(stacked(bodies), stacked([Footing()] * len(bodies)), island, heights)
+    return World(stacked(bodies), stacked([ContactCache()] * len(bodies)), island, heights)
 
 
 def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
@@ -72,7 +72,7 @@ class _Ground(NamedTuple):
         is_even_first = is_newer(even, odd)
         return cls(choose(is_even_first, (even, odd), (odd, even)), is_even_first)
 
-    def reordered(self, footing: Footing) -> Footing:
+    def reordered(self, footing: ContactCache) -> ContactCache:
         """From the world's order of contacts, which has the even-numbered edge's first, to this one's, or back."""
         return footing._replace(contacts=choose(self.is_even_first, footing.contacts, footing.contacts[::-1]))
 
@@ -109,8 +109,8 @@ def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) 
 
 
 def _resolve(
-    mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, footing: Footing
-) -> tuple[Body, Footing]:
+    mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, footing: ContactCache
+) -> tuple[Body, ContactCache]:
     ground = _Ground.under(mechanism, heights, _midway(before, after))
     body, footing = continuous.resolve_impacts(
         mechanism, shape, ground.edges, before.pose, after, ground.reordered(footing)

@@ -13,7 +13,7 @@ Numbers: TypeAlias = tuple[float, ...]  # A vector, or a quaternion with w first
 JointAxis: TypeAlias = tuple[str, Numbers]  # A joint's kind and its axis.
 
 
-class Softness(NamedTuple):
+class SolverParameters(NamedTuple):
     """MuJoCo's solref, as a spring and a damper, and its solimp."""
 
     stiffness: float
@@ -29,12 +29,12 @@ class Softness(NamedTuple):
 class Limit(NamedTuple):
     lower: float
     upper: float
-    softness: Softness
+    softness: SolverParameters
 
 
 class FrictionLoss(NamedTuple):
     force: float
-    softness: Softness
+    softness: SolverParameters
 
 
 class Joint(NamedTuple):
@@ -88,7 +88,7 @@ class Geom(NamedTuple):
 
 
 class Surface(NamedTuple):
-    softness: Softness
+    softness: SolverParameters
     friction: float | None  # None for a frictionless contact.
 
 
@@ -100,7 +100,7 @@ class Pair(NamedTuple):
     surface: int
 
 
-class Motor(NamedTuple):
+class Actuator(NamedTuple):
     """Its force is `gain` times the control, plus `bias` times (1, its length, its speed). A servo has a bias."""
 
     joint: int | None
@@ -163,7 +163,7 @@ class Model(NamedTuple):
     geoms: tuple[Geom, ...]
     surfaces: tuple[Surface, ...]
     pairs: tuple[Pair, ...]
-    motors: tuple[Motor, ...]
+    motors: tuple[Actuator, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
     sensors: tuple[Sensor, ...] = ()

@@ -17,6 +17,7 @@ import numpy as np
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.loops.rollout import Trajectory
 from jaxenv.realtime.feed import Feed
 from jaxenv.realtime.pacer import Pacer
 from jaxenv.realtime.playing.controls import BAD, GOOD, HAND_BACK, PAUSE, QUIT, Controls, Keys
@@ -24,7 +25,6 @@ from jaxenv.realtime.playing.recording import Recorder, check_unused
 from jaxenv.realtime.playing.stage import Stage
 from jaxenv.realtime.playing.window import Window
 from jaxenv.realtime.sampler import joined
-from jaxenv.loops.rollout import Trajectory
 from jaxenv.runtime.devices import spare_cpu
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 

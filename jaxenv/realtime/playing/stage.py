@@ -11,9 +11,9 @@ from jaxenv.bridges.bridged import bridge_under
 from jaxenv.core.trees import PyTree, select
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
-from jaxenv.realtime.feed import with_weights
 from jaxenv.loops.policy import Actor
 from jaxenv.loops.rollout import Trajectory, transition
+from jaxenv.realtime.feed import with_weights
 from jaxenv.runtime.devices import made_on, spare_cpu
 
 

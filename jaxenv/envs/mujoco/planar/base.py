@@ -15,8 +15,8 @@ from jaxenv.envs.mujoco.base import ModelEnv
 from jaxenv.envs.mujoco.planar import picture
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
 from jaxenv.envs.mujoco.states import first_status, observed, physics_in
-from jaxenv.physics.mujoco.engine.step import Engine, Simulated
 from jaxenv.physics.mujoco.model import Model
+from jaxenv.physics.mujoco.step import Engine, Simulated
 
 
 class PlanarState(NamedTuple):

@@ -9,7 +9,7 @@ from jaxenv.envs.mujoco.models import BuiltIn, check_needs
 from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
 from jaxenv.envs.mujoco.planar.picture import View
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
-from jaxenv.physics.mujoco.engine.step import Engine
+from jaxenv.physics.mujoco.step import Engine
 from jaxenv.spaces import Box
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxenv import kernel
 from jaxenv.envs.mujoco.planar.plane import Pose, is_upright
+from jaxenv.physics.math.space import Quaternion
+from jaxenv.physics.math.vectors import Vec
 from jaxenv.physics.mujoco.model import WORLD, Geom, Model
-from jaxenv.physics.space import Quaternion
-from jaxenv.physics.vectors import Vec
 from jaxenv.render import Canvas, palette
 
 _BRANCH_COLORS = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.RED)

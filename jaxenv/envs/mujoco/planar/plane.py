@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.physics.mujoco.engine.kinematics import link_frames
-from jaxenv.physics.mujoco.engine.tree import tree_of
+from jaxenv.physics.math.vectors import Vec
 from jaxenv.physics.mujoco.model import Cause, JointAxis, Model, Numbers, UnsupportedModelError
-from jaxenv.physics.vectors import Vec
+from jaxenv.physics.mujoco.smooth.kinematics import link_frames
+from jaxenv.physics.mujoco.smooth.tree import tree_of
 
 _TOLERANCE = 1e-9
 _Y, _Z = (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)

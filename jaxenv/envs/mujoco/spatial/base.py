@@ -11,11 +11,11 @@ from jax.typing import ArrayLike
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.status import worst
 from jaxenv.core.struct import field
+from jaxenv.envs.mujoco import picture
 from jaxenv.envs.mujoco.base import GymnasiumTask, ModelEnv, number_of
-from jaxenv.envs.mujoco.spatial import picture
 from jaxenv.envs.mujoco.states import first_status, observed, physics_in
-from jaxenv.physics.mujoco.engine.sensors import simulated_sensors
-from jaxenv.physics.mujoco.engine.step import Engine
+from jaxenv.physics.mujoco.sensors import simulated_sensors
+from jaxenv.physics.mujoco.step import Engine
 
 
 class MujocoState(NamedTuple):

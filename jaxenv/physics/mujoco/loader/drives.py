@@ -6,15 +6,15 @@ from typing import Any
 import mujoco
 
 from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, joint_kind, kind_of, numbers
-from jaxenv.physics.mujoco.model import Limit, Motor, Numbers, Tendon
+from jaxenv.physics.mujoco.model import Actuator, Limit, Numbers, Tendon
 
 
-def read_motor(m: Any, i: int) -> Motor:
+def read_motor(m: Any, i: int) -> Actuator:
     transmission, subject = kind_of(mujoco.mjtTrn, m.actuator_trntype[i]), int(m.actuator_trnid[i, 0])
     joint, tendon = (subject, None) if transmission == "joint" else (None, subject)
     num_gears = 1 if joint is None else JOINT_SIZES[joint_kind(m, joint)][1]
     lowest, highest = m.actuator_ctrlrange[i].tolist() if m.actuator_ctrllimited[i] else (-math.inf, math.inf)
-    return Motor(
+    return Actuator(
         joint=joint,
         gears=numbers(m.actuator_gear[i, :num_gears]),
         lowest=lowest,

@@ -4,11 +4,11 @@ from typing import Any
 
 import mujoco
 
-from jaxenv.physics.mujoco.engine.sensors import SENSOR_KINDS
 from jaxenv.physics.mujoco.loader.bodies import read_body, read_geom, read_site
 from jaxenv.physics.mujoco.loader.flags import is_disabled
 from jaxenv.physics.mujoco.loader.source import Source, joint_kind, kind_of, numbers
 from jaxenv.physics.mujoco.model import Geom, Sensor
+from jaxenv.physics.mujoco.sensors import SENSOR_KINDS
 
 _IN_MJCF = {"jointactfrc": "jointactuatorfrc", "tendonactfrc": "tendonactuatorfrc"}
 _UNSEEN = (0.0, 0.0, 0.0, 0.0)

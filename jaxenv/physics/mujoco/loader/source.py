@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from jaxenv.physics.mujoco.loader.flags import is_disabled, without_what_is_disabled
-from jaxenv.physics.mujoco.model import Numbers, Softness
+from jaxenv.physics.mujoco.model import Numbers, SolverParameters
 
 JOINT_SIZES = {"free": (7, 6), "ball": (4, 3), "hinge": (1, 1), "slide": (1, 1)}  # In qpos and in qvel.
 _MOST_NAMED = 8
@@ -23,12 +23,12 @@ class Source:
         mujoco.mju_mulQuat(result := np.empty(4), self.pose.xquat[body], within)
         return numbers(result)
 
-    def softness(self, solref: np.ndarray, solimp: np.ndarray, margin: float) -> Softness:
+    def softness(self, solref: np.ndarray, solimp: np.ndarray, margin: float) -> SolverParameters:
         least, most, midpoint = np.clip(solimp[[0, 1, 3]], 1e-4, 0.9999).tolist()
         shortest = 0 if is_disabled(self.m, "refsafe") else 2 * self.m.opt.timestep
         time, ratio = float(max(solref[0], shortest)), float(solref[1])
         spring, curve = (1 / (most * time * ratio) ** 2, 2 / (most * time)), (midpoint, max(1.0, float(solimp[4])))
-        return Softness(*spring, least, most, float(solimp[2]), *curve, float(margin))
+        return SolverParameters(*spring, least, most, float(solimp[2]), *curve, float(margin))
 
 
 def numbers(array: np.ndarray) -> Numbers:

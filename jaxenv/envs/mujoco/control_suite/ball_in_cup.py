@@ -1,0 +1,48 @@
+"""dm_control's ball in a cup."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import kernel, ops
+from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes
+from jaxenv.envs.mujoco.control_suite.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
+from jaxenv.physics.math.scalars import Scalar
+
+
+class BallInCup(ControlTask):
+    """Move a cup so that it catches the ball that hangs from it on a string.
+
+    Observation: `qpos` and `qvel`, of the cup and then of the ball.
+    Action: The forces on the cup, sideways and up.
+    Reward: 1 while the ball is in the cup.
+    """
+
+    xml_file = BuiltIn("dm_control/ball_in_cup.xml")
+    camera_distance = 1.5
+    _camera_center = (0.0, 0.0, 0.5)
+    _control_timestep = 0.02
+    _joints = dict.fromkeys(["cup_x", "cup_z", "ball_x", "ball_z"], "slide")
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"position": (4,), "velocity": (4,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos, scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        offset = scene.site_place("target") - scene.body_place("ball")
+        (half_width, _, half_height), radius = self._target_size, self._radius_of("ball")
+        return (jnp.abs(offset.x) < half_width - radius) & (jnp.abs(offset.z) < half_height - radius)
+
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        return self._without_contacts(self._with_ball_anywhere, key), self.init_qvel
+
+    @kernel
+    def _with_ball_anywhere(self, key: jax.Array) -> jax.Array:
+        return ops.uniform(key, (4,)) * np.array([0, 0, 0.4, 0.3]) + np.array([*self.init_qpos[:2], -0.2, 0.2])

@@ -1,0 +1,94 @@
+"""dm_control's fish."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import kernel, ops
+from jaxenv.core.random import normal_from
+from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, ball, normalized
+from jaxenv.envs.mujoco.control_suite.rewards import bell, short_of
+from jaxenv.envs.mujoco.control_suite.scene import Scene
+from jaxenv.envs.mujoco.models import BuiltIn
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.space import Vec3
+from jaxenv.physics.mujoco.model import Geom
+
+_HINGES = "tail1 tail_twist tail2 finright_roll finright_pitch finleft_roll finleft_pitch"
+
+
+class Upright(ControlTask):
+    """Right a fish that begins turned at random.
+
+    Observation: The joints' angles, how upright the torso is, and `qvel`.
+    Action: The targets of five servos, in the tail and the fins.
+    Reward: 1 when it is upright, fading as it tilts.
+    """
+
+    xml_file = BuiltIn("dm_control/fish.xml")
+    camera_azimuth = 160.0
+    camera_elevation = -25.0
+    camera_distance = 0.6
+    _control_timestep = 0.04
+    _joints = {"root": "free"} | dict.fromkeys(_HINGES.split(), "hinge")
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"joint_angles": (7,), "upright": (), "velocity": (13,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos[7:], _upright(scene), scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        return bell(1 - _upright(scene))
+
+    @kernel
+    def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
+        turn_key, joint_key = jax.random.split(key)
+        turn = normalized(normal_from(ops.uniform(turn_key, (4,), -1, 1)))
+        joints = ops.uniform(joint_key, (7,), -0.2, 0.2)
+        return jnp.concatenate([self.init_qpos[:3], turn, joints]), jnp.zeros(len(self.init_qvel))
+
+
+class Swim(Upright):
+    """Swim to a target.
+
+    Observation: That of the upright task, with the vector from the mouth to the target.
+    Action: The targets of five servos, in the tail and the fins.
+    Reward: Seven eighths for nearness to the target, and one eighth for being upright.
+    """
+
+    camera_distance = 1.3
+    _has_target = True
+
+    @property
+    def _shapes(self) -> Shapes:
+        return {"joint_angles": (7,), "upright": (), "target": (3,), "velocity": (13,)}
+
+    def _parts(self, scene: Scene) -> tuple[Any, ...]:
+        return scene.qpos[7:], _upright(scene), _from_mouth(scene), scene.qvel
+
+    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+        radii = self._radius_of("mouth") + self._radius_of("target")
+        arrived = bell(short_of(radii, _from_mouth(scene).length()) / (2 * radii))
+        return (7 * arrived + (1 + _upright(scene)) / 2) / 8
+
+    @kernel
+    def _draw_target(self, key: jax.Array) -> jax.Array:
+        return ops.uniform(key, (3,), -1, 1) * np.array([0.4, 0.4, 0.1]) + np.array([0, 0, 0.2])
+
+    def _markers(self) -> tuple[Geom, ...]:
+        return (ball(self._radius_of("target")),)
+
+
+def _upright(scene: Scene) -> Scalar:
+    return scene.body_axes("torso").z.z
+
+
+def _from_mouth(scene: Scene) -> Vec3:
+    """To the target, in the mouth's axes."""
+    mouth = scene.geom("mouth")
+    return scene.axes(mouth.body, mouth.orientation).undo(scene.target - scene.geom_place("mouth"))

@@ -1,0 +1,1 @@
+"""Geometry on separate scalars, which is how a kernel holds them."""

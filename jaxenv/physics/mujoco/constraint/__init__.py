@@ -1,0 +1,1 @@
+"""The rows of contacts, limits and friction loss, and their solver."""

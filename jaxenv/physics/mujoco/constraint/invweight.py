@@ -1,0 +1,116 @@
+"""MuJoCo's invweight0: the acceleration for a unit force in the reference pose, which sets how soft a row is.
+
+It depends on the masses, so it is computed as the env runs. That is once a step, so short code matters more than speed.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.kernels.records import blank, read, repeat, table, write
+from jaxenv.physics.math.scalars import Scalar, dot, times
+from jaxenv.physics.math.space import Axes
+from jaxenv.physics.mujoco.model import WORLD, Model, Scales, Tendon
+from jaxenv.physics.mujoco.smooth.algebra import Spatial, Symmetric, give_way
+from jaxenv.physics.mujoco.smooth.articulated import ArticulatedTree
+from jaxenv.physics.mujoco.smooth.forces import Mass, body_mass, link_masses
+from jaxenv.physics.mujoco.smooth.joints import armatures
+from jaxenv.physics.mujoco.smooth.kinematics import reference_frames
+from jaxenv.physics.mujoco.smooth.tendons import span_gradient, span_of
+from jaxenv.physics.mujoco.smooth.tree import Tree, tree_of
+
+
+class InvWeights(NamedTuple):
+    bodies: tuple[Scalar, ...]
+    joints: tuple[Scalar, ...]
+    tendons: tuple[Scalar, ...]
+    whole: Scalar  # That of a body with all the moving mass, which slides along one axis.
+
+
+class _Dof(NamedTuple):
+    parent: Any
+    axis: Spatial
+    armature: Scalar
+
+
+class _Body(NamedTuple):
+    dof: Any  # The last that moves it.
+    mass: Mass
+    scale: Scalar
+
+
+def invweights(model: Model, scales: Scales) -> tuple[InvWeights]:
+    tree, num_bodies = tree_of(model), len(model.bodies)
+    dofs, bodies = _in_reference_pose(tree, scales)
+    of_links, of_dofs = _responses(model.num_dofs(), dofs, _inertias(model.num_dofs(), num_bodies, bodies))
+
+    def find_for_body(i: Any, found: Any) -> Any:
+        body = read(bodies, i)
+        response, pushes = read(of_links, body.dof), [Spatial.force(axis, body.mass.center) for axis in Axes()]
+        return write(found, i, sum(dot(push, response.apply(push)) for push in pushes) / 3)
+
+    found = jnp.unstack(repeat(num_bodies, find_for_body, blank(0.0, num_bodies)))
+    by_body = [1 / (x.mass * scales.mass[i - 1]) if x.only_slides else found[i] for i, x in enumerate(model.bodies)]
+    by_joint = [
+        by_body[x.joint.body] if model.bodies[x.joint.body].only_slides else of_dofs[x.dofs.start : x.dofs.stop].mean()
+        for x in tree.links
+    ]
+    by_tendon = [_of_tendon(tree, scales, x) for x in model.tendons]
+    return (InvWeights(tuple(by_body), tuple(by_joint), tuple(by_tendon), 1 / (3 * _moving_mass(tree, scales))),)
+
+
+def _moving_mass(tree: Tree, scales: Scales) -> Scalar:
+    moving = [i for i, link in enumerate(tree.link_of) if link != WORLD]
+    return dot((tree.model.bodies[i].mass for i in moving), (scales.mass[i - 1] for i in moving))
+
+
+def _of_tendon(tree: Tree, scales: Scales, tendon: Tendon) -> Scalar:
+    if not tendon.limit:
+        return 0.0
+    frames, masses = reference_frames(tree), link_masses(tree, scales)
+    inertias = [mass.turned(frame.rotation).inertia() for mass, frame in zip(masses, frames, strict=False)]
+    articulated = ArticulatedTree(tree, frames, inertias.__getitem__, armatures(tree.model))
+    felt = articulated.inward(span_gradient(tree, frames, tendon, span_of(tree, frames, tendon)))
+    return dot(map(times, felt, felt), articulated.mobilities)
+
+
+def _in_reference_pose(tree: Tree, scales: Scales) -> tuple[_Dof, _Body]:
+    """Two tables, about each tree's base. The world counts as a degree of freedom after the last."""
+    frames = reference_frames(tree)
+    last_dof = {WORLD: tree.model.num_dofs(), **{i: link.dofs[-1] for i, link in enumerate(tree.links)}}
+    parents = [last_dof[link.parent] if n == link.dofs[0] else n - 1 for link in tree.links for n in link.dofs]
+    dofs = map(_Dof, parents, (axis.twist_at(-x.origin) for x in frames for axis in x.axes), armatures(tree.model))
+    bodies = [
+        _Body(last_dof[link], body_mass(tree, i).placed(frames[link]), scales.mass[max(i - 1, 0)])
+        for i, link in enumerate(tree.link_of)
+    ]
+    return table(list(dofs)), table(bodies)
+
+
+def _inertias(num_dofs: int, num_bodies: int, bodies: _Body) -> Symmetric:
+    def add(i: Any, inertias: Symmetric) -> Symmetric:
+        body = read(bodies, i)
+        return write(inertias, body.dof, read(inertias, body.dof) + body.mass.inertia() * body.scale)
+
+    return repeat(num_bodies, add, blank(Symmetric.zero(6), num_dofs + 1))
+
+
+def _responses(count: int, dofs: _Dof, inertias: Symmetric) -> tuple[Symmetric, jax.Array]:
+    """For each degree of freedom: how a wrench accelerates the link behind it, and how a force accelerates it."""
+
+    def inward(turn: Any, carry: tuple[Symmetric, Any]) -> tuple[Symmetric, Any]:
+        (inertias, joints), dof = carry, read(dofs, i := count - 1 - turn)
+        left, *joint = give_way(read(inertias, i), dof.axis, dof.armature)
+        return write(inertias, dof.parent, read(inertias, dof.parent) + left), write(joints, i, joint)
+
+    def outward(i: Any, carry: tuple[Symmetric, jax.Array]) -> tuple[Symmetric, jax.Array]:
+        (of_links, of_dofs), dof, (gain, mobility) = carry, read(dofs, i), read(joints, i)
+        of_parent = read(of_links, dof.parent)
+        recoil = Spatial() - Spatial.of(of_parent.apply(gain))
+        own = mobility - dot(gain, recoil)
+        response = of_parent.plus_outer(dof.axis, recoil + dof.axis * own).plus_outer(recoil, dof.axis)
+        return write(of_links, i, response), write(of_dofs, i, own)
+
+    _, joints = repeat(count, inward, (inertias, blank([Spatial(), 0.0], count)))
+    return repeat(count, outward, (blank(Symmetric.zero(6), count + 1), blank(0.0, count)))

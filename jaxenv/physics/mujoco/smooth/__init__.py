@@ -1,0 +1,1 @@
+"""The dynamics without constraints, which MuJoCo calls smooth."""

@@ -1,0 +1,41 @@
+"""MuJoCo's simpler model of a fluid, which takes a body for the box that has its inertia."""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.physics.math.scalars import Scalar, plus, times
+from jaxenv.physics.mujoco.model import Body, Model
+
+
+class Resistance(NamedTuple):
+    linear: float
+    quadratic: float
+
+    def against(self, speed: Scalar) -> Scalar:
+        return times(-speed, plus(self.linear, times(self.quadratic, jnp.abs(speed))))
+
+
+class Drag(NamedTuple):
+    """For each of a body's principal axes."""
+
+    along: tuple[Resistance, ...]
+    about: tuple[Resistance, ...]
+
+
+def drag_of(model: Model, body: Body) -> Drag | None:
+    if not (model.density > 0 or model.viscosity > 0) or body.mass <= 0:
+        return None
+    moments = np.array(body.moments) / body.mass
+    sides = np.sqrt(6 * np.maximum(moments.sum() - 2 * moments, 0)).tolist()
+    diameter, others = sum(sides) / 3, [(sides[i - 1], sides[i - 2]) for i in range(3)]
+    viscous, viscous_spin = 3 * math.pi * diameter * model.viscosity, math.pi * diameter**3 * model.viscosity
+    return Drag(
+        along=tuple(Resistance(viscous, model.density * a * b / 2) for a, b in others),
+        about=tuple(
+            Resistance(viscous_spin, model.density * side * (a**4 + b**4) / 64)
+            for side, (a, b) in zip(sides, others, strict=True)
+        ),
+    )

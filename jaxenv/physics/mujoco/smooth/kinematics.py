@@ -1,0 +1,123 @@
+"""Where the links are, and how they move.
+
+MuJoCo measures the spin of a ball or free joint in its body's axes. Here it is in the world's, which are constants.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from jaxenv.physics.math.scalars import Scalar, minus
+from jaxenv.physics.math.space import Axes, Quaternion, Vec3
+from jaxenv.physics.mujoco.model import WORLD, Geom
+from jaxenv.physics.mujoco.smooth.algebra import Spatial
+from jaxenv.physics.mujoco.smooth.tree import Link, Tree
+
+
+class Frame(NamedTuple):
+    rotation: Axes = Axes()
+    arm: Vec3 = Vec3()  # From the parent's origin.
+    origin: Vec3 = Vec3()  # From the base.
+    base: Vec3 = Vec3()
+    axes: Sequence[Spatial] = ()  # The twist that a unit of speed adds, for each degree of freedom.
+    twist: Spatial = Spatial()
+    bias: Spatial = Spatial()  # The twist's rate of change when no joint accelerates.
+
+    def place(self, point: Vec3) -> Vec3:
+        """From the link's frame to the base."""
+        return self.rotation.apply(point, self.origin)
+
+    def base_from(self, other: "Frame") -> Vec3:
+        return Vec3() if self.base is other.base else self.base - other.base
+
+    def origin_from(self, other: "Frame") -> Vec3:
+        """From the other's base."""
+        return self.origin + self.base_from(other)
+
+
+class Placed(NamedTuple):
+    """A geom, from its link's origin."""
+
+    center: Vec3
+    axes: Axes
+
+
+def link_frames(tree: Tree, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | None = None) -> list[Frame]:
+    """A frame for each link, and then the world's, so that the index WORLD finds it."""
+    frames, bases = [Frame()] * (len(tree.links) + 1), _bases(tree, qpos)
+    for i, link in enumerate(tree.links):
+        parent = frames[link.parent]
+        frames[i] = _posed(tree, link, parent, [qpos[n] for n in link.positions])._replace(base=bases[i])
+        if qvel is not None:
+            frames[i] = _moving(link, parent, frames[i], [qvel[n] for n in link.dofs])
+    return frames
+
+
+def reference_frames(tree: Tree) -> list[Frame]:
+    return link_frames(tree, [x for link in tree.links for x in link.joint.reference])
+
+
+def placed(tree: Tree, frames: Sequence[Frame], geom: Geom) -> Placed:
+    link = tree.link_of[geom.body]
+    axes = frames[link].rotation.after(tree.axes_in(link, geom.orientation))
+    return Placed(frames[link].rotation.apply(tree.place_in(link, geom.position)), axes)
+
+
+def to_world_axes(tree: Tree, frames: Sequence[Frame], by_dof: Sequence[Scalar]) -> list[Scalar]:
+    return _with_spins_turned(tree, frames, by_dof, Axes.apply)
+
+
+def to_body_axes(tree: Tree, frames: Sequence[Frame], by_dof: Sequence[Scalar]) -> list[Scalar]:
+    return _with_spins_turned(tree, frames, by_dof, Axes.undo)
+
+
+def _with_spins_turned(
+    tree: Tree, frames: Sequence[Frame], by_dof: Sequence[Scalar], turn: Callable[[Axes, Vec3], Vec3]
+) -> list[Scalar]:
+    values = list(by_dof)
+    for link, frame in zip(tree.links, frames, strict=False):
+        if link.joint.has_quaternion:
+            spin = slice(link.dofs.stop - 3, link.dofs.stop)
+            values[spin] = turn(frame.rotation, Vec3(*values[spin]))
+    return values
+
+
+def _bases(tree: Tree, qpos: Sequence[Scalar]) -> list[Vec3]:
+    """That of each link's tree."""
+    roots: list[int] = []
+    bases: dict[int, Vec3] = {}
+    for i, link in enumerate(tree.links):
+        roots.append(root := i if link.parent == WORLD else roots[link.parent])
+        bases.setdefault(root, link.offset)
+        if link.joint.kind == "free":
+            bases[root] = Vec3(*(qpos[n] for n in link.positions[:3]))
+        elif link.moves_base:
+            bases[root] += Vec3.tidy(link.joint.axis) * minus(qpos[link.positions.start], link.joint.reference[0])
+    return [bases[root] for root in roots]
+
+
+def _posed(tree: Tree, link: Link, parent: Frame, position: Sequence[Scalar]) -> Frame:
+    joint, arm = link.joint, Vec3() if link.parent == WORLD else parent.rotation.apply(link.offset)
+    if joint.kind == "free":
+        rotation = Quaternion.of(position[3:]).axes()
+        axes = [*(Spatial(linear=axis) for axis in Axes()), *map(Spatial, Axes())]
+    elif joint.kind == "ball":
+        rotation = parent.rotation.after(link.axes).after(Quaternion.of(position).axes())
+        axes = list(map(Spatial, Axes()))
+    elif joint.kind == "hinge":
+        rotation = parent.rotation.after(link.axes).turned_about_z(minus(position[0], joint.reference[0]))
+        axes = [Spatial(rotation.z)]
+    else:
+        direction = parent.rotation.apply(tree.direction_in(link.parent, joint.axis))
+        arm = arm if link.moves_base else arm + direction * minus(position[0], joint.reference[0])
+        rotation, axes = parent.rotation, [Spatial(linear=direction)]
+    return Frame(rotation, arm, parent.origin + arm, axes=axes)
+
+
+def _moving(link: Link, parent: Frame, frame: Frame, speeds: list[Scalar]) -> Frame:
+    carrier = parent.twist.twist_at(frame.arm)
+    if link.joint.has_quaternion:
+        carrier += Spatial(linear=Vec3(*speeds[:-3]))  # A free joint is three slides, and then a ball.
+        own = Spatial(frame.rotation.apply(Vec3(*speeds[-3:])))
+    else:
+        own = frame.axes[0] * speeds[0]
+    return frame._replace(twist=carrier + own, bias=carrier.carrying(own, parent.bias.twist_at(frame.arm)))

@@ -1,0 +1,84 @@
+"""What is known of a model's joints before it runs. A *link* is a joint with all that is fixed to it."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxenv.physics.math.space import Axes, Quaternion, Vec3
+from jaxenv.physics.mujoco.model import WORLD, Joint, Model, Numbers
+
+
+class Link(NamedTuple):
+    joint: Joint
+    parent: int
+    positions: range  # In qpos.
+    dofs: range
+    moves_base: bool  # Whether it is a free joint, or one of the slides that a tree's first body begins with.
+    offset: Vec3  # Of its origin, in its parent's frame. For a first link, where the base is in the reference pose.
+    axes: Axes  # In its parent's frame, in the reference pose. A hinge turns about the third.
+
+
+class Tree:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.link_of = [model.joint_that_carries(body) for body in range(len(model.bodies))]
+        self._frames = {WORLD: (np.eye(3), np.zeros(3))}  # In the reference pose: axes as columns, and the origin.
+        self.links: list[Link] = []
+        for i, ranges in enumerate(zip(model.position_ranges(), model.speed_ranges(), strict=True)):
+            self.links.append(self._link(i, *ranges))
+
+    def place_in(self, link: int, place: Numbers | np.ndarray) -> Vec3:
+        """From the world's frame in the reference pose, to the link's."""
+        axes, origin = self._frames[link]
+        return Vec3.tidy((place - origin) @ axes)
+
+    def direction_in(self, link: int, direction: Numbers | np.ndarray) -> Vec3:
+        return Vec3.tidy(direction @ self._frames[link][0])
+
+    def axes_in(self, link: int, orientation: Numbers) -> Axes:
+        return Axes(*(self.direction_in(link, axis) for axis in _matrix(orientation).T))
+
+    def carries(self, link: int, other: Any) -> Any:
+        """Whether `other` is that link, or further out."""
+        return (link <= other) & (other <= self._last_below(link))
+
+    def _last_below(self, link: int) -> int:
+        """Links are numbered depth first, so those that it carries run up to this one."""
+        return max([link, *(self._last_below(i) for i, each in enumerate(self.links) if each.parent == link)])
+
+    def _link(self, i: int, positions: range, dofs: range) -> Link:
+        joint, parent = self.model.joints[i], self.model.joint_before(i)
+        follows_base = parent == WORLD or (
+            self.links[parent].moves_base and self.links[parent].joint.body == joint.body
+        )
+        axes, origin = self._frames[parent]
+        if joint.kind != "slide":
+            origin = np.array(joint.anchor)
+            axes = _with_third(joint.axis, axes) if joint.kind == "hinge" else self._orientation(joint.body)
+        elif parent == WORLD:
+            turning = (x.anchor for x in self.model.joints if x.body == joint.body and x.kind != "slide")
+            origin = np.array(next(turning, self.model.bodies[joint.body].position))
+        self._frames[i] = axes, origin
+        relative = Axes(*(self.direction_in(parent, axis) for axis in axes.T))
+        moves_base = follows_base and joint.kind in ("free", "slide")
+        return Link(joint, parent, positions, dofs, moves_base, self.place_in(parent, origin), relative)
+
+    def _orientation(self, body: int) -> np.ndarray:
+        return _matrix(self.model.bodies[body].orientation)
+
+
+tree_of = functools.lru_cache(32)(Tree)
+
+
+def _matrix(orientation: Numbers) -> np.ndarray:
+    return np.array([list(axis) for axis in Quaternion.of(orientation).axes()]).T
+
+
+def _with_third(axis: Numbers, like: np.ndarray) -> np.ndarray:
+    """Axes that share as many with `like` as they can, so that going from those to these costs little."""
+    z = np.array(axis)
+    x = like[:, np.argmin(np.abs(z @ like))]
+    x = x - z * (x @ z)
+    x /= np.linalg.norm(x)
+    return np.stack([x, np.cross(z, x), z], axis=1)
