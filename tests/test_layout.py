@@ -17,17 +17,17 @@ MAY_IMPORT = {
     "importers": "core runtime",
     "bridges": "core runtime",
     "loops": "core runtime",
-    "plan": "core native runtime",
+    "planning": "core native runtime",
     "checking": "core native",
     "wrappers": "core native render runtime",
     "exports": "bridges core native runtime wrappers",
     "catalog": "bridges core exports native runtime",
-    "profiling": "bridges core loops plan",
-    "live": "bridges core loops runtime wrappers",
+    "profiling": "bridges core loops planning",
+    "realtime": "bridges core loops runtime wrappers",
     "diagnosis": "core kernels native profiling runtime",
-    "training": "bridges catalog checking core kernels live loops native profiling render runtime wrappers",
-    "cli": "catalog checking core diagnosis importers live loops native plan profiling render runtime training "
-    "wrappers",
+    "training": "bridges catalog checking core kernels loops native profiling realtime render runtime wrappers",
+    "cli": "catalog checking core diagnosis importers loops native planning profiling realtime render runtime "
+    "training wrappers",
 }
 # Two modules of plain data, whose types a run folder stores. The catalog reads why a model is refused.
 STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")

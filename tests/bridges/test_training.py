@@ -79,3 +79,13 @@ def test_the_commands_fall_back_and_say_so(tmp_path):
     assert result.stdout.endswith("steps/s\n")
     with Image.open(tmp_path / "run/policy.gif") as gif:
         assert gif.n_frames > 9
+
+
+def test_calls_with_shimmys_keywords_use_the_bridge():
+    assert not needs_bridge("dm_control/cartpole-swingup-v0")
+    assert needs_bridge(f"shimmy:{'dm_control/cartpole-swingup-v0'}")
+    assert needs_bridge("dm_control/cartpole-two_poles-v0")
+    envs = resolve("dm_control/cartpole-swingup-v0", {"task_kwargs": {"time_limit": 0.01}, "num_workers": 0}).build(2)
+    with envs:
+        assert envs.observation_space == jaxenv.make("dm_control/cartpole-swingup-v0").observation_space
+        assert envs.step(envs.reset(key())[0], np.zeros((2, 1)))[1].truncated.all()

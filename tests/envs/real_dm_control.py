@@ -23,10 +23,15 @@ def real_env(env_id, seed=0, converged=True):
 def state_of(real, env):
     """The arguments of `reset_to`."""
     physics, target = real.physics, None
-    if env._has_target:
+    if _has_target(env):
         places = physics.named.data.site_xpos if physics.model.name == "finger" else physics.named.data.geom_xpos
         target = places["target"].copy()
     return physics.data.qpos.copy(), physics.data.qvel.copy(), target
+
+
+@functools.cache
+def _has_target(env):
+    return jax.eval_shape(env.reset, key())[0].target is not None
 
 
 def stacked(rows):

@@ -15,13 +15,13 @@ import pytest
 from jaxenv.kernels import lanewise
 from jaxenv.kernels.records import read
 from jaxenv.mujoco import load_model
-from jaxenv.physics.mujoco.engine.kinematics import link_frames
-from jaxenv.physics.mujoco.engine.mobility import mobilities
-from jaxenv.physics.mujoco.engine.solver import Solver
-from jaxenv.physics.mujoco.engine.step import Engine
-from jaxenv.physics.mujoco.engine.tree import tree_of
+from jaxenv.physics.math.space import Z
+from jaxenv.physics.mujoco.constraint.invweight import invweights
+from jaxenv.physics.mujoco.constraint.solver import Solver
 from jaxenv.physics.mujoco.model import Scales
-from jaxenv.physics.space import Z
+from jaxenv.physics.mujoco.smooth.kinematics import link_frames
+from jaxenv.physics.mujoco.smooth.tree import tree_of
+from jaxenv.physics.mujoco.step import Engine
 from tests.envs.symmetric_poses import Poses, model_of
 from tests.helpers import close, slow_but
 
@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 
 def _evaluate(model, scales, qpos, qvel):
     tree, capacity = tree_of(model), Engine(model).capacity
-    solver = Solver(tree, capacity, scales, mobilities(model, scales)[0], [])
+    solver = Solver(tree, capacity, scales, invweights(model, scales)[0], [])
     qacc, last = solver.accelerate(qpos, qvel, solver.start(qpos, qvel))
     base, floor, rows = link_frames(tree, qpos)[0].base, last.rows.floor, []
     if capacity:

@@ -7,8 +7,6 @@ import pytest
 from scipy import stats
 
 import jaxenv
-from jaxenv.catalog.resolve import needs_bridge, resolve
-from jaxenv.catalog.stored import current_parameters
 from jaxenv.core.registry import ONLY_BRIDGED
 from jaxenv.training import PPOConfig, train
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
@@ -98,68 +96,9 @@ def test_an_episode_through_dm_env_has_the_real_ones_form():
     assert forms(jaxenv.to_dm_env(jaxenv.make(CARTPOLE))) == forms(real_env(CARTPOLE))
 
 
-def test_calls_with_shimmys_keywords_use_the_bridge():
-    assert not needs_bridge(CARTPOLE)
-    assert needs_bridge(f"shimmy:{CARTPOLE}")
-    assert needs_bridge("dm_control/cartpole-two_poles-v0")
-    envs = resolve(CARTPOLE, {"task_kwargs": {"time_limit": 0.01}, "num_workers": 0}).build(2)
-    with envs:
-        assert envs.observation_space == jaxenv.make(CARTPOLE).observation_space
-        assert envs.step(envs.reset(key())[0], np.zeros((2, 1)))[1].truncated.all()
-
-
 def test_a_run_is_scored_in_dm_control_and_gymnasium_has_the_id():
     run = train(CARTPOLE, PPOConfig(total_steps=64, num_steps=8, num_minibatches=1), num_envs=8, progress=False)
     there = evaluate_in_gymnasium(run, 2, 0, None)
     assert there.lengths.tolist() == [[1000, 1000]]
     assert there.returns.mean() == pytest.approx(run.evaluate(8).returns.mean(), abs=30)
     assert gymnasium.make("jaxenv/dm_control-cartpole-swingup-v0").reset()[0].keys() == {"position", "velocity"}
-
-
-@pytest.mark.parametrize(
-    ("task", "parameters", "message"),
-    [
-        ("finger-spin", {"friction_scale": 2.0}, "Leave friction_scale at 1"),
-        ("walker-walk", {"move_speed": -1.0}, "move_speed"),
-        ("reacher-easy", {"target_radius": 0.0}, "target_radius"),
-        ("walker-walk", {"frame_skip": 2}, "ActionRepeat"),
-        ("finger-spin", {"frame_skip": 2}, "ActionRepeat"),  # That is its own, so no action would be repeated.
-        ("walker-walk", {"physics_steps": 0}, "physics_steps"),
-    ],
-)
-def test_bad_parameters_are_refused(task, parameters, message):
-    with pytest.raises(ValueError, match=message):
-        jaxenv.make(f"dm_control/{task}-v0", **parameters)
-
-
-def test_physics_steps_set_the_length_of_a_step():
-    env = jaxenv.make("dm_control/walker-walk-v0", physics_steps=2, max_episode_steps=9).replace(move_speed=2.0)
-    assert (env.dt, env.max_episode_steps) == (0.005, 9)
-    with pytest.raises(ValueError, match="ActionRepeat"):
-        env.replace(frame_skip=2)
-
-
-def test_the_parameters_of_an_older_run_make_the_task_that_it_learned():
-    walker = "dm_control/walker-walk-v0"
-    coarse = jaxenv.make(walker)._model._replace(timestep=0.005)
-    assert current_parameters(walker, {"frame_skip": 2}, {}, None) == {"physics_steps": 2}
-    assert current_parameters(walker, {}, {"env.frame_skip": "10"}, coarse) == {"physics_steps": 10}
-    assert current_parameters(walker, {}, {"env.frame_skip": "5", "env.physics_steps": "None"}, coarse) == {}
-    assert current_parameters("HumanoidStandup-v5", {"uph_cost_weight": 2.0}, {}, None) == {}
-
-
-@pytest.mark.parametrize("task", ["fish-swim", "swimmer-swimmer6"])
-def test_a_larger_target_in_the_model_pays_more(task):
-    env = jaxenv.make(f"dm_control/{task}-v0")
-    geoms = [geom._replace(size=(9.0, 0.0, 0.0)) if geom.name == "target" else geom for geom in env._model.geoms]
-    state, _ = env.reset_to(env.init_qpos, env.init_qvel, [1.0, 1.0, 0.1])
-    controls = np.zeros(env.action_space.shape, np.float32)
-    larger = env.replace(xml_file=env._model._replace(geoms=tuple(geoms)))
-    assert env._judged(state, controls)[1] < 0.5 < 0.99 < larger._judged(state, controls)[1]
-
-
-def test_reset_to_takes_a_target_only_where_it_moves():
-    with pytest.raises(ValueError, match="needs the x, y and z"):
-        jaxenv.make("dm_control/reacher-easy-v0").reset_to(np.zeros(2), np.zeros(2))
-    with pytest.raises(ValueError, match="Leave target out"):
-        jaxenv.make(CARTPOLE).reset_to(np.zeros(2), np.zeros(2), np.zeros(3))

@@ -11,7 +11,7 @@ import pytest
 import jaxenv
 from jaxenv import Status
 from jaxenv.mujoco import MujocoEnv, load_model
-from jaxenv.physics.mujoco.engine import solver
+from jaxenv.physics.mujoco.constraint import solver
 from tests.helpers import equal, key, play
 
 BALL = """<mujoco><worldbody><geom type="plane" size="1 1 1"/><body pos="0 0 .099"><joint name="j" type="slide"/>

@@ -3,7 +3,6 @@
 import functools
 import re
 
-import chex
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -13,9 +12,6 @@ import pytest
 from scipy import stats
 
 import jaxenv
-from jaxenv.envs.mujoco import models
-from jaxenv.envs.mujoco.models.extract import from_source
-from jaxenv.planar import PlanarEnv, load_model
 from tests.envs.real_mujoco import (
     PLANAR_IDS,
     assert_same_steps,
@@ -117,95 +113,6 @@ def test_scales_for_each_instance_compile_once():
     equal(mixed[0], light[0])
     assert np.abs(mixed[1] - light[1]).max() > 0.1
     assert len(traces) == 1
-
-
-@pytest.mark.parametrize("name", models.STORED)
-def test_the_stored_model_is_the_installed_one(name):
-    stored, installed = models.model_for(f"{name}.xml"), from_source(name)
-    chex.assert_trees_all_equal_structs(stored, installed)
-    for ours, theirs in zip(jax.tree.leaves(stored), jax.tree.leaves(installed), strict=True):
-        assert ours == theirs or ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)
-
-
-OWN = """
-<mujoco>
-  <option timestep="0.004" density="30" viscosity="0.2"/>
-  <default><geom conaffinity="0" solimp=".7 .95 .02 .3 3"/></default>
-  <worldbody>
-    <geom type="plane" size="9 9 1" pos="0 0 -.1" conaffinity="1" condim="1"/>
-    <body name="base" pos="0 0 .5" euler="0 20 0">
-      <joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/><joint axis="0 -1 0" pos=".1 0 0" ref="9"/>
-      <geom type="capsule" fromto="-.3 0 0 .3 0 0" size=".05"/>
-      <body pos="-.3 .2 .1"><geom size=".08" condim="1"/></body>
-      <body pos=".3 0 0">
-        <joint name="rod" type="slide" axis="1 0 -1" range="-.1 .2" stiffness="90" springref=".1" damping="2"/>
-        <geom size=".07"/>
-      </body>
-    </body>
-  </worldbody>
-  <actuator><motor joint="rod" gear="60" ctrlrange="-1 1"/></actuator>
-</mujoco>
-"""
-
-
-class Own(PlanarEnv):
-    observation_space = jaxenv.spaces.Box(-np.inf, np.inf, (4,))
-
-    def observe(self, state):
-        return state.qpos
-
-    def reset(self, key):
-        return self.reset_to(self.init_qpos, np.zeros(4))
-
-    def step(self, key, state, action):
-        state = self.simulate(state, action)
-        return state, jaxenv.TimeStep(obs=self.observe(state), reward=0.0, terminated=False)
-
-
-def test_a_model_of_ones_own(tmp_path):
-    (path := tmp_path / "own.xml").write_text(OWN)
-    model = mujoco.MjModel.from_xml_path(str(path))
-    data, states, actions = mujoco.MjData(model), [], np.random.default_rng(0).uniform(-1, 1, (400, 1))
-    for data.ctrl in actions:
-        states.append([data.qpos.copy(), data.qvel.copy()])
-        mujoco.mj_step(model, data, nstep=3)
-    qpos, qvel = np.array(states).swapaxes(0, 1)
-    assert data.ncon
-    assert load_model(path) == load_model(model)
-    with jax.enable_x64(True):
-        real = {"qpos": qpos[:-1], "qvel": qvel[:-1], "action": actions[:-1], "next_qvel": qvel[1:]}
-        assert qvel_errors(Own(xml_file=path, frame_skip=3), real).max() < 1e-5
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('axis="0 -1 0"', 'axis="1 1 0"', "leave the x-z plane"),
-        ('axis="0 -1 0" pos=".1 0 0" ref="9"', 'type="ball"', "free or ball joints"),
-        ('size=".07"', 'size=".07" condim="4"', "torsional or rolling"),
-        ("<option", '<option cone="elliptic"', "the option cone"),
-        ("<option", '<option integrator="implicit"', "integrators other than"),
-        ('pos="0 0 -.1"', 'euler="0 5 0"', "not a level floor"),
-    ],
-)
-def test_what_is_not_simulated_is_refused_by_name(old, new, message):
-    with pytest.raises(ValueError, match=message):
-        load_model(mujoco.MjModel.from_xml_string(OWN.replace(old, new)))
-
-
-def test_bad_input():
-    env = jaxenv.make("InvertedPendulum-v5")
-    state, _ = env.reset(key())
-    cases = {
-        "Walker2d-v5, in which both feet.*from_gym": lambda: jaxenv.make("Walker2d-v4"),
-        r"one number or have shape \(2,\)": lambda: env.replace(mass_scale=np.ones(3)),
-        "no model at": lambda: env.replace(xml_file="missing.xml"),
-        r"qpos must have shape \(2,\)": lambda: env.reset_to(np.zeros(3), np.zeros(2)),
-        "cannot be differentiated": lambda: jax.grad(lambda a: env.step(key(), state, a)[1].obs[0])(jnp.zeros(1)),
-    }
-    for message, case in cases.items():
-        with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
-            case()
 
 
 @pytest.mark.parametrize("env_id", ["HalfCheetah-v5", "LunarLander-v3"])

@@ -105,7 +105,8 @@ def test_starts(env_id):
 @pytest.mark.parametrize("env_id", slow_but(["Ant-v5", "Humanoid-v5"], ["Ant-v5"]))
 def test_scales_are_edits_of_the_model_and_vary_by_instance(env_id):
     draw, ours = np.random.default_rng(0), jaxenv.make(env_id)
-    shapes = {**ours._scale_shapes()._asdict(), "friction": ()}
+    model = real_env(env_id).model
+    shapes = {"gravity": (), "mass": model.nbody - 1, "friction": (), "damping": model.njnt, "gear": model.nu}
     scales = [{name: draw.uniform(0.6, 1.5, shape) for name, shape in shapes.items()} for _ in range(2)]
     reals = [real_steps(_scaled(real_env(env_id), **x), saturated_actions, 200, stop_when_done=False) for x in scales]
 
@@ -128,20 +129,3 @@ def _scaled(env, gravity, mass, friction, damping, gear):
     model.actuator_gear[:, 0] *= gear
     mujoco.mj_setConst(model, env.data)
     return env
-
-
-def test_bad_input():
-    cases = {
-        "no body 'tors'.*torso": {"main_body": "tors"},
-        "main_body must be": {"main_body": 99},
-        "needs the readings": {"readings": ("xquat",)},
-        "readings must be a tuple": {"readings": "xpos"},
-        "max_contacts": {"max_contacts": 0},
-        "camera_distance": {"camera_distance": -1.0},
-        "Leave it out.*camera_azimuth": {"default_camera_config": {"distance": 9.0}},
-    }
-    for message, keywords in cases.items():
-        with pytest.raises(ValueError, match=message):
-            jaxenv.make("Ant-v5", **keywords)
-    with pytest.raises(ValueError, match="never uses uph_cost_weight"):
-        jaxenv.make("HumanoidStandup-v5", uph_cost_weight=2.0)

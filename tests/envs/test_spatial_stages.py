@@ -9,15 +9,15 @@ import pytest
 
 from jaxenv.kernels import lanewise
 from jaxenv.mujoco import load_model
-from jaxenv.physics.mujoco.engine.forces import Dynamics, free_dynamics, link_masses
-from jaxenv.physics.mujoco.engine.joints import armatures
-from jaxenv.physics.mujoco.engine.kinematics import link_frames, to_body_axes
-from jaxenv.physics.mujoco.engine.mobility import mobilities
-from jaxenv.physics.mujoco.engine.readings import shapes_of_readings
-from jaxenv.physics.mujoco.engine.solver import Solver
-from jaxenv.physics.mujoco.engine.step import Engine
-from jaxenv.physics.mujoco.engine.tree import tree_of
+from jaxenv.physics.mujoco.constraint.invweight import invweights
+from jaxenv.physics.mujoco.constraint.solver import Solver
 from jaxenv.physics.mujoco.model import Scales
+from jaxenv.physics.mujoco.readings import shapes_of_readings
+from jaxenv.physics.mujoco.smooth.forces import Dynamics, free_dynamics, link_masses
+from jaxenv.physics.mujoco.smooth.joints import armatures
+from jaxenv.physics.mujoco.smooth.kinematics import link_frames, to_body_axes
+from jaxenv.physics.mujoco.smooth.tree import tree_of
+from jaxenv.physics.mujoco.step import Engine
 from tests.envs.real_mujoco import real_env, real_steps, saturated_actions
 from tests.helpers import close, slow_but
 
@@ -74,7 +74,7 @@ def test_bias_forces(env_id):
 
 def one_evaluation(model, scales, qpos, qvel, controls):
     capacity = CAPACITY * bool(model.body_pairs())
-    solver = Solver(tree_of(model), capacity, scales, mobilities(model, scales)[0], controls)
+    solver = Solver(tree_of(model), capacity, scales, invweights(model, scales)[0], controls)
     qacc, last = solver.accelerate(qpos, qvel, solver.start(qpos, qvel))
     rows, between = last.rows, [np.inf] * CAPACITY
     if capacity:

@@ -12,8 +12,9 @@ from jax.experimental import topologies
 
 import jaxenv
 from jaxenv.kernels.targets.cuda import XLA_TARGET
-from jaxenv.training import ppo, tuned_config
+from jaxenv.training import tuned_config
 from jaxenv.training.networks.choice import build_network
+from jaxenv.training.ppo import algorithm
 
 NUM_ENVS = 4096
 T4_LIMITS = {
@@ -66,8 +67,8 @@ def compile_iteration(env_id):
     """One iteration of PPO, with the env's tuned settings."""
     envs, config = jaxenv.make_vec(env_id, NUM_ENVS), tuned_config(env_id, accelerator=True)
     network = build_network("mlp", envs.observation_space, envs.action_space, config)
-    start = functools.partial(ppo.start, envs, network, config, swept={})
-    iterate = functools.partial(ppo.iterate, envs, config, ())
+    start = functools.partial(algorithm.start, envs, network, config, swept={})
+    iterate = functools.partial(algorithm.iterate, envs, config, ())
     return _compile(start, iterate, jax.NamedSharding(t4_mesh(), jax.P()))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from jaxenv.realtime.writer import CsvFile
 from jaxenv.realtime import Logger
+from jaxenv.realtime.writer import CsvFile
 
 
 def test_columns_appear_as_they_are_logged_and_a_file_is_added_to(tmp_path):

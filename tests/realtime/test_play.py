@@ -14,9 +14,9 @@ import pytest
 from PIL import ImageGrab
 
 import jaxenv
+from jaxenv.realtime import load_recording, play
 from jaxenv.realtime.playing.controls import Controls
 from jaxenv.realtime.playing.window import Window
-from jaxenv.realtime import load_recording, play
 from tests.helpers import ROOT, Noisy, child_environment, equal, wait_until
 
 FORMAT_1 = ROOT / "tests/realtime/format_1.recording"

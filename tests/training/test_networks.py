@@ -11,11 +11,12 @@ from scipy import stats
 
 import jaxenv
 from jaxenv import spaces, wrappers
-from jaxenv.training import PPOConfig, RecurrentPolicy, descent, load, ppo, train
+from jaxenv.training import PPOConfig, RecurrentPolicy, load, train
 from jaxenv.training.networks.base import ACTIVATIONS
 from jaxenv.training.networks.choice import build_network, network_name
 from jaxenv.training.networks.pictures import divided_by_bound, with_channels_last
 from jaxenv.training.policy import initial_policy, predict
+from jaxenv.training.ppo import algorithm, descent
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from tests.helpers import ROOT, Noisy, close, counters, equal, key
 
@@ -122,13 +123,13 @@ def test_learning_sees_what_acting_saw_and_bootstraps_from_what_followed(network
     @jax.jit
     def second_rollout():
         built = build_network(network, envs.observation_space, envs.action_space, config)
-        state = ppo.start(envs, built, config, key(), {})
-        env_state, traj = ppo.collect(envs, config, state)
+        state = algorithm.start(envs, built, config, key(), {})
+        env_state, traj = algorithm.collect(envs, config, state)
         state = state._replace(env_state=env_state, carry=traj.final_carry[0])
-        _, traj = ppo.collect(envs, config, state)
-        policy, batch = ppo._prepare_batch(state.policy, traj, traj.reward, traj.reward, state.carry)
+        _, traj = algorithm.collect(envs, config, state)
+        policy, batch = algorithm._prepare_batch(state.policy, traj, traj.reward, traj.reward, state.carry)
         each = jax.vmap(lambda carry, obs: predict(policy, carry, obs).value)(traj.extras.carry, traj.next_obs)
-        return traj, descent.replay(policy, batch).value, ppo.next_values(None, policy, traj), each
+        return traj, descent.replay(policy, batch).value, algorithm.next_values(None, policy, traj), each
 
     traj, replayed, next_values, expected = second_rollout()
     assert traj.terminated.any()

@@ -12,6 +12,8 @@ import jax
 import numpy as np
 import pytest
 
+import jaxenv
+from jaxenv.catalog.stored import current_parameters
 from jaxenv.training import load, train
 from jaxenv.training.runs.arrays import from_arrays
 from jaxenv.training.runs.run import envs_for
@@ -81,3 +83,12 @@ def test_a_run_goes_on_as_it_did_in_its_release(env_id, tmp_path, monkeypatch):
     assert_same(load(folder)._arrays, resumed._arrays, 0)
     assert_same({name: column[:-1] for name, column in resumed.metrics.items()}, stopped.metrics, 0)
     assert_same(outcome(resumed), recorded(env_id, "resumed"), ROUNDING)
+
+
+def test_the_parameters_of_an_older_run_make_the_task_that_it_learned():
+    walker = "dm_control/walker-walk-v0"
+    coarse = jaxenv.make(walker)._model._replace(timestep=0.005)
+    assert current_parameters(walker, {"frame_skip": 2}, {}, None) == {"physics_steps": 2}
+    assert current_parameters(walker, {}, {"env.frame_skip": "10"}, coarse) == {"physics_steps": 10}
+    assert current_parameters(walker, {}, {"env.frame_skip": "5", "env.physics_steps": "None"}, coarse) == {}
+    assert current_parameters("HumanoidStandup-v5", {"uph_cost_weight": 2.0}, {}, None) == {}
