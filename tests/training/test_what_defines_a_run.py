@@ -43,9 +43,9 @@ def begin(folder, envs, parameters=None):
         return RunFolder(folder).read_spec()
 
 
-@pytest.mark.parametrize("naming", [str, lambda path: path, jaxenv.planar.load_model], ids=["str", "Path", "Model"])
+@pytest.mark.parametrize("naming", [str, lambda path: path, jaxenv.mujoco.load_model], ids=["str", "Path", "Model"])
 def test_a_run_keeps_its_model_and_refuses_another(naming, robot, tmp_path):
-    model, folder = jaxenv.planar.load_model(robot), tmp_path / "run"
+    model, folder = jaxenv.mujoco.load_model(robot), tmp_path / "run"
     earlier = begin(folder, ID, {"xml_file": naming(robot)})
     RunFolder(folder).check_usable(spec_for(ID, {"xml_file": naming(robot)}, earlier), resume=True)
     edit(robot)
@@ -70,7 +70,7 @@ def test_a_model_that_an_id_brings_along_is_kept_too(by_function, robot, tmp_pat
     entry = registry.Entry(type(jaxenv.make(ID)), {"xml_file": robot})
     entry = registry.Entry(lambda: jaxenv.make(ID, xml_file=robot), {}) if by_function else entry
     monkeypatch.setitem(registry.REGISTRY, "Robot-v0", entry)
-    model, earlier = jaxenv.planar.load_model(robot), begin(tmp_path / "run", "Robot-v0")
+    model, earlier = jaxenv.mujoco.load_model(robot), begin(tmp_path / "run", "Robot-v0")
     edit(robot)
     assert spec_for("Robot-v0", earlier=earlier).model == model
 
@@ -93,7 +93,7 @@ def test_a_bridged_envs_file_is_compared_by_its_checksum(robot, tmp_path):
 
 def test_a_model_without_limits_survives_strict_json(robot):
     edit(robot, 'ctrllimited="true"', 'ctrllimited="false"')
-    model = jaxenv.planar.load_model(robot)
+    model = jaxenv.mujoco.load_model(robot)
     assert model.motors[0].highest == float("inf")
     assert models.model_from_json(json.loads(json.dumps(models.model_to_json(model), allow_nan=False))) == model
 
@@ -114,7 +114,7 @@ def test_a_stored_model_opens_without_its_file(robot):
     """The folders in format_2 were stopped an iteration before their end. They must never be written anew."""
     edit(robot)
     envs = load(FORMAT_2 / "robot").frozen_envs()
-    assert models.same_model(models.own_model(envs), jaxenv.planar.load_model(robot))
+    assert models.same_model(models.own_model(envs), jaxenv.mujoco.load_model(robot))
 
 
 def test_gymnasium_is_not_given_another_model_than_the_runs(robot, monkeypatch):
