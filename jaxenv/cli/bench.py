@@ -6,7 +6,7 @@ import sys
 
 import jax
 
-from jaxenv.catalog.resolve import Task, fallback_notice, resolve
+from jaxenv.catalog.resolve import Task, bridge_notice, resolve
 from jaxenv.cli.options import add_env_parameters, count
 from jaxenv.core.env import Env, most_devices
 from jaxenv.core.vector import VectorEnv
@@ -61,7 +61,7 @@ def _build(task: Task, arguments: argparse.Namespace) -> VectorEnv:
     if num_devices is not None:
         raise ValueError(f"{arguments.env} runs on the host, not on devices. Use --set num_workers=N for --devices.")
     envs = task.build(_DEFAULT_NUM_BRIDGED if num_envs is None else num_envs)
-    print(fallback_notice(task.env_id, task.parameters, envs), file=sys.stderr)
+    print(bridge_notice(task.env_id, envs), file=sys.stderr)
     return envs
 
 

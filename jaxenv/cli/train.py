@@ -132,7 +132,7 @@ def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]
     """The id, the settings and the number of instances."""
     if arguments.env is None:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
-    bridged = needs_bridge(arguments.env, dict(arguments.parameters))
+    bridged = needs_bridge(arguments.env)
     accelerator = arguments.tuned_for == "accelerator" if arguments.tuned_for else has_accelerator() and not bridged
     if bridged and accelerator:
         raise ValueError("A bridged env runs on the CPU's cores, so it has no settings for an accelerator.")

@@ -25,7 +25,6 @@ class Entry:
         recipe: PPO's tuned settings, with `num_envs`, and a `max_episode_steps` if a poor policy would never finish.
         keys: The usual keys for `play`. They also serve the Gym env whose name is that of the class.
         older: For each of Gymnasium's earlier ids of the task, how this version differs.
-        was_bridged: Whether a release ran the id through the bridge, so that calls with its options must still work.
     """
 
     entry_point: str | Callable[..., Env]
@@ -34,7 +33,6 @@ class Entry:
     keys: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     older: Mapping[str, str] = dataclasses.field(default_factory=dict)
     has_agents: bool = False
-    was_bridged: bool = False
 
     @property
     def name(self) -> str:
@@ -89,10 +87,22 @@ def make(id: str, /, **parameters: Any) -> Env:
     >>> jaxenv.make("Pendulum-v1", g=9.81).g
     9.81
     """
-    from jaxenv.core.env import Env
-
     if (entry := find(id)) is None:
         raise unknown(id)
+    try:
+        return _build(id, entry, parameters)
+    except (TypeError, ValueError) as error:
+        if original := _id_of_original(id):
+            error.add_note(
+                f"For keywords or models that only the original or the bridge takes, give the id {original!r} to "
+                "jaxenv.from_gym, train or a command."
+            )
+        raise
+
+
+def _build(id: str, entry: Entry, parameters: Mapping[str, Any]) -> Env:
+    from jaxenv.core.env import Env
+
     build = _load(entry.entry_point) if isinstance(entry.entry_point, str) else entry.entry_point
     if "render_mode" in parameters and "render_mode" not in getattr(build, "__dataclass_fields__", ["render_mode"]):
         raise TypeError(f"{id} takes no render_mode. Leave it out: env.render(state) returns a frame at any time.")
@@ -155,6 +165,15 @@ def meant_id(id: str) -> str | None:
 
 def _is_built_in(id: str) -> bool:
     return REGISTRY[id].name.startswith("jaxenv.")
+
+
+def _id_of_original(id: str) -> str | None:
+    """The id under which the bridge runs the env that a built-in one reproduces."""
+    if id not in REGISTRY or not _is_built_in(id):
+        return None
+    if id.startswith("dm_control/"):
+        return f"shimmy:{id}"
+    return f"gymnasium:{id}" if _is_gyms(id) else None
 
 
 def _is_gyms(id: str) -> bool:

@@ -48,7 +48,7 @@ def prepare(
     if config is not None and not isinstance(config, PPOConfig):
         raise TypeError(f"config must be a PPOConfig, such as PPOConfig(total_steps=100_000), but got {config!r}.")
     env_id = envs if isinstance(envs, str) else None
-    bridged = env_id is not None and _is_bridged(env_id, parameters, earlier)
+    bridged = env_id is not None and _is_bridged(env_id, earlier)
     if earlier is not None:
         config = config or earlier.config
         seed = earlier.seed if seed is None else seed
@@ -120,8 +120,8 @@ def _check_fits_a_bridge(env_id: str | None, num_seeds: int | None, experiment: 
         )
 
 
-def _is_bridged(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunSpec | None) -> bool:
-    return earlier.bridged if earlier and earlier.env_id == env_id else needs_bridge(env_id, parameters)
+def _is_bridged(env_id: str, earlier: RunSpec | None) -> bool:
+    return earlier.bridged if earlier and earlier.env_id == env_id else needs_bridge(env_id)
 
 
 def _parameters(env_id: str, bridged: bool, given: Mapping[str, Any] | None, earlier: RunSpec | None) -> dict[str, Any]:

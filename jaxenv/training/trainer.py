@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from jaxenv.catalog.resolve import fallback_notice
+from jaxenv.catalog.resolve import bridge_notice
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.vector import VectorEnv
 from jaxenv.realtime.logger import check_tensorboard
@@ -101,7 +101,7 @@ def train(
         envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
         varied, stages, spec = _vary(envs, spec, randomize, curriculum)
         if spec.env_id and spec.bridged and progress:
-            print(fallback_notice(spec.env_id, spec.parameters, envs), file=sys.stderr)
+            print(bridge_notice(spec.env_id, envs), file=sys.stderr)
         if own_folder:
             own_folder.check_usable(spec, resume)
         if own_folder and gif_frames:

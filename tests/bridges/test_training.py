@@ -6,12 +6,13 @@ import psutil
 import pytest
 from PIL import Image
 
+import jaxenv
 from jaxenv import wrappers
-from jaxenv.catalog.resolve import needs_bridge
+from jaxenv.catalog.resolve import resolve
 from jaxenv.envs.mujoco.models import in_gymnasium
 from jaxenv.training import PPOConfig, load, train
 from tests.bridges.gym_envs import Counter
-from tests.helpers import python
+from tests.helpers import key, python
 
 SHORT = PPOConfig(total_steps=96, num_steps=16, num_epochs=1, num_minibatches=1)
 
@@ -42,27 +43,42 @@ def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_
     assert load(tmp_path, envs).evaluate(2).returns.tolist() == [[20, 20]]
 
 
-def test_an_option_that_only_the_bridge_takes(tmp_path, capsys):
-    children = psutil.Process().children()
-    train("Pusher-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path / "run")
-    assert "native Pusher-v5 does not take num_workers" in capsys.readouterr().err
-    assert json.loads((tmp_path / "run/config.json").read_text())["bridged"]
-    assert load(tmp_path / "run").evaluate(3).lengths.min() == 100
+def test_a_run_that_began_on_the_bridge_stays_there_under_a_native_id(tmp_path, capsys):
+    children, config = psutil.Process().children(), tmp_path / "config.json"
+    train("gymnasium:Pusher-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path, gif_frames=0)
+    for copy in tmp_path.rglob("config.json"):
+        copy.write_text(copy.read_text().replace("gymnasium:Pusher-v5", "Pusher-v5"))
+    train("Pusher-v5", SHORT.replace(total_steps=128), run_dir=tmp_path, resume=True, gif_frames=0)
+    assert "\nPusher-v5 runs in Gym, through the bridge" in capsys.readouterr().err
+    assert json.loads(config.read_text())["bridged"]
+    assert load(tmp_path).evaluate(3).lengths.min() == 100
     assert psutil.Process().children() == children
     with pytest.raises(ValueError, match="one seed at a time"):
-        train("Pusher-v5", num_seeds=2, parameters={"num_workers": 1})
+        train("gymnasium:Pusher-v5", num_seeds=2)
 
 
-def test_which_calls_of_an_id_that_was_bridged_still_are(tmp_path):
+@pytest.mark.parametrize(
+    ("original", "keywords"),
+    [
+        ("gymnasium:BipedalWalker-v3", {"num_workers": 0}),
+        ("gymnasium:Hopper-v5", {"render_mode": "rgb_array", "width": 64}),
+        ("gymnasium:Ant-v5", {"xml_file": "./oval.xml"}),
+        ("shimmy:dm_control/cartpole-swingup-v0", {"task_kwargs": {"time_limit": 0.01}}),
+    ],
+)
+def test_what_a_native_task_refuses_names_the_id_that_takes_it(original, keywords, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     xml = in_gymnasium("ant.xml").read_text()
-    (tmp_path / "plain.xml").write_text(xml)
     (tmp_path / "oval.xml").write_text(xml.replace('size="0.25" type="sphere"', 'size=".2 .2 .2" type="ellipsoid"'))
-    native = [{}, {"max_episode_steps": 9}, {"ctrl_cost_weight": 1.0}, {"xml_file": str(tmp_path / "plain.xml")}]
-    bridged = [{"num_workers": 4}, {"render_mode": "rgb_array"}, {"xml_file": str(tmp_path / "oval.xml")}]
-    assert [needs_bridge("Ant-v5", each) for each in native + bridged] == [False] * 4 + [True] * 3
-    assert not needs_bridge("Hopper-v5", {"num_workers": 4})
-    with pytest.raises(TypeError, match="ctrl_cost_weight"):
-        needs_bridge("Ant-v5", {"ctrl_cost_wieght": 1.0})
+    native = original.partition(":")[2]
+    with pytest.raises((TypeError, ValueError), match=f"give the id '{original}'"):
+        jaxenv.make_vec(native, 2, **keywords)
+    with pytest.raises((TypeError, ValueError), match=f"give the id '{original}'"):
+        train(native, parameters=keywords)
+    with resolve(original, keywords).build(2, num_workers=0) as envs:
+        assert envs.observation_space == jaxenv.make(native).observation_space
+        _, ts = envs.step(envs.reset(key())[0], np.zeros((2, *envs.action_space.shape)))
+    assert ts.truncated.all() == ("task_kwargs" in keywords)
 
 
 @pytest.mark.slow
@@ -79,13 +95,3 @@ def test_the_commands_fall_back_and_say_so(tmp_path):
     assert result.stdout.endswith("steps/s\n")
     with Image.open(tmp_path / "run/policy.gif") as gif:
         assert gif.n_frames > 9
-
-
-def test_calls_with_shimmys_keywords_use_the_bridge():
-    assert not needs_bridge("dm_control/cartpole-swingup-v0")
-    assert needs_bridge(f"shimmy:{'dm_control/cartpole-swingup-v0'}")
-    assert needs_bridge("dm_control/cartpole-two_poles-v0")
-    envs = resolve("dm_control/cartpole-swingup-v0", {"task_kwargs": {"time_limit": 0.01}, "num_workers": 0}).build(2)
-    with envs:
-        assert envs.observation_space == jaxenv.make("dm_control/cartpole-swingup-v0").observation_space
-        assert envs.step(envs.reset(key())[0], np.zeros((2, 1)))[1].truncated.all()

@@ -43,12 +43,11 @@ _WALKER_KEYS = {  # A pair of keys for each hip, and below it a pair for that le
     **{"i": (0, 0, -1, 0), "o": (0, 0, 1, 0), "k": (0, 0, 0, -1), "l": (0, 0, 0, 1)},
 }
 
-add("BipedalWalker-v3", f"{__name__}.bipedal_walker:BipedalWalker", recipe=_WALKER, keys=_WALKER_KEYS, was_bridged=True)
+add("BipedalWalker-v3", f"{__name__}.bipedal_walker:BipedalWalker", recipe=_WALKER, keys=_WALKER_KEYS)
 add(
     "BipedalWalkerHardcore-v3",
     f"{__name__}.bipedal_walker:BipedalWalker",
     defaults={"hardcore": True, "max_episode_steps": 2000},
     recipe=_WALKER,
     keys=_WALKER_KEYS,
-    was_bridged=True,
 )

@@ -68,26 +68,22 @@ add(
     f"{__name__}.spatial.ant:Ant",
     recipe=dict(_ADAPTIVE, num_envs=256, initial_std=0.3),
     older={"Ant-v4": _NO_CONTACT_COST},
-    was_bridged=True,
 )
 add(
     "Humanoid-v5",
     f"{__name__}.spatial.humanoid:Humanoid",
     recipe=dict(_ADAPTIVE, num_envs=256, total_steps=7_000_000, initial_std=0.4),
     older={"Humanoid-v4": f"constant observations are gone, contact forces cost reward, and {_NO_LAST_BONUS}"},
-    was_bridged=True,
 )
 add(
     "HumanoidStandup-v5",
     f"{__name__}.spatial.humanoid:HumanoidStandup",
     recipe=dict(_SPATIAL_PPO, total_steps=5_000_000, initial_std=0.2),
     older={"HumanoidStandup-v4": "constant observations are gone"},
-    was_bridged=True,
 )
 add(
     "Pusher-v5",
     f"{__name__}.spatial.pusher:Pusher",
     recipe=dict(_SPATIAL_PPO, total_steps=5_000_000, gamma=0.97, learning_rate=1e-3, initial_std=0.5),
     older={"Pusher-v4": "the object is heavier, and the reward is computed after the step"},
-    was_bridged=True,
 )

@@ -14,7 +14,7 @@ _SWINGING = dict(_PPO, num_envs=32, num_steps=500, total_steps=6_000_000, gamma=
 def _add(domain: str, class_name: str, recipe: dict[str, Any], **tasks: dict[str, Any]) -> None:
     for task, defaults in tasks.items():
         entry_point = f"{__name__}.{domain}:{class_name}"
-        add(f"dm_control/{domain}-{task}-v0", entry_point, defaults=defaults, recipe=recipe, was_bridged=True)
+        add(f"dm_control/{domain}-{task}-v0", entry_point, defaults=defaults, recipe=recipe)
 
 
 _add("acrobot", "Acrobot", _SWINGING, swingup={}, swingup_sparse=dict(sparse=True))
