@@ -46,9 +46,9 @@ def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_
 def test_a_run_that_began_on_the_bridge_stays_there_under_a_native_id(tmp_path, capsys):
     children, config = psutil.Process().children(), tmp_path / "config.json"
     train("gymnasium:Pusher-v5", SHORT, num_envs=2, parameters={"num_workers": 1}, run_dir=tmp_path, gif_frames=0)
-    for copy in tmp_path.rglob("config.json"):
-        copy.write_text(copy.read_text().replace("gymnasium:Pusher-v5", "Pusher-v5"))
-    train("Pusher-v5", SHORT.replace(total_steps=128), run_dir=tmp_path, resume=True, gif_frames=0)
+    config.write_text(config.read_text().replace("gymnasium:Pusher-v5", "Pusher-v5"))
+    shutil.rmtree(tmp_path / "checkpoints")  # They would reveal the edit.
+    train("Pusher-v5", run_dir=tmp_path, resume=True, gif_frames=0)
     assert "\nPusher-v5 runs in Gym, through the bridge" in capsys.readouterr().err
     assert json.loads(config.read_text())["bridged"]
     assert load(tmp_path).evaluate(3).lengths.min() == 100
