@@ -1,6 +1,7 @@
 """From an id to a VectorEnv, whether jaxenv has the task or only Gym."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,18 +16,29 @@ from jaxenv.runtime.devices import Devices
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """What an id and its parameters mean. Its size and its devices may depend on that."""
+    """What an id and its parameters mean: a native env, or one of Gym's that runs through the bridge."""
 
     env_id: str
     parameters: Mapping[str, Any]
-    env: Env | None  # None if it is Gym's.
+    bridged: bool
+    recipe: Mapping[str, Any]  # As in `registry.Entry`. It is empty for a bridged task.
+    make: Callable[..., Env]
+
+    @functools.cached_property
+    def env(self) -> Env | None:
+        """The native env, made when it is first needed, or None for a bridged task."""
+        return None if self.bridged else self.make(self.env_id, **self.parameters)
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "Task":
+        """The same task with these parameters, whose env is made anew."""
+        return dataclasses.replace(self, parameters=parameters)
 
     @property
     def num_agents(self) -> int:
         return (self.env and self.env.num_agents) or 1
 
     def build(self, num_envs: int, devices: Devices = None, **host_options: Any) -> VectorEnv:
-        """`devices` is for a native task. `host_options` are defaults for the keywords of `from_gym`."""
+        """Build the envs. `devices` is for a native task, and `host_options` are default keywords for `from_gym`."""
         if self.env is None:
             return from_gym(self.env_id, num_envs, **{**host_options, **self.parameters})
         return vectorize(self.env, num_envs, devices=devices)
@@ -35,9 +47,10 @@ class Task:
 def resolve(
     env_id: str, parameters: Mapping[str, Any], bridged: bool | None = None, make: Callable[..., Env] = registry.make
 ) -> Task:
-    """The native task if there is one, unless `bridged` says which."""
+    """The id means the native task if there is one, unless `bridged` says which."""
     bridged = needs_bridge(env_id) if bridged is None else bridged
-    return Task(env_id, parameters, None if bridged else make(env_id, **parameters))
+    entry = None if bridged else registry.entry_of(env_id)
+    return Task(env_id, parameters, bridged, entry.recipe if entry else {}, make)
 
 
 def needs_bridge(env_id: str) -> bool:

@@ -9,13 +9,12 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from jaxenv.catalog.resolve import needs_bridge
+from jaxenv.catalog.resolve import resolve
 from jaxenv.cli.options import add_env_parameters, add_network, count, given_network
 from jaxenv.cli.scores import print_scores
 from jaxenv.core.arguments import checked_count
 from jaxenv.runtime.processes import is_leader
 from jaxenv.training import PPOConfig, train
-from jaxenv.training.preparation import has_accelerator
 from jaxenv.training.runs.pictures import GIF_FRAMES
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.stored_ids import check_stored_ids
@@ -132,14 +131,13 @@ def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]
     """The id, the settings and the number of instances."""
     if arguments.env is None:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
-    bridged = needs_bridge(arguments.env)
-    accelerator = arguments.tuned_for == "accelerator" if arguments.tuned_for else has_accelerator() and not bridged
-    if bridged and accelerator:
+    task = resolve(arguments.env, dict(arguments.parameters))
+    if task.bridged and arguments.tuned_for == "accelerator":
         raise ValueError("A bridged env runs on the CPU's cores, so it has no settings for an accelerator.")
-    recipe = recipe_for(arguments.env, bridged)
-    config = _with_given_settings(recipe.config_for(accelerator), arguments)
+    recipe = recipe_for(task, None if arguments.tuned_for is None else arguments.tuned_for == "accelerator")
+    config = _with_given_settings(recipe.config, arguments)
     is_chosen = arguments.num_envs is None and arguments.tuned_for is not None
-    return arguments.env, config, recipe.num_envs_for(config, accelerator) if is_chosen else arguments.num_envs
+    return task.env_id, config, recipe.num_envs_for(config) if is_chosen else arguments.num_envs
 
 
 def _resumed_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from jaxenv.catalog.resolve import needs_bridge
-from jaxenv.core.registry import entry_of
+import jax
+
+from jaxenv.catalog.resolve import Task, resolve
 from jaxenv.training.config import PPOConfig, num_iterations
 
 _DEFAULT_NUM_ENVS = 64
@@ -12,21 +13,23 @@ _MOST_ITERATIONS_ON_AN_ACCELERATOR = 500  # Its larger batches give better gradi
 
 
 class Recipe(NamedTuple):
-    """As tuned on a CPU."""
+    """A task's tuned settings, on a CPU or on an accelerator."""
 
-    num_envs: int
-    max_episode_steps: int | None  # For a task with no limit, in which a poor policy would never finish.
-    config: PPOConfig
+    cpu_num_envs: int
+    cpu_config: PPOConfig
+    accelerator: bool
 
-    def config_for(self, accelerator: bool) -> PPOConfig:
+    @property
+    def config(self) -> PPOConfig:
         """An accelerator steps thousands of instances in the time of a few, so its iterations are that much larger."""
-        if not accelerator:
-            return self.config
-        return self.config.replace(total_steps=self._iterations * _ENVS_ON_AN_ACCELERATOR * self.config.num_steps)
+        if not self.accelerator:
+            return self.cpu_config
+        steps_an_iteration = _ENVS_ON_AN_ACCELERATOR * self.cpu_config.num_steps
+        return self.cpu_config.replace(total_steps=self._iterations * steps_an_iteration)
 
-    def num_envs_for(self, config: PPOConfig, accelerator: bool) -> int:
-        """On an accelerator, the most that leave a run longer than the CPU's enough iterations to learn."""
-        count, has_room = self.num_envs, accelerator and config.total_steps > self.config.total_steps
+    def num_envs_for(self, config: PPOConfig) -> int:
+        """An accelerator gets the most instances that leave a run longer than the CPU's enough iterations to learn."""
+        count, has_room = self.cpu_num_envs, self.accelerator and config.total_steps > self.cpu_config.total_steps
         most = min(_ENVS_ON_AN_ACCELERATOR, config.total_steps // (config.num_steps * self._iterations))
         while has_room and 2 * count <= most:
             count *= 2
@@ -34,14 +37,26 @@ class Recipe(NamedTuple):
 
     @property
     def _iterations(self) -> int:
-        return min(num_iterations(self.config, self.num_envs), _MOST_ITERATIONS_ON_AN_ACCELERATOR)
+        return min(num_iterations(self.cpu_config, self.cpu_num_envs), _MOST_ITERATIONS_ON_AN_ACCELERATOR)
 
 
-def recipe_for(env_id: str, bridged: bool) -> Recipe:
-    entry = None if bridged else entry_of(env_id)
-    settings = dict(entry.recipe) if entry else {}
-    num_envs, limit = settings.pop("num_envs", _DEFAULT_NUM_ENVS), settings.pop("max_episode_steps", None)
-    return Recipe(num_envs, limit, PPOConfig(**settings))
+def recipe_for(task: Task, accelerator: bool | None = None) -> Recipe:
+    """`accelerator` defaults to whether this machine has one. A bridged task is always tuned for a CPU."""
+    accelerator = has_accelerator() if accelerator is None else accelerator
+    settings = {name: value for name, value in task.recipe.items() if name not in ("num_envs", "max_episode_steps")}
+    num_envs = task.recipe.get("num_envs", _DEFAULT_NUM_ENVS)
+    return Recipe(num_envs, PPOConfig(**settings), accelerator and not task.bridged)
+
+
+def with_tuned_limit(task: Task) -> Task:
+    """A task in which a poor policy would never finish is trained with a time limit, unless the caller gives one."""
+    if "max_episode_steps" not in task.recipe:
+        return task
+    return task.with_parameters({"max_episode_steps": task.recipe["max_episode_steps"], **task.parameters})
+
+
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def tuned_config(env_id: str, *, accelerator: bool = False) -> PPOConfig:
@@ -52,5 +67,4 @@ def tuned_config(env_id: str, *, accelerator: bool = False) -> PPOConfig:
     >>> jaxenv.training.tuned_config("HalfCheetah-v5").replace(total_steps=100_000).gamma
     0.98
     """
-    bridged = needs_bridge(env_id)
-    return recipe_for(env_id, bridged).config_for(accelerator and not bridged)
+    return recipe_for(resolve(env_id, {}), accelerator).config

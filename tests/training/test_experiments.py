@@ -13,6 +13,7 @@ from PIL import Image
 
 import jaxenv
 from jaxenv import spaces, wrappers
+from jaxenv.catalog.resolve import resolve
 from jaxenv.cli.main import main
 from jaxenv.training import PPOConfig, load, train, tuned_config
 from jaxenv.training.runs import best, curves
@@ -220,15 +221,14 @@ def test_the_final_return_of_a_run_that_stops_in_mid_episode(tmp_path):
 
 @pytest.mark.parametrize("env_id", BUILT_IN_IDS)
 def test_an_accelerator_gets_thousands_of_instances_unless_the_run_is_too_short_for_them(env_id):
-    recipe, config = recipe_for(env_id, False), tuned_config(env_id, accelerator=True)
-    assert recipe.num_envs_for(config, accelerator=True) == 2048
-    assert recipe.num_envs_for(tuned_config(env_id), accelerator=True) == recipe.num_envs
-    assert recipe.num_envs_for(config, accelerator=False) == recipe.num_envs
+    cpu, accelerator = (recipe_for(resolve(env_id, {}), each) for each in (False, True))
+    assert accelerator.num_envs_for(tuned_config(env_id, accelerator=True)) == 2048
+    assert accelerator.num_envs_for(tuned_config(env_id)) == cpu.num_envs_for(accelerator.config) == cpu.cpu_num_envs
 
 
 @pytest.mark.slow
 def test_an_accelerators_defaults_learn_cartpole(monkeypatch):
-    monkeypatch.setattr("jaxenv.training.preparation.has_accelerator", lambda: True)
+    monkeypatch.setattr("jaxenv.training.tuned.has_accelerator", lambda: True)
     run = quietly("CartPole-v1")
     assert run._spec.num_envs == 2048
     assert run.evaluate().returns.mean() == 500

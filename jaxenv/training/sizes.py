@@ -1,0 +1,67 @@
+"""How many instances a run has, and over how many devices they are split."""
+
+import math
+
+import jax
+
+from jaxenv.catalog.resolve import Task
+from jaxenv.core.arguments import checked_count
+from jaxenv.core.env import most_devices
+from jaxenv.runtime.devices import Devices, largest_divisor
+from jaxenv.training.config import PPOConfig
+from jaxenv.training.runs.spec import RunSpec
+from jaxenv.training.tuned import recipe_for
+
+_FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for the others.
+
+
+def size_and_devices(
+    task: Task, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None, has_memory: bool
+) -> tuple[int, Devices]:
+    """Bridged envs are built in each process, so their size is that of its share."""
+    of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
+    available = 1 if task.env is None else most_devices(task.env, min(map(len, of_each_process)))
+    if earlier is not None:
+        num_envs = earlier.num_envs // task.num_agents if num_envs is None else num_envs
+        available = min(available, math.ceil(earlier.num_devices / jax.process_count()))
+    unit = config.num_minibatches if has_memory else 1  # A minibatch then holds whole instances.
+    num_envs = _tuned_count(task, config, available, unit) if num_envs is None else num_envs
+    if task.bridged:
+        return _share_of_a_process(num_envs), None
+    count = _device_count(_share_of_a_process(num_envs), config, available, unit)
+    devices = [device for own in of_each_process for device in own[:count]]
+    return num_envs, devices if len(devices) > 1 else None
+
+
+def _tuned_count(task: Task, config: PPOConfig, devices_a_process: int, unit: int) -> int:
+    """The recipe's number of instances, rounded up to give each device a multiple of `unit`."""
+    count, num_processes = recipe_for(task).num_envs_for(config), jax.process_count()
+    used = max(1, min(devices_a_process, count // num_processes // _FEWEST_ENVS_A_DEVICE))
+    return count + -count % (used * num_processes * unit)
+
+
+def _share_of_a_process(num_envs: int) -> int:
+    share, rest = divmod(checked_count("num_envs", num_envs), jax.process_count())
+    if rest:
+        raise ValueError(f"{num_envs} instances do not divide over {jax.process_count()} processes. Change either.")
+    return share
+
+
+def _device_count(num_envs: int, config: PPOConfig, available: int, unit: int) -> int:
+    """The most devices over which both the instances and the minibatches divide."""
+    divides_both = math.gcd(max(num_envs // unit, 1), num_envs * config.num_steps // config.num_minibatches)
+    return largest_divisor(divides_both, min(available, num_envs // _FEWEST_ENVS_A_DEVICE))
+
+
+def check_minibatches(spec: RunSpec, has_memory: bool) -> None:
+    if has_memory and (instances := spec.num_envs // spec.num_devices) % spec.config.num_minibatches:
+        raise ValueError(
+            f"A network with a memory learns from each instance's whole sequence, and a device's {instances} instances "
+            f"do not divide into num_minibatches={spec.config.num_minibatches}. Change num_envs or num_minibatches."
+        )
+    rows = spec.steps_per_iteration // spec.num_devices
+    if rows % spec.config.num_minibatches:
+        raise ValueError(
+            f"Each device collects {rows} transitions an iteration, which do not divide into "
+            f"num_minibatches={spec.config.num_minibatches}. Make num_steps a multiple of num_minibatches."
+        )
