@@ -52,7 +52,7 @@ def where(flag: Scalar, if_true: Scalar, if_false: Scalar) -> Scalar:
 
 
 def epsilon() -> float:
-    """The relative spacing of the floats in use."""
+    """Return the relative spacing of the floats in use."""
     return float(jnp.finfo(jnp.result_type(float)).eps)
 
 

@@ -21,7 +21,7 @@ class Vec3:
 
     @classmethod
     def tidy(cls, numbers: Iterable[float]) -> "Vec3":
-        """From a model's numbers. Rounding noise around 0 and 1 goes, so that products with those cost nothing."""
+        """Make a vector from a model's numbers, without the rounding noise around 0 and 1 that would cost products."""
         return cls(*(float(round(x)) if abs(x - round(x)) < 2e-15 else float(x) for x in numbers))
 
     def __iter__(self) -> Iterator[Scalar]:
@@ -43,7 +43,7 @@ class Vec3:
         return dot(self, other)
 
     def cross(self, other: "Vec3", start: Iterable[Scalar] = (0.0, 0.0, 0.0)) -> "Vec3":
-        """Added to `start`."""
+        """Return `start` plus the cross product."""
         a, b = tuple(self), tuple(other)
         return Vec3(
             *(minus(plus(x, times(a[i - 2], b[i - 1])), times(a[i - 1], b[i - 2])) for i, x in enumerate(start))
@@ -54,7 +54,7 @@ class Vec3:
         return math.sqrt(square) if is_known(square) else jnp.sqrt(square)
 
     def direction(self, otherwise: "Vec3", shortest: float = 1e-15) -> "Vec3":
-        """The unit vector, unless this one is too short to have one."""
+        """Return the unit vector, or `otherwise` if this one is too short to have one."""
         length = self.length()
         if is_known(length):
             return self * (1 / length) if length > shortest else otherwise
@@ -68,7 +68,7 @@ X, Y, Z = Vec3(1.0, 0.0, 0.0), Vec3(0.0, 1.0, 0.0), Vec3(0.0, 0.0, 1.0)
 
 
 class Axes(NamedTuple):
-    """A rotation, as what it makes of the three axes: the columns of its matrix."""
+    """A rotation matrix, as its three columns."""
 
     x: Vec3 = X
     y: Vec3 = Y
@@ -94,7 +94,7 @@ class Quaternion(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Iterable[Scalar]) -> "Quaternion":
-        """From MuJoCo's four numbers, with w first. As there, any length will do, and none means no rotation."""
+        """Normalise MuJoCo's four numbers, with w first. As there, four zeros mean no rotation."""
         w, *vector = numbers
         square = dot((w, *vector), (w, *vector))
         is_null = square < 1e-30
@@ -121,7 +121,7 @@ class Quaternion(NamedTuple):
         return Axes(*(twice.cross(self.vector.cross(axis, axis * self.w), axis) for axis in Axes()))
 
     def axis_and_angle(self) -> tuple[Vec3, Scalar]:
-        """The shorter way round, so the angle is at most pi."""
+        """Return the rotation the shorter way round, so the angle is at most pi."""
         half = jnp.arctan2(self.vector.length(), jnp.abs(self.w))
         return self.vector.direction(X) * jnp.where(self.w < 0, -1.0, 1.0), 2 * half
 

@@ -38,7 +38,7 @@ class Vec:
         return minus(times(self.x, other.y), times(self.y, other.x))
 
     def left(self) -> "Vec":
-        """Turned a quarter anticlockwise: the velocity of this point on a body that spins at 1 rad/s."""
+        """Return it turned a quarter anticlockwise, which is this point's velocity on a body that spins at 1 rad/s."""
         return Vec(-self.y, self.x)
 
     def right(self) -> "Vec":
@@ -89,7 +89,7 @@ def choose(condition: Scalar, if_true: T, if_false: T) -> T:
 
 
 def least(candidates: Iterable[tuple[Scalar, T]]) -> tuple[Scalar, T]:
-    """The first of the (score, item) pairs with the lowest score."""
+    """Return the first of the (score, item) pairs with the lowest score."""
     best, *others = candidates
     for other in others:
         best = choose(other[0] < best[0], other, best)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from jaxenv.physics.math.scalars import Scalar, is_known, minus, plus
 from jaxenv.physics.math.space import Axes, Quaternion, Vec3
 from jaxenv.physics.mujoco.model import Model, Numbers, Scales
-from jaxenv.physics.mujoco.smooth.actuators import Motors, usable_controls
+from jaxenv.physics.mujoco.smooth.actuators import Actuators, usable_controls
 from jaxenv.physics.mujoco.smooth.algebra import Spatial
 from jaxenv.physics.mujoco.smooth.forces import Mass, body_mass
 from jaxenv.physics.mujoco.smooth.kinematics import link_frames
-from jaxenv.physics.mujoco.smooth.tendons import Path, tendon_paths
+from jaxenv.physics.mujoco.smooth.tendons import Transmission, tendon_transmissions
 from jaxenv.physics.mujoco.smooth.tree import tree_of
 
 
@@ -18,10 +18,10 @@ class Pose:
     def __init__(self, model: Model, scales: Scales, qpos: Sequence[Scalar], qvel: Sequence[Scalar]) -> None:
         self.model, self.tree, self.scales, self.qpos, self.qvel = model, tree_of(model), scales, qpos, qvel
         self.link_frames = link_frames(self.tree, qpos, qvel)
-        self.frames = [self.link_frames[link] for link in self.tree.link_of]  # For each body.
+        self.frames = [self.link_frames[link] for link in self.tree.link_of]  # That of each body's link.
 
     def arm(self, body: int, place: Numbers) -> Vec3:
-        """From the origin of the body's link."""
+        """Return where a point of a body is, measured from the origin of the body's link."""
         return self.frames[body].rotation.apply(self.tree.place_in(self.tree.link_of[body], place))
 
     def place(self, body: int, place: Numbers) -> Vec3:
@@ -37,7 +37,7 @@ class Pose:
         return self.frames[body].twist.twist_at(self.arm(body, place))
 
     def subtree_velocity(self, top: int) -> Vec3:
-        """That of the centre of mass of a body and all that it carries."""
+        """Return the velocity of the centre of mass of a body and all that it carries, as `mj_subtreeVel` does."""
         total, momentum, inside = 0.0, Vec3(), {top}
         for i, body in enumerate(self.model.bodies):
             if i == top or body.parent in inside:
@@ -46,22 +46,24 @@ class Pose:
                 momentum += self.twist(i, body.center).linear * self.masses[i].total
         return Vec3() if is_known(total, 0) else momentum * (1 / total)
 
-    def motors(self, controls: Sequence[Scalar]) -> Motors:
-        return Motors(self.tree, self.scales, self.tendons, self.qpos, self.qvel, usable_controls(self.model, controls))
+    def motors(self, controls: Sequence[Scalar]) -> Actuators:
+        return Actuators(
+            self.tree, self.scales, self.tendons, self.qpos, self.qvel, usable_controls(self.model, controls)
+        )
 
     @functools.cached_property
-    def tendons(self) -> list[Path]:
-        return tendon_paths(self.tree, self.link_frames, self.qpos, self.qvel)
+    def tendons(self) -> list[Transmission]:
+        return tendon_transmissions(self.tree, self.link_frames, self.qpos, self.qvel)
 
     @functools.cached_property
     def masses(self) -> list[Mass]:
-        """For each body, from its base."""
+        """The mass of each body, placed from its base."""
         scales = [1.0, *self.scales.mass]
         return [body_mass(self.tree, i, scales[i]).placed(frame) for i, frame in enumerate(self.frames)]
 
     @functools.cached_property
     def subtree_centers(self) -> list[Vec3]:
-        """For each body, from its base."""
+        """The `subtree_com` of each body, measured from its base."""
         totals, moments = [x.total for x in self.masses], [x.center * x.total for x in self.masses]
         for i, body in reversed(list(enumerate(self.model.bodies))[1:]):
             moments[body.parent] += moments[i] + self.frames[i].base_from(self.frames[body.parent]) * totals[i]
@@ -71,7 +73,7 @@ class Pose:
 
     @functools.cached_property
     def _turns(self) -> list[Quaternion]:
-        """Of each link and then the world, since the reference pose."""
+        """The rotation of each link since the reference pose, and then the world's."""
         turns = [Quaternion()] * (len(self.tree.links) + 1)
         for i, link in enumerate(self.tree.links):
             joint, position, own = link.joint, [self.qpos[n] for n in link.positions], Quaternion()

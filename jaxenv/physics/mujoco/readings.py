@@ -1,4 +1,8 @@
-"""What MuJoCo's data holds about a pose, under its names. Each has a row for each body, site, tendon or dof."""
+"""Arrays of MuJoCo's `mjData`, under their names there. Each has a row for each body, site, tendon or dof.
+
+MuJoCo fills them in `mj_kinematics`, `mj_comPos`, `mj_comVel`, `mj_tendon`, `mj_fwdActuation` and
+`mj_rnePostConstraint`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +13,7 @@ from jaxenv.physics.mujoco.integration import Joints
 from jaxenv.physics.mujoco.model import Model, Scales
 from jaxenv.physics.mujoco.pose import Pose
 from jaxenv.physics.mujoco.smooth.algebra import Spatial
-from jaxenv.physics.mujoco.smooth.tendons import end_bodies, passive_force, span_of
+from jaxenv.physics.mujoco.smooth.tendons import end_bodies, passive_force, segment_of
 
 
 def shapes_of_readings(model: Model) -> dict[str, tuple[int, ...]]:
@@ -57,37 +61,40 @@ class _Readings:
         return [center + frame.base for center, frame in zip(self._pose.subtree_centers, self._frames, strict=True)]
 
     def cvel(self) -> list[Spatial]:
-        return [frame.twist.twist_at(self._pivot(i) - frame.origin) for i, frame in enumerate(self._frames)]
+        return [frame.twist.twist_at(self._root_com(i) - frame.origin) for i, frame in enumerate(self._frames)]
 
     def cfrc_ext(self) -> list[Spatial]:
         pose, wrenches = self._pose, list(map(Spatial.of, self._wrenches))
         for i, tendon in enumerate(self._model.tendons):
             if tendon.sites:
                 force = plus(passive_force(tendon, pose.tendons[i]), pose.motors(self._controls).on_tendon(i))
-                start, direction, _ = span_of(pose.tree, pose.link_frames, tendon)
+                start, direction, _ = segment_of(pose.tree, pose.link_frames, tendon)
                 for body, sign in zip(end_bodies(pose.tree, tendon), (-1.0, 1.0), strict=True):
                     arm = start - self._frames[body].origin_from(pose.link_frames[0])
                     wrenches[body] += Spatial.force(direction * times(sign, force), arm)
-        return [Spatial(), *(x.wrench_at(self._pivot(i) - self._frames[i].origin) for i, x in enumerate(wrenches) if i)]
+        return [
+            Spatial(),
+            *(x.wrench_at(self._root_com(i) - self._frames[i].origin) for i, x in enumerate(wrenches) if i),
+        ]
 
     def cinert(self) -> list[Any]:
         rows: list[Any] = [[0.0] * 10]
         for i, mass in enumerate(self._pose.masses[1:], start=1):
-            (xx,), (xy, yy), (xz, yz, zz) = mass.inertia(self._pivot(i)).lower[:3]
-            rows.append([xx, yy, zz, xy, xz, yz, *(mass.center - self._pivot(i)) * mass.total, mass.total])
+            (xx,), (xy, yy), (xz, yz, zz) = mass.inertia(self._root_com(i)).lower[:3]
+            rows.append([xx, yy, zz, xy, xz, yz, *(mass.center - self._root_com(i)) * mass.total, mass.total])
         return rows
 
     def ten_length(self) -> Joints:
-        return [path.length for path in self._pose.tendons]
+        return [tendon.length for tendon in self._pose.tendons]
 
     def ten_velocity(self) -> Joints:
-        return [path.speed for path in self._pose.tendons]
+        return [tendon.velocity for tendon in self._pose.tendons]
 
     def qfrc_actuator(self) -> Joints:
         return self._pose.motors(self._controls).on_joints()
 
-    def _pivot(self, body: int) -> Vec3:
-        """The centre of mass of the whole that a body is part of, from the body's base."""
+    def _root_com(self, body: int) -> Vec3:
+        """Return the centre of mass of the body's whole tree, from the body's base."""
         top = body
         while self._model.bodies[top].parent:
             top = self._model.bodies[top].parent

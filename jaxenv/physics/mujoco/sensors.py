@@ -1,4 +1,4 @@
-"""What sensors read, under the names that MJCF gives their kinds."""
+"""The sensors, as in `mj_sensorPos`, `mj_sensorVel` and `mj_sensorAcc`. Each has the name of its element in MJCF."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,10 +7,10 @@ from jaxenv.physics.math.rays import Ray, meets
 from jaxenv.physics.math.scalars import Scalar, where
 from jaxenv.physics.math.space import Axes, Quaternion, Vec3
 from jaxenv.physics.math.vectors import clamp
-from jaxenv.physics.mujoco.collision.colliders import Push
+from jaxenv.physics.mujoco.collision.colliders import ContactForce
 from jaxenv.physics.mujoco.model import Geom, Model, Sensor
 from jaxenv.physics.mujoco.pose import Pose
-from jaxenv.physics.mujoco.smooth.actuators import Motors
+from jaxenv.physics.mujoco.smooth.actuators import Actuators
 from jaxenv.physics.mujoco.smooth.algebra import Spatial
 from jaxenv.physics.mujoco.smooth.kinematics import to_world_axes
 
@@ -18,13 +18,13 @@ _NEED_FORCES = ("touch", "accelerometer", "framelinacc", "frameangacc")
 
 
 class Outcome(NamedTuple):
-    """Of an evaluation of the dynamics."""
+    """The results of the constraint solver that sensors read."""
 
     qacc: Sequence[Scalar]
-    sum_over_pushes: Callable[[Callable[[Push], Scalar]], Scalar]
+    sum_over_pushes: Callable[[Callable[[ContactForce], Scalar]], Scalar]
 
 
-class _Mount(NamedTuple):
+class _SensorFrame(NamedTuple):
     """A frame on a body. The default is the world's."""
 
     place: Vec3 = Vec3()
@@ -41,21 +41,21 @@ def sensors_need_forces(model: Model) -> bool:
     return any(sensor.kind in _NEED_FORCES for sensor in simulated_sensors(model))
 
 
-def read_sensors(pose: Pose, motors: Motors, outcome: Outcome) -> list[Scalar]:
-    """The numbers of all of them, one after another."""
+def read_sensors(pose: Pose, actuators: Actuators, outcome: Outcome) -> list[Scalar]:
+    """Return the values of all simulated sensors one after another, like `sensordata`."""
     values = []
     for sensor in simulated_sensors(pose.model):
-        own = getattr(_Reading(sensor, pose, motors, outcome), sensor.kind)()
+        own = getattr(_Reading(sensor, pose, actuators, outcome), sensor.kind)()
         own = own if isinstance(own, Vec3 | list) else [own]
         values += [clamp(x, -sensor.cutoff, sensor.cutoff) if sensor.cutoff else x for x in own]
     return values
 
 
 class _Reading:
-    def __init__(self, sensor: Sensor, pose: Pose, motors: Motors, outcome: Outcome) -> None:
-        self._pose, self._motors, self._outcome, self._subject = pose, motors, outcome, sensor.subject
+    def __init__(self, sensor: Sensor, pose: Pose, actuators: Actuators, outcome: Outcome) -> None:
+        self._pose, self._actuators, self._outcome, self._subject = pose, actuators, outcome, sensor.subject
         self._geom: Any = sensor.place
-        self._own, self._reference = _mount(pose, sensor.place), _mount(pose, sensor.reference)
+        self._own, self._reference = _sensor_frame(pose, sensor.place), _sensor_frame(pose, sensor.reference)
 
     def jointpos(self) -> Scalar:
         return self._pose.qpos[self._pose.tree.links[self._subject].positions.start]
@@ -64,7 +64,7 @@ class _Reading:
         return self._pose.qvel[self._pose.tree.links[self._subject].dofs.start]
 
     def jointactuatorfrc(self) -> Scalar:
-        return self._motors.on_joints()[self._pose.tree.links[self._subject].dofs.start]
+        return self._actuators.on_joints()[self._pose.tree.links[self._subject].dofs.start]
 
     def ballquat(self) -> list[Scalar]:
         return Quaternion.of(self._pose.qpos[n] for n in self._pose.tree.links[self._subject].positions).numbers()
@@ -76,16 +76,16 @@ class _Reading:
         return self._pose.tendons[self._subject].length
 
     def tendonvel(self) -> Scalar:
-        return self._pose.tendons[self._subject].speed
+        return self._pose.tendons[self._subject].velocity
 
     def actuatorpos(self) -> Scalar:
-        return self._motors.paths[self._subject].length
+        return self._actuators.transmissions[self._subject].length
 
     def actuatorvel(self) -> Scalar:
-        return self._motors.paths[self._subject].speed
+        return self._actuators.transmissions[self._subject].velocity
 
     def actuatorfrc(self) -> Scalar:
-        return self._motors.force(self._subject)
+        return self._actuators.force(self._subject)
 
     def framepos(self) -> Vec3:
         return self._reference.axes.undo(self._own.place - self._reference.place)
@@ -110,7 +110,7 @@ class _Reading:
         return self._reference.axes.undo(self._own.twist.angular - self._reference.twist.angular)
 
     def framelinacc(self) -> Vec3:
-        """Less gravity, as an accelerometer feels it."""
+        """Return the acceleration less gravity, as an accelerometer feels it."""
         gravity, twist = Vec3(*self._pose.model.gravity) * self._pose.scales.gravity, self._own.twist
         return twist.angular.cross(twist.linear, self._acceleration().linear) - gravity
 
@@ -137,15 +137,15 @@ class _Reading:
         site, axes, frame = self._geom, self._own.axes, self._pose.frames[self._geom.body]
         center = frame.origin_from(self._pose.link_frames[0]) + self._pose.arm(site.body, site.position)
 
-        def felt(push: Push) -> Scalar:
-            is_first, is_second = (body == site.body for body in push.bodies)
-            ray = Ray(axes.undo(push.point - center), axes.undo(push.normal.unless(is_second, -push.normal)))
-            return where((is_first ^ is_second) & meets(ray, site.kind, site.size), push.force, 0.0)
+        def normal_force(contact: ContactForce) -> Scalar:
+            is_first, is_second = (body == site.body for body in contact.bodies)
+            ray = Ray(axes.undo(contact.point - center), axes.undo(contact.normal.unless(is_second, -contact.normal)))
+            return where((is_first ^ is_second) & meets(ray, site.kind, site.size), contact.force, 0.0)
 
-        return self._outcome.sum_over_pushes(felt)
+        return self._outcome.sum_over_pushes(normal_force)
 
     def _acceleration(self) -> Spatial:
-        """The rate of change of the twist about the point where the sensor is."""
+        """Return the rate of change of the twist about the point where the sensor is."""
         tree, frames, body = self._pose.tree, self._pose.link_frames, self._geom.body
         qacc, arm = to_world_axes(tree, frames, self._outcome.qacc), self._pose.arm(body, self._geom.position)
         total, place = self._pose.frames[body].bias.twist_at(arm), self._pose.frames[body].origin + arm
@@ -159,8 +159,8 @@ class _Reading:
 SENSOR_KINDS = tuple(name for name in vars(_Reading) if not name.startswith("_"))
 
 
-def _mount(pose: Pose, geom: Geom | None) -> _Mount:
+def _sensor_frame(pose: Pose, geom: Geom | None) -> _SensorFrame:
     if geom is None:
-        return _Mount()
+        return _SensorFrame()
     at, turned = (geom.body, geom.position), (geom.body, geom.orientation)
-    return _Mount(pose.place(*at), pose.axes(*turned), pose.quaternion(*turned), pose.twist(*at))
+    return _SensorFrame(pose.place(*at), pose.axes(*turned), pose.quaternion(*turned), pose.twist(*at))

@@ -1,6 +1,7 @@
-"""MuJoCo's invweight0: the acceleration for a unit force in the reference pose, which sets how soft a row is.
+"""MuJoCo's `body_invweight0`, `dof_invweight0` and `tendon_invweight0`, which `mj_setConst` computes.
 
-It depends on the masses, so it is computed as the env runs. That is once a step, so short code matters more than speed.
+An invweight is the mean of the diagonal of `J M^-1 J'` in the reference pose, and sets how soft a row is. It depends on
+the masses, so it is computed as the env runs. That is once a step, so short code matters more than speed.
 """
 
 from typing import Any, NamedTuple
@@ -12,12 +13,12 @@ from jaxenv.kernels.records import blank, read, repeat, table, write
 from jaxenv.physics.math.scalars import Scalar, dot, times
 from jaxenv.physics.math.space import Axes
 from jaxenv.physics.mujoco.model import WORLD, Model, Scales, Tendon
-from jaxenv.physics.mujoco.smooth.algebra import Spatial, Symmetric, give_way
+from jaxenv.physics.mujoco.smooth.algebra import Spatial, Symmetric, articulate
 from jaxenv.physics.mujoco.smooth.articulated import ArticulatedTree
 from jaxenv.physics.mujoco.smooth.forces import Mass, body_mass, link_masses
 from jaxenv.physics.mujoco.smooth.joints import armatures
 from jaxenv.physics.mujoco.smooth.kinematics import reference_frames
-from jaxenv.physics.mujoco.smooth.tendons import span_gradient, span_of
+from jaxenv.physics.mujoco.smooth.tendons import segment_jacobian, segment_of
 from jaxenv.physics.mujoco.smooth.tree import Tree, tree_of
 
 
@@ -35,7 +36,7 @@ class _Dof(NamedTuple):
 
 
 class _Body(NamedTuple):
-    dof: Any  # The last that moves it.
+    dof: Any  # The last one that moves the body.
     mass: Mass
     scale: Scalar
 
@@ -47,8 +48,8 @@ def invweights(model: Model, scales: Scales) -> tuple[InvWeights]:
 
     def find_for_body(i: Any, found: Any) -> Any:
         body = read(bodies, i)
-        response, pushes = read(of_links, body.dof), [Spatial.force(axis, body.mass.center) for axis in Axes()]
-        return write(found, i, sum(dot(push, response.apply(push)) for push in pushes) / 3)
+        response, unit_forces = read(of_links, body.dof), [Spatial.force(axis, body.mass.center) for axis in Axes()]
+        return write(found, i, sum(dot(force, response.apply(force)) for force in unit_forces) / 3)
 
     found = jnp.unstack(repeat(num_bodies, find_for_body, blank(0.0, num_bodies)))
     by_body = [1 / (x.mass * scales.mass[i - 1]) if x.only_slides else found[i] for i, x in enumerate(model.bodies)]
@@ -71,12 +72,12 @@ def _of_tendon(tree: Tree, scales: Scales, tendon: Tendon) -> Scalar:
     frames, masses = reference_frames(tree), link_masses(tree, scales)
     inertias = [mass.turned(frame.rotation).inertia() for mass, frame in zip(masses, frames, strict=False)]
     articulated = ArticulatedTree(tree, frames, inertias.__getitem__, armatures(tree.model))
-    felt = articulated.inward(span_gradient(tree, frames, tendon, span_of(tree, frames, tendon)))
-    return dot(map(times, felt, felt), articulated.mobilities)
+    joint_forces = articulated.inward(segment_jacobian(tree, frames, tendon, segment_of(tree, frames, tendon)))
+    return dot(map(times, joint_forces, joint_forces), articulated.inverse_d)
 
 
 def _in_reference_pose(tree: Tree, scales: Scales) -> tuple[_Dof, _Body]:
-    """Two tables, about each tree's base. The world counts as a degree of freedom after the last."""
+    """Return tables of the dofs and the bodies, about each tree's base. The world is a dof after the last."""
     frames = reference_frames(tree)
     last_dof = {WORLD: tree.model.num_dofs(), **{i: link.dofs[-1] for i, link in enumerate(tree.links)}}
     parents = [last_dof[link.parent] if n == link.dofs[0] else n - 1 for link in tree.links for n in link.dofs]
@@ -97,18 +98,18 @@ def _inertias(num_dofs: int, num_bodies: int, bodies: _Body) -> Symmetric:
 
 
 def _responses(count: int, dofs: _Dof, inertias: Symmetric) -> tuple[Symmetric, jax.Array]:
-    """For each degree of freedom: how a wrench accelerates the link behind it, and how a force accelerates it."""
+    """Return for each dof the inverse inertia `J M^-1 J'` of the link behind it, and its diagonal entry of `M^-1`."""
 
     def inward(turn: Any, carry: tuple[Symmetric, Any]) -> tuple[Symmetric, Any]:
         (inertias, joints), dof = carry, read(dofs, i := count - 1 - turn)
-        left, *joint = give_way(read(inertias, i), dof.axis, dof.armature)
-        return write(inertias, dof.parent, read(inertias, dof.parent) + left), write(joints, i, joint)
+        articulated, *joint = articulate(read(inertias, i), dof.axis, dof.armature)
+        return write(inertias, dof.parent, read(inertias, dof.parent) + articulated), write(joints, i, joint)
 
     def outward(i: Any, carry: tuple[Symmetric, jax.Array]) -> tuple[Symmetric, jax.Array]:
-        (of_links, of_dofs), dof, (gain, mobility) = carry, read(dofs, i), read(joints, i)
+        (of_links, of_dofs), dof, (u_over_d, inverse_d) = carry, read(dofs, i), read(joints, i)
         of_parent = read(of_links, dof.parent)
-        recoil = Spatial() - Spatial.of(of_parent.apply(gain))
-        own = mobility - dot(gain, recoil)
+        recoil = Spatial() - Spatial.of(of_parent.apply(u_over_d))
+        own = inverse_d - dot(u_over_d, recoil)
         response = of_parent.plus_outer(dof.axis, recoil + dof.axis * own).plus_outer(recoil, dof.axis)
         return write(of_links, i, response), write(of_dofs, i, own)
 

@@ -1,4 +1,4 @@
-"""Limits that act between two links, as a contact does: those of ball joints and of tendons."""
+"""The limits of ball joints and tendons, as in `mj_instantiateLimit`. Each acts between two links, like a contact."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,28 +9,33 @@ from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Quaternion, Vec3
 from jaxenv.physics.mujoco.collision.colliders import Contact
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights
-from jaxenv.physics.mujoco.model import Limit
+from jaxenv.physics.mujoco.model import Limit, SolverParameters
 from jaxenv.physics.mujoco.smooth.kinematics import Frame
-from jaxenv.physics.mujoco.smooth.tendons import end_bodies, end_links, span_of
+from jaxenv.physics.mujoco.smooth.tendons import end_bodies, end_links, segment_of
 from jaxenv.physics.mujoco.smooth.tree import Tree
 
 
 class TwoBodyLimit(NamedTuple):
-    is_torque: bool  # For a ball joint.
+    is_torque: bool  # True for a ball joint, and false for a tendon.
     number: int  # Of the joint or the tendon.
     links: tuple[int, ...]
-    bodies: tuple[int, ...]  # Whose `cfrc_ext` has its force. The world stands for none.
+    bodies: tuple[int, ...]  # Those whose `cfrc_ext` gets the force. The world stands for none.
     limit: Limit
 
-    def mobility(self, mobilities: InvWeights) -> Scalar:
-        return (mobilities.joints if self.is_torque else mobilities.tendons)[self.number]
+    @property
+    def solparam(self) -> SolverParameters:
+        return self.limit.softness
+
+    def invweight(self, invweights: InvWeights) -> Scalar:
+        return (invweights.joints if self.is_torque else invweights.tendons)[self.number]
 
     def contact(self, tree: Tree, frames: Sequence[Frame], qpos: Sequence[Scalar]) -> Contact:
+        """Return the nearer limit as a contact without friction. For a ball joint, the normal is a torque's axis."""
         lower, upper, _ = self.limit
         if self.is_torque:
             axis, angle = Quaternion.of(qpos[n] for n in tree.links[self.number].positions).axis_and_angle()
             return Contact(Vec3(), -frames[self.number].rotation.apply(axis), max(lower, upper) - angle)
-        start, direction, length = span_of(tree, frames, tree.model.tendons[self.number])
+        start, direction, length = segment_of(tree, frames, tree.model.tendons[self.number])
         normal = direction.unless(length > (lower + upper) / 2, -direction)
         return Contact(start, normal, jnp.minimum(length - lower, upper - length))
 

@@ -1,10 +1,10 @@
-"""Reading a model out of MuJoCo's."""
+"""The loader, which turns a compiled `mjModel` into a `Model`, or refuses it."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from jaxenv.physics.mujoco.loader import bodies, contacts, drives, flags, rounding, sensors
+from jaxenv.physics.mujoco.loader import actuators, bodies, contacts, flags, rounding, sensors, tendons
 from jaxenv.physics.mujoco.loader.known import unknown_features
 from jaxenv.physics.mujoco.loader.size import excess_size
 from jaxenv.physics.mujoco.loader.source import Source, integrator, joint_kind, numbers
@@ -15,7 +15,7 @@ _FEWEST_ITERATIONS = 10
 
 
 def read(mj_model: Any, check_joints: Callable[[Sequence[JointAxis]], Iterable[Cause]] | None = None) -> Model:
-    """One refusal names every cause, with those that a task's own `check_joints` finds."""
+    """Return the model, or raise one refusal that names every cause, with those that `check_joints` finds."""
     m = (source := Source(mj_model)).m
     partners = contacts.count_partners(m)
     causes = [*unknown_features(m), *flags.unknown_flags(m), *unsupported_values(source, partners)]
@@ -49,9 +49,9 @@ def _model(source: Source, never_touching: set[tuple[int, int]]) -> Model:
         geoms=tuple(bodies.read_geom(source, i) for i in range(m.ngeom)),
         surfaces=surfaces,
         pairs=pairs,
-        motors=tuple(drives.read_motor(m, i) for i in range(m.nu)),
+        motors=tuple(actuators.read_actuator(m, i) for i in range(m.nu)),
         sites=tuple(bodies.read_site(source, i) for i in range(m.nsite)),
-        tendons=tuple(drives.read_tendon(source, i) for i in range(m.ntendon)),
+        tendons=tuple(tendons.read_tendon(source, i) for i in range(m.ntendon)),
         sensors=tuple(sensors.read_sensor(source, i) for i in range(m.nsensor) if m.sensor(i).name),
         keyframes=tuple(_keyframe(m.key(i)) for i in range(m.nkey) if m.key(i).name),
         clamps_controls=not flags.is_disabled(m, "clampctrl"),

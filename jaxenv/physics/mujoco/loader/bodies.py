@@ -69,9 +69,9 @@ def read_site(source: Source, i: int) -> Site:
 
 def _limit(source: Source, i: int) -> Limit:
     m, (lower, upper) = source.m, source.m.jnt_range[i].tolist()
-    return Limit(lower, upper, source.softness(m.jnt_solref[i], m.jnt_solimp[i], m.jnt_margin[i]))
+    return Limit(lower, upper, source.solver_parameters(m.jnt_solref[i], m.jnt_solimp[i], m.jnt_margin[i]))
 
 
 def _friction_loss(source: Source, dof: int) -> FrictionLoss | None:
     m, force = source.m, float(source.m.dof_frictionloss[dof])
-    return FrictionLoss(force, source.softness(m.dof_solref[dof], m.dof_solimp[dof], 0.0)) if force else None
+    return FrictionLoss(force, source.solver_parameters(m.dof_solref[dof], m.dof_solimp[dof], 0.0)) if force else None

@@ -23,7 +23,7 @@ def read_contacts(source: Source, left_out: Container[tuple[int, int]]) -> tuple
 
 
 def count_partners(m: Any) -> np.ndarray:
-    """For each geom, how many of each of MuJoCo's types it can collide with."""
+    """Return for each geom how many geoms of each `mjtGeom` type it can collide with."""
     counts = np.zeros((m.ngeom, int(mujoco.mjtGeom.mjNGEOMTYPES)), int)
     for geom, partners in _partners(m):
         counts[geom] = np.bincount(m.geom_type[partners], minlength=counts.shape[1])
@@ -31,7 +31,7 @@ def count_partners(m: Any) -> np.ndarray:
 
 
 def _partners(m: Any) -> Iterator[tuple[int, np.ndarray]]:
-    """Each geom, with the others that pass MuJoCo's filters."""
+    """Yield each geom, with the others that pass the filters of `mj_collision`."""
     bodies, types, affinities = m.geom_bodyid, m.geom_contype, m.geom_conaffinity
     welds = m.body_weldid[bodies]
     parents = m.body_weldid[m.body_parentid[welds]]
@@ -44,7 +44,8 @@ def _partners(m: Any) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _surface(source: Source, *geoms: int) -> Surface:
+    """Mix the contact parameters of two geoms of equal priority, as `mj_contactParam` does."""
     m, pair = source.m, list(geoms)
     solref, solimp = (values[pair].mean(axis=0) for values in (m.geom_solref, m.geom_solimp))
     friction = float(m.geom_friction[pair, 0].max()) if m.geom_condim[pair].max() == 3 else None
-    return Surface(source.softness(solref, solimp, m.geom_margin[pair].sum()), friction)
+    return Surface(source.solver_parameters(solref, solimp, m.geom_margin[pair].sum()), friction)

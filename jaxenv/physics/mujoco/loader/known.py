@@ -89,7 +89,7 @@ def _is_known(name: str) -> bool:
 
 
 def _is_like(array: np.ndarray, plain: np.ndarray) -> bool:
-    """Whether each of its rows is the plain model's."""
+    """Return whether each row of the array equals the plain model's."""
     return not array.size or (plain.size > 0 and bool(np.all(array == plain[-1])))
 
 

@@ -1,4 +1,4 @@
-"""Contacts whose gap stays at zero, so that rounding decides in each step whether they act.
+"""Contacts whose distance stays at zero, so that rounding decides in each step whether they act.
 
 No other simulator could follow MuJoCo there. They are found among MuJoCo's own contacts, in random poses.
 """
@@ -22,19 +22,19 @@ _OFTEN = 0.05  # A share of the poses. A gap that the joints change is hardly ev
 _ROUNDING = 1e-6  # In float32, as a share of the robot's size.
 _PAST_A_LIMIT = 0.15  # Limits are soft. This is a share of the range.
 _LEAST_LEVER, _SAFE_LEVER = 0.04, 0.1  # From the axis to the centre of mass, as a share of the body's reach.
-_LEAST_MOBILITY = 0.01  # Of the centre of mass, as a share of that of a free body.
+_LEAST_INVWEIGHT = 0.01  # Of the centre of mass, as a share of that of a free body.
 
 
 class Touches(NamedTuple):
-    """Each field holds pairs of geoms, with the lower number first."""
+    """The pairs of geoms whose contacts hang on rounding, each with the lower number first."""
 
-    pinned: set[Geoms]  # They can touch, and neither's centre of mass can give way.
+    pinned: set[Geoms]  # They can touch, and neither's centre of mass can move.
     grazing: set[Geoms]  # They have friction and a gap of zero, that the joints do not change.
     never: set[Geoms]  # The same in every pose, but MuJoCo's arithmetic is exact there, and it finds no contact.
 
 
 def find_touches(source: Source) -> Touches:
-    """What may be rare is looked for in more poses."""
+    """Search a few poses, and many if a rare contact could change the result."""
     m, is_pinned = source.m, _pinned_geoms(source)
     can_collide, can_move = (m.geom_contype | m.geom_conaffinity) != 0, m.body_weldid[m.geom_bodyid] != 0
     touches = _touches_in(source, _FEW_POSES, is_pinned)
@@ -80,17 +80,17 @@ def _tolerance(source: Source) -> float:
 
 
 def _pinned_geoms(source: Source) -> np.ndarray:
-    """MuJoCo makes a contact as soft as its bodies' centres of mass are easy to move. A hard one rests at no depth."""
+    """Flag the geoms whose body has next to no invweight. A contact between two is hard, and rests at no depth."""
     m = source.m
     shifting, turning = m.body_invweight0[m.geom_bodyid].T
     is_near_axis = shifting <= turning * (_LEAST_LEVER * _reaches(source, source.pose.xipos)) ** 2
-    is_held = shifting * m.body_subtreemass[m.body_weldid[m.geom_bodyid]] < _LEAST_MOBILITY
+    is_held = shifting * m.body_subtreemass[m.body_weldid[m.geom_bodyid]] < _LEAST_INVWEIGHT
     is_pinned: np.ndarray = is_near_axis & is_held
     return is_pinned
 
 
 def _reaches(source: Source, by_body: np.ndarray) -> np.ndarray:
-    """How far each geom that moves reaches from that point of its body."""
+    """Return how far each moving geom reaches from the given point of its body."""
     m = source.m
     distances = np.linalg.norm(source.pose.geom_xpos - by_body[m.geom_bodyid], axis=1)
     reaches: np.ndarray = (distances + m.geom_rbound) * (m.body_weldid[m.geom_bodyid] != 0)
@@ -98,7 +98,7 @@ def _reaches(source: Source, by_body: np.ndarray) -> np.ndarray:
 
 
 def _random_contacts(m: Any, count: int, tolerance: float) -> Iterator[list[tuple[Geoms, float]]]:
-    """For each pose, those that act or nearly do. Each has its gap less its margin, which is negative if it acts."""
+    """Yield each pose's contacts that act or nearly do, with `dist - margin`, which is negative if one acts."""
     wider, random = copy.copy(m), np.random.default_rng(0)
     wider.geom_margin += tolerance
     wider.body_margin += tolerance
@@ -115,7 +115,7 @@ def _random_contacts(m: Any, count: int, tolerance: float) -> Iterator[list[tupl
 
 
 def _moves(m: Any) -> np.ndarray:
-    """How far each degree of freedom can go from the reference pose, each way."""
+    """Return how far each degree of freedom can go from the reference pose, each way."""
     moves = []
     for joint in m.dof_jntid:
         kind, (lower, upper) = joint_kind(m, joint), m.jnt_range[joint]
@@ -129,6 +129,6 @@ def _moves(m: Any) -> np.ndarray:
 
 
 def _rounded_up(length: float) -> float:
-    """To one digit."""
+    """Round a length up to one significant digit."""
     unit = 10.0 ** math.floor(math.log10(length))
     return math.ceil(length / unit) * unit

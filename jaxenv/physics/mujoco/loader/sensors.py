@@ -44,9 +44,9 @@ def _refusal(m: Any, i: int, sensor: Sensor) -> str:
     return ""
 
 
-def _is_on_ball(m: Any, motor: int) -> bool:
-    is_on_joint = m.actuator_trntype[motor] == mujoco.mjtTrn.mjTRN_JOINT
-    return bool(is_on_joint) and joint_kind(m, m.actuator_trnid[motor, 0]) == "ball"
+def _is_on_ball(m: Any, actuator: int) -> bool:
+    is_on_joint = m.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT
+    return bool(is_on_joint) and joint_kind(m, m.actuator_trnid[actuator, 0]) == "ball"
 
 
 def _frame(source: Source, object_type: int, i: int) -> Geom | None:

@@ -20,7 +20,7 @@ _FEWER_JOINTS = "Use fewer joints."
 
 
 def excess_size(m: Any, partners: np.ndarray) -> list[Cause]:
-    """`partners` is what `count_partners` gives."""
+    """Return a cause for each kernel that the model overfills. `partners` is what `count_partners` gives."""
     causes = []
     for needs in floats_in_kernels(m, partners):
         if (total := _FOR_ANY_MODEL + sum(needs.values())) > MOST_FLOATS:
@@ -31,7 +31,7 @@ def excess_size(m: Any, partners: np.ndarray) -> list[Cause]:
 
 
 def floats_in_kernels(m: Any, partners: np.ndarray) -> list[dict[Cause, int]]:
-    """What each part of the model needs in those for the step, the softness and the readings, rounded up."""
+    """Return the floats that each part needs in the kernels of the step, the invweights and the readings."""
     with_bodies = (partners.sum(axis=1) - partners[:, _PLANE]) * (m.geom_type != _PLANE)
     num_pairs, num_paired = int(with_bodies.sum()) // 2, int(np.count_nonzero(with_bodies))
     num_points = int(partners[:, _PLANE] @ [_POINTS_ON_FLOOR.get(mujoco.mjtGeom(x), 4) for x in m.geom_type])
@@ -45,6 +45,6 @@ def floats_in_kernels(m: Any, partners: np.ndarray) -> list[dict[Cause, int]]:
     others = Cause(f"{m.nsite + m.ntendon + m.nu:,} sites, tendons and actuators", "Use fewer of them.")
     step = {pairs: 6 * num_pairs + 30 * num_paired + for_rows, points: 54 * num_points, bodies: 20 * m.nbody}
     step |= {dofs: 40 * m.nv, sensors: 2 * m.nsensordata, others: 3 * (m.ntendon + m.nu)}
-    softness = {dofs: 53 * m.nv, bodies: 7 * m.nbody, others: m.ntendon + m.nu}
+    invweights = {dofs: 53 * m.nv, bodies: 7 * m.nbody, others: m.ntendon + m.nu}
     readings = {bodies: 53 * m.nbody, dofs: 5 * m.nv, others: 3 * (m.nsite + m.ntendon + m.nu)}
-    return [step, softness, readings]
+    return [step, invweights, readings]

@@ -23,7 +23,8 @@ class Source:
         mujoco.mju_mulQuat(result := np.empty(4), self.pose.xquat[body], within)
         return numbers(result)
 
-    def softness(self, solref: np.ndarray, solimp: np.ndarray, margin: float) -> SolverParameters:
+    def solver_parameters(self, solref: np.ndarray, solimp: np.ndarray, margin: float) -> SolverParameters:
+        """Convert solref to a stiffness and a damping, and clamp solimp, as `mj_makeImpedance` does."""
         least, most, midpoint = np.clip(solimp[[0, 1, 3]], 1e-4, 0.9999).tolist()
         shortest = 0 if is_disabled(self.m, "refsafe") else 2 * self.m.opt.timestep
         time, ratio = float(max(solref[0], shortest)), float(solref[1])
@@ -36,12 +37,12 @@ def numbers(array: np.ndarray) -> Numbers:
 
 
 def kind_of(enum: Any, value: int) -> str:
-    """Such as "hinge", for mjJNT_HINGE."""
+    """Return the short name of an enum's value, such as "hinge" for mjJNT_HINGE."""
     return str(enum(value).name.partition("_")[2].lower())
 
 
 def named(m: Any, kind: str, parts: Iterable[int]) -> str:
-    """Such as "geom foot, 3", for a message. A part without a name has its number."""
+    """Name parts for a message, as in "geom foot, 3". A part without a name has its number."""
     names = [getattr(m, kind)(i).name or str(i) for i in parts]
     rest = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
     return f"{kind} {', '.join(names[:_MOST_NAMED] + rest)}"

@@ -14,7 +14,7 @@ _KEEP_APART = "with contype and conaffinity"
 
 
 def unsupported_values(source: Source, partners: np.ndarray) -> Iterator[Cause]:
-    """`partners` is what `count_partners` gives. Parts that share a cause are named together."""
+    """Yield each cause once, with the parts that have it. `partners` is what `count_partners` gives."""
     m = source.m
     yield from _of_options(m)
     checks = {

@@ -1,4 +1,4 @@
-"""Spatial algebra."""
+"""Featherstone's spatial algebra: twists, wrenches and inertias, with the angular part first."""
 
 import dataclasses
 import itertools
@@ -42,19 +42,19 @@ class Spatial:
         return self.angular.cross(point, self.linear)
 
     def twist_at(self, point: Vec3) -> "Spatial":
-        """The same motion, about another point."""
+        """Return the same motion about another point, as `mju_transformSpatial` does."""
         return Spatial(self.angular, self.velocity_at(point))
 
     def wrench_at(self, point: Vec3) -> "Spatial":
-        """The same load, about another point."""
+        """Return the same wrench about another point."""
         return Spatial(self.linear.cross(point, self.angular), self.linear)
 
     def applied_at(self, point: Vec3) -> "Spatial":
-        """A load that is about `point`, about the place that `point` is measured from."""
+        """Take this wrench to be about `point`, and return it about the origin."""
         return Spatial(point.cross(self.linear, self.angular), self.linear)
 
-    def carrying(self, twist: "Spatial", start: "Spatial") -> "Spatial":
-        """The rate at which this motion changes a twist that it carries along, added to `start`."""
+    def cross_motion(self, twist: "Spatial", start: "Spatial") -> "Spatial":
+        """Return `start` plus the rate at which this motion changes a twist that it carries (`mju_crossMotion`)."""
         linear = self.linear.cross(twist.angular, self.angular.cross(twist.linear, start.linear))
         return Spatial(self.angular.cross(twist.angular, start.angular), linear)
 
@@ -87,7 +87,7 @@ class Symmetric:
         return [dot(row, vector) for row in self.rows()]
 
     def plus_outer(self, a: Iterable[Scalar], b: Iterable[Scalar]) -> "Symmetric":
-        """With a b' added. What is added must be symmetric in the end."""
+        """Return this matrix plus `a b'`. Only the lower half is added, so the whole sum must be symmetric."""
         return Symmetric([plus_times(row, list(b)[: len(row)], x) for row, x in zip(self.lower, a, strict=True)])
 
     def rotated(self, rotation: Axes) -> "Symmetric":
@@ -98,7 +98,7 @@ class Symmetric:
 
 
 def point_inertia(mass: Symmetric, point: Vec3, start: Symmetric) -> Symmetric:
-    """The spatial inertia of a point whose mass may depend on the direction, added to `start`."""
+    """Return `start` plus the spatial inertia of a point whose mass may depend on the direction."""
     coupling = [point.cross(Vec3(*row)) for row in mass.rows()]
     rows = start.rows()
     angular = [
@@ -109,7 +109,7 @@ def point_inertia(mass: Symmetric, point: Vec3, start: Symmetric) -> Symmetric:
 
 
 def inertia_from(point: Vec3, inertia: Symmetric) -> Symmetric:
-    """An inertia that is about `point`, about the place that `point` is measured from."""
+    """Take an inertia to be about `point`, and return it about the origin."""
     columns = [list(Spatial.of(row).applied_at(point)) for row in inertia.rows()]
     rows = [list(Spatial.of(row).applied_at(point)) for row in list(zip(*columns, strict=True))[:3]]
     return Symmetric([row[: i + 1] for i, row in enumerate(rows + columns[3:])])
@@ -120,12 +120,12 @@ def rigid_inertia(mass: Scalar, center: Vec3, about_center: Symmetric) -> Symmet
     return point_inertia(Symmetric.diagonal([mass] * 3), center, padded)
 
 
-def give_way(inertia: Symmetric, axis: Spatial, armature: Scalar) -> tuple[Symmetric, Spatial, Scalar]:
-    """Put an inertia behind a joint. Returns what is left of it, the joint's gain, and its mobility.
+def articulate(inertia: Symmetric, axis: Spatial, armature: Scalar) -> tuple[Symmetric, Spatial, Scalar]:
+    """Put an inertia I behind a joint with the axis S. Return the articulated inertia, U / D and 1 / D.
 
-    The joint accelerates by its mobility times its force, less its gain dotted with its parent's acceleration.
+    In Featherstone's notation, U = I S, D = S' U + armature, and the articulated inertia is I - U U' / D.
     """
-    reaction = Spatial.of(inertia.apply(axis))
-    mobility = 1 / dot(axis, reaction, armature)
-    gain = reaction * mobility
-    return inertia.plus_outer([minus(0.0, x) for x in reaction], gain), gain, mobility
+    u = Spatial.of(inertia.apply(axis))
+    inverse_d = 1 / dot(axis, u, armature)
+    u_over_d = u * inverse_d
+    return inertia.plus_outer([minus(0.0, x) for x in u], u_over_d), u_over_d, inverse_d

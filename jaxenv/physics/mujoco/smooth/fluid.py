@@ -1,4 +1,4 @@
-"""MuJoCo's simpler model of a fluid, which takes a body for the box that has its inertia."""
+"""Fluid forces, as in `mj_inertiaBoxFluidModel`, which takes a body for the box that has its inertia."""
 
 import math
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Resistance(NamedTuple):
 
 
 class Drag(NamedTuple):
-    """For each of a body's principal axes."""
+    """A body's resistance to moving along each of its principal axes, and to turning about it."""
 
     along: tuple[Resistance, ...]
     about: tuple[Resistance, ...]

@@ -1,4 +1,4 @@
-"""The dynamics without constraints: inertia, gravity and fluid."""
+"""The links' inertias, as in `mj_comPos`, and the bias forces, as in `mj_rne`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Mass(NamedTuple):
     about_center: Symmetric = Symmetric.zero(3)
 
     def placed(self, frame: Frame) -> "Mass":
-        """From the link's frame to its base."""
+        """Move it from the link's frame to the world's axes, measured from the base."""
         turned = self.turned(frame.rotation)
         return turned._replace(center=turned.center + frame.origin)
 
@@ -37,7 +37,7 @@ class Mass(NamedTuple):
 
 
 class Dynamics(NamedTuple):
-    """Both sides of (mass matrix) x = (joint forces)."""
+    """The equation `M qacc = forces`, where M is given by the links' inertias and the joints' armatures."""
 
     inertias: list[Symmetric]  # For each link.
     armatures: list[Scalar]
@@ -45,7 +45,7 @@ class Dynamics(NamedTuple):
 
 
 def body_mass(tree: Tree, body: int, scale: Scalar = 1.0) -> Mass:
-    """In its link's frame."""
+    """Return a body's mass, centre of mass and inertia, in its link's frame."""
     own, link = tree.model.bodies[body], tree.link_of[body]
     inertia = Symmetric.diagonal(own.moments).rotated(tree.axes_in(link, own.principal_axes))
     tidied = Symmetric([[x if abs(x) > 1e-15 * max(own.moments) else 0.0 for x in row] for row in inertia.lower])
@@ -63,17 +63,21 @@ def link_masses(tree: Tree, scales: Scales) -> list[Mass]:
 def free_dynamics(
     tree: Tree, scales: Scales, masses: Sequence[Mass], frames: Sequence[Frame], at_joints: Dynamics
 ) -> Dynamics:
-    """`at_joints` has the armatures and the forces of the joints themselves."""
+    """Complete the equation of motion by the recursive Newton-Euler algorithm.
+
+    `at_joints` has the armatures and the forces of the joints themselves. This subtracts `qfrc_bias`, which holds
+    gravity and the Coriolis and centrifugal forces, and adds the fluid's drag.
+    """
     gravity, forces, inertias = Vec3(*tree.model.gravity) * scales.gravity, list(at_joints.forces), []
-    needed = [Spatial() - each for each in _drag_on_links(tree, frames)]  # For no joint to accelerate.
+    cfrc = [Spatial() - each for each in _drag_on_links(tree, frames)]  # What each link needs if no joint accelerates.
     for i, link in reversed(list(enumerate(tree.links))):
         mass = masses[i] if is_known(masses[i].total, 0) else masses[i].turned(frames[i].rotation)
         inertias.append(mass.inertia())
         if not is_known(mass.total, 0):
-            needed[i] += _inertial_wrench(mass, frames[i], gravity)
-        needed[link.parent] += needed[i].applied_at(frames[i].arm)
+            cfrc[i] += _inertial_wrench(mass, frames[i], gravity)
+        cfrc[link.parent] += cfrc[i].applied_at(frames[i].arm)
         for dof, axis in zip(link.dofs, frames[i].axes, strict=True):
-            forces[dof] = minus(forces[dof], dot(axis, needed[i]))
+            forces[dof] = minus(forces[dof], dot(axis, cfrc[i]))
     return Dynamics(inertias[::-1], at_joints.armatures, forces)
 
 

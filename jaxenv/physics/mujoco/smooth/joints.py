@@ -1,4 +1,4 @@
-"""The springs and dampers of joints. Each list has an entry for each degree of freedom."""
+"""The springs and dampers of joints, as in `mj_passive`. Each list has an entry for each degree of freedom."""
 
 from collections.abc import Sequence
 
@@ -17,9 +17,10 @@ def dampings(model: Model, scales: Scales) -> list[Scalar]:
     )
 
 
-def joint_forces(
-    model: Model, scales: Scales, qpos: Sequence[Scalar], qvel: Sequence[Scalar], motors: Sequence[Scalar]
+def with_passive_forces(
+    model: Model, scales: Scales, qpos: Sequence[Scalar], qvel: Sequence[Scalar], qfrc_actuator: Sequence[Scalar]
 ) -> list[Scalar]:
+    """Return `qfrc_actuator - stiffness (qpos - qpos_spring) - damping qvel`."""
     springs: list[Scalar] = []
     for joint, positions, dofs in zip(model.joints, model.position_ranges(), model.speed_ranges(), strict=True):
         if not joint.stiffness:
@@ -30,7 +31,7 @@ def joint_forces(
         else:
             springs.append(times(joint.stiffness, minus(qpos[positions.start], joint.spring_rest)))
     dampers = map(times, dampings(model, scales), qvel)
-    return [minus(minus(motor, spring), damper) for motor, spring, damper in zip(motors, springs, dampers, strict=True)]
+    return [minus(minus(x, spring), damper) for x, spring, damper in zip(qfrc_actuator, springs, dampers, strict=True)]
 
 
 def _for_each_dof(model: Model, by_joint: Sequence[Scalar]) -> list[Scalar]:

@@ -1,4 +1,4 @@
-"""Where the links are, and how they move.
+"""Where the links are and how they move, as in `mj_kinematics` and `mj_comVel`.
 
 MuJoCo measures the spin of a ball or free joint in its body's axes. Here it is in the world's, which are constants.
 """
@@ -14,35 +14,37 @@ from jaxenv.physics.mujoco.smooth.tree import Link, Tree
 
 
 class Frame(NamedTuple):
+    """The pose and the motion of a link, in the world's axes."""
+
     rotation: Axes = Axes()
     arm: Vec3 = Vec3()  # From the parent's origin.
     origin: Vec3 = Vec3()  # From the base.
     base: Vec3 = Vec3()
-    axes: Sequence[Spatial] = ()  # The twist that a unit of speed adds, for each degree of freedom.
+    axes: Sequence[Spatial] = ()  # Like `cdof`: the twist that a unit of qvel adds, for each degree of freedom.
     twist: Spatial = Spatial()
     bias: Spatial = Spatial()  # The twist's rate of change when no joint accelerates.
 
     def place(self, point: Vec3) -> Vec3:
-        """From the link's frame to the base."""
+        """Return where a point of the link's frame is, measured from the base."""
         return self.rotation.apply(point, self.origin)
 
     def base_from(self, other: "Frame") -> Vec3:
         return Vec3() if self.base is other.base else self.base - other.base
 
     def origin_from(self, other: "Frame") -> Vec3:
-        """From the other's base."""
+        """Return this frame's origin, measured from the other's base."""
         return self.origin + self.base_from(other)
 
 
 class Placed(NamedTuple):
-    """A geom, from its link's origin."""
+    """The pose of a geom, measured from its link's origin."""
 
     center: Vec3
     axes: Axes
 
 
 def link_frames(tree: Tree, qpos: Sequence[Scalar], qvel: Sequence[Scalar] | None = None) -> list[Frame]:
-    """A frame for each link, and then the world's, so that the index WORLD finds it."""
+    """Return a frame for each link, and then the world's, so that the index WORLD finds it."""
     frames, bases = [Frame()] * (len(tree.links) + 1), _bases(tree, qpos)
     for i, link in enumerate(tree.links):
         parent = frames[link.parent]
@@ -82,7 +84,7 @@ def _with_spins_turned(
 
 
 def _bases(tree: Tree, qpos: Sequence[Scalar]) -> list[Vec3]:
-    """That of each link's tree."""
+    """Return the base of each link's tree."""
     roots: list[int] = []
     bases: dict[int, Vec3] = {}
     for i, link in enumerate(tree.links):
@@ -120,4 +122,4 @@ def _moving(link: Link, parent: Frame, frame: Frame, speeds: list[Scalar]) -> Fr
         own = Spatial(frame.rotation.apply(Vec3(*speeds[-3:])))
     else:
         own = frame.axes[0] * speeds[0]
-    return frame._replace(twist=carrier + own, bias=carrier.carrying(own, parent.bias.twist_at(frame.arm)))
+    return frame._replace(twist=carrier + own, bias=carrier.cross_motion(own, parent.bias.twist_at(frame.arm)))

@@ -1,4 +1,4 @@
-"""How long tendons are, and what their springs and dampers do."""
+"""The tendons' lengths and Jacobians, as in `mj_tendon`, and their springs and dampers, as in `mj_passive`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,44 +12,51 @@ from jaxenv.physics.mujoco.smooth.kinematics import Frame, to_body_axes
 from jaxenv.physics.mujoco.smooth.tree import Tree
 
 
-class Path(NamedTuple):
-    """A tendon, or what a motor pulls on."""
+class Transmission(NamedTuple):
+    """The length of a tendon or an actuator, and how it changes."""
 
     length: Scalar
-    speed: Scalar
-    gradient: list[Scalar]  # The speed for a unit of each entry of qvel.
+    velocity: Scalar
+    jacobian: list[Scalar]  # The velocity for a unit of each entry of qvel: `ten_J`, or `actuator_moment`.
 
 
-class Span(NamedTuple):
-    """A straight tendon. It starts at a place from the first tree's base."""
+class Segment(NamedTuple):
+    """A straight tendon between two sites. Its start is measured from the first tree's base."""
 
     start: Vec3
     direction: Vec3
     length: Scalar
 
 
-def tendon_paths(tree: Tree, frames: Sequence[Frame], qpos: Sequence[Scalar], qvel: Sequence[Scalar]) -> list[Path]:
-    paths = []
+def tendon_transmissions(
+    tree: Tree, frames: Sequence[Frame], qpos: Sequence[Scalar], qvel: Sequence[Scalar]
+) -> list[Transmission]:
+    transmissions = []
     for tendon in tree.model.tendons:
         if tendon.sites:
-            span = span_of(tree, frames, tendon)
-            length, gradient = span.length, to_body_axes(tree, frames, span_gradient(tree, frames, tendon, span))
+            segment = segment_of(tree, frames, tendon)
+            length, jacobian = (
+                segment.length,
+                to_body_axes(tree, frames, segment_jacobian(tree, frames, tendon, segment)),
+            )
         else:
-            length, gradient = _along_joints(tree, tendon, qpos)
-        paths.append(Path(length, dot(gradient, qvel), gradient))
-    return paths
+            length, jacobian = _along_joints(tree, tendon, qpos)
+        transmissions.append(Transmission(length, dot(jacobian, qvel), jacobian))
+    return transmissions
 
 
-def with_tendon_forces(tendons: Sequence[Tendon], paths: Sequence[Path], forces: list[Scalar]) -> list[Scalar]:
-    for tendon, path in zip(tendons, paths, strict=True):
-        forces = plus_times(forces, path.gradient, passive_force(tendon, path))
+def with_tendon_forces(
+    tendons: Sequence[Tendon], transmissions: Sequence[Transmission], forces: list[Scalar]
+) -> list[Scalar]:
+    for tendon, transmission in zip(tendons, transmissions, strict=True):
+        forces = plus_times(forces, transmission.jacobian, passive_force(tendon, transmission))
     return forces
 
 
-def passive_force(tendon: Tendon, path: Path) -> Scalar:
-    """It is positive if it lengthens the tendon."""
-    stretch = path.length - clamp(path.length, *tendon.slack) if tendon.stiffness else 0.0
-    return dot((-tendon.stiffness, -tendon.damping), (stretch, path.speed))
+def passive_force(tendon: Tendon, transmission: Transmission) -> Scalar:
+    """Return the force of a tendon's spring and damper, which is positive if it lengthens the tendon."""
+    stretch = transmission.length - clamp(transmission.length, *tendon.slack) if tendon.stiffness else 0.0
+    return dot((-tendon.stiffness, -tendon.damping), (stretch, transmission.velocity))
 
 
 def end_bodies(tree: Tree, tendon: Tendon) -> tuple[int, ...]:
@@ -60,25 +67,25 @@ def end_links(tree: Tree, tendon: Tendon) -> tuple[int, ...]:
     return tuple(tree.link_of[body] for body in end_bodies(tree, tendon))
 
 
-def span_of(tree: Tree, frames: Sequence[Frame], tendon: Tendon) -> Span:
+def segment_of(tree: Tree, frames: Sequence[Frame], tendon: Tendon) -> Segment:
     start, end = (
         frames[link].place(tree.place_in(link, tree.model.sites[i].position)) + frames[link].base_from(frames[0])
         for i, link in zip(tendon.sites, end_links(tree, tendon), strict=True)
     )
-    return Span(start, (end - start).direction(X), (end - start).length())
+    return Segment(start, (end - start).direction(X), (end - start).length())
 
 
-def span_gradient(tree: Tree, frames: Sequence[Frame], tendon: Tendon, span: Span) -> list[Scalar]:
-    """With spins in the world's axes."""
-    push, (first, second), gradient = Spatial.force(span.direction, span.start), end_links(tree, tendon), []
+def segment_jacobian(tree: Tree, frames: Sequence[Frame], tendon: Tendon, segment: Segment) -> list[Scalar]:
+    """Return the Jacobian of a segment's length, for spins in the world's axes."""
+    pull, (first, second), jacobian = Spatial.force(segment.direction, segment.start), end_links(tree, tendon), []
     for i, frame in enumerate(frames[:-1]):
         sign = float(tree.carries(i, second) - tree.carries(i, first))
-        gradient += [times(sign, dot(axis, push.wrench_at(frame.origin_from(frames[0])))) for axis in frame.axes]
-    return gradient
+        jacobian += [times(sign, dot(axis, pull.wrench_at(frame.origin_from(frames[0])))) for axis in frame.axes]
+    return jacobian
 
 
 def _along_joints(tree: Tree, tendon: Tendon, qpos: Sequence[Scalar]) -> tuple[Scalar, list[Scalar]]:
-    links, gradient = [tree.links[i] for i in tendon.joints], [0.0] * tree.model.num_dofs()
+    links, jacobian = [tree.links[i] for i in tendon.joints], [0.0] * tree.model.num_dofs()
     for link, weight in zip(links, tendon.weights, strict=True):
-        gradient[link.dofs.start] = plus(gradient[link.dofs.start], weight)
-    return dot(tendon.weights, (qpos[link.positions.start] for link in links)), gradient
+        jacobian[link.dofs.start] = plus(jacobian[link.dofs.start], weight)
+    return dot(tendon.weights, (qpos[link.positions.start] for link in links)), jacobian

@@ -1,4 +1,4 @@
-"""What is known of a model's joints before it runs. A *link* is a joint with all that is fixed to it."""
+"""The kinematic tree, which is known while tracing. A *link* is a joint with all that is fixed to it."""
 
 import functools
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ class Tree:
             self.links.append(self._link(i, *ranges))
 
     def place_in(self, link: int, place: Numbers | np.ndarray) -> Vec3:
-        """From the world's frame in the reference pose, to the link's."""
+        """Convert a position from the world's frame in the reference pose to the link's frame."""
         axes, origin = self._frames[link]
         return Vec3.tidy((place - origin) @ axes)
 
@@ -40,11 +40,11 @@ class Tree:
         return Axes(*(self.direction_in(link, axis) for axis in _matrix(orientation).T))
 
     def carries(self, link: int, other: Any) -> Any:
-        """Whether `other` is that link, or further out."""
+        """Return whether `other` is that link, or further out on its branch."""
         return (link <= other) & (other <= self._last_below(link))
 
     def _last_below(self, link: int) -> int:
-        """Links are numbered depth first, so those that it carries run up to this one."""
+        """Return the last link that this one carries. Links are numbered depth first."""
         return max([link, *(self._last_below(i) for i, each in enumerate(self.links) if each.parent == link)])
 
     def _link(self, i: int, positions: range, dofs: range) -> Link:
@@ -76,7 +76,7 @@ def _matrix(orientation: Numbers) -> np.ndarray:
 
 
 def _with_third(axis: Numbers, like: np.ndarray) -> np.ndarray:
-    """Axes that share as many with `like` as they can, so that going from those to these costs little."""
+    """Return a frame with this z axis that shares all it can with `like`, so that converting is cheap."""
     z = np.array(axis)
     x = like[:, np.argmin(np.abs(z @ like))]
     x = x - z * (x @ z)
