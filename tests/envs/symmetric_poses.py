@@ -11,6 +11,7 @@ SHAPES = {
     "stick": ("capsule", ".05 .2"),
     "beam": ("capsule", ".1 .3"),
     "needle": ("capsule", ".01 .4"),
+    "egg": ("ellipsoid", ".1 .1 .2"),
     "log": ("cylinder", ".1 .5"),
     "disc": ("cylinder", ".3 .1"),
     "coin": ("cylinder", ".05 .005"),

@@ -7,7 +7,7 @@ from jaxenv.physics.math.rays import Ray, meets
 from jaxenv.physics.math.scalars import Scalar, where
 from jaxenv.physics.math.space import Axes, Quaternion, Vec3
 from jaxenv.physics.math.vectors import clamp
-from jaxenv.physics.mujoco.collision.colliders import ContactForce
+from jaxenv.physics.mujoco.collision.shapes import ContactForce
 from jaxenv.physics.mujoco.model import Geom, Model, Sensor
 from jaxenv.physics.mujoco.pose import Pose
 from jaxenv.physics.mujoco.smooth.actuators import Actuators

@@ -15,7 +15,8 @@ from jaxenv.kernels.records import repeat
 from jaxenv.physics.math.scalars import Scalar, where
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import clamp, least
-from jaxenv.physics.mujoco.collision.colliders import Contact, Report, Shape, across_both, nearest_ts, noise_floor
+from jaxenv.physics.mujoco.collision.capsules import across_both, nearest_ts
+from jaxenv.physics.mujoco.collision.shapes import Contact, Report, Shape, noise_floor
 
 T = TypeVar("T")
 _LYING, _FACING = 0.0888, 0.996  # The sine and the cosine of the angle within which a capsule lies on a cap.

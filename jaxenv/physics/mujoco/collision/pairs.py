@@ -12,11 +12,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.kernels.records import ZERO, Chosen, blank, choose_among, read, repeat, table, write
-from jaxenv.physics.math.scalars import Scalar, is_known, plus
+from jaxenv.physics.math.scalars import Scalar, plus
 from jaxenv.physics.math.space import Vec3
-from jaxenv.physics.mujoco.collision.colliders import Contact, Shape, Size, capsule_capsule, capsule_distance
-from jaxenv.physics.mujoco.collision.cylinders import capsule_cylinder
-from jaxenv.physics.mujoco.model import Geom
+from jaxenv.physics.mujoco.collision.capsules import capsule_distance
+from jaxenv.physics.mujoco.collision.colliders import COLLIDERS, collider_of
+from jaxenv.physics.mujoco.collision.shapes import Contact, Shape
+from jaxenv.physics.mujoco.model import Geom, Pair
 from jaxenv.physics.mujoco.smooth.kinematics import Frame, placed
 from jaxenv.physics.mujoco.smooth.tree import Tree
 
@@ -41,7 +42,7 @@ class _Pair(NamedTuple):
     first: Any  # An index into the geoms that are in pairs.
     second: Any
     margin: Scalar
-    has_cylinder: Scalar
+    uses: list[Scalar]  # For each of the model's colliders but the first, whether it is this pair's.
 
 
 class BroadPhaseCache(NamedTuple):
@@ -55,12 +56,15 @@ class Pairs:
         model, pairs = tree.model, tree.model.body_pairs()
         numbers = sorted({geom for pair in pairs for geom in pair[:2]})
         self._tree, self._geoms, self._count = tree, [model.geoms[i] for i in numbers], len(pairs)
-        margins = [model.surfaces[pair.surface].softness.margin for pair in pairs]
-        rows = [
-            _Pair(numbers.index(first), numbers.index(second), margin, model.geoms[second].kind == "cylinder")
-            for (first, second, _), margin in zip(pairs, margins, strict=True)
-        ]
-        self._pairs = table(rows)
+        used = {collider_of(model, pair).collide for pair in pairs}
+        self._colliders = list(dict.fromkeys(x.collide for x in COLLIDERS.values() if x.collide in used))
+
+        def constants(pair: Pair) -> _Pair:
+            uses = [collide is collider_of(model, pair).collide for collide in self._colliders[1:]]
+            margin = model.surfaces[pair.surface].softness.margin
+            return _Pair(numbers.index(pair.first), numbers.index(pair.second), margin, uses)
+
+        self._pairs = table(list(map(constants, pairs)))
 
     def start(self) -> BroadPhaseCache:
         return BroadPhaseCache([(Vec3(), Vec3())] * len(self._geoms), [0.0] * len(self._geoms), blank(0.0, self._count))
@@ -79,18 +83,16 @@ class Pairs:
             pair = read(self._pairs, i := read(near.indices, n))
             both = read(columns, pair.first), read(columns, pair.second)
             arguments = *both, pair.margin, functools.partial(_report, i)
-            capsules = functools.partial(capsule_capsule, *arguments)
-            cylinder = functools.partial(capsule_cylinder, *arguments)
-            if is_known(pair.has_cylinder):
-                return (cylinder if pair.has_cylinder else capsules)(contacts)
-            return jax.lax.cond(pair.has_cylinder, cylinder, capsules, contacts)
+            collide, *others = (functools.partial(collider, *arguments) for collider in self._colliders)
+            for is_used, other in zip(pair.uses, others, strict=True):
+                collide = functools.partial(jax.lax.cond, is_used, other, collide)
+            return collide(contacts)
 
         return BroadPhaseCache(places, travels, recheck_at), repeat(near.size, collide_pair, contacts)
 
     def _shape(self, frames: Sequence[Frame], geom: Geom) -> Shape:
         at, shift = placed(self._tree, frames, geom), frames[self._tree.link_of[geom.body]].origin_from(frames[0])
-        size, spoke = Size.of(geom), at.axes.x if geom.kind == "cylinder" else Vec3()
-        return Shape(at.center + shift, at.axes.z * size.half_length, size, at.axes.z, spoke)
+        return Shape.of(geom, at.center + shift, at.axes)
 
     def _near_pairs(self, shapes: Shape, travels: Any, recheck_at: Any) -> tuple[Any, Chosen]:
         """Return when to recheck each pair, and those whose bounding capsules are within the margin."""

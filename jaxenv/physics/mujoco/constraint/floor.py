@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from jaxenv.kernels.records import Chosen, blank, choose_among, read, repeat, table, write
 from jaxenv.physics.math.scalars import Scalar, is_known, minus, plus, where
 from jaxenv.physics.math.space import Vec3, X, Z
-from jaxenv.physics.mujoco.collision.colliders import ContactForce, FloorPoint, feet, noise_floor
+from jaxenv.physics.mujoco.collision.colliders import collider_of
+from jaxenv.physics.mujoco.collision.shapes import ContactForce, FloorPoint, noise_floor
 from jaxenv.physics.mujoco.constraint.active_set import Pivoting
 from jaxenv.physics.mujoco.constraint.impedance import contact_impedance, friction_and_factor, pair_friction
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights
@@ -185,7 +186,7 @@ def _floor_points(tree: Tree, frames: Sequence[Frame]) -> Iterator[tuple[Pair, F
         floor, geom = (tree.model.geoms[i] for i in pair[:2])
         frame = frames[tree.link_of[geom.body]]
         height = plus(frame.base.z, frame.origin.z)
-        for point in feet(geom, placed(tree, frames, geom)):
+        for point in collider_of(tree.model, pair).collide(geom.size, placed(tree, frames, geom)):
             yield pair, point, plus(point.center.z, minus(height, floor.position[2] + point.radius))
 
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jaxenv.kernels.records import ZERO, blank, read, repeat, table, write
 from jaxenv.physics.math.scalars import Scalar, dot, plus, plus_times, times, where
 from jaxenv.physics.math.space import Vec3, Y
-from jaxenv.physics.mujoco.collision.colliders import ContactForce, tangents
 from jaxenv.physics.mujoco.collision.pairs import BroadPhaseCache, Contacts, Pairs
+from jaxenv.physics.mujoco.collision.shapes import ContactForce, tangents
 from jaxenv.physics.mujoco.constraint.active_set import Pivoting
 from jaxenv.physics.mujoco.constraint.impedance import contact_impedance, friction_and_factor, pair_friction
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights

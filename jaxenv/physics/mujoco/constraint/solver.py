@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jaxenv.kernels import any_lane
 from jaxenv.kernels.records import ZERO, blank
 from jaxenv.physics.math.scalars import Scalar, is_known, minus, plus, times
-from jaxenv.physics.mujoco.collision.colliders import ContactForce
+from jaxenv.physics.mujoco.collision.shapes import ContactForce
 from jaxenv.physics.mujoco.constraint.active_set import Pivoting
 from jaxenv.physics.mujoco.constraint.floor import FloorRows, FloorState
 from jaxenv.physics.mujoco.constraint.general_rows import GeneralRows, GeneralState

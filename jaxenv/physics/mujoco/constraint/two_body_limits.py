@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Quaternion, Vec3
-from jaxenv.physics.mujoco.collision.colliders import Contact
+from jaxenv.physics.mujoco.collision.shapes import Contact
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights
 from jaxenv.physics.mujoco.model import Limit, SolverParameters
 from jaxenv.physics.mujoco.smooth.kinematics import Frame

@@ -5,13 +5,16 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jaxenv.physics.mujoco.collision.colliders import COLLIDERS
+from jaxenv.physics.mujoco.loader.source import geom_kind
 from jaxenv.physics.mujoco.model import Cause
 
 MOST_FLOATS = 16_384  # That an instance may have in a kernel on any CPU.
 _FOR_ROWS = 5500  # The most that the engine gives to contacts between bodies, and to limits that work like them.
 _FOR_ANY_MODEL = 200
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
-_POINTS_ON_FLOOR = {mujoco.mjtGeom.mjGEOM_SPHERE: 1, mujoco.mjtGeom.mjGEOM_CAPSULE: 2}  # Other shapes have four.
+_POINTS_ON_FLOOR = {second: x.most_contacts for (first, second), x in COLLIDERS.items() if first == "plane"}
+_CONTACTS_IN_A_PAIR = max(x.most_contacts for (first, _), x in COLLIDERS.items() if first != "plane")
 
 _FEWER_PAIRS = "Let fewer geoms collide with each other, with contype and conaffinity."
 _FEWER_POINTS = "Let fewer geoms collide with the floor, with contype and conaffinity."
@@ -34,9 +37,9 @@ def floats_in_kernels(m: Any, partners: np.ndarray) -> list[dict[Cause, int]]:
     """Return the floats that each part needs in the kernels of the step, the invweights and the readings."""
     with_bodies = (partners.sum(axis=1) - partners[:, _PLANE]) * (m.geom_type != _PLANE)
     num_pairs, num_paired = int(with_bodies.sum()) // 2, int(np.count_nonzero(with_bodies))
-    num_points = int(partners[:, _PLANE] @ [_POINTS_ON_FLOOR.get(mujoco.mjtGeom(x), 4) for x in m.geom_type])
+    num_points = int(partners[:, _PLANE] @ [_POINTS_ON_FLOOR.get(geom_kind(m, i), 0) for i in range(m.ngeom)])
     num_limits = int(m.tendon_limited.sum() + m.jnt_limited[m.jnt_type == mujoco.mjtJoint.mjJNT_BALL].sum())
-    for_rows = min(_FOR_ROWS, (2 * num_pairs + num_limits) * (8 * m.nv + 56))
+    for_rows = min(_FOR_ROWS, (_CONTACTS_IN_A_PAIR * num_pairs + num_limits) * (8 * m.nv + 56))
 
     pairs = Cause(f"{num_pairs:,} pairs of geoms that can come into contact", _FEWER_PAIRS)
     points = Cause(f"{num_points:,} points that can touch the floor", _FEWER_POINTS)

@@ -6,11 +6,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jaxenv.physics.mujoco.collision.colliders import COLLIDERS
 from jaxenv.physics.mujoco.loader.source import JOINT_SIZES, Source, geom_kind, integrator, joint_kind, kind_of, named
 from jaxenv.physics.mujoco.model import Cause
 
-_COLLIDERS = ("plane", "sphere", "capsule", "cylinder", "box")
-_KEEP_APART = "with contype and conaffinity"
+_COLLIDING_KINDS = {kind for pair in COLLIDERS for kind in pair}
 
 
 def unsupported_values(source: Source, partners: np.ndarray) -> Iterator[Cause]:
@@ -77,19 +77,31 @@ def _of_geom(source: Source, i: int, partners: np.ndarray) -> Iterator[Cause]:
     if not partners.any():
         return
     m, kind = source.m, geom_kind(source.m, i)
-    if kind not in _COLLIDERS:
+    if kind in _COLLIDING_KINDS:  # Of the two geoms in a pair, the one of the later type answers for it.
+        earlier = np.flatnonzero(partners[: m.geom_type[i] + 1])
+        yield from _of_pairs(kind, [kind_of(mujoco.mjtGeom, x) for x in earlier])
+    else:
         yield Cause(
-            f"{'an' if kind in ('ellipsoid', 'sdf') else 'a'} {kind} that can collide",
+            f"{_any_of([kind])} that can collide",
             f'Give the {kind} contype="0" and conaffinity="0", and let spheres or capsules collide in its place.',
         )
-    if kind == "box" and partners.sum() > partners[mujoco.mjtGeom.mjGEOM_PLANE]:
-        yield Cause("a box that can collide with a body", f"Let the box meet only the floor, {_KEEP_APART}.")
-    if kind == "cylinder" and partners[mujoco.mjtGeom.mjGEOM_CYLINDER]:
-        yield Cause("two cylinders that can collide with each other", f"Keep the cylinders apart {_KEEP_APART}.")
     if kind == "plane" and np.abs(source.pose.geom_xmat[i][2::3] - (0, 0, 1)).max() > 1e-9:
         yield Cause("contact with a plane that is not a level floor", "Level the plane. For a slope, tilt gravity.")
     if m.geom_condim[i] > 3:
         yield Cause("torsional or rolling friction, with a condim above 3", 'Set condim="3".')
+
+
+def _of_pairs(kind: str, partners: list[str]) -> Iterator[Cause]:
+    if missing := [other for other in partners if other in _COLLIDING_KINDS and (other, kind) not in COLLIDERS]:
+        allowed = [first if second == kind else second for first, second in COLLIDERS if kind in (first, second)]
+        yield Cause(
+            f"{_any_of([kind])} that can collide with {_any_of(missing)}",
+            f"Let the {kind} meet only {_any_of(allowed)}, with contype and conaffinity.",
+        )
+
+
+def _any_of(kinds: list[str]) -> str:
+    return " or ".join(f"{'an' if kind in ('ellipsoid', 'sdf') else 'a'} {kind}" for kind in kinds)
 
 
 def _of_tendon(m: Any, i: int) -> Iterator[Cause]:
