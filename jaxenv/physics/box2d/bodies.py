@@ -16,7 +16,7 @@ class Shape(NamedTuple):
 
     vertices: tuple[Vec, ...]
     normals: tuple[Vec, ...]
-    center: Vec  # Of mass, from the origin that the outline was given in.
+    center: Vec  # The centre of mass, from the origin that the outline was given in.
     radius: Scalar  # The distance to the farthest vertex.
     inverse_mass: Scalar
     inverse_inertia: Scalar
@@ -24,13 +24,13 @@ class Shape(NamedTuple):
     first_in_box2d: Scalar = 0.0  # The vertex that Box2D would list first.
 
     def faces(self) -> list[tuple[Vec, Vec, Vec]]:
-        """The start, end and normal of each."""
+        """Return the start, the end and the normal of each face."""
         return list(zip(self.vertices, (*self.vertices[1:], self.vertices[0]), self.normals, strict=True))
 
     def padded(self, count: int) -> "Shape":
-        """The same polygon with `count` vertices, so that one program serves several shapes.
+        """Return the same polygon with `count` vertices, so that one program serves several shapes.
 
-        The first vertex is repeated, so a contact there can change its name and start from no impulse.
+        The first vertex is repeated, so a contact there can change its feature and start from no impulse.
         """
         extra = count - len(self.vertices)
         return self._replace(
@@ -39,7 +39,7 @@ class Shape(NamedTuple):
 
 
 def polygon(outline: Sequence[Vec], density: float, friction: float) -> Shape:
-    """A uniform plate, from its corners in anticlockwise order."""
+    """Return a uniform plate with these corners, in anticlockwise order, as in `b2PolygonShape::ComputeMass`."""
     sides = list(zip(outline, (*outline[1:], outline[0]), strict=True))
     area = sum(a.cross(b) for a, b in sides) / 2
     center = sum(((a + b) * (a.cross(b) / (6 * area)) for a, b in sides), ZERO)
@@ -56,27 +56,27 @@ def polygon(outline: Sequence[Vec], density: float, friction: float) -> Shape:
 
 
 class Motion(NamedTuple):
-    """A body's place or its velocity: that of its centre of mass, and its angle or spin."""
+    """A body's pose or its velocity: that of its centre of mass, and its angle or spin."""
 
     linear: Vec
     angular: Scalar
 
     def pushed(self, shape: Shape, impulse: Vec, torque: Scalar) -> "Motion":
-        """After an impulse on the centre of mass and an angular one."""
+        """Return the motion after an impulse on the centre of mass and an angular impulse."""
         return Motion(self.linear + impulse * shape.inverse_mass, self.angular + torque * shape.inverse_inertia)
 
     def advanced(self, rate: "Motion", time: Scalar) -> "Motion":
         return Motion(self.linear + rate.linear * time, self.angular + rate.angular * time)
 
-    def towards(self, end: "Motion", share: Scalar) -> "Motion":
-        return self.advanced(Motion(end.linear - self.linear, end.angular - self.angular), share)
+    def towards(self, end: "Motion", fraction: Scalar) -> "Motion":
+        return self.advanced(Motion(end.linear - self.linear, end.angular - self.angular), fraction)
 
     def at(self, arm: Vec) -> Vec:
-        """For a velocity: that of the point at `arm` from the centre of mass."""
+        """Take this as a velocity, and return that of the point at `arm` from the centre of mass."""
         return self.linear + arm.left() * self.angular
 
     def to_world(self, point: Vec) -> Vec:
-        """For a place."""
+        """Take this as a pose, and return where a point of the body is in the world."""
         return self.linear + Rotation.by(self.angular).apply(point)
 
 
@@ -90,12 +90,12 @@ def kicked(bodies: Sequence[Body], kicks: Sequence[Motion]) -> list[Body]:
 
 
 def bulge(shape: Shape, poses: Sequence[Motion]) -> Scalar:
-    """How far a vertex's arc can leave its chord."""
+    """Return how far a vertex's arc between the poses can leave its chord."""
     return shape.radius * (poses[-1].angular - poses[0].angular) ** 2 / 8
 
 
 def integrate(pose: Motion, velocity: Motion, dt: Scalar) -> Body:
-    """Move a body on, after slowing it to Box2D's speed limits."""
+    """Slow a body to Box2D's speed limits and move it on, as `b2Island::Solve` does."""
     slowing = MAX_TRANSLATION / jnp.maximum(velocity.linear.length() * dt, MAX_TRANSLATION)
     velocity = Motion(velocity.linear * slowing, clamp(velocity.angular, -MAX_ROTATION / dt, MAX_ROTATION / dt))
     return Body(pose.advanced(velocity, dt), velocity)

@@ -1,4 +1,4 @@
-"""Contacts between a body and the terrain: what is remembered of them, and their part in the two solves."""
+"""Contacts between a body and the terrain, as in `b2Contact` and `b2ContactSolver`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _MAX_CONDITION_NUMBER = 1000
 
 
 class Impulse(NamedTuple):
-    """What one contact point has applied in this step."""
+    """The impulses that one contact point has applied in this step."""
 
     normal: Scalar = 0.0
     tangent: Scalar = 0.0
@@ -27,7 +27,7 @@ Impulses = tuple[Impulse, ...]
 
 
 class Contact(NamedTuple):
-    """What a body remembers of one edge, to start the next solve from."""
+    """The features and the impulses of a body's contact with one obstacle, which warm-start the next solve."""
 
     features: tuple[Scalar, ...] = (NO_FEATURE, NO_FEATURE)
     impulses: Impulses = (Impulse(), Impulse())
@@ -37,7 +37,7 @@ class Contact(NamedTuple):
         return (self.features[0] != NO_FEATURE) | (self.features[1] != NO_FEATURE)
 
     def updated(self, manifold: Manifold) -> "Contact":
-        """A point that was there before keeps its impulse."""
+        """Match a new manifold as `b2Contact::Update` does: a point with a known feature keeps its impulse."""
 
         def inherited(feature: Scalar) -> Impulse:
             second = choose(feature == self.features[1], self.impulses[1], Impulse())
@@ -77,12 +77,12 @@ class _Row(NamedTuple):
 
 
 class ContactConstraint(NamedTuple):
-    """A manifold in the velocity solve."""
+    """A manifold in the velocity solve, as in `b2ContactSolver::InitializeVelocityConstraints`."""
 
     normal: Vec
     normal_rows: tuple[_Row, ...]
     tangent_rows: tuple[_Row, ...]
-    response: Symmetric2  # From the two normal impulses to the two normal speeds.
+    k: Symmetric2  # The matrix from the two normal impulses to the two normal speeds.
     block_mass: Symmetric2  # Its inverse, for the points that count.
 
     @classmethod
@@ -97,8 +97,8 @@ class ContactConstraint(NamedTuple):
             return shape.inverse_mass + shape.inverse_inertia * lever * other
 
         first, second = (arm.cross(normal) for arm in arms)
-        response = Symmetric2(coupling(first, first), coupling(first, second), coupling(second, second))
-        distinct = response.xx**2 < _MAX_CONDITION_NUMBER * response.determinant()
+        k = Symmetric2(coupling(first, first), coupling(first, second), coupling(second, second))
+        distinct = k.xx**2 < _MAX_CONDITION_NUMBER * k.determinant()
         counts = [manifold.points[0].exists, manifold.points[1].exists & (distinct | ~manifold.points[0].exists)]
 
         def rows(direction: Vec) -> tuple[_Row, ...]:
@@ -107,40 +107,46 @@ class ContactConstraint(NamedTuple):
 
         normal_rows = rows(normal)
         alone = Symmetric2(normal_rows[0].mass, 0.0, normal_rows[1].mass)
-        block_mass = choose(counts[0] & counts[1], response.inverse(), alone)
-        return cls(normal, normal_rows, rows(normal.right()), response, block_mass)
+        block_mass = choose(counts[0] & counts[1], k.inverse(), alone)
+        return cls(normal, normal_rows, rows(normal.right()), k, block_mass)
 
     def warm_start(self, shape: Shape, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
         impulses = tuple(choose(row.mass > 0, x, Impulse()) for row, x in zip(self.normal_rows, impulses, strict=True))
-        velocity = _push(shape, velocity, self.normal, self.normal_rows, [each.normal for each in impulses])
-        return _push(shape, velocity, self.normal.right(), self.tangent_rows, [x.tangent for x in impulses]), impulses
+        velocity = _apply(shape, velocity, self.normal, self.normal_rows, [each.normal for each in impulses])
+        return _apply(shape, velocity, self.normal.right(), self.tangent_rows, [x.tangent for x in impulses]), impulses
 
     @traced_once
     def solve(self, shape: Shape, velocity: Motion, impulses: Impulses) -> tuple[Motion, Impulses]:
-        """One iteration: friction at each point in turn, and then both normal impulses at once."""
+        """Take one iteration of `b2ContactSolver::SolveVelocityConstraints`.
+
+        It solves the friction at each point in turn, and then both normal impulses at once.
+        """
         tangent, frictions = self.normal.right(), []
         for row, old in zip(self.tangent_rows, impulses, strict=True):
-            grip = shape.friction * old.normal
-            frictions.append(clamp(old.tangent - row.mass * _speed(velocity, tangent, row), -grip, grip))
-            velocity = _push(shape, velocity, tangent, [row], [frictions[-1] - old.tangent])
+            most = shape.friction * old.normal
+            frictions.append(clamp(old.tangent - row.mass * _speed(velocity, tangent, row), -most, most))
+            velocity = _apply(shape, velocity, tangent, [row], [frictions[-1] - old.tangent])
 
         before = Vec(*(each.normal for each in impulses))
         speeds = Vec(*(_speed(velocity, self.normal, row) for row in self.normal_rows))
-        after = self._normal_impulses(speeds - self.response.apply(before))
-        velocity = _push(shape, velocity, self.normal, self.normal_rows, [after.x - before.x, after.y - before.y])
+        after = self._normal_impulses(speeds - self.k.apply(before))
+        velocity = _apply(shape, velocity, self.normal, self.normal_rows, [after.x - before.x, after.y - before.y])
         return velocity, (Impulse(after.x, frictions[0]), Impulse(after.y, frictions[1]))
 
     def _normal_impulses(self, free_speeds: Vec) -> Vec:
-        """Neither point may pull or sink, so either both push, or the first, or the second, or none."""
+        """Solve `K x + free_speeds >= 0` with `x >= 0`, as Box2D's block solver does.
+
+        Either both points push, or only the first, or only the second, or neither.
+        """
         both = -self.block_mass.apply(free_speeds)
         first = -self.normal_rows[0].mass * free_speeds.x
         second = jnp.maximum(-self.normal_rows[1].mass * free_speeds.y, 0)
-        first_suffices = (first >= 0) & (self.response.xy * first + free_speeds.y >= 0)
+        first_suffices = (first >= 0) & (self.k.xy * first + free_speeds.y >= 0)
         one = choose(first_suffices, Vec(first, 0.0), Vec(0.0, second))
         return choose(jnp.minimum(both.x, both.y) >= 0, both, one)
 
 
-def _push(shape: Shape, velocity: Motion, direction: Vec, rows: Sequence[_Row], amounts: Sequence[Scalar]) -> Motion:
+def _apply(shape: Shape, velocity: Motion, direction: Vec, rows: Sequence[_Row], amounts: Sequence[Scalar]) -> Motion:
     torque = sum(row.lever * amount for row, amount in zip(rows, amounts, strict=True))
     return velocity.pushed(shape, direction * sum(amounts), torque)
 
@@ -149,19 +155,19 @@ def _speed(velocity: Motion, direction: Vec, row: _Row) -> Scalar:
     return direction.dot(velocity.linear) + row.lever * velocity.angular
 
 
-def separate(shape: Shape, pose: Motion, manifolds: Items, baumgarte: float) -> tuple[Motion, Scalar]:
-    """One position iteration. Also returns the deepest overlap of skins that it met."""
-    return folded(lambda carry, manifold: _separate(shape, *carry, manifold, baumgarte), (pose, 0.0), manifolds)
+def solve_position(shape: Shape, pose: Motion, manifolds: Items, baumgarte: float) -> tuple[Motion, Scalar]:
+    """Take one iteration of `b2ContactSolver::SolvePositionConstraints`. Also return the deepest overlap of skins."""
+    return folded(lambda carry, manifold: _solve_position(shape, *carry, manifold, baumgarte), (pose, 0.0), manifolds)
 
 
 @traced_once
-def _separate(
+def _solve_position(
     shape: Shape, pose: Motion, deepest: Scalar, manifold: Manifold, baumgarte: float
 ) -> tuple[Motion, Scalar]:
     for point in manifold.points:
         normal, arm, gap = manifold.measure(pose, point)
         overlap, lever = jnp.where(point.exists, SKIN - gap, 0), arm.cross(normal)
         correction = clamp(baumgarte * (overlap - LINEAR_SLOP), 0, MAX_LINEAR_CORRECTION)
-        push = correction / (shape.inverse_mass + shape.inverse_inertia * lever**2)
-        pose, deepest = pose.pushed(shape, normal * push, lever * push), jnp.maximum(overlap, deepest)
+        impulse = correction / (shape.inverse_mass + shape.inverse_inertia * lever**2)
+        pose, deepest = pose.pushed(shape, normal * impulse, lever * impulse), jnp.maximum(overlap, deepest)
     return pose, deepest

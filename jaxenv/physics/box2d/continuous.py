@@ -1,6 +1,7 @@
-"""Continuous collision: a body that the discrete step took into the ground goes back to its impact, and on from there.
+"""Continuous collision, as in `b2World::SolveTOI`.
 
-As in Box2D, this moves the one body and ignores its joints.
+A body that the discrete step took into the ground goes back to its impact, and on from there. As in Box2D, this moves
+the one body and ignores its joints.
 """
 
 import functools
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
 from jaxenv.physics.box2d.collision import collide
-from jaxenv.physics.box2d.contacts import Contact, ContactCache, ContactConstraint, separate
+from jaxenv.physics.box2d.contacts import Contact, ContactCache, ContactConstraint, solve_position
 from jaxenv.physics.box2d.island import Mechanism
 from jaxenv.physics.box2d.lists import Items, mapped, updated
 from jaxenv.physics.box2d.settings import IMPACT_BAUMGARTE, IMPACT_DISTANCE, IMPACT_TOLERANCE, LINEAR_SLOP
@@ -28,6 +29,8 @@ _CONVERGED = 1e-7  # A change of speed below float32's resolution, after which m
 
 
 class Sweep(NamedTuple):
+    """The rest of a body's step, like `b2Sweep`, with the state of the search for impacts."""
+
     start: Motion
     body: Body  # At the end of the step.
     footing: Any  # A ContactCache, or on a course a CourseContactCache and the Neighbours.
@@ -63,7 +66,7 @@ def resolve_impacts(
 def _first_impact(
     shape: Shape, start: Motion, end: Motion, edges: Sequence[Edge], wanted: Sequence[Scalar]
 ) -> tuple[Scalar, Scalar]:
-    """Its time, and its edge's number in the pair."""
+    """Return the time of the first impact, and the number of its edge in the pair."""
 
     def try_edge(carry: tuple[Scalar, Scalar, Scalar]) -> tuple[Scalar, Scalar, Scalar]:
         number, earliest = carry[0], carry[1:]
@@ -96,9 +99,12 @@ def _sub_step(
 def rebound(
     mechanism: Mechanism, shape: Shape, sweep: Sweep, pose: Motion, time: Scalar, manifolds: Items, solid: Scalar
 ) -> Sweep:
-    """The rest of the sweep, after an impact at this pose and time if it is `solid`. What was hit is listed first."""
-    pose = _solve_position(shape, pose, manifolds, solid)
-    velocity = _solve_velocity(shape, pose, sweep.body.velocity, manifolds, solid, mechanism.velocity_iterations)
+    """Return the rest of the sweep after an impact at this pose and time, as in `b2Island::SolveTOI`.
+
+    The manifold of what was hit comes first. Unless the impact is `solid`, the sweep stays as it is.
+    """
+    pose = _solve_positions(shape, pose, manifolds, solid)
+    velocity = _solve_velocities(shape, pose, sweep.body.velocity, manifolds, solid, mechanism.velocity_iterations)
     time_left = (1 - time) * sweep.time_left
     start, body, time_left = choose(
         solid, (pose, integrate(pose, velocity, time_left), time_left), (sweep.start, sweep.body, sweep.time_left)
@@ -106,18 +112,18 @@ def rebound(
     return sweep._replace(start=start, body=body, time_left=time_left)
 
 
-def _solve_position(shape: Shape, pose: Motion, manifolds: Items, wanted: Scalar) -> Motion:
+def _solve_positions(shape: Shape, pose: Motion, manifolds: Items, wanted: Scalar) -> Motion:
     def iterate(carry: tuple[Scalar, Motion, Scalar]) -> tuple[Scalar, Motion, Scalar]:
-        count, (pose, deepest) = carry[0] + 1, separate(shape, carry[1], manifolds, IMPACT_BAUMGARTE)
+        count, (pose, deepest) = carry[0] + 1, solve_position(shape, carry[1], manifolds, IMPACT_BAUMGARTE)
         return count, pose, (deepest > 1.5 * LINEAR_SLOP) & (count < _POSITION_ITERATIONS)
 
     return jax.lax.while_loop(lambda carry: carry[2], iterate, (0, pose, wanted))[1]
 
 
-def _solve_velocity(
+def _solve_velocities(
     shape: Shape, pose: Motion, velocity: Motion, manifolds: Items, wanted: Scalar, iterations: int
 ) -> Motion:
-    """The impulses start from zero and are not kept: they would be far too large for the next step."""
+    """Solve from impulses of zero, and do not keep them: they would be far too large for the next step."""
     constraints = mapped(functools.partial(ContactConstraint.of, shape, pose), manifolds)
 
     def solve(carry: tuple[Motion, Scalar], constraint: ContactConstraint, old: Any) -> tuple[Any, Any]:

@@ -27,7 +27,7 @@ class Course(NamedTuple):
     boxes: jax.Array  # A row like a Box for each, from left to right. None reaches over another. NO_BOX fills it.
 
     def stretch(self, spacing: float, start: jax.Array, num_points: int, num_boxes: int) -> "Stretch":
-        """From the x coordinate `start` on, or as near to that as the course's ends allow."""
+        """Cut out the part from the x coordinate `start` on, or as near to that as the course's ends allow."""
         first_point = jnp.clip(jnp.floor(start / spacing), 0, len(self.heights) - num_points)
         heights = jax.lax.dynamic_slice_in_dim(self.heights, first_point.astype(jnp.int32), num_points)
         if not len(self.boxes):
@@ -45,6 +45,8 @@ class Stretch(NamedTuple):
 
 
 class Obstacle(NamedTuple):
+    """A static fixture: an edge of the terrain, or a box."""
+
     form: Edge | Box
     number: Scalar
     place: Scalar  # Its index among the stretch's obstacles.
@@ -61,7 +63,7 @@ class Obstacle(NamedTuple):
 
 
 class Scenery:
-    """A stretch inside a kernel, where its arrays are lists of scalars."""
+    """The obstacles of a stretch inside a kernel, where they are found by position as in `b2BroadPhase`."""
 
     def __init__(self, stretch: Stretch, spacing: float) -> None:
         self._stretch, self._spacing, self._heights = stretch, spacing, records.table(stretch.heights)
@@ -89,12 +91,14 @@ class Scenery:
     def search(self, left: Scalar, right: Scalar, function: Callable[[T, Obstacle], T], carry: T) -> T:
         """Fold over all between two x coordinates, from the last that was made to the first: edges, and then boxes."""
         first, last = (jnp.floor(x / self._spacing) - self._stretch.first_point for x in (left, right))
-        carry = _backwards(jnp.maximum(first, 0), jnp.minimum(last, self._num_edges - 1), self._edge, function, carry)
+        carry = _fold_backwards(
+            jnp.maximum(first, 0), jnp.minimum(last, self._num_edges - 1), self._edge, function, carry
+        )
         if not self._boxes:
             return carry
         first = sum(jnp.where(box.right < left, 1.0, 0.0) for box in self._boxes)
         last = sum(jnp.where(box.left <= right, 1.0, 0.0) for box in self._boxes) - 1
-        return _backwards(first, last, self._box, function, carry)
+        return _fold_backwards(first, last, self._box, function, carry)
 
     def _edge(self, i: Scalar, is_near: Scalar) -> Obstacle:
         place, number = _index(i, self._num_edges), self._stretch.first_point + i
@@ -107,7 +111,7 @@ class Scenery:
         return Obstacle(box, FIRST_BOX + self._stretch.first_box + i, place + self._num_edges, is_near)
 
 
-def _backwards(first: Scalar, last: Scalar, obstacle: Any, function: Callable[[T, Obstacle], T], carry: T) -> T:
+def _fold_backwards(first: Scalar, last: Scalar, obstacle: Any, function: Callable[[T, Obstacle], T], carry: T) -> T:
     def take_turn(turn: Scalar, carry: T) -> T:
         i = last - turn.astype(float)
         return function(carry, obstacle(i, i >= first))

@@ -1,4 +1,4 @@
-"""The discrete step of bodies that are joined together: the velocity solve, the position solve, and sleep."""
+"""The discrete step of joined bodies, as in `b2Island::Solve`: the velocity solve, the position solve, and sleep."""
 
 import functools
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxenv.physics.box2d import settings
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, integrate
-from jaxenv.physics.box2d.contacts import ContactConstraint, separate
+from jaxenv.physics.box2d.contacts import ContactConstraint, solve_position
 from jaxenv.physics.box2d.joints import Joint, JointConstraint, JointImpulse
 from jaxenv.physics.box2d.lists import Items, mapped, updated
 from jaxenv.physics.math.scalars import Scalar
@@ -20,7 +20,7 @@ from jaxenv.physics.math.vectors import ZERO, choose
 
 
 class Mechanism(NamedTuple):
-    """All that does not change. The joints are in the order of solving."""
+    """The constants of a world. Its joints are in the order of solving."""
 
     shapes: tuple[Shape, ...]
     joints: tuple[Joint, ...]
@@ -31,7 +31,7 @@ class Mechanism(NamedTuple):
 
 
 class Island(NamedTuple):
-    """What the bodies remember together."""
+    """The state that the bodies share: the joints' impulses for the warm start, and their sleep."""
 
     joint_impulses: tuple[JointImpulse, ...]
     still_steps: Scalar = 0.0  # For how long all have been nearly at rest.
@@ -69,14 +69,10 @@ class _Velocities(NamedTuple):
 def _solve_velocities(
     mechanism: Mechanism, joints: Sequence[JointConstraint], contacts: Sequence[Items], start: _Velocities
 ) -> _Velocities:
-    """Gauss-Seidel, from the last step's impulses: every joint, then every contact, again and again."""
+    """Warm-start from the last step's impulses, and run Gauss-Seidel sweeps over the joints and then the contacts."""
 
     def sweep(on_joint: Any, on_contact: Any, before: _Velocities) -> _Velocities:
-        bodies, joint_impulses, contact_impulses = (
-            list(before.bodies),
-            list(before.joints),
-            list(before.contacts),
-        )
+        bodies, joint_impulses, contact_impulses = list(before.bodies), list(before.joints), list(before.contacts)
         for i, joint in enumerate(joints):
             a, b = joint.joint.bodies
             (bodies[a], bodies[b]), joint_impulses[i] = on_joint(joint, (bodies[a], bodies[b]), joint_impulses[i])
@@ -107,7 +103,7 @@ def _solve_positions(
     def iterate(carry: tuple[int, list[Motion], Scalar]) -> tuple[int, list[Motion], Scalar]:
         count, poses, settled = carry[0], list(carry[1]), True
         for i, shape in enumerate(mechanism.shapes):
-            poses[i], deepest = separate(shape, poses[i], manifolds[i], settings.BAUMGARTE)
+            poses[i], deepest = solve_position(shape, poses[i], manifolds[i], settings.BAUMGARTE)
             settled &= deepest <= 3 * settings.LINEAR_SLOP
         for joint in joints:
             a, b = joint.joint.bodies

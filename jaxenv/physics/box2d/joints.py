@@ -1,4 +1,4 @@
-"""Revolute joints with a motor and limits."""
+"""Revolute joints with a motor and limits, as in `b2RevoluteJoint`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ Pair = tuple[Motion, Motion]
 
 
 class Joint(NamedTuple):
-    """Its angle is the second body's minus the first's."""
+    """A revolute joint, whose angle is the second body's minus the first's."""
 
     bodies: tuple[int, int]
     anchors: tuple[Vec, Vec]  # From each body's centre of mass.
@@ -25,7 +25,7 @@ class Joint(NamedTuple):
 
 
 class JointImpulse(NamedTuple):
-    """What a joint has applied to its second body in this step."""
+    """The impulses that a joint has applied to its second body in this step."""
 
     point: Vec = ZERO
     motor: Scalar = 0.0
@@ -33,7 +33,7 @@ class JointImpulse(NamedTuple):
 
 
 class JointConstraint:
-    """A joint in one step. The poses at the step's start decide its arms, and which limit acts."""
+    """A joint in one step, as in `InitVelocityConstraints`. The starting poses decide its arms and its active limit."""
 
     def __init__(self, joint: Joint, shapes: Sequence[Shape], poses: Sequence[Motion], dt: float) -> None:
         self.joint, self._shapes = joint, [shapes[i] for i in joint.bodies]
@@ -52,33 +52,33 @@ class JointConstraint:
 
     def warm_start(self, velocities: Pair, impulse: JointImpulse) -> tuple[Pair, JointImpulse]:
         impulse = impulse._replace(limit=clamp(impulse.limit, *self._limit_bounds))
-        return self._push(velocities, self._arms, impulse.point, impulse.motor + impulse.limit), impulse
+        return self._apply_impulse(velocities, self._arms, impulse.point, impulse.motor + impulse.limit), impulse
 
     def solve_velocity(self, velocities: Pair, old: JointImpulse) -> tuple[Pair, JointImpulse]:
-        """One iteration: the motor, and then the point and the limit together."""
+        """Solve the motor, and then the point and the limit together, as `SolveVelocityConstraints` does."""
         excess = velocities[1].angular - velocities[0].angular - self.joint.motor_speed
         motor = clamp(old.motor - self._axial_mass * excess, -self._max_motor_impulse, self._max_motor_impulse)
-        first, second = self._push(velocities, self._arms, ZERO, motor - old.motor)
+        first, second = self._apply_impulse(velocities, self._arms, ZERO, motor - old.motor)
 
         point = self._point_mass.apply(first.at(self._arms[0]) - second.at(self._arms[1]))
         spin = second.angular - first.angular + self._spin_response.dot(point)
         limit = clamp(old.limit - self._limit_mass * spin, *self._limit_bounds)
         point -= self._point_per_limit * (limit - old.limit)
-        velocities = self._push((first, second), self._arms, point, limit - old.limit)
+        velocities = self._apply_impulse((first, second), self._arms, point, limit - old.limit)
         return velocities, JointImpulse(old.point + point, motor, limit)
 
     def solve_position(self, poses: Pair) -> tuple[Pair, Scalar]:
-        """One iteration: the limit, and then the point. Also says whether both were within their slop."""
+        """Solve the limit and then the point, as `SolvePositionConstraints` does. Say if both were within the slop."""
         angle = poses[1].angular - poses[0].angular
         beyond = jnp.where(
             self._at_lower, self.joint.lower - angle, jnp.where(self._at_upper, angle - self.joint.upper, 0)
         )
         turn = self._axial_mass * clamp(beyond - ANGULAR_SLOP, 0, MAX_ANGULAR_CORRECTION)
-        poses = self._push(poses, self._arms, ZERO, jnp.where(self._at_lower, turn, -turn))
+        poses = self._apply_impulse(poses, self._arms, ZERO, jnp.where(self._at_lower, turn, -turn))
 
         arms = self._arms_at(poses)
         error = (poses[0].linear - poses[1].linear) + (arms[0] - arms[1])
-        poses = self._push(poses, arms, self._point_response(arms).inverse().apply(error), 0.0)
+        poses = self._apply_impulse(poses, arms, self._point_response(arms).inverse().apply(error), 0.0)
         return poses, (error.dot(error) <= LINEAR_SLOP**2) & (beyond <= ANGULAR_SLOP)
 
     def _each(self, arms: Sequence[Vec]) -> list[tuple[Shape, Vec]]:
@@ -88,13 +88,13 @@ class JointConstraint:
         return [Rotation.by(pose.angular).apply(anchor) for pose, anchor in zip(poses, self.joint.anchors, strict=True)]
 
     def _point_response(self, arms: Sequence[Vec]) -> Symmetric2:
-        """From an impulse at the anchor to the relative velocity there."""
+        """Return Box2D's K, the matrix from an impulse at the anchor to the relative velocity there."""
         return Symmetric2(
             sum(shape.inverse_mass + shape.inverse_inertia * arm.y**2 for shape, arm in self._each(arms)),
             sum(-shape.inverse_inertia * arm.x * arm.y for shape, arm in self._each(arms)),
             sum(shape.inverse_mass + shape.inverse_inertia * arm.x**2 for shape, arm in self._each(arms)),
         )
 
-    def _push(self, pair: Pair, arms: Sequence[Vec], impulse: Vec, torque: Scalar) -> Pair:
+    def _apply_impulse(self, pair: Pair, arms: Sequence[Vec], impulse: Vec, torque: Scalar) -> Pair:
         first = pair[0].pushed(self._shapes[0], -impulse, -(arms[0].cross(impulse) + torque))
         return first, pair[1].pushed(self._shapes[1], impulse, arms[1].cross(impulse) + torque)

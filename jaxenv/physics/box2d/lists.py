@@ -38,7 +38,7 @@ def folded(function: Callable[[T, Any], T], carry: T, items: Items) -> T:
 
 
 def updated(function: Callable[[T, Any, Any], tuple[T, Any]], carry: T, items: Any, notes: Any) -> tuple[T, Items]:
-    """Like `folded`, with a note for each item, which `function(carry, item, note)` gives anew after the carry."""
+    """Fold with a note for each item. `function(carry, item, note)` returns the new carry and the new note."""
     if isinstance(items, Listed):
 
         def update(i: Scalar, both: tuple[T, Any]) -> tuple[T, Any]:

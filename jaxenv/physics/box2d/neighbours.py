@@ -1,4 +1,7 @@
-"""The obstacles near a body, newest first. Box2D solves and reports contacts in that order, and the results show it."""
+"""The obstacles near a body, as `b2ContactManager::FindNewContacts` lists them.
+
+The newest comes first. Box2D solves and reports contacts in that order, and the results show it.
+"""
 
 import functools
 from typing import NamedTuple
@@ -15,16 +18,16 @@ from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.vectors import Vec, choose
 
 MOST_NEIGHBOURS = 12  # The walker's hull lies over at most eight edges and three boxes.
-_MARGIN = SKIN / 2 + 0.1  # A shape's skin, and the room that it has to move in before its reach is renewed.
+_MARGIN = SKIN / 2 + 0.1  # A shape's skin, and the room that it has to move in before its fat AABB moves.
 _STEPS_AHEAD = 2
 
 
 class Neighbours(NamedTuple):
-    reach: Box = Box(*NO_BOX)
-    obstacles: tuple[Scalar, ...] = (NOTHING,) * MOST_NEIGHBOURS  # The numbers of those whose own reach overlaps it.
+    reach: Box = Box(*NO_BOX)  # The body's fat AABB.
+    obstacles: tuple[Scalar, ...] = (NOTHING,) * MOST_NEIGHBOURS  # The numbers of those whose own fat AABB overlaps it.
 
     def renewed(self, shape: Shape, start: Motion, end: Motion, scenery: Scenery) -> "Neighbours":
-        """After a move between these poses."""
+        """Return the neighbours after a move between these poses, with the fat AABB of `b2DynamicTree::MoveProxy`."""
         swept = Box.around([pose.to_world(vertex) for pose in (start, end) for vertex in shape.vertices])
         stays = self.reach.contains(swept.grown(SKIN / 2))
         reach = choose(stays, self.reach, _stretched(swept.grown(_MARGIN), (end.linear - start.linear) * _STEPS_AHEAD))

@@ -1,4 +1,4 @@
-"""Box2D's tolerances, in metres, radians and seconds."""
+"""The tolerances of Box2D's `b2Settings.h`, in metres, radians and seconds."""
 
 import math
 

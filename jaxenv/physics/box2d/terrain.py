@@ -33,7 +33,7 @@ class Edge(NamedTuple):
 
 @traced_once
 def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Edge, Edge]:
-    """The two edges that meet at the inner point nearest to `x`. A body smaller than `spacing` can touch no other.
+    """Return the two edges that meet at the inner point nearest to `x`. A body smaller than `spacing` touches no other.
 
     The even-numbered one is first, so an edge keeps its place in the pair as a body moves along it.
     """
@@ -47,7 +47,7 @@ def edges_near(heights: Sequence[Scalar], spacing: float, x: Scalar) -> tuple[Ed
 
 
 def is_newer(edge: Edge, other: Edge) -> Scalar:
-    """Whether Box2D has likely made a body's contact with this edge after that with its neighbour.
+    """Guess whether Box2D made a body's contact with this edge after its contact with the other.
 
     A body that comes down reaches the edge with the lower top later. Of two in one step, the right one is made last.
     """
@@ -57,7 +57,7 @@ def is_newer(edge: Edge, other: Edge) -> Scalar:
 
 @traced_once
 def clearance(shape: Shape, poses: Sequence[Motion], edge: Edge) -> Scalar:
-    """A lower bound on the distance to the edge, in each of these poses and on the straight way between them."""
+    """Return a lower bound on the distance to the edge, in these poses and on the straight way between them."""
     gaps = []
     for pose in poses:
         up = Rotation.by(pose.angular).undo(edge.tangent.left())

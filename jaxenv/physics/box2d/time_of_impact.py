@@ -1,4 +1,4 @@
-"""When a moving polygon first comes within reach of an obstacle, by conservative advancement along separating axes."""
+"""When a moving polygon first reaches an obstacle, by conservative advancement as in `b2TimeOfImpact`."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _MOST_AXES, _MOST_PUSH_BACKS, _MOST_ROOT_ITERATIONS = 20, 16, 50
 
 
 class _Axis(NamedTuple):
-    """A direction from the obstacle towards the body."""
+    """A separating axis from the obstacle towards the body, as in `b2SeparationFunction`."""
 
     direction: Vec
     turns_with_body: Scalar  # If it is the normal of one of the body's faces. It is then in the body's frame.
@@ -46,12 +46,12 @@ class _Search(NamedTuple):
 
 
 def is_impact(time: Scalar) -> Scalar:
-    """One at the very end of the sweep does not count."""
+    """Return whether this time is an impact. One at the very end of the sweep does not count."""
     return time < NEVER - 1e-6
 
 
 def time_of_impact(shape: Shape, start: Motion, end: Motion, obstacle: Edge | Box, skipped: Scalar = False) -> Scalar:
-    """The share of the way from `start` to `end`. It is NEVER for a miss, and for shapes that overlap."""
+    """Return the fraction of the way from `start` to `end`. It is NEVER for a miss, and for shapes that overlap."""
 
     def along_next_axis(search: _Search) -> _Search:
         distance, axis = _nearest_features(shape, start.towards(end, search.time), obstacle)
@@ -65,7 +65,7 @@ def time_of_impact(shape: Shape, start: Motion, end: Motion, obstacle: Edge | Bo
 
 
 def _nearest_features(shape: Shape, pose: Motion, obstacle: Edge | Box) -> tuple[Scalar, _Axis]:
-    """The distance between the outlines, which is zero if they overlap, and the axis that it lies along."""
+    """Return the distance between the outlines, which is zero if they overlap, and its axis, as `b2Distance` does."""
     rotation = Rotation.by(pose.angular)
     corners = [rotation.undo(corner - pose.linear) for corner in obstacle.corners]
     sides = [Edge(*(rotation.undo(x) for x in (a - pose.linear, b - pose.linear, t))) for a, b, t in obstacle.sides]
@@ -91,7 +91,7 @@ def _nearest_features(shape: Shape, pose: Motion, obstacle: Edge | Box) -> tuple
 
 
 def _offset(point: Vec, start: Vec, end: Vec, tangent: Vec) -> tuple[Vec, Scalar]:
-    """From the nearest point of a segment to `point`, and whether that lies between the ends."""
+    """Return the vector from a segment's nearest point to `point`, and whether that lies between the ends."""
     along, across = tangent.dot(point - start), tangent.cross(point - start)
     beyond = along - clamp(along, 0, tangent.dot(end - start))
     return tangent * beyond + tangent.left() * across, beyond == 0
@@ -138,12 +138,12 @@ class _Bracket(NamedTuple):
 
 
 def _find_root(excess: Callable[[Scalar], Scalar], bracket: _Bracket, wanted: Scalar) -> Scalar:
-    """Bisection and the secant rule in turn."""
+    """Find where `excess` is zero, by bisection and the secant rule in turn."""
 
     def narrow(carry: tuple[Scalar, _Bracket, Scalar, Scalar]) -> tuple[Scalar, _Bracket, Scalar, Scalar]:
         count, old, _, _ = carry
-        share = jnp.where(count & 1 == 1, old.early / (old.early - old.late), 0.5)
-        time = old.early_time + share * (old.late_time - old.early_time)
+        fraction = jnp.where(count & 1 == 1, old.early / (old.early - old.late), 0.5)
+        time = old.early_time + fraction * (old.late_time - old.early_time)
         value = excess(time)
         new = choose(value > 0, old._replace(early_time=time, early=value), old._replace(late_time=time, late=value))
         return count + 1, new, time, (jnp.abs(value) >= IMPACT_TOLERANCE) & (count + 1 < _MOST_ROOT_ITERATIONS)
