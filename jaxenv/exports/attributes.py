@@ -9,20 +9,12 @@ import jax
 import numpy as np
 
 from jaxenv.core.env import Env
+from jaxenv.core.registry import ORIGINAL_ATTRIBUTES
 from jaxenv.core.struct import with_fields
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.wrappers.layers import unwrapped_state
-
-# What Gymnasium's versions of the built-in envs keep, beyond the parameters that ours have too.
-_GYMNASIUMS_NAMES = {
-    "any": "np_random state",
-    "classic control": "last_u",
-    "toy text": "P s",
-    "Box2D": "lander",
-    "MuJoCo": "data model",
-}
 
 
 class Guarded:
@@ -39,7 +31,7 @@ class Guarded:
         """Call this once the export has all its own attributes. `env` is None for bridged envs."""
         own = [name for name in dir(env) if not name.startswith("_")]
         spellings = {spelling for name in own for spelling in (name, f"_{name}", name.upper())}
-        self._refused_names = frozenset({*spellings, *" ".join(_GYMNASIUMS_NAMES.values()).split()} - set(dir(self)))
+        self._refused_names = frozenset({*spellings, *ORIGINAL_ATTRIBUTES} - set(dir(self)))
 
     def _refusal(self, name: str) -> AttributeError:
         return AttributeError(

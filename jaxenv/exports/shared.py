@@ -1,6 +1,7 @@
 """What the stateful exports share: seeds, copies for the caller, and refusals."""
 
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,9 +10,7 @@ import numpy as np
 from jaxenv.bridges.host.gym_spaces import GymSpace, as_batch
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
-from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
-from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.trees import PyTree, as_array
 
 
@@ -29,11 +28,12 @@ def in_space(space: GymSpace, values: PyTree) -> Any:
     return as_batch(space, map(np.asarray, jax.tree.leaves(values)))
 
 
-def own_actions(space: Space, actions: Any) -> PyTree:
+def own_actions(space: Any, actions: Any) -> PyTree:
     """Copies, since JAX may read them after the caller has changed its own."""
     if isinstance(space, ArraySpace):
         return actions if isinstance(actions, jax.Array) else np.array(actions)
-    return jax.tree.map(own_actions, as_tree(space), actions)
+    plain = dict(actions) if isinstance(actions, Mapping) else actions  # To JAX, an OrderedDict is another tree.
+    return jax.tree.map(own_actions, space.spaces, plain)
 
 
 def row(tree: PyTree, i: Any) -> Any:

@@ -14,8 +14,8 @@ from jaxenv.wrappers.base import Wrapper
 class FlattenObservation(Wrapper):
     """Turn any observation into one float32 vector, with discrete values one-hot. With several agents, each gets one.
 
-    A dict's entries come in the order in which the original flattens them: dm_control's for a task of the Control
-    Suite, and Gymnasium's for a space that came from there. Any other dict's keys are sorted.
+    A dict's entries come in its space's `order`, which is the original's for a built-in task and for a space that
+    came from Gymnasium.
 
     Args:
         envs: The envs to wrap.

@@ -1,9 +1,11 @@
 import unittest
 
+import numpy as np
 import pytest
 from dm_env import StepType, test_utils
 
 import jaxenv
+from jaxenv.spaces import Box, Dict, Discrete, MultiBinary
 from tests.helpers import Counter
 
 
@@ -15,6 +17,28 @@ class TestBox(test_utils.EnvironmentTestMixin, unittest.TestCase):
 class TestTupleOfDiscretes(test_utils.EnvironmentTestMixin, unittest.TestCase):
     def make_object_under_test(self):
         return jaxenv.to_dm_env(jaxenv.make("Blackjack-v1"), seed=0)
+
+
+class Nested(jaxenv.Env):
+    max_episode_steps = 5
+    observation_space = Dict.ordered({"z": Box(-np.inf, np.inf, (2,), np.float64), "a": Dict(flags=MultiBinary(2))})
+    action_space = Dict.ordered({"push": Box(-1, 1, (2,), np.float64), "gear": Discrete(3, start=-1)})
+
+    def reset(self, key):
+        return (), self.observation_space.sample(key)
+
+    def step(self, key, state, action):
+        return state, jaxenv.TimeStep(obs=self.observation_space.sample(key), reward=1.0, terminated=False)
+
+
+class TestDicts(test_utils.EnvironmentTestMixin, unittest.TestCase):
+    def make_object_under_test(self):
+        return jaxenv.to_dm_env(Nested(), seed=0)
+
+    def test_the_order_and_the_dtypes_are_those_that_the_space_declares(self):
+        obs = self.environment.reset().observation
+        assert list(obs) == list(self.environment.observation_spec()) == ["z", "a"]
+        assert obs["z"].dtype == self.environment.action_spec()["push"].dtype == np.float64
 
 
 @pytest.mark.parametrize(("goal", "length", "discount"), [(2.0, 2, 0), (3.0, 3, 0), (9.0, 3, 1)])

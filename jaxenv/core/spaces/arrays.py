@@ -114,7 +114,7 @@ class Box(ArraySpace):
             ) from None
         if not np.all(low <= high):
             raise ValueError(f"Box needs low <= high everywhere, but got low={_brief(low)} and high={_brief(high)}.")
-        dtype = jax.dtypes.canonicalize_dtype(dtype)
+        self._declared_dtype, dtype = np.dtype(dtype), jax.dtypes.canonicalize_dtype(dtype)
         super().__init__(_as_bound(low, dtype), _as_bound(high, dtype))
 
     def _sample(self, key: jax.Array, batch_shape: tuple[int, ...]) -> jax.Array:

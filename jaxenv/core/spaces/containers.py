@@ -12,16 +12,34 @@ from jaxenv.core.trees import PyTree
 
 
 class Dict(Space):
-    """Dicts with a space for each key. Keys are sorted, as they are in every JAX pytree."""
+    """Dicts with a space for each key. Keys are sorted, as they are in every JAX pytree.
+
+    Attributes:
+        order: The keys as `FlattenObservation` and `to_dm_env` lay them out. They are sorted too, unless the space
+            came from `Dict.ordered` or from Gymnasium. Equality ignores it.
+    """
 
     def __init__(self, spaces: Mapping[str, Space] | None = None, /, **named_spaces: Space) -> None:
         given = {**(spaces or {}), **named_spaces}
         self.spaces = {name: _checked_space(given[name]) for name in sorted(given)}
-        self._own_order = tuple(self.spaces)
+        self.order = tuple(self.spaces)
+
+    @classmethod
+    def ordered(cls, spaces: Mapping[str, Space]) -> Self:
+        """A Dict whose `order` is that of `spaces`.
+
+        >>> Dict, Discrete = jaxenv.spaces.Dict, jaxenv.spaces.Discrete
+        >>> space = Dict.ordered({"position": Discrete(9), "goal": Discrete(9)})
+        >>> space.order, list(space)
+        (('position', 'goal'), ['goal', 'position'])
+        """
+        space = cls(spaces)
+        space.order = tuple(spaces)
+        return space
 
     def _in_order(self, names: Iterable[str]) -> Self:
         """For a space that has just been made: the order in which the task's original flattens its entries."""
-        self._own_order = tuple(names)
+        self.order = tuple(names)
         return self
 
     def contains(self, x: PyTree) -> jax.Array:
@@ -128,8 +146,8 @@ def from_tree(tree: PyTree) -> Space:
 def map_space(function: Callable[[ArraySpace], Space], space: Space) -> Space:
     """Replace each array space inside `space`."""
     if isinstance(space, Dict):
-        parts = {name: map_space(function, part) for name, part in space.items()}
-        return Dict(parts)._in_order(space._own_order)._with_gymnasium_form(**space._gymnasium_form)
+        parts = {name: map_space(function, space[name]) for name in space.order}
+        return Dict.ordered(parts)._with_gymnasium_form(**space._gymnasium_form)
     if isinstance(space, Tuple):
         return Tuple(map_space(function, part) for part in space)
     return from_tree(jax.tree.map(function, space))

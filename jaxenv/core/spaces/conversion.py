@@ -26,7 +26,7 @@ def from_gymnasium(space: "gymnasium.Space[Any]") -> Space:
         case spaces.Dict():
             parts = {name: from_gymnasium(part) for name, part in space.spaces.items()}
             form = {"order": tuple(parts), "sort_keys": getattr(space, "sort_keys", True)}
-            return Dict(parts)._in_order(parts)._with_gymnasium_form(**form)
+            return Dict.ordered(parts)._with_gymnasium_form(**form)
         case spaces.Tuple():
             return Tuple(map(from_gymnasium, space.spaces))
     raise TypeError(

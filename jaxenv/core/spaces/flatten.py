@@ -24,7 +24,7 @@ def flatten(space: Space, x: PyTree) -> jax.Array:
 def _in_own_order(space: Space, tree: PyTree) -> list[PyTree]:
     """The leaves of a tree that is shaped like the space's members."""
     if isinstance(space, Dict):
-        return [leaf for name in space._own_order for leaf in _in_own_order(space[name], tree[name])]
+        return [leaf for name in space.order for leaf in _in_own_order(space[name], tree[name])]
     if isinstance(space, Tuple):
         return [leaf for part, branch in zip(space, tree, strict=True) for leaf in _in_own_order(part, branch)]
     return [tree]

@@ -1,6 +1,8 @@
 """Tasks that Gymnasium runs on Box2D."""
 
-from jaxenv.core.registry import add
+from jaxenv.core.registry import ORIGINAL_ATTRIBUTES, add
+
+ORIGINAL_ATTRIBUTES.add("lander")
 
 _LANDER = dict(
     num_envs=128,

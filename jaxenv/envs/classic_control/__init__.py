@@ -1,6 +1,8 @@
 """Gymnasium's classic control tasks."""
 
-from jaxenv.core.registry import add
+from jaxenv.core.registry import ORIGINAL_ATTRIBUTES, add
+
+ORIGINAL_ATTRIBUTES.add("last_u")
 
 _PUSHES = {"": 1, "left": 0, "right": 2}
 

@@ -1,6 +1,8 @@
 """Gymnasium's small discrete tasks."""
 
-from jaxenv.core.registry import add
+from jaxenv.core.registry import ORIGINAL_ATTRIBUTES, add
+
+ORIGINAL_ATTRIBUTES.update({"P", "s"})
 
 _ONE_HOT = dict(num_envs=256, normalize_observations=False)
 # On one-hot inputs, a linear layer is a table.
