@@ -90,8 +90,8 @@ class ContactConstraint(NamedTuple):
     def of(cls, shape: Shape, pose: Motion, manifold: Manifold) -> "ContactConstraint":
         arms = []
         for point in manifold.points:
-            normal, arm, gap = manifold.measure(pose, point)
-            arms.append(arm + normal * jnp.where(manifold.face_is_bodys, gap / 2, -gap / 2))  # Midway.
+            normal, arm, separation = manifold.measure(pose, point)
+            arms.append(arm + normal * jnp.where(manifold.face_is_bodys, separation / 2, -separation / 2))  # Midway.
 
         def coupling(lever: Scalar, other: Scalar) -> Scalar:
             return shape.inverse_mass + shape.inverse_inertia * lever * other
@@ -165,8 +165,8 @@ def _solve_position(
     shape: Shape, pose: Motion, deepest: Scalar, manifold: Manifold, baumgarte: float
 ) -> tuple[Motion, Scalar]:
     for point in manifold.points:
-        normal, arm, gap = manifold.measure(pose, point)
-        overlap, lever = jnp.where(point.exists, SKIN - gap, 0), arm.cross(normal)
+        normal, arm, separation = manifold.measure(pose, point)
+        overlap, lever = jnp.where(point.exists, SKIN - separation, 0), arm.cross(normal)
         correction = clamp(baumgarte * (overlap - LINEAR_SLOP), 0, MAX_LINEAR_CORRECTION)
         impulse = correction / (shape.inverse_mass + shape.inverse_inertia * lever**2)
         pose, deepest = pose.pushed(shape, normal * impulse, lever * impulse), jnp.maximum(overlap, deepest)

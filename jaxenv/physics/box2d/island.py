@@ -98,7 +98,7 @@ def _solve_positions(
     manifolds: Sequence[Items],
     poses: list[Motion],
 ) -> tuple[list[Motion], Scalar]:
-    """Move the bodies until overlaps and joint errors are small. Also says whether the iterations sufficed."""
+    """Move the bodies until overlaps and joint errors are small. Also return whether the iterations sufficed."""
 
     def iterate(carry: tuple[int, list[Motion], Scalar]) -> tuple[int, list[Motion], Scalar]:
         count, poses, settled = carry[0], list(carry[1]), True
@@ -130,6 +130,6 @@ def _sleep(bodies: list[Body], island: Island, settled: Scalar, dt: float) -> tu
 
 
 def _steps_to_sleep(dt: float) -> int:
-    """Box2D adds the time up in float32, whose rounding can cost a step."""
+    """Return how many still steps end in sleep. Box2D adds the time up in float32, whose rounding can cost one."""
     times = np.cumsum(np.full(math.ceil(settings.TIME_TO_SLEEP / dt) + 1, dt, np.float32))
     return int(np.argmax(times >= settings.TIME_TO_SLEEP)) + 1

@@ -6,7 +6,7 @@ LINEAR_SLOP = 0.005  # The overlap that is left alone, so that contacts persist.
 ANGULAR_SLOP = math.radians(2)
 SKIN = 4 * LINEAR_SLOP  # Two shapes touch when their outlines are this close.
 
-BAUMGARTE = 0.2  # The share of an overlap that one position iteration removes.
+BAUMGARTE = 0.2  # The fraction of an overlap that one position iteration removes.
 IMPACT_BAUMGARTE = 0.75
 MAX_LINEAR_CORRECTION = 0.2
 MAX_ANGULAR_CORRECTION = math.radians(8)

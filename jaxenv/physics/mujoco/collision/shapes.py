@@ -1,4 +1,4 @@
-"""What colliders take and give."""
+"""The shapes that colliders take, and the contacts that they give."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar

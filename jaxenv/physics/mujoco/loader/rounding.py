@@ -18,18 +18,18 @@ from jaxenv.physics.mujoco.model import Cause
 Geoms = tuple[int, int]
 
 _FEW_POSES, _MANY_POSES = 64, 1000
-_OFTEN = 0.05  # A share of the poses. A gap that the joints change is hardly ever zero in a random one.
-_ROUNDING = 1e-6  # In float32, as a share of the robot's size.
-_PAST_A_LIMIT = 0.15  # Limits are soft. This is a share of the range.
-_LEAST_LEVER, _SAFE_LEVER = 0.04, 0.1  # From the axis to the centre of mass, as a share of the body's reach.
-_LEAST_INVWEIGHT = 0.01  # Of the centre of mass, as a share of that of a free body.
+_OFTEN = 0.05  # A fraction of the poses. A distance that the joints change is hardly ever zero in a random one.
+_ROUNDING = 1e-6  # In float32, as a fraction of the robot's size.
+_PAST_A_LIMIT = 0.15  # Limits are soft. This is a fraction of the range.
+_LEAST_LEVER, _SAFE_LEVER = 0.04, 0.1  # From the axis to the centre of mass, as a fraction of the body's reach.
+_LEAST_INVWEIGHT = 0.01  # Of the centre of mass, as a fraction of that of a free body.
 
 
 class Touches(NamedTuple):
     """The pairs of geoms whose contacts hang on rounding, each with the lower number first."""
 
     pinned: set[Geoms]  # They can touch, and neither's centre of mass can move.
-    grazing: set[Geoms]  # They have friction and a gap of zero, that the joints do not change.
+    grazing: set[Geoms]  # They have friction and a distance of zero, that the joints do not change.
     never: set[Geoms]  # The same in every pose, but MuJoCo's arithmetic is exact there, and it finds no contact.
 
 
@@ -67,8 +67,8 @@ def _touches_in(source: Source, count: int, is_pinned: np.ndarray) -> Touches:
     at_zero: collections.Counter[Geoms] = collections.Counter()
     acting: set[Geoms] = set()
     for contacts in _random_contacts(m, count, tolerance):
-        at_zero.update({pair for pair, gap in contacts if abs(gap) < tolerance})
-        acting |= {pair for pair, gap in contacts if gap < 0}
+        at_zero.update({pair for pair, dist in contacts if abs(dist) < tolerance})
+        acting |= {pair for pair, dist in contacts if dist < 0}
     rubbing = {pair for pair, n in at_zero.items() if n > _OFTEN * count and m.geom_condim[list(pair)].max() > 1}
     never = {pair for pair in rubbing - acting if at_zero[pair] == count}
     pinned = {pair for pair in acting if is_pinned[list(pair)].all()}
@@ -110,8 +110,8 @@ def _random_contacts(m: Any, count: int, tolerance: float) -> Iterator[list[tupl
         mujoco.mj_kinematics(wider, data)
         mujoco.mj_collision(wider, data)
         pairs = np.sort(data.contact.geom, axis=1)
-        gaps = data.contact.dist - m.geom_margin[pairs].sum(axis=1)
-        yield list(zip(map(tuple, pairs.tolist()), gaps.tolist(), strict=True))
+        dists = data.contact.dist - m.geom_margin[pairs].sum(axis=1)
+        yield list(zip(map(tuple, pairs.tolist()), dists.tolist(), strict=True))
 
 
 def _moves(m: Any) -> np.ndarray:

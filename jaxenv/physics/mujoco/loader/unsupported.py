@@ -78,7 +78,7 @@ def _of_geom(source: Source, i: int, partners: np.ndarray) -> Iterator[Cause]:
         return
     m, kind = source.m, geom_kind(source.m, i)
     if kind in _COLLIDING_KINDS:  # Of the two geoms in a pair, the one of the later type answers for it.
-        earlier = np.flatnonzero(partners[: m.geom_type[i] + 1])
+        earlier = np.flatnonzero(partners[: m.geom_type[i] + 1]).tolist()
         yield from _of_pairs(kind, [kind_of(mujoco.mjtGeom, x) for x in earlier])
     else:
         yield Cause(

@@ -18,7 +18,7 @@ class Mass(NamedTuple):
     about_center: Symmetric = Symmetric.zero(3)
 
     def placed(self, frame: Frame) -> "Mass":
-        """Move it from the link's frame to the world's axes, measured from the base."""
+        """Convert this mass from its link's frame to the world's axes, measured from the base."""
         turned = self.turned(frame.rotation)
         return turned._replace(center=turned.center + frame.origin)
 
