@@ -1,6 +1,9 @@
 """The built-in envs. Importing a family registers its ids; each module loads when its env is first made."""
 
+from jaxenv.core.stored import FAMILIES
 from jaxenv.envs import box2d, classic_control, driving, mujoco, multi_agent, toy_text
 from jaxenv.envs.mujoco import control_suite
 
 __all__ = ["box2d", "classic_control", "control_suite", "driving", "mujoco", "multi_agent", "toy_text"]
+
+FAMILIES["mujoco"] = "jaxenv.envs.mujoco.stored:MujocoFamily"

@@ -18,7 +18,7 @@ from jaxenv.training.ppo import algorithm
 from jaxenv.training.ppo.learners import Learner, LearnerWithOwnEnvs, owns_its_envs
 from jaxenv.training.progress import showing_progress
 from jaxenv.training.runs import best
-from jaxenv.training.runs.arrays import Arrays, to_arrays, with_plain_keys
+from jaxenv.training.runs.arrays import Arrays, to_arrays, upgraded, with_plain_keys
 from jaxenv.training.runs.history import History
 from jaxenv.training.runs.run import Run, network_of
 from jaxenv.training.runs.run_folder import RunFolder
@@ -51,7 +51,9 @@ class Loop:
         self._soundness = Soundness(spec)
 
     def restore(self, arrays: Arrays) -> None:
-        self._history, self._best = History(self._spec, arrays), best.best_of(arrays)
+        template = self._learner.state._asdict()
+        arrays = upgraded(arrays, template)
+        self._history, self._best = History(self._spec, arrays), best.best_of(arrays, template)
         self._learner.restore(arrays, finished=len(self._history) == self._spec.num_iterations)
 
     def finish(self, checkpoint_seconds: float, progress: bool, tensorboard: bool) -> Run:

@@ -15,7 +15,7 @@ from jaxenv.training.networks.distributions import check_explorable, checked_act
 from jaxenv.training.networks.masks import check_mask
 from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.training.ppo.learners import owns_its_envs
-from jaxenv.training.runs import models
+from jaxenv.training.runs import assets
 from jaxenv.training.runs.experiment import Experiment
 from jaxenv.training.runs.spec import RunSpec, describe, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_ids
@@ -75,10 +75,10 @@ def prepare(
 
 
 def _resolve(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunSpec | None) -> Task:
-    """An earlier run on this id decides whether it is bridged, and supplies the parameters and the model left out."""
+    """An earlier run on this id decides whether it is bridged, and supplies the parameters and the asset left out."""
     if earlier is None or earlier.env_id != env_id:
         return with_tuned_limit(resolve(env_id, parameters or {}))
-    make = models.maker(None if models.KEYWORD in (parameters or {}) else earlier.model)
+    make = assets.maker(earlier.asset, given=parameters or {})
     if parameters is not None:
         return with_tuned_limit(resolve(env_id, parameters, earlier.bridged, make))
     check_stored_ids(earlier, named=env_id)
@@ -87,13 +87,13 @@ def _resolve(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunSpec
 
 def _task_fields(task: Task | None, envs: VectorEnv) -> dict[str, Any]:
     """The spec's fields that say what the run trains on. Envs that the caller built have no task."""
-    parameters = task.parameters if task else {}
+    asset = assets.asset_of(envs)
     return {
         "env_id": task.env_id if task else None,
         "bridged": task.bridged if task else False,
         "env_fields": describe_task(task) if task else _describe_given(envs),
-        "parameters": {name: value for name, value in parameters.items() if not isinstance(value, models.Model)},
-        "model": models.own_model(envs),
+        "parameters": assets.without_asset(task.parameters, asset) if task else {},
+        "asset": asset,
     }
 
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from jaxenv.bridges.sources import check_gym_has
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.registry import make
+from jaxenv.core.registry import REGISTRY, make
+from jaxenv.core.stored import families, family_of_id
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.loops.policy import Actor
-from jaxenv.training.runs.models import own_model, same_model
+from jaxenv.training.runs import assets
 from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run, has_diverged
 from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.runs.stored_ids import check_stored_ids
 
 _MOST_ENVS_AT_ONCE = 100
-_NOT_OF_THE_TASK = {"render_size", "camera_azimuth", "camera_elevation", "camera_distance", "readings", "max_contacts"}
 
 
 def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
@@ -43,20 +43,23 @@ def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int
 
 def _check_same_task(spec: RunSpec) -> None:
     name = spec.env_id or "an env built in Python"
-    if name.startswith("dm_control/"):
+    if "/" in name and name in REGISTRY:  # Gymnasium gets such an id from another package, which this imports.
         check_gym_has(name, also_known=())
     if spec.env_id not in gymnasium.registry:
         raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
-    if spec.model is not None and not same_model(spec.model, own_model(make(spec.env_id, **spec.parameters))):
+    if spec.asset and not assets.is_same(spec.asset, assets.asset_of(make(spec.env_id, **spec.parameters))):
+        family = spec.asset.family
         raise ValueError(
-            "Gymnasium needs the model as a file, and the run's xml_file does not hold the one that it was trained on. "
-            "Put that file back, or score the run in jaxenv, which uses the run's own copy."
+            f"Gymnasium needs the {family.noun} as a file, and the run's {family.keyword} does not hold the one that "
+            "it was trained on. Put that file back, or score the run in jaxenv, which uses the run's own copy."
         )
 
 
 def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
     assert spec.env_id is not None
-    parameters = {name: value for name, value in spec.parameters.items() if name not in _NOT_OF_THE_TASK}
+    family = family_of_id(spec.env_id)
+    only_ours = {"render_size", *(families()[family].own_keywords if family else ())}
+    parameters = {name: value for name, value in spec.parameters.items() if name not in only_ours}
     own_limit = parameters.pop("max_episode_steps", gymnasium.spec(spec.env_id).max_episode_steps)
     limits = [own_limit, None if max_steps is None else checked_count("max_steps", max_steps)]
     limit = min(filter(None, limits), default=UNLIMITED_EPISODE_STEPS)

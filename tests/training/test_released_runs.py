@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import jaxenv
-from jaxenv.catalog.stored import current_parameters
+from jaxenv.core.stored import RENAMED_FIELDS
+from jaxenv.envs.mujoco.stored import MujocoFamily
 from jaxenv.training import load, train
 from jaxenv.training.runs.arrays import from_arrays
 from jaxenv.training.runs.run import envs_for
@@ -49,8 +50,12 @@ def outcome(run):
     return episodes | {name: column[-1] for name, column in run.metrics.items() if name != "seconds"}
 
 
+def renamed(name):
+    return ".".join(RENAMED_FIELDS.get(field) or field for field in name.split("."))
+
+
 def recorded(env_id, part):
-    return json.loads((RUNS / f"{env_id}.json").read_text())[part]
+    return {renamed(name): x for name, x in json.loads((RUNS / f"{env_id}.json").read_text())[part].items()}
 
 
 def assert_same(actual, expected, tolerance):
@@ -61,7 +66,7 @@ def assert_same(actual, expected, tolerance):
 
 def layout(run):
     names = [name for name in run._arrays if not re.search(r"^metrics\.|\.spare", name) and not name.endswith(GAINED)]
-    return {name: (run._arrays[name].shape, run._arrays[name].dtype) for name in names}
+    return {renamed(name): (run._arrays[name].shape, run._arrays[name].dtype) for name in names}
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
@@ -79,14 +84,14 @@ def test_a_run_goes_on_as_it_did_in_its_release(env_id, tmp_path, monkeypatch):
     stopped = load(folder)
     resumed = train(env_id, seed=stopped.seeds[0], run_dir=folder, resume=True, progress=False)
     assert layout(resumed) == layout(stopped)  # So no stored array went unread.
-    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 3
     assert_same(load(folder)._arrays, resumed._arrays, 0)
     assert_same({name: column[:-1] for name, column in resumed.metrics.items()}, stopped.metrics, 0)
     assert_same(outcome(resumed), recorded(env_id, "resumed"), ROUNDING)
 
 
 def test_the_parameters_of_an_older_run_make_the_task_that_it_learned():
-    walker = "dm_control/walker-walk-v0"
+    current_parameters, walker = MujocoFamily().current_parameters, "dm_control/walker-walk-v0"
     coarse = jaxenv.make(walker)._model._replace(timestep=0.005)
     assert current_parameters(walker, {"frame_skip": 2}, {}, None) == {"physics_steps": 2}
     assert current_parameters(walker, {}, {"env.frame_skip": "10"}, coarse) == {"physics_steps": 10}

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import chex
@@ -16,10 +17,21 @@ from jaxenv import spaces
 from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from jaxenv.training.runs import spec
-from tests.helpers import ROOT, Noisy, close, counters, equal, key, play
+from tests.helpers import ROOT, Noisy, close, counters, equal, key, play, python
 
 SHORT = PPOConfig(total_steps=3 * 16 * 8, num_steps=8, num_minibatches=2, hidden_sizes=(8,))
 OPTIONS = {"num_envs": 16, "num_seeds": 2, "parameters": {"max_episode_steps": 10}, "progress": False}
+KILLED_WHILE_SAVING = """
+import signal, jaxenv
+jaxenv.configure(cpu_devices=4, cache_dir=False)
+from jaxenv.training import train
+from jaxenv.training.runs import files
+from tests.training.test_run_folder import OPTIONS, SHORT
+
+publish = files.publish
+files.publish = lambda draft, path: signal.raise_signal(signal.SIGKILL) if path.name == "2" else publish(draft, path)
+train("Pendulum-v1", SHORT, run_dir="run", checkpoint_seconds=0, gif_frames=0, **OPTIONS)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +56,7 @@ def metrics_without_time(folder):
 
 def test_what_a_run_folder_holds(finished):
     folder, run = finished
-    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 3
     rows = metrics_without_time(folder)
     assert [(row["env_steps"], row["seed"]) for row in rows] == [(n, s) for n in ("128", "256", "384") for s in "01"]
     assert rows[0]["mean_return"] == ""
@@ -80,23 +92,29 @@ def test_an_existing_run_is_never_overwritten(folder):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("lost", ["3", "*"], ids=["from a checkpoint", "before the first checkpoint"])
-@pytest.mark.sampled
-def test_resuming_gives_the_unbroken_result(finished, folder, lost):
-    for path in list(folder.glob(f"checkpoints/{lost}")):
-        path.rename(path.with_suffix(".draft"))  # As a kill in mid-write leaves it.
-    (folder / "metrics.csv").write_text("half a li")
-    resumed = train("Pendulum-v1", run_dir=folder, resume=True, progress=False)
+def assert_resumes_as_unbroken(folder, finished):
+    resumed = train("Pendulum-v1", run_dir=folder, resume=True, progress=False, gif_frames=0)
     chex.assert_trees_all_equal(resumed.policies, finished[1].policies)
     assert metrics_without_time(folder) == metrics_without_time(finished[0])
     assert not list(folder.glob("checkpoints/*draft*"))
 
 
+def test_a_process_that_is_killed_while_it_saves_resumes_to_the_unbroken_result(finished, tmp_path):
+    result = python(tmp_path, "-c", KILLED_WHILE_SAVING, check=False)
+    assert result.returncode == -signal.SIGKILL, result.stderr
+    assert sorted(path.name for path in tmp_path.glob("run/checkpoints/*")) == ["1", "2.draft"]
+    assert_resumes_as_unbroken(tmp_path / "run", finished)
+
+
+@pytest.mark.slow
+def test_a_run_without_a_checkpoint_resumes_from_its_start(finished, folder):
+    shutil.rmtree(folder / "checkpoints")
+    (folder / "metrics.csv").write_text("half a li")
+    assert_resumes_as_unbroken(folder, finished)
+
+
 def test_damage_to_any_file_of_a_checkpoint_is_a_clear_error(folder):
     for path, original in contents(folder / "checkpoints" / "3").items():
-        if path.name == "commit_success.txt":  # Holds no data.
-            path.unlink()
-            continue
         middle = len(original) // 2
         for damaged in (None, original[:middle], original[:middle] + b"\xff\x00" + original[middle + 2 :]):
             path.unlink() if damaged is None else path.write_bytes(damaged)
@@ -114,7 +132,7 @@ def test_damage_to_any_file_of_a_checkpoint_is_a_clear_error(folder):
         (lambda text: text[:40], "config.json is damaged"),
         (lambda text: "[]", "config.json is damaged"),
         (lambda text: text.replace('"seed"', '"sed"'), "'seed' is missing"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "Upgrade jaxenv"),
+        (lambda text: text.replace('"format_version": 3', '"format_version": 4'), "Upgrade jaxenv"),
         (lambda text: text.replace('"num_seeds": 2', '"num_seeds": 3'), "disagrees.*num_seeds=2, not 3"),
         (lambda text: text.replace('observations": true', 'observations": false'), "observations=True, not False"),
         (lambda text: text.replace('"gamma": 0.99', '"gamma": 0.9'), r"gamma=0\.99, not 0\.9\..*is the original"),
@@ -197,7 +215,7 @@ def test_the_frame_rate_may_depend_on_a_parameter(tmp_path):
 def test_parameters_come_back_with_their_types(finished):
     parameters = {"size": (3, [4.0, (5,)]), "rows": ["SF"], "name": None, "wet": True}
     stored = json.dumps(spec.to_json(dataclasses.replace(finished[1]._spec, parameters=parameters)))
-    assert spec.from_json(json.loads(stored)).parameters == parameters
+    assert spec.from_json(json.loads(stored), {}).parameters == parameters
 
 
 @pytest.mark.slow
@@ -206,7 +224,7 @@ def test_a_stored_format_1_run_opens_and_resumes(tmp_path):
     folder = shutil.copytree(ROOT / "tests/training/format_1", tmp_path / "run")
     stopped = load(folder)
     assert stopped.evaluate(20).returns.mean() > 200
-    resumed = train("CartPole-v1", run_dir=folder, resume=True, progress=False)
+    resumed = train("CartPole-v1", run_dir=folder, resume=True, progress=False, gif_frames=0)
     count = len(stopped.metrics["entropy"])
     assert len(resumed.metrics["entropy"]) > count
     equal(resumed.metrics["entropy"][:count], stopped.metrics["entropy"])

@@ -2,18 +2,22 @@
 
 import contextlib
 import json
+import pathlib
 import shutil
 
 import chex
+import numpy as np
 import pytest
 
 import jaxenv
 from jaxenv.core import registry
+from jaxenv.core.stored import FAMILIES, Family
 from jaxenv.envs.mujoco.models import in_gymnasium
+from jaxenv.physics.mujoco import schema
 from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.preparation import prepare
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
-from jaxenv.training.runs import models
+from jaxenv.training.runs import assets
 from jaxenv.training.runs.run_folder import RunFolder
 from tests.helpers import ROOT, Counter, close, slow_but
 
@@ -52,7 +56,7 @@ def test_a_run_keeps_its_model_and_refuses_another(naming, robot, tmp_path):
     with pytest.raises(ValueError, match=r"another model in xml_file.*leave them out"):
         train(ID, parameters={"xml_file": naming(robot)}, run_dir=folder, resume=True)
     robot.unlink()
-    assert spec_for(ID, earlier=earlier).model == model
+    assert spec_for(ID, earlier=earlier).asset.content == model
 
 
 def test_a_run_that_began_with_a_frame_skip_in_the_control_suite_keeps_its_step(tmp_path):
@@ -72,7 +76,7 @@ def test_a_model_that_an_id_brings_along_is_kept_too(by_function, robot, tmp_pat
     monkeypatch.setitem(registry.REGISTRY, "Robot-v0", entry)
     model, earlier = jaxenv.mujoco.load_model(robot), begin(tmp_path / "run", "Robot-v0")
     edit(robot)
-    assert spec_for("Robot-v0", earlier=earlier).model == model
+    assert spec_for("Robot-v0", earlier=earlier).asset.content == model
 
 
 def test_envs_built_in_python_are_compared_by_their_model(robot, tmp_path):
@@ -93,9 +97,75 @@ def test_a_bridged_envs_file_is_compared_by_its_checksum(robot, tmp_path):
 
 def test_a_model_without_limits_survives_strict_json(robot):
     edit(robot, 'ctrllimited="true"', 'ctrllimited="false"')
-    model = jaxenv.mujoco.load_model(robot)
-    assert model.motors[0].highest == float("inf")
-    assert models.model_from_json(json.loads(json.dumps(models.model_to_json(model), allow_nan=False))) == model
+    asset = assets.asset_of(jaxenv.make(ID, xml_file=robot))
+    text = json.dumps(assets.to_json(asset)[0], allow_nan=False)
+    assert '"ctrlrange": [{"float": "-Infinity"}, {"float": "Infinity"}]' in text
+    assert assets.from_json(json.loads(text), {}) == asset
+
+
+def test_the_schema_stores_every_field_of_a_model_once():
+    for kind, fields in schema.FIELDS.items():
+        assert sorted(" ".join(fields.values()).split()) == sorted(kind._fields)
+
+
+@pytest.mark.parametrize("env_id", ["dm_control/acrobot-swingup-v0", "dm_control/ball_in_cup-catch-v0"])
+def test_a_target_that_was_stored_without_a_size_gets_the_one_that_the_task_had(env_id):
+    sites = jaxenv.make(env_id)._model.sites
+    stored = json.loads((FORMAT_2 / "robot/config.json").read_text())["model"]["fields"]
+    stored["sites"] = [{"name": site.name, "body": site.body, "position": list(site.position)} for site in sites]
+    assert assets.families()["mujoco"].from_stored(stored, 1).sites == sites
+
+
+class Terrain(Counter):
+    map_file: str = ""
+
+
+class Terrains(Family):
+    """A family whose asset is a large array, and cannot take the place of its file."""
+
+    package, keyword, noun, format_version = "tests.training", "map_file", "map", 1
+
+    def asset_of(self, env):
+        return pathlib.Path(env.map_file).read_bytes()
+
+    def to_stored(self, asset):
+        return {"heights": np.frombuffer(asset, np.uint8)}
+
+    def from_stored(self, stored, format_version):
+        return stored["heights"].tobytes()
+
+
+@pytest.fixture
+def terrain(tmp_path, monkeypatch):
+    """The arguments of `begin` for a run on such a family's env."""
+    monkeypatch.setitem(FAMILIES, "terrains", f"{__name__}:Terrains")
+    (tmp_path / "map").write_bytes(b"hills" * 10_000)
+    return tmp_path / "run", f"{__name__}:Terrain", {"map_file": str(tmp_path / "map")}
+
+
+def test_an_assets_arrays_lie_beside_the_config(terrain, tmp_path):
+    folder, env_id, _ = terrain
+    earlier = begin(*terrain)
+    assert earlier.asset.content == b"hills" * 10_000
+    assert (folder / "config.json").stat().st_size < 5000
+    edit(tmp_path / "map", "hills", "dales")
+    with pytest.raises(ValueError, match="another map in map_file"):
+        train(env_id, run_dir=folder, resume=True)
+    (folder / "asset.npz").write_bytes((folder / "asset.npz").read_bytes().replace(b"hills", b"mills", 1))
+    with pytest.raises(ValueError, match=r"damaged: asset\.npz"):
+        load(folder)
+    (folder / "asset.npz").unlink()
+    with pytest.raises(ValueError, match=r"asset\.npz"):
+        load(folder)
+
+
+def test_an_assets_arrays_are_overwritten_only_after_a_killed_start(terrain):
+    folder, earlier = terrain[0], begin(*terrain)
+    (folder / "config.json").rename(folder / ".config.json.draft")
+    assert begin(*terrain) == earlier
+    (folder / "config.json").unlink()
+    with pytest.raises(FileExistsError, match="not empty"):
+        begin(*terrain)
 
 
 @pytest.mark.slow
@@ -114,7 +184,7 @@ def test_a_stored_model_opens_without_its_file(robot):
     """The folders in format_2 were stopped an iteration before their end. They must never be written anew."""
     edit(robot)
     envs = load(FORMAT_2 / "robot").frozen_envs()
-    assert models.same_model(models.own_model(envs), jaxenv.mujoco.load_model(robot))
+    assert assets.is_same(assets.asset_of(envs), assets.asset_of(jaxenv.make(ID, xml_file=robot)))
 
 
 def test_gymnasium_is_not_given_another_model_than_the_runs(robot, monkeypatch):
@@ -125,7 +195,11 @@ def test_gymnasium_is_not_given_another_model_than_the_runs(robot, monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [("-100.0", "1.0", "another model"), ('"format_version": 1', '"format_version": 2', "Upgrade")],
+    [
+        ("-100.0", "1.0", "another model"),
+        ('"format_version": 1', '"format_version": 3', "model of format version 3.*Upgrade"),
+        ('"armature"', '"spin"', "a model with 'spin'.*Upgrade"),
+    ],
 )
 def test_an_edited_or_newer_model_is_refused(old, new, message, tmp_path):
     edit(shutil.copytree(FORMAT_2 / "robot", tmp_path / "run") / "config.json", old, new)

@@ -1,6 +1,6 @@
 """What a MuJoCo model consists of, and its form in JSON. Every place is in the world's frame, in the reference pose.
 
-Bodies, joints and geoms have MuJoCo's numbers, so body 0 is the world.
+Bodies, joints and geoms have MuJoCo's numbers, so body 0 is the world. schema.py maps each field to its stored name.
 """
 
 import itertools
@@ -84,7 +84,7 @@ class Geom(NamedTuple):
     orientation: Numbers
     size: Numbers
     color: Numbers  # With an alpha of zero if MuJoCo would not draw it.
-    friction: float | None = None  # An older run's model lacks it.
+    friction: float | None = None  # None if a stored model has only the friction of each pair.
 
 
 class Surface(NamedTuple):
@@ -117,7 +117,7 @@ class Site(NamedTuple):
     name: str
     body: int
     position: Numbers
-    size: Numbers | None = None  # Only that of the site "target", which tasks read. An older run's model lacks it.
+    size: Numbers | None = None  # Only that of the site "target", which tasks read.
 
 
 class Tendon(NamedTuple):
@@ -151,7 +151,10 @@ class Keyframe(NamedTuple):
 
 
 class Model(NamedTuple):
-    """A MuJoCo model, as `load_model` gives it. Its fields are not a stable interface."""
+    """A MuJoCo model, as `load_model` gives it, to pass as `xml_file`.
+
+    Its fields belong to the engine, and a release may rename them. Run folders store it under names of their own.
+    """
 
     timestep: float
     runge_kutta: bool

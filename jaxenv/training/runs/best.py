@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from jaxenv.training.runs.arrays import Arrays
+from jaxenv.core.trees import PyTree
+from jaxenv.training.runs.arrays import Arrays, upgraded
 
 _PREFIX = "best."
 _SCORE = f"{_PREFIX}eval_return"
 
 
-def best_of(arrays: Arrays) -> Arrays:
-    return {name: x for name, x in arrays.items() if name.startswith(_PREFIX)}
+def best_of(arrays: Arrays, template: PyTree) -> Arrays:
+    """The part of a checkpoint that `improved` goes on from, with the fields that the state has today."""
+    return {_PREFIX + name: x for name, x in upgraded(_without_prefix(arrays), template).items()}
 
 
 def improved(best: Arrays, arrays: Arrays, returns: np.ndarray, keeps_envs: bool) -> Arrays:
@@ -24,8 +26,12 @@ def improved(best: Arrays, arrays: Arrays, returns: np.ndarray, keeps_envs: bool
 
 def with_best(arrays: Arrays) -> Arrays | None:
     """The checkpoint with the best policies in place of the last, or None if there has been no evaluation."""
-    best = {name.removeprefix(_PREFIX): x for name, x in best_of(arrays).items()}
+    best = _without_prefix(arrays)
     return arrays | best if best else None
+
+
+def _without_prefix(arrays: Arrays) -> Arrays:
+    return {name.removeprefix(_PREFIX): x for name, x in arrays.items() if name.startswith(_PREFIX)}
 
 
 def _chosen(is_better: np.ndarray, new: np.ndarray, old: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxenv.core.suggest import suggestion
 from jaxenv.render.plots import Panel
-from jaxenv.training.runs import curves, models
+from jaxenv.training.runs import assets, curves
 from jaxenv.training.runs.curves import Columns
 from jaxenv.training.runs.experiment import label
 from jaxenv.training.runs.history import History
@@ -100,7 +100,7 @@ def _pooled(alike: list[Group]) -> list[Group]:
 def _settings(spec: RunSpec) -> dict[str, Any]:
     settings = {name: value for name, value in flat_settings(spec).items() if name not in _NO_SETTINGS}
     parameters = {f"env.{name}": value for name, value in settings.pop("parameters").items()}
-    return settings | parameters | {"model": models.checksum(spec.model)}
+    return settings | parameters | ({spec.asset.family.noun: assets.checksum(spec.asset)} if spec.asset else {})
 
 
 def _row(name: str, group: Group) -> dict[str, str]:

@@ -27,9 +27,9 @@ from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.choice import BUILT_IN, build_network, network_name
 from jaxenv.training.policy import EPSILON, Agent, initial_policy
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays
+from jaxenv.training.runs.assets import maker
 from jaxenv.training.runs.best import with_best
 from jaxenv.training.runs.history import History
-from jaxenv.training.runs.models import maker
 from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.training.runs.spec import RunSpec, changed_fields, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_ids, stored_ids
@@ -224,7 +224,7 @@ def _build(run: Run, num_envs: int, info_keys: Sequence[str] = ()) -> VectorEnv:
     spec = run._spec
     assert spec.env_id is not None
     check_stored_ids(spec, run._named_id)
-    task = resolve(spec.env_id, spec.parameters, spec.bridged, maker(spec.model))
+    task = resolve(spec.env_id, spec.parameters, spec.bridged, maker(spec.asset))
     _warn_of_changes(spec, describe_task(task))
     return as_single_agents(task.build(math.ceil(num_envs / task.num_agents), info_keys=info_keys))
 

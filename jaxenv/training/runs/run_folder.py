@@ -6,16 +6,18 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import filelock
 
+from jaxenv.core.stored import UnknownFormat
 from jaxenv.realtime.logger import Logger
 from jaxenv.runtime.paths import local_path
-from jaxenv.training.runs import checkpoint
+from jaxenv.training.runs import assets, checkpoint, files
 from jaxenv.training.runs.arrays import Arrays
 from jaxenv.training.runs.history import History
-from jaxenv.training.runs.spec import FORMAT_VERSION, RunSpec, UnknownVersion, differences, from_json, to_json
+from jaxenv.training.runs.spec import FORMAT_VERSION, RunSpec, differences, from_json, to_json
 
 _CHECKPOINTS_KEPT = 2  # The older one is there to fall back on.
 
@@ -30,9 +32,9 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.learning_curve = self.path / "learning_curve.png"
         self.animation = self.path / "policy.gif"
+        self._asset_arrays = self.path / assets.ARRAYS_FILE
         self._lock = self.path / ".lock"
         self._draft = self.path / ".config.json.draft"
-        self._has_older_format = False
 
     @contextlib.contextmanager
     def writing(self, spec: RunSpec, resume: bool) -> Iterator[None]:
@@ -46,13 +48,11 @@ class RunFolder:
         with lock:
             self.check_usable(spec, resume)  # Another process may have been quicker.
             if not self.config.exists():
-                self._write_config(config)
-            stored = self.read_spec()
-            if spec.config.total_steps > stored.config.total_steps:
+                self._write_config(config, assets.to_json(spec.asset)[1])
+            if spec.config.total_steps > self.read_spec().config.total_steps:
                 extended = json.loads(self.config.read_bytes())
                 extended["ppo"]["total_steps"] = spec.config.total_steps
                 self._write_config(extended)
-            self._has_older_format = stored.format_version < FORMAT_VERSION
             yield
 
     def check_usable(self, spec: RunSpec, resume: bool) -> None:
@@ -66,7 +66,7 @@ class RunFolder:
                     "which it supplies where you leave them out, and with its own randomize and curriculum. "
                     "Or start a new run in another folder."
                 )
-        elif self.path.exists() and set(self.path.iterdir()) - {self._lock, self._draft}:
+        elif self.path.exists() and set(self.path.iterdir()) - self._left_by_a_killed_start():
             remedy = "Choose another folder" + (", or resume the run." if self.config.exists() else ".")
             raise FileExistsError(f"{self.path} is not empty, and nothing in it will be overwritten. {remedy}")
 
@@ -75,9 +75,10 @@ class RunFolder:
             raise FileNotFoundError(
                 f"{self.path} is not a run folder: it has no config.json. Give the one train wrote."
             )
+        arrays = self._read_asset_arrays()
         try:
-            return dataclasses.replace(from_json(json.loads(self.config.read_bytes())), folder=self._as_given)
-        except UnknownVersion as error:
+            return dataclasses.replace(from_json(json.loads(self.config.read_bytes()), arrays), folder=self._as_given)
+        except UnknownFormat as error:
             raise ValueError(f"{self.path} has {error}. Upgrade jaxenv.") from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -122,10 +123,10 @@ class RunFolder:
             return
         self._remove_drafts()
         config = to_json(spec)
-        if self._has_older_format:  # An older jaxenv is then told to upgrade, and does not misread the checkpoint.
-            added = {name: config[name] for name in ("format_version", "env_fields", "model")}
-            self._write_config(json.loads(self.config.read_bytes()) | added)
-            self._has_older_format = False
+        if (stored := json.loads(self.config.read_bytes()))["format_version"] < FORMAT_VERSION:
+            # This comes first, so that an older jaxenv is told to upgrade, and never meets the checkpoint.
+            as_it_began = {name: stored[name] for name in ("written_by", "num_devices")}
+            self._write_config(config | as_it_began, assets.to_json(spec.asset)[1])
         checkpoint.write(self.checkpoints / str(iteration), checkpoint.Checkpoint(arrays, config))
         for old in self._saved_iterations()[:-_CHECKPOINTS_KEPT]:
             # Renamed first, so that a kill cannot leave half of one under a checkpoint's name.
@@ -144,7 +145,8 @@ class RunFolder:
             raise ValueError(
                 f"The checkpoint {newest} is damaged: {error}. Restore it from a copy, or move it away to {fallback}."
             ) from error
-        if config is not None and (changed := list(differences(from_json(config), self.read_spec()))):
+        spec = self.read_spec()
+        if config and (changed := list(differences(from_json(config, self._read_asset_arrays()), spec))):
             raise ValueError(
                 f"{self.config} disagrees with the checkpoint, which was trained with {'; '.join(changed)}. "
                 f"Undo the edit: {newest / checkpoint.CONFIG_COPY} is the original. Other settings need a new run."
@@ -164,9 +166,20 @@ class RunFolder:
         for unfinished in self.checkpoints.glob(f"*{checkpoint.DRAFT_SUFFIX}*"):
             shutil.rmtree(unfinished)
 
-    def _write_config(self, config: dict[str, Any]) -> None:
-        self._draft.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-        self._draft.replace(self.config)
+    def _write_config(self, config: dict[str, Any], asset_arrays: Arrays | None = None) -> None:
+        files.write_json(self._draft, config)
+        if asset_arrays:
+            files.write_npz(self._asset_arrays, asset_arrays)
+        files.publish(self._draft, self.config)
+
+    def _left_by_a_killed_start(self) -> set[Path]:
+        return {self._lock, self._draft, self._asset_arrays} if self._draft.exists() else {self._lock}
+
+    def _read_asset_arrays(self) -> Arrays:
+        try:
+            return files.read_npz(self._asset_arrays) if self._asset_arrays.exists() else {}
+        except ValueError as error:
+            raise ValueError(f"{self.path} is damaged: {error}. Restore that file from a copy.") from error
 
     def _saved_iterations(self) -> list[int]:
         return sorted(int(path.name) for path in self.checkpoints.glob("*") if path.name.isdecimal())

@@ -5,7 +5,6 @@ import functools
 import os
 import zlib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -13,26 +12,23 @@ import jax
 import numpy as np
 
 from jaxenv.catalog.resolve import Task
-from jaxenv.catalog.stored import current_parameters
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.stored import checked_version, families, family_of_id
 from jaxenv.core.struct import Struct, field_values
 from jaxenv.core.trees import is_key, named_leaves
 from jaxenv.runtime.packages import installed_version
 from jaxenv.training.config import PPOConfig, num_iterations
 from jaxenv.training.networks.distributions import checked_action_space
-from jaxenv.training.runs import models
+from jaxenv.training.runs import assets, older_formats
+from jaxenv.training.runs.arrays import Arrays
 from jaxenv.training.runs.experiment import Experiment
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MAX_SEED = 2**32 - 1
 _MOST_POLICIES = 1_000_000
-
-
-class UnknownVersion(Exception):
-    """The message completes the sentence "The run has ..."."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,13 +44,13 @@ class RunSpec:
     config: PPOConfig
     observation_space: Space
     action_space: ArraySpace
-    model: models.Model | None = None  # A MuJoCo task's, if it is the user's own.
+    asset: assets.Asset | None = None
     network: str = "mlp"  # A built-in one's name, or a description of the user's own.
     experiment: Experiment = dataclasses.field(default_factory=Experiment)
     varied: list[str] = dataclasses.field(default_factory=list)  # The parameters that `train` draws for each episode.
     action_repeat: int = 1  # The env's own steps that the run's lengths count as one.
     standardizes_pictures: bool = False  # If not, the built-in networks divide a picture by its largest bound.
-    format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no model.
+    format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no asset.
     folder: str | None = dataclasses.field(default=None, compare=False)  # That this was read from, as the user gave it.
 
     def __post_init__(self) -> None:
@@ -74,6 +70,10 @@ class RunSpec:
     def settings(self) -> tuple[dict[str, float], ...]:
         """Each policy's values of the swept settings."""
         return tuple(dict(each) for each in self.experiment.combinations for _ in range(self.num_seeds))
+
+    @property
+    def model(self) -> assets.Asset | None:  # Delete this when trainer.py and cli/play.py say `asset`.
+        return self.asset
 
     @property
     def num_iterations(self) -> int:
@@ -102,24 +102,24 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         "varied": spec.varied,
         "observation_space": _space_to_json(spec.observation_space),
         "action_space": _space_to_json(spec.action_space),
-        "model": models.model_to_json(spec.model),
+        "asset": assets.to_json(spec.asset)[0],
         **({"action_repeat": spec.action_repeat} if spec.action_repeat > 1 else {}),
         **({"standardizes_pictures": True} if spec.standardizes_pictures else {}),
     }
 
 
-def from_json(stored: dict[str, Any]) -> RunSpec:
-    version = _checked_version(stored, "format version", FORMAT_VERSION)
-    model = stored["model"] if version > 1 else None
-    if model is not None:
-        _checked_version(model, "a model of format version", models.MODEL_VERSION)
-    if not isinstance(stored["env_id"], str | None):
-        raise TypeError(f"env_id is {stored['env_id']!r}")
-    model, parameters = models.model_from_json(model), {name: _restored(x) for name, x in stored["parameters"].items()}
-    if stored["env_id"] and not stored["bridged"]:
-        parameters = current_parameters(stored["env_id"], parameters, stored["env_fields"], model)
+def from_json(stored: dict[str, Any], asset_arrays: Arrays) -> RunSpec:
+    if (version := checked_version(stored, "format version", FORMAT_VERSION)) < 3:
+        stored = older_formats.as_format_3(stored)
+    if not isinstance(env_id := stored["env_id"], str | None):
+        raise TypeError(f"env_id is {env_id!r}")
+    asset = assets.from_json(stored["asset"], asset_arrays)
+    parameters = {name: _restored(x) for name, x in stored["parameters"].items()}
+    if env_id and not stored["bridged"] and (family := family_of_id(env_id)):
+        content = asset and asset.content
+        parameters = families()[family].current_parameters(env_id, parameters, stored["env_fields"], content)
     return RunSpec(
-        env_id=stored["env_id"],
+        env_id=env_id,
         parameters=parameters,
         bridged=stored["bridged"],
         env_fields=dict(stored["env_fields"]),
@@ -130,7 +130,7 @@ def from_json(stored: dict[str, Any]) -> RunSpec:
         config=PPOConfig(**stored["ppo"]),
         observation_space=_space_from_json(stored["observation_space"]),
         action_space=checked_action_space(_space_from_json(stored["action_space"])),
-        model=model,
+        asset=asset,
         network=str(stored.get("network", "mlp")),
         experiment=Experiment(**stored.get("experiment", {})),
         varied=list(stored.get("varied", [])),
@@ -147,13 +147,14 @@ def differences(stored: RunSpec, wanted: RunSpec) -> Iterator[str]:
     yield from changed_fields({name: value for name, value in old.items() if name not in apart}, new)
     if stored.varied != wanted.varied:
         yield f"{stored.varied} as the parameters that randomize and curriculum vary, not {wanted.varied}"
-    if stored.format_version > 1 and not models.same_model(stored.model, wanted.model):
-        yield f"another model in {models.KEYWORD}"
+    asset = stored.asset or wanted.asset
+    if asset and stored.format_version > 1 and not assets.is_same(stored.asset, wanted.asset):
+        yield f"another {asset.family.noun} in {asset.family.keyword}"
 
 
 def flat_settings(spec: RunSpec) -> dict[str, Any]:
-    """What config.json holds apart from the model, without its nesting."""
-    stored = to_json(dataclasses.replace(spec, model=None))
+    """What config.json holds apart from the asset, without its nesting."""
+    stored = to_json(dataclasses.replace(spec, asset=None))
     groups = [stored.pop(name) for name in ("ppo", "experiment", "env_fields")]
     return stored | {name: value for group in groups for name, value in group.items()}
 
@@ -165,7 +166,7 @@ def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[s
 
 
 def describe_task(task: Task) -> dict[str, Any]:
-    return _describe_bridged(task.parameters) if task.env is None else _describe_made(task.env_id, task.env)
+    return assets.file_checksums(task.parameters) if task.env is None else _describe_made(task.env_id, task.env)
 
 
 def _describe_made(env_id: str, env: Env) -> dict[str, Any]:
@@ -173,18 +174,10 @@ def _describe_made(env_id: str, env: Env) -> dict[str, Any]:
 
     Strings are left out. They are often paths, which differ between machines.
     """
-    is_gymnasiums = env_id in gymnasium.registry and "/" not in env_id  # Importing Shimmy registers the Control Suite.
+    is_gymnasiums = env_id in gymnasium.registry and "/" not in env_id  # Other packages register ids with a slash.
     fields = {} if is_gymnasiums else describe(env, "env")
-    return {name: text for name, text in fields.items() if text[0] not in "'\"" and f".{models.KEYWORD}" not in name}
-
-
-def _describe_bridged(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A checksum of a MuJoCo task's file, which only MuJoCo itself could step and so cannot be held as a model."""
-    path = Path(str(parameters.get(models.KEYWORD))).expanduser()
-    if models.KEYWORD not in parameters or not path.is_file():
-        return {}
-    content = path.read_bytes().replace(b"\r\n", b"\n")
-    return {f"the checksum of {models.KEYWORD}": f"{zlib.crc32(content):08x}"}
+    files = [f".{family.keyword}" for family in families().values()]  # An asset may be there, and is compared apart.
+    return {name: text for name, text in fields.items() if text[0] not in "'\"" and not any(x in name for x in files)}
 
 
 def describe(value: Any, name: str) -> dict[str, Any]:
@@ -199,13 +192,6 @@ def describe(value: Any, name: str) -> dict[str, Any]:
         elif isinstance(leaf, jax.Array | np.ndarray | np.generic) and not is_key(leaf):
             described[path] = f"array {zlib.crc32(np.asarray(leaf).tobytes()):08x}"
     return {path: text for path, text in described.items() if not path.endswith((".mesh", ".num_envs", ".num_workers"))}
-
-
-def _checked_version(stored: dict[str, Any], what: str, newest: int) -> int:
-    version: int = stored["format_version"]
-    if version not in range(1, newest + 1):
-        raise UnknownVersion(f"{what} {version!r}, and this jaxenv reads up to version {newest}")
-    return version
 
 
 def _plain(name: str, value: Any) -> Any:

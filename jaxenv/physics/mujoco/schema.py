@@ -1,0 +1,140 @@
+"""A model as run folders store it, in MuJoCo's words. docs/formats.md describes it.
+
+The keys never change. When a field of model.py is renamed, change its name in `FIELDS`. A new field gets a new key,
+and a default that gives the physics of the models that were stored without it.
+"""
+
+import operator
+import typing
+from types import NoneType, UnionType
+from typing import Any
+
+from jaxenv.core.stored import UnknownFormat
+from jaxenv.physics.mujoco import model
+
+VERSION = 2
+
+_POSE = {"xpos": "position", "xquat": "orientation"}
+# For each stored key, the field that it holds, or the several that it holds as a list.
+FIELDS: dict[type, dict[str, str]] = {
+    model.Model: {
+        "timestep": "timestep",
+        "rk4": "runge_kutta",
+        "gravity": "gravity",
+        "density": "density",
+        "viscosity": "viscosity",
+        "clampctrl": "clamps_controls",
+        "eulerdamp": "implicit_dampers",
+        "implicit_actuators": "implicit_servos",
+        "flat_cones": "flat_cones",
+        "bodies": "bodies",
+        "joints": "joints",
+        "geoms": "geoms",
+        "surfaces": "surfaces",
+        "pairs": "pairs",
+        "actuators": "motors",
+        "sites": "sites",
+        "tendons": "tendons",
+        "sensors": "sensors",
+        "keyframes": "keyframes",
+    },
+    model.Body: {
+        "name": "name",
+        "parent": "parent",
+        **_POSE,
+        "xipos": "center",
+        "xiquat": "principal_axes",
+        "mass": "mass",
+        "inertia": "moments",
+        "only_slides": "only_slides",
+    },
+    model.Joint: {
+        "name": "name",
+        "type": "kind",
+        "body": "body",
+        "xanchor": "anchor",
+        "xaxis": "axis",
+        "ref": "reference",
+        "armature": "armature",
+        "damping": "damping",
+        "stiffness": "stiffness",
+        "springref": "spring_rest",
+        "limit": "limit",
+        "frictionloss": "friction_loss",
+        "forcerange": "force_range",
+        "unenforced_range": "unenforced_range",
+    },
+    model.Geom: {
+        "name": "name",
+        "type": "kind",
+        "body": "body",
+        **_POSE,
+        "size": "size",
+        "rgba": "color",
+        "friction": "friction",
+    },
+    model.Surface: {"solver": "softness", "friction": "friction"},
+    model.Pair: {"geom1": "first", "geom2": "second", "surface": "surface"},
+    model.Actuator: {
+        "joint": "joint",
+        "tendon": "tendon",
+        "gear": "gears",
+        "ctrlrange": "lowest highest",
+        "gain": "gain",
+        "biasprm": "bias",
+        "forcerange": "force_range",
+    },
+    model.Site: {"name": "name", "body": "body", "xpos": "position", "size": "size"},
+    model.Tendon: {
+        "joints": "joints",
+        "coef": "weights",
+        "sites": "sites",
+        "stiffness": "stiffness",
+        "springlength": "slack",
+        "damping": "damping",
+        "limit": "limit",
+    },
+    model.Sensor: {
+        "name": "name",
+        "type": "kind",
+        "size": "size",
+        "objid": "subject",
+        "frame": "place",
+        "ref": "reference",
+        "cutoff": "cutoff",
+        "refusal": "refusal",
+    },
+    model.Keyframe: {"name": "name", "qpos": "qpos", "qvel": "qvel", "ctrl": "ctrl"},
+    model.Limit: {"range": "lower upper", "solver": "softness"},
+    model.FrictionLoss: {"force": "force", "solver": "softness"},
+    model.SolverParameters: {
+        "stiffness": "stiffness",
+        "damping": "damping",
+        "solimp": "least_impedance most_impedance width midpoint power",
+        "margin": "margin",
+    },
+}
+
+
+def to_stored(value: Any) -> Any:
+    """A model, or a part of one, as dicts and lists. A NumPy array stays as it is."""
+    if hasattr(value, "_fields"):
+        fields = FIELDS[type(value)]
+        return {key: to_stored(operator.attrgetter(*names.split())(value)) for key, names in fields.items()}
+    return list(map(to_stored, value)) if isinstance(value, tuple) else value
+
+
+def from_stored(stored: Any, kind: Any = model.Model) -> Any:
+    if isinstance(kind, UnionType):
+        (kind,) = set(typing.get_args(kind)) - {NoneType}
+    if isinstance(stored, list):
+        return tuple(from_stored(part, typing.get_args(kind)[0]) for part in stored)
+    if not isinstance(stored, dict):
+        return stored
+    kinds, values = typing.get_type_hints(kind), dict[str, Any]()
+    for key, value in stored.items():
+        if key not in FIELDS[kind]:
+            raise UnknownFormat(f"a model with {key!r}, which this jaxenv does not know")
+        names = FIELDS[kind][key].split()
+        values.update(zip(names, value if len(names) > 1 else [value], strict=True))
+    return kind(**{name: from_stored(value, kinds[name]) for name, value in values.items()})
