@@ -40,6 +40,11 @@ def slow_but(values, quick):
     return marked(values, slow=[x for x in values if x not in quick])
 
 
+def optimized(function):
+    """`jax.jit` with XLA's optimiser on, as users have it, whatever the other tests have."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 3})
+
+
 def key(seed=0):
     return jax.random.key(seed)
 
@@ -148,6 +153,13 @@ def equal(actual, expected):
 
 def close(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def assert_errors_within(errors, usual, largest, outliers=0):
+    """In float32 a contact may begin a physics step early or late. That is an outlier, and even it has a bound."""
+    assert np.quantile(errors, 0.99) <= usual
+    assert np.sum(errors > largest) <= outliers
+    assert np.max(errors) <= max(largest, 1)
 
 
 def types_of(tree):

@@ -7,7 +7,7 @@ import numpy as np
 from dm_control import suite
 
 import jaxenv
-from tests.helpers import key
+from tests.helpers import key, optimized
 
 EPISODE_STEPS = 50
 
@@ -80,7 +80,7 @@ def real_steps(env_id, count, converged=True):
     return stacked(rows)
 
 
-@jax.jit
+@optimized
 def our_steps(env, states, actions):
     return jax.vmap(lambda state, action: env.step(key(), env.reset_to(*state)[0], action)[1])(states, actions)
 

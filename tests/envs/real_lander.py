@@ -12,6 +12,7 @@ import jaxenv
 from jaxenv.core.trees import select
 from jaxenv.envs.box2d.lander_model import LANDER
 from jaxenv.physics.box2d import settings
+from tests.helpers import optimized
 
 LIMIT = 1000
 
@@ -129,7 +130,7 @@ def one_step_errors(policy_name, num_episodes, throw=None, **keywords):
     leaves, actions, noise, obs, reward, terminated, *kinds = real_steps(policy_name, num_episodes, throw, **keywords)
     ours = jaxenv.make("LunarLander-v3", **keywords)
     state = jax.tree.structure(jax.eval_shape(ours.reset, jax.random.key(0))[0]).unflatten(leaves)
-    ts = jax.device_get(jax.jit(jax.vmap(ours._advance))(state, actions, noise)[1])
+    ts = jax.device_get(optimized(jax.vmap(ours._advance))(state, actions, noise)[1])
     wrong_flag = (ts.obs[:, 6:] != obs[:, 6:]).any(axis=1) | (ts.terminated != terminated)
     errors = np.abs(ts.obs - obs)[:, :6].max(axis=1), np.abs(ts.reward - reward)
     return Errors(*errors, wrong_flag, *kinds)

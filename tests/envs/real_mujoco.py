@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 import jaxenv
-from tests.helpers import SPATIAL_IDS
+from tests.helpers import SPATIAL_IDS, assert_errors_within, optimized
 
 PLANAR_IDS = [env_id for env_id in jaxenv.env_ids() if env_id.endswith("-v5") and env_id not in SPATIAL_IDS]
 mujoco.set_mju_user_warning(lambda text: None)  # Or it would write a log file for each deprecated XML attribute.
@@ -94,7 +94,7 @@ def our_steps(env, real):
     return jax.device_get(_steps(env, real["qpos"], real["qvel"], real["action"], real.get("lagging", {})))
 
 
-@jax.jit
+@optimized
 @functools.partial(jax.vmap, in_axes=(None, 0, 0, 0, 0))
 def _steps(env, qpos, qvel, action, lagging):
     state, _ = env.reset_to(qpos, qvel)
@@ -102,28 +102,28 @@ def _steps(env, qpos, qvel, action, lagging):
     return env.step(jax.random.key(0), state, action)
 
 
-def assert_same_steps(env, real, tolerance, largest=None, for_outputs=None):
-    """`tolerance` bounds the 99th percentile. In float64 the largest errors are from MuJoCo's solver stopping early.
+def assert_same_steps(env, real, tolerance, largest=None, for_outputs=None, outliers=0):
+    """`tolerance` bounds the 99th percentile, and `largest`, by default ten times that, all but the `outliers`.
 
     `for_outputs` bounds what the TimeStep holds, relative to the largest number in each row, if that is above 1.
     """
     state, ts = our_steps(env, real)
 
-    def error(ours, theirs, is_relative=False):
+    def check(ours, theirs, usual, is_relative=False):
         scale = np.abs(theirs).reshape(len(ours), -1).max(axis=1, initial=1) if is_relative else 1
         errors = np.abs(ours - theirs).reshape(len(ours), -1).max(axis=1) / scale
-        assert largest is None or errors.max() <= largest
-        return np.quantile(errors, 0.99)
+        assert_errors_within(errors, usual, max(largest or 10 * usual, usual), outliers)
 
-    assert error(state.qvel, real["next_qvel"]) <= tolerance
-    assert error(state.qpos, real["next_qpos"]) <= tolerance
+    check(state.qvel, real["next_qvel"], tolerance)
+    check(state.qpos, real["next_qpos"], tolerance)
     tolerance, is_relative = for_outputs or tolerance, for_outputs is not None
-    assert error(ts.obs, real["obs"], is_relative) <= tolerance
+    check(ts.obs, real["obs"], tolerance, is_relative)
     info = dict(ts.info)
     assert info.keys() == real["info"].keys()
     for ours, theirs in [(ts.reward, real["reward"]), *((info[name], real["info"][name]) for name in info)]:
-        assert error(ours, theirs, is_relative) <= max(tolerance, 1e-6)  # Gymnasium sums the control cost in float32.
+        check(ours, theirs, max(tolerance, 1e-6), is_relative)  # Gymnasium sums the control cost in float32.
     np.testing.assert_array_equal(ts.terminated, real["terminated"])
+    assert not np.any(ts.status)
 
 
 def joined(*steps):

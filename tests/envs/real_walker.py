@@ -15,6 +15,7 @@ from jaxenv.physics.box2d import settings
 from jaxenv.physics.box2d.course import FIRST_BOX, NO_BOX, NOTHING
 from jaxenv.physics.box2d.footholds import MOST_TOUCHES
 from jaxenv.physics.box2d.neighbours import MOST_NEIGHBOURS
+from tests.helpers import optimized
 
 FLAGS, LIDAR = [8, 13], slice(14, None)
 NO_TOUCH = [-1, -1, -1, 0, 0, 0, 0]
@@ -161,7 +162,7 @@ def errors_on(env_id, real):
         return state.neighbours, ts
 
     first = jax.tree.map(lambda x: jnp.asarray(x[0]), state.neighbours)
-    ts = jax.device_get(jax.lax.scan(step, first, (state, real.is_first, real.actions))[1])
+    ts = jax.device_get(optimized(partial(jax.lax.scan, step))(first, (state, real.is_first, real.actions))[1])
     errors = np.abs(ts.obs - real.obs)
     return Errors(
         np.delete(errors, FLAGS, axis=1).max(axis=1),

@@ -12,20 +12,19 @@ from jaxenv.catalog.resolve import needs_bridge
 from jaxenv.envs.box2d.walker_model import SPACING
 from jaxenv.physics.box2d.course import NO_BOX, Course
 from tests.envs.real_walker import boxes_of, course_of, errors_on, our_episodes, real_episodes, real_steps
-from tests.helpers import close, key, play
+from tests.helpers import assert_errors_within, close, key, play
 
 PLAIN, HARD = IDS = ["BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
 
 
 @pytest.mark.parametrize("policy", ["heuristic", "random"])
 @pytest.mark.parametrize("env_id", IDS)
-@pytest.mark.optimized
 def test_one_step_from_box2ds_state(env_id, policy):
     errors = errors_on(env_id, real_steps(env_id, policy, 4000, longest_episode=400))
-    assert np.quantile(errors.obs, 0.99) < 2e-4
+    assert_errors_within(errors.obs, 2e-4, 2e-3, outliers=3)
     assert np.quantile(errors.obs, 0.9) < 5e-5
-    assert np.quantile(errors.lidar, 0.99) < 5e-5
-    assert np.quantile(errors.reward, 0.99) < 1e-3
+    assert_errors_within(errors.lidar, 5e-5, 1e-3)
+    assert_errors_within(errors.reward[~errors.wrong_end], 1e-3, 1e-2, outliers=1)
     assert errors.wrong_flag.mean() < 2e-3
     assert errors.wrong_end.mean() < 1e-3
     if (env_id, policy) == (HARD, "heuristic"):

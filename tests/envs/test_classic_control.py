@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxenv
-from tests.helpers import close, equal, key
+from tests.helpers import close, equal, key, optimized
 
 NUM_STATES = 4000
 # The corners of a box around every state that an episode can reach.
@@ -64,7 +64,7 @@ def step_both(env_id, parameters, states):
     for state, action in zip(states, actions, strict=True):
         theirs.state, theirs.steps_beyond_terminated = state.astype(np.float64), None
         expected.append(theirs.step(action)[:3])
-    return jax.jit(jax.vmap(step))(jnp.asarray(states, float), actions), map(np.array, zip(*expected, strict=True))
+    return optimized(jax.vmap(step))(jnp.asarray(states, float), actions), map(np.array, zip(*expected, strict=True))
 
 
 def assert_same_steps(env_id, parameters, states, tolerance):
@@ -76,7 +76,6 @@ def assert_same_steps(env_id, parameters, states, tolerance):
 
 
 @pytest.mark.parametrize(("env_id", "parameters"), CASES)
-@pytest.mark.optimized
 def test_float32_steps_match_along_episodes(env_id, parameters):
     assert_same_steps(env_id, parameters, states_visited(env_id), 1e-5)
 

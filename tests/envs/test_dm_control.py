@@ -1,5 +1,7 @@
 """The Control Suite's tasks against dm_control itself. By default, one task stands for its domain."""
 
+import re
+
 import gymnasium
 import jax
 import numpy as np
@@ -11,10 +13,15 @@ from jaxenv.core.registry import ONLY_BRIDGED
 from jaxenv.training import PPOConfig, train
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from tests.envs.real_dm_control import flat, real_env, real_starts, real_steps, step_errors
-from tests.helpers import DM_IDS, ONE_OF_EACH_DOMAIN, close, key, slow_but
+from tests.helpers import DM_IDS, ONE_OF_EACH_DOMAIN, ROOT, assert_errors_within, close, key, slow_but
 
+FIDELITY = (ROOT / "docs/fidelity.md").read_text().partition("## The DeepMind Control Suite")[2]
 CARTPOLE = "dm_control/cartpole-swingup-v0"
 NUM_STEPS, NUM_STARTS = 600, 300
+IN_FLOAT32 = {  # The 99th percentile and the maximum of each domain's error, as the manual gives them.
+    domain: (float(usual), float(largest))
+    for domain, usual, largest in re.findall(r"^\| (\w+) \|.* / (\S+) / (\S+) \|$", FIDELITY, re.MULTILINE)
+}
 
 
 @pytest.fixture(params=slow_but(DM_IDS, ONE_OF_EACH_DOMAIN))
@@ -34,14 +41,13 @@ def test_a_step_is_dm_controls(env_id):
     real = real_steps(env_id, NUM_STEPS)
     assert np.ptp(real["reward"]) > 0
     with jax.enable_x64():
-        for errors in step_errors(env_id, real):
-            assert np.quantile(errors, 0.99) < 1e-8
+        assert np.max(step_errors(env_id, real)) < 1e-10
 
 
-@pytest.mark.slow
 def test_a_step_in_float32_is_near(env_id):
+    usual, largest = IN_FLOAT32[env_id.removeprefix("dm_control/").partition("-")[0]]
     for errors in step_errors(env_id, real_steps(env_id, NUM_STEPS)):
-        assert np.quantile(errors, 0.95) < 5e-3
+        assert_errors_within(errors, 3 * usual, 5 * largest)
 
 
 def test_episodes_start_as_dm_controls_do(env_id):
@@ -100,5 +106,5 @@ def test_a_run_is_scored_in_dm_control_and_gymnasium_has_the_id():
     run = train(CARTPOLE, PPOConfig(total_steps=64, num_steps=8, num_minibatches=1), num_envs=8, progress=False)
     there = evaluate_in_gymnasium(run, 2, 0, None)
     assert there.lengths.tolist() == [[1000, 1000]]
-    assert there.returns.mean() == pytest.approx(run.evaluate(8).returns.mean(), abs=30)
+    assert there.returns.mean() == pytest.approx(run.evaluate(8).returns.mean(), rel=0.5)
     assert gymnasium.make("jaxenv/dm_control-cartpole-swingup-v0").reset()[0].keys() == {"position", "velocity"}

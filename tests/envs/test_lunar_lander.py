@@ -9,7 +9,7 @@ from scipy import stats
 
 import jaxenv
 from tests.envs.real_lander import draws, one_step_errors, our_episodes, paired_episodes, real_episodes
-from tests.helpers import close, key, play
+from tests.helpers import assert_errors_within, close, key, play
 
 WINDY = {"continuous": True, "gravity": -6.0, "enable_wind": True, "wind_power": 9.0, "turbulence_power": 1.0}
 
@@ -17,16 +17,15 @@ WINDY = {"continuous": True, "gravity": -6.0, "enable_wind": True, "wind_power":
 @pytest.mark.parametrize(
     ("policy", "num_episodes", "keywords"), [("heuristic", 25, {}), ("heuristic", 12, WINDY), ("random", 100, {})]
 )
-@pytest.mark.optimized
 @pytest.mark.sampled
 def test_one_step_from_box2ds_state(policy, num_episodes, keywords):
     errors = one_step_errors(policy, num_episodes, **keywords)
     in_contact = ~errors.in_flight & ~errors.crash
     assert min(errors.in_flight.sum(), in_contact.sum()) > 200
     assert errors.obs[errors.in_flight].max() < 5e-6
-    assert np.quantile(errors.obs[in_contact], 0.99) < 2e-5
-    assert np.mean(errors.obs[in_contact] > 1e-3) < 3e-3
-    assert np.quantile(errors.reward, 0.99) < 1e-3
+    assert_errors_within(errors.obs[in_contact], 2e-5, 1e-3, outliers=3e-3 * in_contact.sum())
+    assert errors.obs.max() < 2e-2
+    assert_errors_within(errors.reward[~errors.wrong_flag], 1e-3, 1e-2, outliers=5)
     assert errors.wrong_flag.mean() < 3e-4
     if policy == "random":  # The last observation holds the hull's impact.
         assert errors.crash.sum() > 50
