@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import hypothesis
 import jax
@@ -18,17 +19,25 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--slice", default="1/1", metavar="K/N", help="deal the chosen tests into N parts, and run part K")
+
+
+def pytest_configure(config):
     import jaxenv
 
     jaxenv.configure(cpu_devices=4, cache_dir=False)
+    if not os.environ.get("JAXENV_TEST_STRICT"):  # A new release of another package should not fail anyone's tests.
+        for category in ("DeprecationWarning", "PendingDeprecationWarning", "FutureWarning"):
+            config.addinivalue_line("filterwarnings", rf"ignore::{category}:(?!(jaxenv|tests)\b).*")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _compile_cache(tmp_path_factory):
+def _compile_cache(tmp_path_factory, worker_id):
     """A worker shares one with its child processes. Not with other workers, since JAX's writes are not atomic."""
+    kept = os.environ.get("JAXENV_TEST_CACHE")
     settings = {
-        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_compilation_cache_dir": str(Path(kept, worker_id) if kept else tmp_path_factory.mktemp("compiled")),
         "jax_persistent_cache_min_compile_time_secs": 0,
     }
     for name, value in settings.items():
@@ -50,17 +59,27 @@ def _free_compiled_programs():
         jax.clear_caches()
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     from jaxenv.diagnosis.gpu import find_cards
 
     if not find_cards():
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
-        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+        _keep(config, items, lambda item: not item.get_closest_marker("gpu"))
     _keep_one_case_of_sampled_tests(items)
+    groups = {item: _group_of(item) for item in items}
     for item in items:
-        if not item.get_closest_marker("alone"):
-            item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+        item.add_marker(pytest.mark.xdist_group(groups[item]))
+    yield  # pytest applies -m and -k.
+    number, count = map(int, config.getoption("slice").split("/"))
+    if not 1 <= number <= count:
+        raise pytest.UsageError(f"--slice must be from 1/{count} to {count}/{count}.")
+    dealt = sorted({groups[item] for item in items})[number - 1 :: count]
+    _keep(config, items, lambda item: groups[item] in dealt)
+
+
+def _keep(config, items, is_kept):
+    config.hook.pytest_deselected(items=[item for item in items if not is_kept(item)])
+    items[:] = filter(is_kept, items)
 
 
 def _keep_one_case_of_sampled_tests(items):
@@ -74,6 +93,8 @@ def _keep_one_case_of_sampled_tests(items):
 
 def _group_of(item):
     """Tests that share compiled programs stay on one worker: those of an env, or else those of a file."""
+    if item.path.stem == "test_examples":  # Each runs in a process of its own.
+        return item.name.replace("[", "-").rstrip("]")
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     is_of_one_env = item.path.parent.name in ("envs", "kernels", "suites") and "env_id" in parameters
     return parameters["env_id"] if is_of_one_env else f"{item.path.parent.name}.{item.path.stem}"

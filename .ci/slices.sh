@@ -1,0 +1,61 @@
+# All the tests that the gate leaves out, in slices of under 15 minutes on two cores.
+
+NUM_SLOW_SLICES=8 # The slow tests are dealt out over these. When one nears 15 minutes, raise this number.
+OTHER_SLICES=(all_on_oldest suites suites_on_oldest consumers offline colab)
+NUM_SLICES=$((NUM_SLOW_SLICES + ${#OTHER_SLICES[@]}))
+
+run_slice() {
+  if (($1 <= NUM_SLOW_SLICES)); then slice_of_slow "$1"; else "slice_${OTHER_SLICES[$1 - NUM_SLOW_SLICES - 1]}"; fi
+}
+
+slice_of_slow() {
+  install_window_tools
+  use newest
+  JAXENV_TEST_OPTIMIZED=1 pytest -m slow --ignore tests/test_install_cell.py --slice "$1/$NUM_SLOW_SLICES"
+}
+
+slice_all_on_oldest() {
+  install_window_tools
+  use oldest
+  pytest -m "every_jax or not slow"
+}
+
+slice_suites() {
+  use suites
+  pytest_of_others -m "" tests/suites
+}
+
+slice_suites_on_oldest() {
+  use suites-oldest
+  pytest_of_others tests/suites
+}
+
+slice_consumers() {
+  export JAXENV_TEST_OPTIMIZED=1
+  use consumers
+  pytest_of_others tests/consumers --ignore tests/consumers/test_rllib.py
+  use rllib
+  pytest_of_others --numprocesses=0 tests/consumers/test_rllib.py
+}
+
+# XLA compiles for a GPU that is not there. Its plugin takes 4 GB, so that is not kept.
+slice_offline() {
+  export JAXENV_TEST_OPTIMIZED=1 UV_NO_CACHE=1
+  for name in offline offline-oldest; do
+    (
+      trap 'rm -rf "$work/environments/$name"' EXIT
+      use "$name"
+      pytest tests/offline
+    )
+  done
+}
+
+slice_colab() {
+  use newest
+  pytest -m slow --numprocesses=0 tests/test_install_cell.py
+}
+
+# Some suites can download files, and Ray probes the network, so they get only loopback.
+pytest_of_others() {
+  unshare --map-root-user --net bash -c 'ip link set lo up && exec pytest -W default --disable-warnings "$@"' - "$@"
+}
