@@ -29,7 +29,7 @@ _FIRST_EVALUATION_SEED = 1_000_000  # The best policy is not chosen on the episo
 
 
 class Loop:
-    """Every process has one, and the leader's has the folder. It trains on `varied`, and evaluates on `envs`."""
+    """Every process has a loop, and the leader's has the folder. It trains on `varied`, and evaluates on `envs`."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Loop:
         return every is not None and (done == self._spec.num_iterations or done * size % every < size)
 
     def _evaluate(self, state: algorithm.TrainState, row: dict[str, Any]) -> Evaluation:
-        """Adds its means to the row of metrics, and keeps the best policies."""
+        """Evaluate the policies, add the means to the row of metrics, and keep the best policies."""
         arrays, seed = to_arrays(_gathered(state)._asdict()), _FIRST_EVALUATION_SEED + len(self._history)
         run = Run(self._spec, arrays, self._envs, self._network)
         result: Evaluation = processes.gathered(run.evaluate(self._spec.experiment.eval_episodes, seed=seed))

@@ -50,7 +50,7 @@ class Comparison:
             group.scores += scores[i * spec.num_seeds :][: spec.num_seeds]
 
     def table(self) -> str:
-        """In Markdown. A column that no run has is left out."""
+        """The table in Markdown. A column that no run has is left out."""
         rows = [_row(name, group) for env in self._envs() for name, group in self._labelled(env).items()]
         names = list(dict.fromkeys(name for row in rows for name in row if row[name]))
         cells = [names, *([row.get(name, "").replace("|", "\\|") for name in names] for row in rows)]
@@ -59,7 +59,7 @@ class Comparison:
         return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells)
 
     def panels(self, metric: str) -> list[Panel]:
-        """One for each env."""
+        """A panel of learning curves for each env."""
         for group in self._groups():
             if metric not in (known := next(iter(group.seeds.values()))):
                 raise ValueError(f"{group.folder} has no metric {metric!r}. {suggestion(metric, known)}")
@@ -79,7 +79,7 @@ class Comparison:
         return dict.fromkeys(group.env for group in self._groups())
 
     def _labelled(self, env: str) -> dict[str, Group]:
-        """By the settings in which they differ, if those are few and tell them apart, and else by their folders."""
+        """The env's groups, named by the settings that tell them apart if those are few, and else by their folders."""
         groups = [group for group in self._groups() if group.env == env]
         names = dict.fromkeys(name for group in groups for name in group.settings if name != "env_steps")
         differing = [name for name in names if len({repr(group.settings.get(name)) for group in groups}) > 1]
@@ -117,7 +117,7 @@ def _row(name: str, group: Group) -> dict[str, str]:
 
 
 def _final_iterations(columns: Columns) -> np.ndarray:
-    """Up to the last in which an episode ended. Episodes of a fixed length all end together, and seldom."""
+    """The last iterations up to one that ended an episode. Episodes of a fixed length end together, and seldom."""
     end = np.flatnonzero(columns["episodes"]).max(initial=0) + 1
     return np.arange(int(end * (1 - _FINAL_SHARE)), end)
 

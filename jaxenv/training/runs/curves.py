@@ -29,7 +29,7 @@ def by_combination(spec: RunSpec, metrics: Columns) -> list[tuple[dict[str, floa
 
 
 def curve(seeds: Sequence[Columns], metric: str) -> Curve:
-    """Over the iterations that all the seeds have. A seed that lacks a point, as when no episode ended, is left out."""
+    """The metric over the iterations that all the seeds have. A seed is left out of a point that it lacks."""
     length = min(len(columns["env_steps"]) for columns in seeds)
     spans = np.array_split(np.arange(length), min(length, _MOST_POINTS))
     values = np.array([[mean_over(columns, metric, span) for columns in seeds] for span in spans])

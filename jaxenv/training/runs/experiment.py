@@ -35,7 +35,7 @@ class Experiment:
         )
 
     def changed(self, **given: Any) -> "Experiment":
-        """With the values that are not None."""
+        """A copy with those of the given values that are not None."""
         changed = dataclasses.replace(self, **{name: value for name, value in given.items() if value is not None})
         if changed.eval_every is None and given.get("eval_episodes") is not None:
             raise ValueError("eval_episodes is for evaluations during training. Say how often, with eval_every.")
@@ -43,7 +43,7 @@ class Experiment:
 
     @property
     def combinations(self) -> list[dict[str, float]]:
-        """Without a sweep there is one, which is empty."""
+        """The combinations of the swept values. Without a sweep there is one, which is empty."""
         return [dict(zip(self.sweep, values, strict=True)) for values in itertools.product(*self.sweep.values())]
 
 
@@ -52,7 +52,7 @@ def label(settings: Mapping[str, Any]) -> str:
 
 
 def _checked_sweep(sweep: Any) -> dict[str, list[float]]:
-    """In the order of PPO's settings, so that the order of the policies does not depend on how it was written."""
+    """The sweep in the order of PPO's settings, so that the policies' order does not depend on how it was written."""
     if not isinstance(sweep, Mapping):
         raise TypeError(f"sweep must be a dict, such as {{'learning_rate': [1e-3, 3e-3]}}, but got {sweep!r}.")
     for name in sweep:

@@ -16,7 +16,7 @@ class History:
     """For each metric, a row for each iteration with a value for each policy."""
 
     def __init__(self, spec: RunSpec, arrays: Arrays | None = None) -> None:
-        """`arrays` is a checkpoint."""
+        """The history starts empty, or from the checkpoint in `arrays`."""
         self.spec, experiment = spec, spec.experiment
         names = [*_ALWAYS, *(f"info.{key}" for key in experiment.info_keys)]
         if experiment.eval_every is not None:
@@ -63,7 +63,7 @@ class History:
         return np.nan if row is None else float(np.nanmean(row))
 
     def of_each_policy(self, iteration: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """Its seed and swept settings, and its metrics in an iteration, counted from 1. NaN is given as None."""
+        """Each policy's seed and swept settings, and its metrics in an iteration, counted from 1. NaN is None."""
         for index, (seed, settings) in enumerate(zip(self.spec.seeds, self.spec.settings, strict=True)):
             values = {name: column[iteration - 1, index] for name, column in self._columns.items()}
             yield {"seed": seed, **settings}, {name: None if np.isnan(x) else x for name, x in values.items()}

@@ -230,6 +230,6 @@ def _build(run: Run, num_envs: int, info_keys: Sequence[str] = ()) -> VectorEnv:
 
 
 def _warn_of_changes(spec: RunSpec, env_fields: Mapping[str, str]) -> None:
-    """Trying a policy on a changed task is a fair experiment, as long as one knows."""
+    """A changed task is not refused, since trying a policy on it is a fair experiment."""
     if changed := "; ".join(changed_fields(spec.env_fields, env_fields)):
         warnings.warn(f"{spec.env_id} has changed since this run, which was trained with {changed}.", stacklevel=2)

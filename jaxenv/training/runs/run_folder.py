@@ -86,7 +86,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def logging(self, history: History, tensorboard: bool) -> Iterator[Callable[[], None]]:
-        """Writes metrics.csv anew, and yields a function to call after each iteration."""
+        """Write metrics.csv anew, and yield a function to call after each iteration."""
 
         def add_rows(iteration: int) -> None:
             for policy, metrics in history.of_each_policy(iteration):
@@ -112,7 +112,7 @@ class RunFolder:
                 raise
 
     def try_checkpoint(self, arrays: Arrays, spec: RunSpec) -> None:
-        """Write one and remove it again."""
+        """Write a checkpoint and remove it again."""
         self._remove_drafts()
         trial = self.checkpoints / f"trial{checkpoint.DRAFT_SUFFIX}"
         checkpoint.write(trial, checkpoint.Checkpoint(arrays, to_json(spec)))
@@ -173,6 +173,7 @@ class RunFolder:
         files.publish(self._draft, self.config)
 
     def _left_by_a_killed_start(self) -> set[Path]:
+        """The draft is written before the arrays, so it tells them from a file of the user's."""
         return {self._lock, self._draft, self._asset_arrays} if self._draft.exists() else {self._lock}
 
     def _read_asset_arrays(self) -> Arrays:

@@ -63,7 +63,7 @@ class RunSpec:
 
     @functools.cached_property
     def seeds(self) -> tuple[int, ...]:
-        """Each policy's. A sweep repeats them for each combination."""
+        """Each policy's seed. A sweep repeats them for each combination."""
         return tuple(range(self.seed, self.seed + self.num_seeds)) * len(self.experiment.combinations)
 
     @functools.cached_property
@@ -254,7 +254,7 @@ def _space_from_json(stored: dict[str, Any]) -> Space:
 
 
 def _bound_to_json(bound: np.ndarray) -> Any:
-    """One number if all are equal. JSON has no infinity, so that is a string."""
+    """A bound is one number if all its entries are equal. JSON has no infinity, so that is a string."""
     if not bound.size:
         return 0.0  # An empty list would not fit every empty shape.
     values = bound.astype(float)

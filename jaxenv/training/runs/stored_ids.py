@@ -59,7 +59,7 @@ def _check_id(env_id: str, is_looked_up: bool, remedy: str) -> None:
 
 
 def _is_trusted(module: str) -> bool:
-    """One that the program has imported already runs no code now."""
+    """A module that the program has imported already runs no code now."""
     suites = (*_GYM_SUITES, *(suite.module for suite in SUITES.values()))
     return module in sys.modules or module in suites or bool(_OURS.fullmatch(module))
 
