@@ -13,6 +13,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
+pytest.register_assert_rewrite("tests.helpers")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)

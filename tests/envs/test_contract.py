@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import re
 
 import gymnasium
@@ -14,11 +13,11 @@ import pytest
 import jaxenv
 from tests.helpers import BUILT_IN_IDS, DM_IDS, GYMNASIUM_IDS, PHYSICS_IDS, key, marked, types_of
 
-NUM_ENVS = 1024 if os.environ.get("JAXENV_TEST_OPTIMIZED") else 64  # Unoptimised code is too slow for more.
+SLOW_IDS = set(DM_IDS) - {"dm_control/hopper-hop-v0"}
 NUM_STEPS, NUM_FRAMES, FRAME_SIZE = 1000, 16, (60, 90)
 
 
-@pytest.fixture(params=marked(BUILT_IN_IDS, every_jax=["CartPole-v1"], slow=set(DM_IDS) - {"dm_control/hopper-hop-v0"}))
+@pytest.fixture(params=marked(BUILT_IN_IDS, every_jax=["CartPole-v1"], slow=SLOW_IDS))
 def env_id(request):
     return request.param
 
@@ -33,19 +32,19 @@ def space_to_stay_in(env_id, envs):
 
 
 @functools.cache
-def program_of(env_id):
+def program_of(env_id, num_envs=64):
     """Long rollouts, half at random and half with one extreme action. Gives whether all were sound, and pictures."""
-    envs = jaxenv.make_vec(env_id, NUM_ENVS, render_size=FRAME_SIZE)
+    envs = jaxenv.make_vec(env_id, num_envs, render_size=FRAME_SIZE)
     inside = jax.vmap(jax.vmap(space_to_stay_in(env_id, envs).contains))
 
     def program(key):
         reset_key, held_key, play_key = jax.random.split(key, 3)
-        held = envs.action_space.sample(held_key, NUM_ENVS // 2)
+        held = envs.action_space.sample(held_key, num_envs // 2)
         if jnp.issubdtype(held.dtype, jnp.floating):
             held = jnp.sign(held) * envs.action_space.high[None]
 
         def policy(key, obs):
-            return jnp.concatenate([envs.action_space.sample(key, NUM_ENVS // 2), held])
+            return jnp.concatenate([envs.action_space.sample(key, num_envs // 2), held])
 
         def piece(state, key):
             state, traj = jaxenv.rollout(envs, state, policy, key, 10)
@@ -59,11 +58,18 @@ def program_of(env_id):
 
 @functools.cache
 def results_of(env_id):
-    return jax.device_get(program_of(env_id)(key()))
+    return jax.device_get((program_of(env_id, 1024) if env_id in SLOW_IDS else program_of(env_id))(key()))
 
 
 def test_long_rollouts_stay_in_the_space(env_id):
     assert results_of(env_id)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env_id", [each for each in BUILT_IN_IDS if each not in SLOW_IDS])
+def test_a_million_steps_stay_in_the_space(env_id):
+    """The ids whose other tests are slow take that many there."""
+    assert program_of(env_id, 1024)(key())[0]
 
 
 def test_renders_under_jit_and_vmap(env_id):
@@ -83,7 +89,7 @@ def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env_id", marked(BUILT_IN_IDS, optimized=set(BUILT_IN_IDS) - set(DM_IDS[1:])))
+@pytest.mark.parametrize("env_id", BUILT_IN_IDS)
 def test_passes_the_checker(env_id):
     jaxenv.check_env(jaxenv.make(env_id))
 

@@ -46,8 +46,9 @@ def test_a_step_is_dm_controls(env_id):
 
 def test_a_step_in_float32_is_near(env_id):
     usual, largest = IN_FLOAT32[env_id.removeprefix("dm_control/").partition("-")[0]]
-    for errors in step_errors(env_id, real_steps(env_id, NUM_STEPS)):
-        assert_errors_within(errors, 3 * usual, 5 * largest)
+    of_obs, of_reward = step_errors(env_id, real_steps(env_id, NUM_STEPS))
+    assert_errors_within(of_obs, 3 * usual, 5 * largest)
+    assert of_reward.max() < 2e-5
 
 
 def test_episodes_start_as_dm_controls_do(env_id):
@@ -104,7 +105,7 @@ def test_an_episode_through_dm_env_has_the_real_ones_form():
 
 def test_a_run_is_scored_in_dm_control_and_gymnasium_has_the_id():
     run = train(CARTPOLE, PPOConfig(total_steps=64, num_steps=8, num_minibatches=1), num_envs=8, progress=False)
-    there = evaluate_in_gymnasium(run, 2, 0, None)
-    assert there.lengths.tolist() == [[1000, 1000]]
-    assert there.returns.mean() == pytest.approx(run.evaluate(8).returns.mean(), rel=0.5)
+    there = evaluate_in_gymnasium(run, 3, 0, None)
+    assert there.lengths.tolist() == [[1000] * 3]
+    assert np.median(there.returns) == pytest.approx(np.median(run.evaluate(8).returns), rel=0.02)
     assert gymnasium.make("jaxenv/dm_control-cartpole-swingup-v0").reset()[0].keys() == {"position", "velocity"}

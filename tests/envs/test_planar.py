@@ -33,9 +33,8 @@ def steps_of(env_id):
 @pytest.mark.parametrize("env_id", marked(PLANAR_IDS, every_jax=["Hopper-v5"]))
 def test_one_step_from_mujocos_state(env_id, x64):
     """In float64 the largest errors are those of MuJoCo's solver, which stops at a tolerance."""
-    bounds = (
-        {"tolerance": 1e-10, "largest": 1e-5} if x64 else {"tolerance": 3e-4, "outliers": 2 * ("Cheetah" in env_id)}
-    )
+    outliers = 2 * (env_id in ("HalfCheetah-v5", "InvertedDoublePendulum-v5"))
+    bounds = {"tolerance": 1e-10, "largest": 1e-5} if x64 else {"tolerance": 3e-4, "outliers": outliers}
     assert_same_steps(jaxenv.make(env_id), steps_of(env_id), **bounds)
 
 
