@@ -21,12 +21,12 @@ FAMILIES = {  # For each page: the packages of its envs, its title and its first
     "toy-text": ("toy_text", "Toy text", "These are Gymnasium's. An observation is a whole number, or three."),
     "box2d": ("box2d", "The lander and the walker", "These are Gymnasium's Box2D tasks, and they need no Box2D."),
     "mujoco": (
-        "mujoco.planar mujoco.spatial",
+        "mujoco.gymnasium",
         "Gymnasium's MuJoCo tasks",
         f"All eleven are here, and they need no MuJoCo. {ON_A_MODEL}",
     ),
     "control-suite": (
-        "mujoco.control",
+        "mujoco.control_suite",
         "The DeepMind Control Suite",
         "These are dm_control's benchmark tasks under Shimmy's ids, and they need neither package. An observation is "
         f"a dict, a reward lies between 0 and 1, and only the time limit ends an episode. {ON_A_MODEL}",

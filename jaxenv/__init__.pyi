@@ -1,7 +1,6 @@
 from . import driving as driving
 from . import mujoco as mujoco
 from . import ops as ops
-from . import planar as planar
 from . import planning as planning
 from . import realtime as realtime
 from . import render as render

@@ -1,6 +1,10 @@
 """Tasks on MuJoCo models of your own."""
 
-from jaxenv.envs.mujoco.models import load_model
-from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState
+from jaxenv.envs.mujoco.base import Marker, MujocoEnv
+from jaxenv.envs.mujoco.flat_picture import FlatView
+from jaxenv.envs.mujoco.kinematics import Kinematics
+from jaxenv.envs.mujoco.model_info import ModelInfo
+from jaxenv.envs.mujoco.models import built_in_model, load_model
+from jaxenv.envs.mujoco.states import MujocoState
 
-__all__ = ["MujocoEnv", "MujocoState", "load_model"]
+__all__ = ["FlatView", "Kinematics", "Marker", "ModelInfo", "MujocoEnv", "MujocoState", "built_in_model", "load_model"]

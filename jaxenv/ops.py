@@ -2,12 +2,12 @@
 
 import jax
 
-from jaxenv.core.random import integers, uniform
+from jaxenv.core.random import integers, normal_from, uniform
 from jaxenv.runtime import angles
 from jaxenv.runtime.angles import wrap_angle
 from jaxenv.runtime.xla import materialize, stack_float32
 
-__all__ = ["integers", "materialize", "sin_cos", "stack_float32", "uniform", "wrap_angle"]
+__all__ = ["integers", "materialize", "normal_from", "sin_cos", "stack_float32", "uniform", "wrap_angle"]
 
 
 def sin_cos(angle: jax.Array, *, is_small: bool = False) -> tuple[jax.Array, jax.Array]:

@@ -15,12 +15,11 @@ PUBLIC = {
         check_env check_fields check_wrapper configure env_ids evaluate field from_gym from_gym_vector from_pettingzoo
         make make_vec profile register rollout rollout_async to_dm_env to_gym3 to_gymnasium to_gymnax to_sb3 to_tianshou
         from_brax from_craftax from_gymnax from_jaxmarl from_jumanji from_navix from_pgx from_playground from_xminigrid
-        vectorize kernel driving mujoco ops planar planning realtime render spaces training wrappers
+        vectorize kernel driving mujoco ops planning realtime render spaces training wrappers
     """,
     "jaxenv.driving": "NearestSegments Road SegmentIndex Vehicles index_segments make_road pad_polylines",
-    "jaxenv.mujoco": "MujocoEnv MujocoState load_model",
-    "jaxenv.ops": "integers materialize sin_cos stack_float32 uniform wrap_angle",
-    "jaxenv.planar": "PlanarEnv PlanarState load_model",
+    "jaxenv.mujoco": "FlatView Kinematics Marker ModelInfo MujocoEnv MujocoState built_in_model load_model",
+    "jaxenv.ops": "integers materialize normal_from sin_cos stack_float32 uniform wrap_angle",
     "jaxenv.planning": "CEM MPPI Plan RandomShooting Simulation simulate",
     "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play",
     "jaxenv.render": "Canvas palette save_gif",

@@ -1,6 +1,5 @@
 """The built-in tasks on edited models: as their originals on the same file, or refused."""
 
-import functools
 import importlib
 import re
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 
 import jaxenv
 from jaxenv.envs.mujoco.models import in_gymnasium
-from jaxenv.mujoco import load_model
+from jaxenv.mujoco import built_in_model, load_model
 from tests.envs import real_dm_control
 from tests.envs.real_mujoco import assert_same_steps, random_actions, real_steps
 from tests.envs.test_dm_control import assert_same_starts
@@ -118,12 +117,6 @@ def test_a_timestep_must_divide_the_control_timestep():
         env.replace(xml_file=env._model._replace(timestep=0.01))
 
 
-def test_a_stored_model_without_the_targets_size_has_the_usual_one():
-    env = jaxenv.make("dm_control/acrobot-swingup-v0")
-    older = env._model._replace(sites=tuple(site._replace(size=None) for site in env._model.sites))
-    assert env.replace(xml_file=older)._target_size[0] == 0.2
-
-
 def gymnasiums_edited(folder, env_id, edits):
     (path := folder / "edited.xml").write_text(edited(in_gymnasium(jaxenv.make(env_id).xml_file).read_text(), edits))
     return str(path)
@@ -137,6 +130,11 @@ def gymnasiums_edited(folder, env_id, edits):
             "InvertedPendulum-v5",
             {'<geom fromto="0 0 0 0.001': '<joint type="slide" axis="0 0 1" range="0 1"/><geom fromto="0 0 0 0.001'},
         ),
+        (
+            "Reacher-v5",
+            {'pos=".1 -.1 .01"': 'pos=".1 -.1 .2"', 'axis="0 0 1" limited="true"': 'axis="0 1 1" limited="true"'},
+        ),
+        ("Swimmer-v5", {'axis="0 0 1" name="free_body_rot" pos="0 0 0" type="hinge"': 'type="ball"'}),
         ("Reacher-v5", {"<worldbody>": '<worldbody><site name="target" pos="1 1 0"/>'}),
     ],
 )
@@ -165,8 +163,10 @@ def test_a_model_on_which_a_gymnasium_task_would_differ_is_refused(tmp_path, env
 
 
 @pytest.mark.parametrize("name", ["ant.xml", "hopper.xml", "walker2d.xml"])
-@pytest.mark.parametrize("task", [Own, functools.partial(jaxenv.make, "Ant-v5")], ids=["own", "built-in"])
-def test_a_name_never_means_two_models(task, name, tmp_path, monkeypatch):
+def test_a_name_never_means_two_models(name, tmp_path, monkeypatch):
+    def task(xml_file):
+        return jaxenv.make("Ant-v5", xml_file=xml_file)
+
     monkeypatch.chdir(tmp_path)
     built_in = task(xml_file=name)
     assert len(built_in.init_qpos) == len(load_model(in_gymnasium(name)).joints) + 6 * (name == "ant.xml")
@@ -177,3 +177,11 @@ def test_a_name_never_means_two_models(task, name, tmp_path, monkeypatch):
         assert (task(xml_file=path).xml_file, len(task(xml_file=path).init_qpos)) == (f"./{name}", 8)
     assert built_in.replace(frame_skip=3)._model == built_in._model
     assert [len(jaxenv.make(each).init_qpos) for each in ("Ant-v5", "Hopper-v5")] == [15, 6]
+
+
+def test_a_bare_name_is_the_users_file_in_a_task_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FileNotFoundError, match=re.escape("built_in_model('ant.xml')")):
+        Own(xml_file="ant.xml")
+    Path("ant.xml").write_text(RODS)
+    assert [Own(xml_file=each).model_info.nq for each in ("ant.xml", built_in_model("ant.xml"))] == [8, 15]

@@ -27,7 +27,7 @@ class Ball(MujocoEnv):
         return state["time"]
 
     def reset(self, key):
-        physics, _ = self.reset_to(self.init_qpos, self.init_qvel)
+        physics = self.state_at(self.init_qpos, self.init_qvel)
         state = {"physics": physics, "time": jnp.zeros(1)}
         return state, self.observe(state)
 
@@ -38,15 +38,6 @@ class Ball(MujocoEnv):
 
 def ball(gear):
     return mujoco.MjModel.from_xml_string(BALL.format(gear=gear))
-
-
-def test_a_fault_in_observe_is_not_hidden_by_reset_to():
-    class Faulty(Ball):
-        def reset(self, key):
-            return self.reset_to(self.init_qpos, self.init_qvel)
-
-    with pytest.raises(TypeError, match=r"observe raised TypeError.*call observe on your whole state"):
-        jaxenv.vectorize(Faulty(xml_file=load_model(ball(1))), 2).reset(key())
 
 
 def test_the_physics_diverges_where_mujoco_says_that_it_does():

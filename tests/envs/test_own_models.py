@@ -10,16 +10,14 @@ import pytest
 import jaxenv
 from jaxenv.envs.mujoco import models
 from jaxenv.envs.mujoco.models.extract import from_source
-from jaxenv.planar import PlanarEnv, load_model
-from tests.envs.real_mujoco import (
-    qvel_errors,
-)
+from jaxenv.mujoco import Marker, MujocoEnv, built_in_model, load_model
+from tests.envs.real_mujoco import qvel_errors
 from tests.helpers import key
 
 
-@pytest.mark.parametrize("name", models.STORED)
+@pytest.mark.parametrize("name", models.built_in_names())
 def test_the_stored_model_is_the_installed_one(name):
-    stored, installed = models.model_for(f"{name}.xml"), from_source(name)
+    stored, installed = models.model_for(built_in_model(name)), from_source(name)
     chex.assert_trees_all_equal_structs(stored, installed)
     for ours, theirs in zip(jax.tree.leaves(stored), jax.tree.leaves(installed), strict=True):
         assert ours == theirs or ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)
@@ -46,8 +44,9 @@ OWN = """
 """
 
 
-class Own(PlanarEnv):
+class Own(MujocoEnv):
     observation_space = jaxenv.spaces.Box(-np.inf, np.inf, (4,))
+    readings = ()
 
     def observe(self, state):
         return state.qpos
@@ -78,8 +77,6 @@ def test_a_model_of_ones_own(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('axis="0 -1 0"', 'axis="1 1 0"', "leave the x-z plane"),
-        ('axis="0 -1 0" pos=".1 0 0" ref="9"', 'type="ball"', "free or ball joints"),
         ('size=".07"', 'size=".07" condim="4"', "torsional or rolling"),
         ("<option", '<option cone="elliptic"', "the option cone"),
         ("<option", '<option integrator="implicit"', "integrators other than"),
@@ -98,6 +95,10 @@ def test_bad_input():
         "Walker2d-v5, in which both feet.*from_gym": lambda: jaxenv.make("Walker2d-v4"),
         r"one number or have shape \(2,\)": lambda: env.replace(mass_scale=np.ones(3)),
         "no model at": lambda: env.replace(xml_file="missing.xml"),
+        "no built-in model 'hoper.xml'.*hopper.xml": lambda: built_in_model("hoper.xml"),
+        "extras must be a tuple of names": lambda: env.simulate_with(state, jnp.zeros(1), ["xpos"]),
+        "no body 3": lambda: env.kinematics(state.qpos).xpos(3),
+        "A marker needs": lambda: env.render_pose(state.qpos, marker=Marker("cone", (1,), (0, 0, 0))),
         r"qpos must have shape \(2,\)": lambda: env.reset_to(np.zeros(3), np.zeros(2)),
         "cannot be differentiated": lambda: jax.grad(lambda a: env.step(key(), state, a)[1].obs[0])(jnp.zeros(1)),
     }

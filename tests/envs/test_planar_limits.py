@@ -12,7 +12,7 @@ import pytest
 
 import jaxenv
 from jaxenv.envs.mujoco.models import in_gymnasium
-from jaxenv.planar import load_model
+from jaxenv.mujoco import load_model
 from tests.envs.real_mujoco import real_steps, saturated_actions
 from tests.envs.small_models import FRAME_SKIP, ModelWriter, mujocos_steps
 from tests.helpers import close, key
@@ -103,6 +103,15 @@ def test_an_env_keeps_the_model_that_its_file_held(tmp_path, monkeypatch):
 
 def test_a_bare_name_is_gymnasiums_file():
     assert jaxenv.make("Walker2d-v5", xml_file="walker2d.xml")._model == load_model(in_gymnasium("walker2d.xml"))
+
+
+def test_a_picture_is_flat_unless_the_camera_is_moved_or_the_model_leaves_its_plane():
+    env = jaxenv.make("InvertedPendulum-v5", render_size=(20, 20))
+    ball = env.replace(xml_file=load_model(mujoco.MjModel.from_xml_string(CART.format(1).replace("1 0 0", "1 1 1"))))
+    for each, is_flat in [(env, True), (env.replace(camera_azimuth=30.0), False), (ball, False)]:
+        state = each.state_at(each.init_qpos, each.init_qvel)
+        traced = str(jax.make_jaxpr(each.render)(state))
+        assert (traced != str(jax.make_jaxpr(lambda x, each=each: each.render_pose(x.qpos))(state))) == is_flat
 
 
 def test_a_scan_over_a_bare_step_in_a_users_shard_map():

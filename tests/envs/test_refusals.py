@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxenv
-from jaxenv.envs.mujoco.models import in_gymnasium, read_model
+from jaxenv.envs.mujoco.models import in_gymnasium
 from jaxenv.kernels.kernel import Kernel
 from jaxenv.kernels.program import Memory, walk
 from jaxenv.mujoco import load_model
@@ -25,9 +25,9 @@ def compiled(xml):
     return mujoco.MjModel.from_xml_string(xml)
 
 
-def refusal_of(xml, planar=False):
+def refusal_of(xml):
     with pytest.raises(UnsupportedModelError) as caught:
-        read_model(compiled(xml), planar)
+        load_model(compiled(xml))
     return caught.value
 
 
@@ -79,21 +79,13 @@ def with_causes(*names):
 
 def test_one_refusal_names_every_cause_with_its_way_out():
     load_model(compiled(with_causes()))
-    whole = str(refusal_of(with_causes(*CAUSES), planar=True))
-    assert "free or ball joints in a planar task" in whole
+    whole = str(refusal_of(with_causes(*CAUSES)))
     for name, (_, words) in CAUSES.items():
         (alone,) = refusal_of(with_causes(name)).args
         assert re.search(words, alone.feature)
         assert alone.feature in whole
         assert alone.way_out in whole
     assert str(pickle.loads(pickle.dumps(refusal := refusal_of(with_causes("tilt"))))) == str(refusal)
-
-
-@pytest.mark.parametrize("load", [jaxenv.planar.load_model, lambda path: jaxenv.make("Hopper-v5", xml_file=path)])
-def test_a_planar_task_names_its_own_cause_with_the_others(load, tmp_path):
-    (path := tmp_path / "robot.xml").write_text(with_causes("condim"))
-    with pytest.raises(ValueError, match=r"condim above 3.*free or ball joints"):
-        load(path)
 
 
 PUCK = """<mujoco><option timestep=".01" integrator="RK4"/><worldbody><geom name="floor" type="plane" size="9 9 1"/>
@@ -191,7 +183,7 @@ def test_the_largest_model_that_loads_fits_its_kernels(kind, monkeypatch):
     kernels, trace = [], Kernel.trace
     monkeypatch.setattr(Kernel, "trace", lambda *x, **options: kernels.append(trace(*x, **options)) or kernels[-1])
     env = Own(xml_file=load_model(largest))
-    env = env.replace(max_contacts=env._engine.largest_capacity)
+    env = env.replace(max_contacts="max")
     jax.eval_shape(lambda: env.simulate(env.reset(key())[0], np.zeros(0)))
 
     def floats_in(program):

@@ -36,7 +36,7 @@ def test_a_larger_target_in_the_model_pays_more(task):
     state, _ = env.reset_to(env.init_qpos, env.init_qvel, [1.0, 1.0, 0.1])
     controls = np.zeros(env.action_space.shape, np.float32)
     larger = env.replace(xml_file=env._model._replace(geoms=tuple(geoms)))
-    assert env._judged(state, controls)[1] < 0.5 < 0.99 < larger._judged(state, controls)[1]
+    assert env._obs_and_reward(state, controls)[1] < 0.5 < 0.99 < larger._obs_and_reward(state, controls)[1]
 
 
 def test_reset_to_takes_a_target_only_where_it_moves():

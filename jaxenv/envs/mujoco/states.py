@@ -1,61 +1,78 @@
-"""The physics inside a task's state, which may be any pytree. Its faults travel there, whoever wrote the step."""
+"""The state of the physics. A task's state is any pytree that holds it, and so carries its faults to the step."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
-from jaxenv import Status, TimeStep
-from jaxenv.core.finite import is_finite
+from jaxenv import TimeStep
 from jaxenv.core.status import worst
 
 
-def first_status(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
-    """It is computed from the state, so that it varies as that does inside a user's `shard_map`."""
-    return Status.DIVERGED.where(~is_finite((qpos, qvel)))
+class MujocoState(NamedTuple):
+    """Joint positions and velocities, and the *readings* that MuJoCo's data has under the same names.
+
+    As in MuJoCo, the readings after a step are those of its last evaluation of the dynamics, and body 0 is the world. A
+    reading that the env's `readings` leaves out is None.
+
+    Attributes:
+        status: The `jaxenv.Status` of the physics since the reset. The env's step reports it.
+        xpos: Each body's origin.
+        xquat: Each body's orientation, with w first.
+        xmat: The same as a matrix.
+        xipos: Each body's centre of mass.
+        subtree_com: That of each body with all that it carries.
+        site_xpos: Each site's position.
+        cvel: Each body's spin and velocity, in the world's axes, about the centre of mass of its whole robot.
+        cinert: Each body's inertia about that point.
+        cfrc_ext: The torque and the force of each body's contacts and spatial tendons, about that point. After a
+            reset, contacts and limits are left out.
+        qfrc_actuator: The motors' force on each degree of freedom.
+        ten_length: Each tendon's length.
+        ten_velocity: Its rate of change.
+        sensors: What the model's sensors read, by name. `MujocoEnv.sensor` looks one up.
+    """
+
+    qpos: jax.Array
+    qvel: jax.Array
+    status: Any = np.int32(0)
+    xpos: Any = None
+    xquat: Any = None
+    xmat: Any = None
+    xipos: Any = None
+    subtree_com: Any = None
+    site_xpos: Any = None
+    cvel: Any = None
+    cinert: Any = None
+    cfrc_ext: Any = None
+    qfrc_actuator: Any = None
+    ten_length: Any = None
+    ten_velocity: Any = None
+    sensors: Any = None
 
 
-def physics_in(state: Any, kind: type) -> list[Any]:
-    """A task's state may be any pytree that holds states of this kind."""
-    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, kind))
-    if not (found := [node for node in nodes if isinstance(node, kind)]):
-        raise TypeError(f"The env's state must be the {kind.__name__} from reset_to or simulate, or hold it.")
+READINGS = MujocoState._fields[3:]
+
+
+def physics_in(state: Any) -> list[MujocoState]:
+    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, MujocoState))
+    if not (found := [node for node in nodes if isinstance(node, MujocoState)]):
+        raise TypeError("The env's state must be the MujocoState from reset_to, state_at or simulate, or hold it.")
     return found
 
 
-def observed(env: Any, physics: Any) -> Any:
-    """For `reset_to`. A task whose state holds more cannot observe this, and has no need to."""
-    try:
-        return env.observe(physics)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        return _Unobserved(error)
-
-
-class _Unobserved:
-    """In place of an observation. Any use of it raises what `observe` did."""
-
-    def __init__(self, error: Exception) -> None:
-        self._error = error
-
-    def __repr__(self) -> str:
-        return (
-            f"reset_to gave no observation, since observe raised {self._error!r} for the bare physics. If your state "
-            "holds more than that, take only reset_to's first result, and call observe on your whole state."
-        )
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise TypeError(repr(self)) from self._error
-
-
 def reporting_status(step: Callable[..., Any]) -> Any:
+    """The same step, truncated with the status of its physics if that has a fault."""
+
     @functools.wraps(step)
     def reporting(env: Any, *args: Any, **keywords: Any) -> Any:
         result = step(env, *args, **keywords)
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], TimeStep):
             return result  # The vector layer says what is wrong with it.
         state, ts = result
-        status = worst(ts.status, *(each.status for each in physics_in(state, env._state_type)))
+        status = worst(ts.status, *(each.status for each in physics_in(state)))
         return state, ts.replace(
             terminated=ts.terminated & (status == 0), truncated=ts.truncated | (status != 0), status=status
         )

@@ -2,12 +2,14 @@
 
 from typing import Any, ClassVar
 
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, disc
-from jaxenv.envs.mujoco.control_suite.rewards import bell, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.mujoco.model import Geom
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.mujoco import Kinematics, Marker, built_in_model
+
+from .base import ControlState, ControlTask, Shapes, disc
+from .rewards import bell, short_of
 
 
 class Acrobot(ControlTask):
@@ -20,7 +22,7 @@ class Acrobot(ControlTask):
 
     sparse: bool = False
 
-    xml_file = BuiltIn("dm_control/acrobot.xml")
+    xml_file = built_in_model("dm_control/acrobot.xml")
     camera_distance = 8.0
     _camera_center = (0.0, 0.0, 2.0)
     _time_limit = 10.0
@@ -31,14 +33,13 @@ class Acrobot(ControlTask):
     def _shapes(self) -> Shapes:
         return {"orientations": (4,), "velocity": (2,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        upper, lower = (scene.body_axes(name).z for name in ("upper_arm", "lower_arm"))
-        return [upper.x, lower.x, upper.z, lower.z], scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        upper, lower = pose.xmat("upper_arm"), pose.xmat("lower_arm")
+        return [upper[0, 2], lower[0, 2], upper[2, 2], lower[2, 2]], pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        gap = short_of(self._target_size[0], (scene.site_place("target") - scene.site_place("tip")).length())
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        gap = short_of(self._target_size[0], jnp.linalg.norm(pose.site_xpos("target") - pose.site_xpos("tip")))
         return gap == 0 if self.sparse else bell(gap)
 
-    def _markers(self) -> tuple[Geom, ...]:
-        x, y, z = self._model.sites[self.site_id("target")].position
-        return (disc(self._target_size[0], (x, y + 0.1, z), upright=True),)
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
+        return disc(self._target_size[0], pose.site_xpos("target") + np.array([0, 0.1, 0]), upright=True)

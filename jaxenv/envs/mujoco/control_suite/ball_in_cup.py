@@ -8,10 +8,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import kernel, ops
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
+from jaxenv.mujoco import Kinematics, built_in_model
+
+from .base import ControlState, ControlTask, Shapes
 
 
 class BallInCup(ControlTask):
@@ -22,7 +21,7 @@ class BallInCup(ControlTask):
     Reward: 1 while the ball is in the cup.
     """
 
-    xml_file = BuiltIn("dm_control/ball_in_cup.xml")
+    xml_file = built_in_model("dm_control/ball_in_cup.xml")
     camera_distance = 1.5
     _camera_center = (0.0, 0.0, 0.5)
     _control_timestep = 0.02
@@ -32,13 +31,13 @@ class BallInCup(ControlTask):
     def _shapes(self) -> Shapes:
         return {"position": (4,), "velocity": (4,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos, scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos, pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        offset = scene.site_place("target") - scene.body_place("ball")
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        x, _, z = pose.site_xpos("target") - pose.xpos("ball")
         (half_width, _, half_height), radius = self._target_size, self._radius_of("ball")
-        return (jnp.abs(offset.x) < half_width - radius) & (jnp.abs(offset.z) < half_height - radius)
+        return (jnp.abs(x) < half_width - radius) & (jnp.abs(z) < half_height - radius)
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         return self._without_contacts(self._with_ball_anywhere, key), self.init_qvel

@@ -1,7 +1,9 @@
 """What the tasks of the DeepMind Control Suite share."""
 
 import abc
+import dataclasses
 import math
+import numbers
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,25 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv import TimeStep, kernel, ops
-from jaxenv.core.arguments import checked_count
-from jaxenv.core.struct import field, field_values
-from jaxenv.envs.mujoco import picture
-from jaxenv.envs.mujoco.base import number_of
-from jaxenv.envs.mujoco.control_suite import needs
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import check_needs, model_for, settled
-from jaxenv.envs.mujoco.spatial.base import MujocoEnv, MujocoState, check_own_readings
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
-from jaxenv.physics.mujoco.model import Geom, Joint, Numbers
+from jaxenv import TimeStep, field, kernel, ops
+from jaxenv.mujoco import Kinematics, Marker, MujocoEnv, MujocoState
 from jaxenv.spaces import Box, Dict
+
+from . import needs
 
 Shapes = dict[str, tuple[int, ...]]
 _MOST_DRAWS = 1000
 _USUAL_LIMIT = 1000
 TORSO_VELOCITY = {"torso_subtreelinvel": "subtreelinvel of torso"}
-_RED = (0.8, 0.25, 0.25, 1.0)
 
 
 class ControlState(NamedTuple):
@@ -45,49 +38,50 @@ class ControlTask(MujocoEnv):
     frame_skip: int = field(default=None, kw_only=True)  # It is worked out, and refused if it is given.
     physics_steps: int | None = field(default=None, static=True, kw_only=True)
 
-    max_episode_steps = _USUAL_LIMIT
-    readings = ()
+    max_episode_steps: int | None = _USUAL_LIMIT
+    readings: tuple[str, ...] = ()
     camera_azimuth = 90.0
     camera_elevation = -8.0
 
-    _camera_center: ClassVar[Numbers | None] = None  # What the camera looks at, if it does not follow the body.
+    _camera_center: ClassVar[tuple[float, ...] | None] = None  # What the camera looks at. None follows the body.
     _has_target = False
     _starts_within_limits = True
     _control_timestep: ClassVar[float | None] = None  # In seconds. None is the model's timestep.
     _time_limit: ClassVar[float | None] = None  # In seconds. It is needed only without a control timestep.
     _joints: ClassVar[dict[str, str] | None] = None  # Their names and kinds in order, if dm_control names them.
-    _sensors: ClassVar[dict[str, str]] = {}  # Those that dm_control reads and we work out, with their subjects.
+    _sensors: ClassVar[dict[str, str]] = {}  # The subjects of those that dm_control reads and we work out.
 
     def replace(self, **changes: Any) -> Self:
-        kept = field_values(self)
-        del kept["frame_skip"]
+        kept = {x.name: getattr(self, x.name) for x in dataclasses.fields(self) if x.name != "frame_skip"}
         if kept["max_episode_steps"] == self._own_limit:
             del kept["max_episode_steps"]
         return type(self)(**kept | changes)
 
-    def _settle_defaults(self, given: Collection[str]) -> None:
+    def defaults_from_model(self, given: Collection[str]) -> dict[str, Any]:
         if "frame_skip" in given:
             raise ValueError(
                 "The Control Suite takes no frame_skip. To repeat each action, wrap the envs in "
                 "jaxenv.wrappers.ActionRepeat. To set the number of physics steps in one step, pass physics_steps."
             )
-        vars(self)["xml_file"] = settled(self.xml_file, planar=False)
-        vars(self)["frame_skip"] = self._num_physics_steps()
-        if "max_episode_steps" not in given:
-            vars(self)["max_episode_steps"] = self._own_limit
-        check_needs(self._unmet_needs())
+        if unmet := ", and ".join(self._unmet_needs()):
+            raise ValueError(
+                f"This task needs the model in xml_file to have {unmet}. Edit the model, or write a task for it on "
+                "jaxenv.mujoco.MujocoEnv."
+            )
+        limit = self.max_episode_steps if "max_episode_steps" in given else self._own_limit
+        return {"frame_skip": self._num_physics_steps(), "max_episode_steps": limit}
 
     def __check_init__(self) -> None:
-        check_own_readings(self)
+        if missing := [name for name in type(self).readings if name not in self.readings]:
+            raise ValueError(f"{type(self).__name__} needs the readings {missing}. Add them to those that you want.")
 
     @property
     def observation_space(self) -> Dict:
-        boxes = {name: Box(-np.inf, np.inf, shape, np.float64) for name, shape in self._shapes.items()}
-        return Dict(boxes)._in_order(self._order_in_dm_control)
+        return Dict.ordered({name: Box(-np.inf, np.inf, shape, np.float64) for name, shape in self._shapes.items()})
 
     @property
     def action_space(self) -> Box:
-        low, high = self._control_range
+        low, high = self.model_info.actuator_ctrlrange.T
         return Box(low, high, dtype=np.float64)
 
     def reset(self, key: jax.Array) -> tuple[ControlState, Any]:
@@ -101,39 +95,35 @@ class ControlTask(MujocoEnv):
         if not self._has_target and target is not None:
             raise ValueError("This task has no target that moves between episodes. Leave target out.")
         place = jnp.asarray(target, float) if self._has_target else None
-        state = ControlState(self._state_at(*self._checked_joints(qpos, qvel)), place)
+        state = ControlState(self.state_at(qpos, qvel), place)
         return state, self.observe(state)
 
-    def observe(self, state: ControlState) -> Any:  # type: ignore[override]
-        return self._judged(state, jnp.zeros(len(self._model.motors)))[0]
+    def observe(self, state: ControlState) -> Any:
+        return self._obs_and_reward(state, jnp.zeros(self.model_info.nu))[0]
 
     def step(self, key: jax.Array, state: ControlState, action: jax.Array) -> tuple[ControlState, TimeStep]:
         state = state._replace(physics=self.simulate(state.physics, action))
-        obs, reward = self._judged(state, self._controls(action))
+        obs, reward = self._obs_and_reward(state, self.action_space.conform(action, "action"))
         return state, TimeStep(obs=obs, reward=reward, terminated=False)
 
-    def render(self, state: ControlState) -> jax.Array:  # type: ignore[override]
-        camera = self._camera._replace(center=self._camera_center)
-        geoms = tuple(geom for geom in self._model.geoms if geom.name != "target") + self._markers()
-        return picture.draw(
-            self._model._replace(geoms=geoms), state.physics.qpos, camera, self.render_size, state.target
-        )
-
-    @property
-    def _order_in_dm_control(self) -> tuple[str, ...]:
-        """For `to_dm_env` and `FlattenObservation`, since code that flattens dm_control's observations relies on it."""
-        return tuple(self._shapes)
+    def render(self, state: ControlState) -> jax.Array:
+        qpos = state.physics.qpos
+        hidden = [geom.name for geom in self.model_info.geoms if geom.name == "target"]
+        marker = self._marker(state, self.kinematics(qpos))
+        return self.render_pose(qpos, marker=marker, hide=hidden, lookat=self._camera_center)
 
     @property
     def _own_limit(self) -> int:
         if self._time_limit is None or self.physics_steps is not None:
             return _USUAL_LIMIT
-        return math.ceil(self._time_limit / self._model.timestep)
+        return math.ceil(self._time_limit / self.model_info.timestep)
 
     def _num_physics_steps(self) -> int:
         if self.physics_steps is not None:
-            return checked_count("physics_steps", self.physics_steps)
-        timestep = self._model.timestep
+            if not isinstance(self.physics_steps, numbers.Integral) or self.physics_steps < 1:
+                raise ValueError(f"physics_steps must be an int of at least 1, but got {self.physics_steps!r}.")
+            return int(self.physics_steps)
+        timestep = self.model_info.timestep
         count = (self._control_timestep or timestep) / timestep
         if count < 1 - 1e-8 or abs(count - round(count)) > 1e-8:
             raise ValueError(
@@ -144,38 +134,33 @@ class ControlTask(MujocoEnv):
 
     def _unmet_needs(self) -> Iterator[str]:
         """What the model lacks, for the task to mean on it what dm_control's would."""
-        yield from needs.of_joints(self._model, self._joints)
-        yield from needs.of_sensors(self._model, self._sensors)
-        yield from needs.of_target(self._model) if self._has_target else ()
+        yield from needs.of_joints(self.model_info, self._joints)
+        yield from needs.of_sensors(self.model_info, self._sensors)
+        yield from needs.of_target(self.model_info) if self._has_target else ()
 
     @property
-    def _target_size(self) -> Numbers:
-        """Of the site. A run that stored its model without that was trained with the built-in model's."""
-        models = self._model, model_for(type(self).xml_file)
-        return next(filter(None, (x.sites[number_of("site", "target", x.sites)].size for x in models)))
-
-    @property
-    def _sizes(self) -> tuple[int, int]:
-        """Of qpos and qvel."""
-        return len(self.init_qpos), len(self.init_qvel)
+    def _target_size(self) -> tuple[float, ...]:
+        size = self.model_info.site("target").size
+        assert size is not None  # A model keeps that of this one site.
+        return size
 
     def _radius_of(self, geom: str) -> float:
-        return self._geom(geom).size[0]
+        return self.model_info.geom(geom).size[0]
 
-    def _geom(self, name: str) -> Geom:
-        return self._model.geoms[number_of("geom", name, self._model.geoms)]
+    def _touches(self, state: ControlState, *names: str) -> list[jax.Array]:
+        return [jnp.log1p(self.sensor(state, name)[0]) for name in names]
 
     @property
     @abc.abstractmethod
     def _shapes(self) -> Shapes:
-        """Those of the observation's parts, in dm_control's order."""
+        """The shapes of the observation's parts, in dm_control's order."""
 
     @abc.abstractmethod
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        """Those of the observation, in the same order."""
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        """The observation's parts, in the same order."""
 
     @abc.abstractmethod
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar: ...
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array: ...
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         return self._random_joints(key), self.init_qvel
@@ -183,35 +168,39 @@ class ControlTask(MujocoEnv):
     def _draw_target(self, key: jax.Array) -> jax.Array | None:
         return None
 
-    def _markers(self) -> tuple[Geom, ...]:
-        """What shows the target. If that moves between episodes, this is one geom, placed relative to it."""
-        return ()
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker | None:
+        """The shape that shows the target."""
+        return None
 
     @jax.jit(inline=True)  # So that a reset and a step share one trace.
     @kernel
-    def _judged(self, state: ControlState, controls: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-        scene = Scene(self._model, self._scales(), state)
-        obs = dict(zip(self._shapes, map(_as_array, self._parts(scene)), strict=True))
-        return obs, jnp.asarray(self._reward(scene, list(jnp.unstack(controls))), float)
+    def _obs_and_reward(self, state: ControlState, controls: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+        pose = self.kinematics(state.physics.qpos, state.physics.qvel)
+        parts = [jnp.asarray(part, float) for part in self._parts(state, pose)]
+        obs = dict(zip(self._shapes, parts, strict=True))
+        return obs, jnp.asarray(self._reward(state, pose, controls), float)
 
     @jax.jit(inline=True)
     @kernel
     def _random_joints(self, key: jax.Array) -> jax.Array:
         """Each limited joint anywhere in its range, and each other hinge or free joint turned at random."""
-        joints = [
-            x if self._starts_within_limits else x._replace(limit=None, unenforced_range=None)
-            for x in self._model.joints
-        ]
-        lower, upper = np.concatenate([_range_of(joint) for joint in joints]).T
+        joints, lower, upper = self.model_info.joints, self.init_qpos.copy(), self.init_qpos.copy()
+        quaternions = [slice(joint.qposadr + 3, joint.qposadr + 7) for joint in joints if joint.type == "free"]
+        for joint in joints:
+            if joint.range and self._starts_within_limits:
+                lower[joint.qposadr], upper[joint.qposadr] = joint.range
+            elif joint.type == "hinge":
+                lower[joint.qposadr], upper[joint.qposadr] = -math.pi, math.pi
+        for at in quaternions:  # dm_control draws no negative component, so not every rotation is as likely.
+            lower[at], upper[at] = 0, 1
         qpos = lower + (upper - lower) * ops.uniform(key, lower.shape)
-        for joint, at in zip(self._model.joints, self._model.position_ranges(), strict=True):
-            if joint.kind == "free":
-                qpos = qpos.at[at.start + 3 : at.stop].set(normalized(qpos[at.start + 3 : at.stop]))
+        for at in quaternions:
+            qpos = qpos.at[at].set(normalized(qpos[at]))
         return qpos
 
     def _without_contacts(self, draw: Callable[[jax.Array], jax.Array], key: jax.Array) -> jax.Array:
         def attempt(failures: Any) -> tuple[Any, Any, Any]:
-            has_failed = self._engine.has_contacts(qpos := draw(jax.random.fold_in(key, failures)))
+            has_failed = self.has_contacts(qpos := draw(jax.random.fold_in(key, failures)))
             return failures + has_failed, has_failed, qpos
 
         first = attempt(jnp.uint32(0))
@@ -223,26 +212,11 @@ def normalized(vector: jax.Array) -> jax.Array:
     return vector * jax.lax.rsqrt(jnp.sum(vector * vector))
 
 
-def ball(radius: float) -> Geom:
-    return Geom("target", "sphere", 0, (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0), (radius, 0.0, 0.0), _RED)
+def in_axes(xmat: jax.Array, vector: jax.Array) -> jax.Array:
+    """`vector @ xmat`, which as a matrix product would lose precision on some back ends."""
+    return jnp.sum(vector[:, None] * xmat, axis=0)
 
 
-def disc(radius: float, place: Numbers, upright: bool) -> Geom:
-    """A ball would hide what is inside it."""
-    orientation = (1.0, float(upright), 0.0, 0.0)
-    return Geom("target", "cylinder", 0, place, orientation, (radius, radius / 100, 0.0), _RED)
-
-
-def _range_of(joint: Joint) -> list[tuple[float, float]]:
-    """For each of its entries of qpos."""
-    unmoved = [(x, x) for x in joint.reference]
-    if joint.kind == "free":  # dm_control draws no negative component, so not every rotation is as likely.
-        return unmoved[:3] + [(0.0, 1.0)] * 4
-    if span := joint.span:
-        return [(span[0], span[1])]
-    return [(-math.pi, math.pi)] if joint.kind == "hinge" else unmoved
-
-
-def _as_array(part: Any) -> jax.Array:
-    is_vector = isinstance(part, list | tuple | Vec3)
-    return jnp.stack([jnp.asarray(x, float) for x in part]) if is_vector else jnp.asarray(part, float)
+def disc(radius: float, pos: jax.Array, upright: bool) -> Marker:
+    """A flat marker, since a ball would hide what is inside it."""
+    return Marker("cylinder", (radius, radius / 100), pos, (1.0, float(upright), 0.0, 0.0))

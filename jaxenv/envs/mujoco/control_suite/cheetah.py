@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv.envs.mujoco.control_suite.base import TORSO_VELOCITY, ControlTask, Shapes
-from jaxenv.envs.mujoco.control_suite.rewards import ramp, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
+from jaxenv.mujoco import Kinematics, built_in_model
+
+from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes
+from .rewards import ramp, short_of
 
 _RUN_SPEED = 10.0
 _STEPS_TO_SETTLE = 200
@@ -26,31 +25,29 @@ class Cheetah(ControlTask):
     Reward: The forward speed as a share of 10 m/s, from 0 to 1.
     """
 
-    xml_file = BuiltIn("dm_control/cheetah.xml")
+    xml_file = built_in_model("dm_control/cheetah.xml")
     camera_distance = 2.8
     _time_limit = 10.0
     _sensors = TORSO_VELOCITY
 
     @property
     def _shapes(self) -> Shapes:
-        nq, nv = self._sizes
+        nq, nv = self.model_info.nq, self.model_info.nv
         return {"position": (nq - 1,), "velocity": (nv,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos[1:], scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos[1:], pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return ramp(short_of(scene.center_velocity("torso").x / _RUN_SPEED, 1))
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return ramp(short_of(pose.subtree_linvel("torso")[0] / _RUN_SPEED, 1))
 
     def _unmet_needs(self) -> Iterator[str]:
         yield from super()._unmet_needs()
-        if any(joint.kind == "free" for joint in self._model.joints):
+        if any(joint.type == "free" for joint in self.model_info.joints):
             yield "no free joint"
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
-        is_limited = np.array([joint.span is not None for joint in self._model.joints])
-        qpos, qvel = self._checked_joints(
-            jnp.where(is_limited, self._random_joints(key), self.init_qpos), self.init_qvel
-        )
-        idle = jnp.zeros(len(self._model.motors))
-        return self._engine.simulate((), self._scales(), qpos, qvel, idle, _STEPS_TO_SETTLE)[:2]
+        is_limited = np.array([joint.range is not None for joint in self.model_info.joints])
+        dropped = self.state_at(jnp.where(is_limited, self._random_joints(key), self.init_qpos), self.init_qvel)
+        settled = self.simulate(dropped, jnp.zeros(self.model_info.nu), steps=_STEPS_TO_SETTLE)
+        return settled.qpos, settled.qvel

@@ -1,7 +1,7 @@
 """dm_control's finger, which pushes a body on a hinge."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import jax
@@ -9,22 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxenv import kernel, ops
-from jaxenv.core.arguments import check_positive
-from jaxenv.core.struct import field
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, disc
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
-from jaxenv.physics.mujoco.model import Geom, Scales
+from jaxenv import check_fields, field, kernel, ops
+from jaxenv.mujoco import Kinematics, Marker, built_in_model
+
+from .base import ControlState, ControlTask, Shapes, disc
 
 _SPIN_SPEED = 15.0
 _SPIN_DAMPING = 0.03  # Of the hinge, in place of the model's.
 
 
 class _Finger(ControlTask):
-    xml_file = BuiltIn("dm_control/finger.xml")
+    friction_scale: float = field(default=1.0, static=True, kw_only=True)  # Static, so that it cannot be varied.
+
+    xml_file = built_in_model("dm_control/finger.xml")
     readings = ("sensors",)
     camera_distance = 1.2
     _camera_center = (0.0, 0.0, 0.38)
@@ -40,16 +37,13 @@ class _Finger(ControlTask):
         if np.any(np.asarray(self.friction_scale) != 1):
             raise ValueError("The finger's friction is exact only as it is. Leave friction_scale at 1.")
 
-    def _fields_forced_static(self) -> Iterable[str]:
-        return [*super()._fields_forced_static(), "friction_scale"]
-
     @property
     def _shapes(self) -> Shapes:
         return {"position": (4,), "velocity": (3,), "touch": (2,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        tip = scene.site_place("tip") - scene.body_place("spinner")
-        return [*scene.qpos[:2], tip.x, tip.z], scene.qvel, scene.touches("touchtop", "touchbottom")
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        x, _, z = pose.site_xpos("tip") - pose.xpos("spinner")
+        return [*pose.qpos[:2], x, z], pose.qvel, self._touches(state, "touchtop", "touchbottom")
 
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         return self._without_contacts(self._random_joints, key), self.init_qvel
@@ -63,16 +57,16 @@ class Spin(_Finger):
     Reward: 1 while the body spins fast enough.
     """
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return scene.qvel[2] <= -_SPIN_SPEED
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return pose.qvel[2] <= -_SPIN_SPEED
 
-    def _scales(self) -> Scales:
-        scales = super()._scales()
-        return scales._replace(damping=scales.damping * np.array([1, 1, _SPIN_DAMPING / self._model.joints[2].damping]))
+    def scale_factors(self) -> dict[str, Any]:
+        of_hinge = _SPIN_DAMPING / self.model_info.joints[2].damping
+        return super().scale_factors() | {"damping_scale": jnp.asarray(self.damping_scale) * np.array([1, 1, of_hinge])}
 
     def _unmet_needs(self) -> Iterator[str]:
         yield from super()._unmet_needs()
-        if not self._model.joints[-1].damping:
+        if not self.model_info.joints[-1].damping:
             yield f"some damping in its hinge, which the task then sets to {_SPIN_DAMPING}"
 
 
@@ -89,28 +83,28 @@ class Turn(_Finger):
     _has_target = True
 
     def __check_init__(self) -> None:
-        check_positive("target_radius", self.target_radius)
+        check_fields(self, positive=["target_radius"])
 
     @property
     def _shapes(self) -> Shapes:
         return super()._shapes | {"target_position": (2,), "dist_to_target": ()}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        target = scene.target - scene.body_place("spinner")
-        return *super()._parts(scene), [target.x, target.z], self._gap(scene)
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        x, _, z = state.target - pose.xpos("spinner")
+        return *super()._parts(state, pose), [x, z], self._gap(state, pose)
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return self._gap(scene) <= 0
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return self._gap(state, pose) <= 0
 
-    def _gap(self, scene: Scene) -> Scalar:
-        x, _, z = scene.target - scene.site_place("tip")
-        return Vec3(x, z=z).length() - self.target_radius
+    def _gap(self, state: ControlState, pose: Kinematics) -> jax.Array:
+        x, _, z = state.target - pose.site_xpos("tip")
+        return jnp.sqrt(x * x + z * z) - self.target_radius
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
-        angle, (x, y, z) = ops.uniform(key, (), -math.pi, math.pi), self._model.joints[2].anchor
-        reach = sum(self._geom("cap1").size)
+        angle, (x, y, z) = ops.uniform(key, (), -math.pi, math.pi), self.model_info.joints[2].anchor
+        reach = sum(self.model_info.geom("cap1").size)
         return jnp.array([x + reach * jnp.sin(angle), y, z + reach * jnp.cos(angle)])
 
-    def _markers(self) -> tuple[Geom, ...]:
-        return (disc(self.target_radius, (0.0, 0.05, 0.0), upright=True),)
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
+        return disc(self.target_radius, state.target + np.array([0, 0.05, 0]), upright=True)

@@ -8,14 +8,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import kernel, ops
-from jaxenv.core.random import normal_from
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, ball, normalized
-from jaxenv.envs.mujoco.control_suite.rewards import bell, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
-from jaxenv.physics.mujoco.model import Geom
+from jaxenv.mujoco import Kinematics, Marker, built_in_model
+
+from .base import ControlState, ControlTask, Shapes, in_axes, normalized
+from .rewards import bell, short_of
 
 _HINGES = "tail1 tail_twist tail2 finright_roll finright_pitch finleft_roll finleft_pitch"
 
@@ -28,7 +24,7 @@ class Upright(ControlTask):
     Reward: 1 when it is upright, fading as it tilts.
     """
 
-    xml_file = BuiltIn("dm_control/fish.xml")
+    xml_file = built_in_model("dm_control/fish.xml")
     camera_azimuth = 160.0
     camera_elevation = -25.0
     camera_distance = 0.6
@@ -39,16 +35,16 @@ class Upright(ControlTask):
     def _shapes(self) -> Shapes:
         return {"joint_angles": (7,), "upright": (), "velocity": (13,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos[7:], _upright(scene), scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos[7:], _upright(pose), pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return bell(1 - _upright(scene))
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return bell(1 - _upright(pose))
 
     @kernel
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
         turn_key, joint_key = jax.random.split(key)
-        turn = normalized(normal_from(ops.uniform(turn_key, (4,), -1, 1)))
+        turn = normalized(ops.normal_from(ops.uniform(turn_key, (4,), -1, 1)))
         joints = ops.uniform(joint_key, (7,), -0.2, 0.2)
         return jnp.concatenate([self.init_qpos[:3], turn, joints]), jnp.zeros(len(self.init_qvel))
 
@@ -68,27 +64,26 @@ class Swim(Upright):
     def _shapes(self) -> Shapes:
         return {"joint_angles": (7,), "upright": (), "target": (3,), "velocity": (13,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos[7:], _upright(scene), _from_mouth(scene), scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos[7:], _upright(pose), _from_mouth(state, pose), pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         radii = self._radius_of("mouth") + self._radius_of("target")
-        arrived = bell(short_of(radii, _from_mouth(scene).length()) / (2 * radii))
-        return (7 * arrived + (1 + _upright(scene)) / 2) / 8
+        arrived = bell(short_of(radii, jnp.linalg.norm(_from_mouth(state, pose))) / (2 * radii))
+        return (7 * arrived + (1 + _upright(pose)) / 2) / 8
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
         return ops.uniform(key, (3,), -1, 1) * np.array([0.4, 0.4, 0.1]) + np.array([0, 0, 0.2])
 
-    def _markers(self) -> tuple[Geom, ...]:
-        return (ball(self._radius_of("target")),)
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
+        return Marker("sphere", (self._radius_of("target"),), state.target)
 
 
-def _upright(scene: Scene) -> Scalar:
-    return scene.body_axes("torso").z.z
+def _upright(pose: Kinematics) -> jax.Array:
+    return pose.xmat("torso")[2, 2]
 
 
-def _from_mouth(scene: Scene) -> Vec3:
-    """To the target, in the mouth's axes."""
-    mouth = scene.geom("mouth")
-    return scene.axes(mouth.body, mouth.orientation).undo(scene.target - scene.geom_place("mouth"))
+def _from_mouth(state: ControlState, pose: Kinematics) -> jax.Array:
+    """The vector to the target, in the mouth's axes."""
+    return in_axes(pose.geom_xmat("mouth"), state.target - pose.geom_xpos("mouth"))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from jaxenv.envs.mujoco.control_suite.base import TORSO_VELOCITY, ControlTask, Shapes
-from jaxenv.envs.mujoco.control_suite.rewards import gentleness, ramp, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
+import jax
+
+from jaxenv.mujoco import Kinematics, built_in_model
+
+from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes
+from .rewards import gentleness, ramp, short_of
 
 _STAND_HEIGHTS = 0.6, 2.0
 _HOP_SPEED = 2.0
@@ -23,7 +24,7 @@ class Hopper(ControlTask):
 
     hopping: bool = False
 
-    xml_file = BuiltIn("dm_control/hopper.xml")
+    xml_file = built_in_model("dm_control/hopper.xml")
     readings = ("sensors",)
     camera_distance = 3.0
     _control_timestep = 0.02
@@ -31,14 +32,14 @@ class Hopper(ControlTask):
 
     @property
     def _shapes(self) -> Shapes:
-        nq, nv = self._sizes
+        nq, nv = self.model_info.nq, self.model_info.nv
         return {"position": (nq - 1,), "velocity": (nv,), "touch": (2,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos[1:], scene.qvel, scene.touches("touch_toe", "touch_heel")
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos[1:], pose.qvel, self._touches(state, "touch_toe", "touch_heel")
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        height = scene.body_center("torso").z - scene.body_center("foot").z
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        height = pose.xipos("torso")[2] - pose.xipos("foot")[2]
         stands = (height >= _STAND_HEIGHTS[0]) & (height <= _STAND_HEIGHTS[1])
-        moving = ramp(short_of(scene.center_velocity("torso").x / _HOP_SPEED, 1))
+        moving = ramp(short_of(pose.subtree_linvel("torso")[0] / _HOP_SPEED, 1))
         return stands * (moving if self.hopping else gentleness(controls))

@@ -3,16 +3,14 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv.core.arguments import check_not_negative
-from jaxenv.core.struct import field
-from jaxenv.envs.mujoco.control_suite.base import TORSO_VELOCITY, ControlTask, Shapes
-from jaxenv.envs.mujoco.control_suite.rewards import bell, gentleness, ramp, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
+from jaxenv import check_fields, field
+from jaxenv.mujoco import Kinematics, built_in_model
+
+from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes, in_axes
+from .rewards import bell, gentleness, ramp, short_of
 
 _STAND_HEIGHT = 1.4
 _LIMBS = "left_hand", "left_foot", "right_hand", "right_foot"
@@ -30,7 +28,7 @@ class Humanoid(ControlTask):
 
     move_speed: float = field(default=0.0, static=True)
 
-    xml_file = BuiltIn("dm_control/humanoid.xml")
+    xml_file = built_in_model("dm_control/humanoid.xml")
     camera_azimuth = 115.0
     camera_elevation = -14.0
     camera_distance = 3.8
@@ -38,25 +36,24 @@ class Humanoid(ControlTask):
     _sensors = TORSO_VELOCITY
 
     def __check_init__(self) -> None:
-        check_not_negative("move_speed", self.move_speed)
+        check_fields(self, not_negative=["move_speed"])
 
     @property
     def _shapes(self) -> Shapes:
-        nq, nv = self._sizes
+        nq, nv = self.model_info.nq, self.model_info.nv
         own = {"joint_angles": (nq - 7,), "head_height": (), "extremities": (12,), "torso_vertical": (3,)}
         return {**own, "com_velocity": (3,), "velocity": (nv,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        torso, axes = scene.body_place("torso"), scene.body_axes("torso")
-        limbs = [x for name in _LIMBS for x in axes.undo(scene.body_place(name) - torso)]
-        head, vertical = scene.body_place("head").z, [axis.z for axis in axes]
-        return scene.qpos[7:], head, limbs, vertical, scene.center_velocity("torso"), scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        torso, axes = pose.xpos("torso"), pose.xmat("torso")
+        limbs = jnp.concatenate([in_axes(axes, pose.xpos(name) - torso) for name in _LIMBS])
+        return pose.qpos[7:], pose.xpos("head")[2], limbs, axes[2], pose.subtree_linvel("torso"), pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        standing = bell(4 * short_of(scene.body_place("head").z / _STAND_HEIGHT, 1))
-        upright, (x, y, _) = ramp(short_of(scene.body_axes("torso").z.z, 0.9) / 1.9), scene.center_velocity("torso")
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        standing = bell(4 * short_of(pose.xpos("head")[2] / _STAND_HEIGHT, 1))
+        upright, (x, y, _) = ramp(short_of(pose.xmat("torso")[2, 2], 0.9) / 1.9), pose.subtree_linvel("torso")
         if self.move_speed:
-            moving = (1 + 5 * ramp(short_of(Vec3(x, y).length() / self.move_speed, 1))) / 6
+            moving = (1 + 5 * ramp(short_of(jnp.sqrt(x * x + y * y) / self.move_speed, 1))) / 6
         else:
             moving = (bell(x / 2) + bell(y / 2)) / 2
         return standing * upright * gentleness(controls) * moving

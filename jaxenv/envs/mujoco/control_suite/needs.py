@@ -2,56 +2,39 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
-from jaxenv.physics.mujoco.model import Geom, Model, Sensor, Site
+from jaxenv.mujoco import ModelInfo
 
 
-def of_joints(model: Model, kinds: Mapping[str, str] | None) -> Iterator[str]:
+def of_joints(model: ModelInfo, kinds: Mapping[str, str] | None) -> Iterator[str]:
     """dm_control finds a joint by its name, and we by its place. A name that it would not look for does no harm."""
     if kinds is None:
-        if any(joint.kind == "ball" for joint in model.joints):
+        if any(joint.type == "ball" for joint in model.joints):
             yield "no ball joint"
         return
     is_misplaced = any(x.name in kinds and x.name != name for x, name in zip(model.joints, kinds, strict=False))
-    if is_misplaced or [joint.kind for joint in model.joints] != list(kinds.values()):
+    if is_misplaced or [joint.type for joint in model.joints] != list(kinds.values()):
         yield f"just the joints {', '.join(f'{name} ({kind})' for name, kind in kinds.items())}, in that order"
 
 
-def of_sensors(model: Model, subjects: Mapping[str, str]) -> Iterator[str]:
+def of_sensors(model: ModelInfo, subjects: Mapping[str, str]) -> Iterator[str]:
     """A subject is such as "subtreelinvel of torso". A sensor may be left out, since it is not read."""
     for sensor in model.sensors:
-        if sensor.name in subjects and (not _is_plain(sensor) or _subject(model, sensor) != subjects[sensor.name]):
+        subject = f"{sensor.type} of {sensor.objname}"
+        if sensor.name in subjects and not (sensor.is_plain and subject == subjects[sensor.name]):
             yield f"the {subjects[sensor.name]} as its sensor {sensor.name}, with no cutoff, delay or reference frame"
 
 
-def of_sensors_on_links(model: Model) -> Iterator[str]:
-    """For the swimmer, whose velocities are worked out at its bodies' origins."""
+def of_sensors_on_links(model: ModelInfo) -> Iterator[str]:
+    """The swimmer's velocities are worked out at its bodies' origins."""
     for sensor in model.sensors:
-        if sensor.kind in ("velocimeter", "gyro") and not (_is_plain(sensor) and _is_at_origin(model, sensor)):
+        if sensor.type in ("velocimeter", "gyro") and not (sensor.is_plain and sensor.in_body_frame):
             yield f"its sensor {sensor.name} in the frame of its body, with no cutoff or delay"
 
 
-def of_target(model: Model) -> Iterator[str]:
-    """One that moves between episodes is a place in the state, and no part of the model."""
-    parts: list[Geom | Site] = [*model.geoms, *model.sites]
-    if any(part.name == "target" and part.body for part in parts):
+def of_target(model: ModelInfo) -> Iterator[str]:
+    """A target that moves between episodes is a place in the state, and no part of the model."""
+    geoms = [geom for geom in model.geoms if geom.name == "target"]
+    if any(geom.bodyid for geom in geoms) or any(site.name == "target" and site.bodyid for site in model.sites):
         yield "its target directly in the worldbody"
-    if any(model.geoms[i].name == "target" for pair in model.pairs for i in pair[:2]):
+    if any(geom.can_collide for geom in geoms):
         yield 'contype="0" and conaffinity="0" on its target'
-
-
-def _is_plain(sensor: Sensor) -> bool:
-    return not (sensor.cutoff or sensor.reference or sensor.refusal)
-
-
-def _is_at_origin(model: Model, sensor: Sensor) -> bool:
-    assert sensor.place is not None
-    site, body = sensor.place, model.bodies[sensor.place.body]
-    return np.allclose(site.position + site.orientation, body.position + body.orientation, rtol=0, atol=1e-9)
-
-
-def _subject(model: Model, sensor: Sensor) -> str:
-    if sensor.kind.startswith("joint"):
-        return f"{sensor.kind} of {model.joints[sensor.subject].name}"
-    return f"{sensor.kind} of {sensor.place.name if sensor.place else ''}"

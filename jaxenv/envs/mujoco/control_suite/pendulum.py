@@ -3,10 +3,11 @@
 import math
 from typing import Any, ClassVar
 
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
+import jax
+
+from jaxenv.mujoco import Kinematics, built_in_model
+
+from .base import ControlState, ControlTask, Shapes
 
 _LEAST_COSINE = math.cos(math.radians(8))
 
@@ -19,7 +20,7 @@ class Pendulum(ControlTask):
     Reward: 1 while the pole is within those 8 degrees.
     """
 
-    xml_file = BuiltIn("dm_control/pendulum.xml")
+    xml_file = built_in_model("dm_control/pendulum.xml")
     camera_distance = 2.2
     _camera_center = (0.0, 0.0, 0.6)
     _time_limit = 20.0
@@ -30,9 +31,9 @@ class Pendulum(ControlTask):
     def _shapes(self) -> Shapes:
         return {"orientation": (2,), "velocity": (1,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        pole = scene.body_axes("pole").z
-        return [pole.z, pole.x], scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        pole = pose.xmat("pole")
+        return [pole[2, 2], pole[0, 2]], pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return scene.body_axes("pole").z.z >= _LEAST_COSINE
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return pose.xmat("pole")[2, 2] >= _LEAST_COSINE

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, disc
-from jaxenv.envs.mujoco.control_suite.rewards import bell, gentleness, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.mujoco.model import Geom
+import jax
+import jax.numpy as jnp
+
+from jaxenv.mujoco import Kinematics, Marker, built_in_model
+
+from .base import ControlState, ControlTask, Shapes, disc
+from .rewards import bell, gentleness, short_of
 
 
 class PointMass(ControlTask):
@@ -18,7 +19,7 @@ class PointMass(ControlTask):
     Reward: 1 in the target, fading quickly outside it. A large action takes up to a fifth off.
     """
 
-    xml_file = BuiltIn("dm_control/point_mass.xml")
+    xml_file = built_in_model("dm_control/point_mass.xml")
     camera_elevation = -80.0
     camera_distance = 1.05
     _camera_center = (0.0, 0.0, 0.0)
@@ -26,16 +27,15 @@ class PointMass(ControlTask):
 
     @property
     def _shapes(self) -> Shapes:
-        nq, nv = self._sizes
+        nq, nv = self.model_info.nq, self.model_info.nv
         return {"position": (nq,), "velocity": (nv,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos, scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos, pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        distance = (scene.geom_place("target") - scene.geom_place("pointmass")).length()
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        distance = jnp.linalg.norm(pose.geom_xpos("target") - pose.geom_xpos("pointmass"))
         return bell(short_of(1, distance / self._radius_of("target"))) * gentleness(controls)
 
-    def _markers(self) -> tuple[Geom, ...]:
-        x, y, _ = self._geom("target").position
-        return (disc(self._radius_of("target"), (x, y, 0.0), upright=False),)
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
+        return disc(self._radius_of("target"), pose.geom_xpos("target").at[2].set(0), upright=False)

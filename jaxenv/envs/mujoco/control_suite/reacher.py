@@ -6,15 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxenv import kernel, ops
-from jaxenv.core.arguments import check_positive
-from jaxenv.core.struct import field
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, disc
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
-from jaxenv.physics.mujoco.model import Geom
+from jaxenv import check_fields, field, kernel, ops
+from jaxenv.mujoco import Kinematics, Marker, built_in_model
+
+from .base import ControlState, ControlTask, Shapes, disc
 
 _HEIGHT = 0.01  # Of the arm and the target.
 
@@ -29,7 +24,7 @@ class Reacher(ControlTask):
 
     target_radius: float = field(default=0.05, static=True)
 
-    xml_file = BuiltIn("dm_control/reacher.xml")
+    xml_file = built_in_model("dm_control/reacher.xml")
     camera_elevation = -80.0
     camera_distance = 0.9
     _camera_center = (0.0, 0.0, 0.0)
@@ -37,18 +32,18 @@ class Reacher(ControlTask):
     _time_limit = 20.0
 
     def __check_init__(self) -> None:
-        check_positive("target_radius", self.target_radius)
+        check_fields(self, positive=["target_radius"])
 
     @property
     def _shapes(self) -> Shapes:
-        nq, nv = self._sizes
+        nq, nv = self.model_info.nq, self.model_info.nv
         return {"position": (nq,), "to_target": (2,), "velocity": (nv,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        return scene.qpos, _to_target(scene), scene.qvel
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        return pose.qpos, _to_target(state, pose), pose.qvel
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return Vec3(*_to_target(scene)).length() <= self.target_radius + self._radius_of("finger")
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return jnp.linalg.norm(_to_target(state, pose)) <= self.target_radius + self._radius_of("finger")
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
@@ -56,9 +51,9 @@ class Reacher(ControlTask):
         angle, radius = 2 * math.pi * turn, 0.05 + 0.15 * share
         return jnp.array([radius * jnp.sin(angle), radius * jnp.cos(angle), _HEIGHT])
 
-    def _markers(self) -> tuple[Geom, ...]:
-        return (disc(self.target_radius, (0.0, 0.0, -_HEIGHT), upright=False),)
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
+        return disc(self.target_radius, state.target.at[2].set(0), upright=False)
 
 
-def _to_target(scene: Scene) -> list[Scalar]:
-    return list(scene.target - scene.geom_place("finger"))[:2]
+def _to_target(state: ControlState, pose: Kinematics) -> jax.Array:
+    return (state.target - pose.geom_xpos("finger"))[:2]

@@ -7,14 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import kernel, ops
-from jaxenv.envs.mujoco.control_suite import needs
-from jaxenv.envs.mujoco.control_suite.base import ControlTask, Shapes, disc
-from jaxenv.envs.mujoco.control_suite.rewards import long_tail, short_of
-from jaxenv.envs.mujoco.control_suite.scene import Scene
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
-from jaxenv.physics.mujoco.model import Geom
+from jaxenv.mujoco import Kinematics, Marker, built_in_model
+
+from . import needs
+from .base import ControlState, ControlTask, Shapes, disc, in_axes
+from .rewards import long_tail, short_of
 
 _SHARE_OF_NEAR_TARGETS = 0.2
 
@@ -28,7 +25,7 @@ class Swimmer(ControlTask):
     Reward: 1 in the target, fading slowly with the distance outside it.
     """
 
-    xml_file = BuiltIn("dm_control/swimmer6.xml")
+    xml_file = built_in_model("dm_control/swimmer6.xml")
     camera_elevation = -60.0
     camera_distance = 3.0
     _has_target = True
@@ -36,33 +33,32 @@ class Swimmer(ControlTask):
 
     @property
     def _shapes(self) -> Shapes:
-        links = len(self._model.bodies) - 1
-        return {"joints": (self._sizes[0] - 3,), "to_target": (2,), "body_velocities": (3 * links,)}
+        links = len(self.model_info.bodies) - 1
+        return {"joints": (self.model_info.nq - 3,), "to_target": (2,), "body_velocities": (3 * links,)}
 
-    def _parts(self, scene: Scene) -> tuple[Any, ...]:
-        velocities = []
-        for i, body in enumerate(scene.model.bodies[1:], start=1):
-            axes, twist = scene.axes(i, body.orientation), scene.twist(i, body.position)
-            velocities += [axes.x.dot(twist.linear), axes.y.dot(twist.linear), axes.z.dot(twist.angular)]
-        return scene.qpos[3:], _from_nose(scene), velocities
+    def _parts(self, state: ControlState, pose: Kinematics) -> tuple[Any, ...]:
+        twists = [pose.object_velocity(body, local=True) for body in range(1, len(self.model_info.bodies))]
+        velocities = [x for _, _, spin, x_speed, y_speed, _ in twists for x in (x_speed, y_speed, spin)]
+        return pose.qpos[3:], _from_nose(state, pose), velocities
 
-    def _reward(self, scene: Scene, controls: list[Scalar]) -> Scalar:
-        return long_tail(short_of(1, Vec3(*_from_nose(scene)).length() / self._radius_of("target")) / 5)
+    def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
+        return long_tail(short_of(1, jnp.linalg.norm(_from_nose(state, pose)) / self._radius_of("target")) / 5)
 
     def _unmet_needs(self) -> Iterator[str]:
         yield from super()._unmet_needs()
-        yield from needs.of_sensors_on_links(self._model)
+        yield from needs.of_sensors_on_links(self.model_info)
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:
         chance, x, y = ops.uniform(key, (3,))
         reach = jnp.where(chance < _SHARE_OF_NEAR_TARGETS, 0.3, 2.0)
-        return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), self._geom("target").position[2]])
+        height = self.kinematics(self.init_qpos).geom_xpos("target")[2]
+        return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), height])
 
-    def _markers(self) -> tuple[Geom, ...]:
-        return (disc(self._radius_of("target"), (0.0, 0.0, -self._geom("target").position[2]), upright=False),)
+    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
+        return disc(self._radius_of("target"), state.target.at[2].set(0), upright=False)
 
 
-def _from_nose(scene: Scene) -> list[Scalar]:
-    """To the target, in the head's axes."""
-    return list(scene.body_axes("head").undo(scene.target - scene.geom_place("nose")))[:2]
+def _from_nose(state: ControlState, pose: Kinematics) -> jax.Array:
+    """The x and y of the vector to the target, in the head's axes."""
+    return in_axes(pose.xmat("head"), state.target - pose.geom_xpos("nose"))[:2]

@@ -3,26 +3,14 @@
 import functools
 import json
 import os
-from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from jaxenv.envs.mujoco.planar.plane import out_of_plane
+from jaxenv.core.suggest import suggestion
 from jaxenv.physics.mujoco.model import Model, from_json
 
-_PLANAR = [
-    "half_cheetah",
-    "hopper",
-    "inverted_double_pendulum",
-    "inverted_pendulum",
-    "reacher",
-    "swimmer",
-    "walker2d_v5",
-]
-_SPATIAL = ["ant", "humanoid", "humanoidstandup", "pusher_v5"]
-_OF_DM_CONTROL = "acrobot ball_in_cup cartpole cheetah finger fish hopper humanoid pendulum point_mass reacher walker"
-STORED = (*_PLANAR, *_SPATIAL, *(f"dm_control/{name}" for name in [*_OF_DM_CONTROL.split(), "swimmer6", "swimmer15"]))
+FOLDER = Path(__file__).parent
 
 
 def load_model(source: Any) -> Model:
@@ -30,10 +18,6 @@ def load_model(source: Any) -> Model:
 
     A model that the engine cannot simulate is refused, with every cause and the edit that removes it.
     """
-    return read_model(source, planar=False)
-
-
-def read_model(source: Any, planar: bool) -> Model:
     try:
         import mujoco
     except ImportError:
@@ -44,14 +28,32 @@ def read_model(source: Any, planar: bool) -> Model:
         source = _compiled(Path(source).expanduser())
     if not isinstance(source, mujoco.MjModel):
         raise TypeError(f"Expected a mujoco.MjModel or the path of an XML file, but got {source!r}.")
-    return read(source, out_of_plane if planar else None)
+    return read(source)
+
+
+def built_in_model(name: str) -> str:
+    """The model of a built-in task, such as "hopper.xml" or "dm_control/walker.xml", as a value for `xml_file`.
+
+    It needs no MuJoCo, and no file of that name can take its place. A class that has it as its default takes the bare
+    names of the other built-in models too, as Gymnasium's tasks do.
+    """
+    if name not in built_in_names():
+        raise ValueError(f"There is no built-in model {name!r}. {suggestion(str(name), built_in_names())}")
+    return BuiltIn(name)
+
+
+@functools.cache
+def built_in_names() -> tuple[str, ...]:
+    return tuple(sorted(path.relative_to(FOLDER).with_suffix(".xml").as_posix() for path in FOLDER.rglob("*.json")))
 
 
 def _compiled(path: Path) -> Any:
     import mujoco
 
     if not path.is_file():
-        raise FileNotFoundError(f"There is no model at {path}. Give the path of a MuJoCo XML file.")
+        is_known = (name := path.as_posix()) in built_in_names()
+        other = f" For the built-in model, give jaxenv.mujoco.built_in_model({name!r})." if is_known else ""
+        raise FileNotFoundError(f"There is no model at {path}. Give the path of a MuJoCo XML file.{other}")
     try:
         mj_model = mujoco.MjModel.from_xml_path(str(path))
         mj_model.names.decode()  # MuJoCo takes any bytes for a name.
@@ -85,45 +87,44 @@ class ModelFile(str):
     __hash__ = str.__hash__
 
 
-def settled(xml_file: Any, planar: bool) -> str | Model:
+def settled(xml_file: Any, takes_bare_names: bool) -> str | Model:
     """The same model, in a form that no later change to a file or to the current folder can reach."""
     if isinstance(xml_file, Model | ModelFile | BuiltIn):
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
         raise TypeError(f"xml_file must be a path, or what load_model gives, but got {xml_file!r}.")
-    name = path = os.fspath(xml_file)
-    is_stored = name in [f"{each}.xml" for each in STORED]
-    if is_stored or (name == Path(name).name and in_gymnasium(name).is_file()):
-        if isinstance(xml_file, os.PathLike):  # That is always a file, and pathlib drops a leading "./".
-            name = path = f"./{name}"
-        elif Path(name).is_file():
-            raise ValueError(
-                f"xml_file={name!r} is the name of a built-in model, and also of a file in the current folder. "
-                f"For your file, write './{name}'. For the built-in model, rename your file."
-            )
-        elif is_stored:
-            return BuiltIn(name)
-        else:
-            path = str(in_gymnasium(name))
-    named = ModelFile(name)
-    named.model = read_model(path, planar)
-    return named
-
-
-def model_for(xml_file: str | Model) -> Model:
-    """For what `settled` gives."""
-    if isinstance(xml_file, Model):
-        return xml_file
-    return xml_file.model if isinstance(xml_file, ModelFile) else _stored(xml_file.removesuffix(".xml"))
-
-
-def check_needs(unmet: Iterable[str]) -> None:
-    """Refuse a model that lacks these things, which a built-in task needs."""
-    if needs := ", and ".join(unmet):
+    name = os.fspath(xml_file)
+    if not (takes_bare_names and _is_bare_name(name)):
+        return _read_file(name, name)
+    if isinstance(xml_file, os.PathLike):  # That is always a file, and pathlib drops a leading "./".
+        return _read_file(f"./{name}", name)
+    if Path(name).is_file():
         raise ValueError(
-            f"This task needs the model in xml_file to have {needs}. Edit the model, or write a task for it on "
-            "jaxenv.mujoco.MujocoEnv."
+            f"xml_file={name!r} is the name of a built-in model, and also of a file in the current folder. "
+            f"For your file, write './{name}'. For the built-in model, rename your file."
         )
+    return BuiltIn(name) if name in built_in_names() else _read_file(name, in_gymnasium(name))
+
+
+def _is_bare_name(name: str) -> bool:
+    return name in built_in_names() or (name == Path(name).name and in_gymnasium(name).is_file())
+
+
+def _read_file(name: str, path: str | Path) -> ModelFile:
+    file = ModelFile(name)
+    file.model = load_model(path)
+    return file
+
+
+def model_for(xml_file: Any) -> Model:
+    """The model in what `settled` gives."""
+    if isinstance(xml_file, BuiltIn):
+        return _stored(xml_file)
+    if isinstance(xml_file, ModelFile):
+        return xml_file.model
+    if not isinstance(xml_file, Model):
+        raise TypeError(f"Expected what load_model or built_in_model gives, but got {xml_file!r}.")
+    return xml_file
 
 
 def in_gymnasium(name: str) -> Path:
@@ -132,5 +133,5 @@ def in_gymnasium(name: str) -> Path:
 
 @functools.cache
 def _stored(name: str) -> Model:
-    model: Model = from_json(json.loads((resources.files(__name__) / f"{name}.json").read_text(encoding="utf-8")))
+    model: Model = from_json(json.loads((FOLDER / name).with_suffix(".json").read_text(encoding="utf-8")))
     return model

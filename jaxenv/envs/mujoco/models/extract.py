@@ -1,9 +1,11 @@
-"""Write the stored models from the installed Gymnasium's and dm_control's XML files, through MuJoCo."""
+"""Write the stored models from the installed Gymnasium's and dm_control's XML files, through MuJoCo.
+
+It rewrites each JSON file in this folder, so an empty one adds a model.
+"""
 
 import json
-from pathlib import Path
 
-from jaxenv.envs.mujoco.models import STORED, in_gymnasium, load_model
+from jaxenv.envs.mujoco.models import FOLDER, built_in_names, in_gymnasium, load_model
 from jaxenv.physics.mujoco.model import Model, to_json
 
 _TASKS = {"swimmer6": ("swimmer", "swimmer6"), "swimmer15": ("swimmer", "swimmer15")}  # Others go by their domain.
@@ -11,8 +13,8 @@ _OUT_OF_THE_FINGERS_REACH = "ground", "proximal_decoration", "proximal", "spinne
 
 
 def from_source(name: str) -> Model:
-    suite, _, own = name.rpartition("/")
-    return _from_dm_control(own) if suite else load_model(in_gymnasium(f"{name}.xml"))
+    suite, _, own = name.removesuffix(".xml").rpartition("/")
+    return _from_dm_control(own) if suite else load_model(in_gymnasium(name))
 
 
 def _from_dm_control(name: str) -> Model:
@@ -39,6 +41,6 @@ def _with_a_line_for_each_part(model: Model) -> str:
 
 
 if __name__ == "__main__":
-    for stored in STORED:
+    for stored in built_in_names():
         text = _with_a_line_for_each_part(from_source(stored))
-        (Path(__file__).parent / f"{stored}.json").write_text(text, encoding="utf-8")
+        (FOLDER / stored).with_suffix(".json").write_text(text, encoding="utf-8")

@@ -4,10 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.planar.base import PlanarState
-from jaxenv.envs.mujoco.planar.locomotion import Locomotion
-from jaxenv.envs.mujoco.planar.picture import View
+from jaxenv.mujoco import FlatView, MujocoState, built_in_model
+
+from .locomotion import Locomotion
 
 
 class Swimmer(Locomotion):
@@ -18,17 +17,18 @@ class Swimmer(Locomotion):
     Reward: The speed to the right, less `ctrl_cost_weight` times the squared action.
     """
 
-    xml_file = BuiltIn("swimmer.xml")
+    xml_file = built_in_model("swimmer.xml")
     frame_skip = 4
     ctrl_cost_weight = 1e-4
+    flat_view = FlatView(height=4.0, center_y=0.0, follows_y=True, grid=1.0)
+    camera_elevation = -90.0
 
     _num_track_positions = 2
-    _view = View(height=4.0, center_y=0.0, follows_y=True, grid=1.0)
 
-    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+    def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state, ts, velocity = self._move(state, action)
         return state, ts.replace(info={**ts.info, "y_velocity": velocity[1]})
 
-    def reset_info(self, state: PlanarState) -> dict[str, jax.Array]:
+    def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         x, y = state.qpos[0], state.qpos[1]
         return {"x_position": x, "y_position": y, "distance_from_origin": jnp.hypot(x, y)}

@@ -4,14 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import GymnasiumTask, unbounded
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
-from jaxenv.envs.mujoco.planar.picture import View
+from jaxenv.mujoco import FlatView, MujocoState, built_in_model
 from jaxenv.spaces import Box
 
+from .base import PlanarTask, unbounded
 
-class InvertedPendulum(GymnasiumTask, PlanarEnv):
+
+class InvertedPendulum(PlanarTask):
     """Balance a pole on a cart.
 
     Observation: `qpos` and `qvel`.
@@ -22,22 +21,21 @@ class InvertedPendulum(GymnasiumTask, PlanarEnv):
 
     reset_noise_scale: float = 0.01
 
-    xml_file = BuiltIn("inverted_pendulum.xml")
+    xml_file = built_in_model("inverted_pendulum.xml")
     frame_skip = 2
-
-    _view = View(height=1.7, center_y=0.25, follows_x=False)
+    flat_view = FlatView(height=1.7, center_y=0.25, follows_x=False)
 
     @property
     def observation_space(self) -> Box:
-        return unbounded(2 * len(self.init_qpos))
+        return unbounded(len(self.init_qpos) + len(self.init_qvel))
 
-    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+    def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
 
-    def observe(self, state: PlanarState) -> jax.Array:
+    def observe(self, state: MujocoState) -> jax.Array:
         return jnp.concatenate([state.qpos, state.qvel])
 
-    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+    def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state = self.simulate(state, action)
         obs = self.observe(state)
         upright = jnp.abs(state.qpos[1]) <= 0.2

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, field
-from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
+from jaxenv.mujoco import MujocoState, built_in_model
 from jaxenv.spaces import Box
 
+from .base import GymnasiumTask, sum_of_squares, unbounded
 
-class _HumanoidBody(SpatialGymnasiumTask):
+
+class _HumanoidBody(GymnasiumTask):
     ctrl_cost_weight: float = 0.1
     reset_noise_scale: float = 1e-2
     exclude_current_positions_from_observation: bool = True
@@ -30,7 +30,7 @@ class _HumanoidBody(SpatialGymnasiumTask):
         of_a_body += 6 * (self.include_cvel_in_observation + self.include_cfrc_ext_in_observation)
         of_joints = len(self.init_qpos) + len(self.init_qvel) - 2 * self.exclude_current_positions_from_observation
         of_motors = len(self.init_qvel[6:]) * self.include_qfrc_actuator_in_observation
-        return unbounded(of_joints + of_motors + of_a_body * len(self._model.bodies[1:]))
+        return unbounded(of_joints + of_motors + of_a_body * len(self.model_info.bodies[1:]))
 
     def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
@@ -65,7 +65,7 @@ class Humanoid(_HumanoidBody):
     terminate_when_unhealthy: bool = True
     healthy_z_range: tuple[float, float] = (1.0, 2.0)
 
-    xml_file = BuiltIn("humanoid.xml")
+    xml_file = built_in_model("humanoid.xml")
 
     def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         return {**super().reset_info(state), "distance_from_origin": jnp.hypot(state.qpos[0], state.qpos[1])}
@@ -99,7 +99,7 @@ class HumanoidStandup(_HumanoidBody):
     impact_cost_weight: float = 0.5e-6
     impact_cost_range: tuple[float, float] = (-math.inf, 10.0)
 
-    xml_file = BuiltIn("humanoidstandup.xml")
+    xml_file = built_in_model("humanoidstandup.xml")
 
     def __check_init__(self) -> None:
         if self.uph_cost_weight != 1:
@@ -115,7 +115,7 @@ class HumanoidStandup(_HumanoidBody):
         state = self.simulate(state, action)
         impact_cost = self.impact_cost_weight * sum_of_squares(state.cfrc_ext)
         rewards = {
-            "reward_linup": state.qpos[2] / self._model.timestep,
+            "reward_linup": state.qpos[2] / self.model_info.timestep,
             "reward_quadctrl": -self.ctrl_cost_weight * sum_of_squares(action),
             "reward_impact": -jnp.clip(impact_cost, *self.impact_cost_range),
         }

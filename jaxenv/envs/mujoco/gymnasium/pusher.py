@@ -5,16 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv import TimeStep, ops
-from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
+from jaxenv.mujoco import MujocoState, built_in_model
 from jaxenv.spaces import Box
+
+from .base import GymnasiumTask, sum_of_squares, unbounded
 
 _OBJECT_LOW, _OBJECT_HIGH, _CLEARANCE = np.array([-0.3, -0.2]), np.array([0.0, 0.2]), 0.17
 _NUM_DRAWS = 20  # All are too near the goal once in 250 million resets. The object then starts in a corner.
 
 
-class Pusher(SpatialGymnasiumTask):
+class Pusher(GymnasiumTask):
     """Push a cylinder to a goal with an arm of seven joints. Four more joints place the cylinder and the goal.
 
     Observation: The arm's angles and speeds, and the positions of its tips, the cylinder and the goal.
@@ -27,7 +27,7 @@ class Pusher(SpatialGymnasiumTask):
     reward_dist_weight: float = 1.0
     reward_control_weight: float = 0.1
 
-    xml_file = BuiltIn("pusher_v5.xml")
+    xml_file = built_in_model("pusher_v5.xml")
     frame_skip = 5
     max_episode_steps = 100
     readings = ("xpos",)

@@ -4,9 +4,9 @@ import math
 
 import jax
 
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.planar.base import PlanarState
-from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion, within
+from jaxenv.mujoco import MujocoState, built_in_model
+
+from .locomotion import UprightLocomotion, within
 
 
 class Hopper(UprightLocomotion):
@@ -20,10 +20,10 @@ class Hopper(UprightLocomotion):
 
     healthy_state_range: tuple[float, float] = (-100.0, 100.0)
 
-    xml_file = BuiltIn("hopper.xml")
+    xml_file = built_in_model("hopper.xml")
     healthy_z_range = (0.7, math.inf)
     healthy_angle_range = (-0.2, 0.2)
 
-    def _is_healthy(self, state: PlanarState) -> jax.Array:
+    def _is_healthy(self, state: MujocoState) -> jax.Array:
         in_range = within(state.qpos[2:], self.healthy_state_range) & within(state.qvel, self.healthy_state_range)
         return super()._is_healthy(state) & in_range

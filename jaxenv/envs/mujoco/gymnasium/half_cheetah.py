@@ -2,9 +2,9 @@
 
 import jax
 
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.planar.base import PlanarState
-from jaxenv.envs.mujoco.planar.locomotion import Locomotion
+from jaxenv.mujoco import MujocoState, built_in_model
+
+from .locomotion import Locomotion
 
 
 class HalfCheetah(Locomotion):
@@ -15,8 +15,8 @@ class HalfCheetah(Locomotion):
     Reward: The forward speed, less `ctrl_cost_weight` times the squared action.
     """
 
-    xml_file = BuiltIn("half_cheetah.xml")
+    xml_file = built_in_model("half_cheetah.xml")
     frame_skip = 5
 
-    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+    def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale, normal_speeds=True))

@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import GymnasiumTask, sum_of_squares, unbounded
-from jaxenv.envs.mujoco.planar.base import PlanarEnv, PlanarState
+from jaxenv.mujoco import MujocoState
 from jaxenv.spaces import Box
 
+from .base import PlanarTask, sum_of_squares, unbounded
 
-class Locomotion(GymnasiumTask, PlanarEnv):
-    """The first joint is the position along the track."""
+
+class Locomotion(PlanarTask):
+    """A task that rewards moving forward. The first entry of `qpos` is the position along the track."""
 
     forward_reward_weight: float = 1.0
     ctrl_cost_weight: float = 0.1
@@ -21,24 +22,24 @@ class Locomotion(GymnasiumTask, PlanarEnv):
 
     @property
     def observation_space(self) -> Box:
-        return unbounded(2 * len(self.init_qpos) - self._num_hidden)
+        return unbounded(len(self.init_qpos) + len(self.init_qvel) - self._num_hidden)
 
-    def reset(self, key: jax.Array) -> tuple[PlanarState, jax.Array]:
+    def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
 
-    def observe(self, state: PlanarState) -> jax.Array:
+    def observe(self, state: MujocoState) -> jax.Array:
         return jnp.concatenate([state.qpos[self._num_hidden :], state.qvel])
 
-    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+    def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         return self._move(state, action)[:2]
 
-    def reset_info(self, state: PlanarState) -> dict[str, jax.Array]:
+    def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         return {"x_position": state.qpos[0]}
 
-    def _move(self, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep, jax.Array]:
-        """Also returns the joints' mean velocities over the step."""
-        state, simulated = self._simulate(state, action, "moved")
-        velocity = simulated.moved / self.dt
+    def _move(self, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep, jax.Array]:
+        """A step, and the joints' mean velocities over it."""
+        state, extras = self.simulate_with(state, action, ["delta_qpos"])
+        velocity = extras["delta_qpos"] / self.dt
         forward = self.forward_reward_weight * velocity[0]
         cost = self.ctrl_cost_weight * sum_of_squares(action)
         info = {**self.reset_info(state), "x_velocity": velocity[0], "reward_forward": forward, "reward_ctrl": -cost}
@@ -50,7 +51,7 @@ class Locomotion(GymnasiumTask, PlanarEnv):
 
 
 class UprightLocomotion(Locomotion):
-    """Also rewards not falling. The second joint is the torso's height, and the third its angle."""
+    """A task that also rewards not falling. `qpos[1]` is the torso's height, and `qpos[2]` its angle."""
 
     healthy_reward: float = 1.0
     terminate_when_unhealthy: bool = True
@@ -61,10 +62,10 @@ class UprightLocomotion(Locomotion):
     ctrl_cost_weight = 1e-3
     reset_noise_scale = 5e-3
 
-    def observe(self, state: PlanarState) -> jax.Array:
+    def observe(self, state: MujocoState) -> jax.Array:
         return super().observe(state._replace(qvel=jnp.clip(state.qvel, -10, 10)))
 
-    def step(self, key: jax.Array, state: PlanarState, action: jax.Array) -> tuple[PlanarState, TimeStep]:
+    def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state, ts = super().step(key, state, action)
         healthy = self._is_healthy(state)
         bonus = jnp.where(healthy, jnp.asarray(self.healthy_reward, float), 0)
@@ -73,10 +74,10 @@ class UprightLocomotion(Locomotion):
             reward=ts.reward + bonus, terminated=~healthy & self.terminate_when_unhealthy, info=info
         )
 
-    def reset_info(self, state: PlanarState) -> dict[str, jax.Array]:
+    def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         return {**super().reset_info(state), "z_distance_from_origin": state.qpos[1] - self.init_qpos[1].item()}
 
-    def _is_healthy(self, state: PlanarState) -> jax.Array:
+    def _is_healthy(self, state: MujocoState) -> jax.Array:
         return within(state.qpos[1], self.healthy_z_range) & within(state.qpos[2], self.healthy_angle_range)
 
 

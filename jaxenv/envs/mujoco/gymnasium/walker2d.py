@@ -1,7 +1,8 @@
 """Walker2d, as Gymnasium defines it."""
 
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.planar.locomotion import UprightLocomotion
+from jaxenv.mujoco import built_in_model
+
+from .locomotion import UprightLocomotion
 
 
 class Walker2d(UprightLocomotion):
@@ -13,4 +14,4 @@ class Walker2d(UprightLocomotion):
     End: The torso's height or angle leaves its healthy range.
     """
 
-    xml_file = BuiltIn("walker2d_v5.xml")
+    xml_file = built_in_model("walker2d_v5.xml")

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.envs.mujoco.base import sum_of_squares, unbounded
-from jaxenv.envs.mujoco.models import BuiltIn
-from jaxenv.envs.mujoco.spatial.base import MujocoState, SpatialGymnasiumTask
+from jaxenv.mujoco import MujocoState, built_in_model
 from jaxenv.spaces import Box
 
+from .base import GymnasiumTask, sum_of_squares, unbounded
 
-class Ant(SpatialGymnasiumTask):
+
+class Ant(GymnasiumTask):
     """Walk forward on four legs.
 
     Observation: `qpos` without x and y, `qvel`, and the clipped contact forces on each body.
@@ -31,20 +31,20 @@ class Ant(SpatialGymnasiumTask):
     exclude_current_positions_from_observation: bool = True
     include_cfrc_ext_in_observation: bool = True
 
-    xml_file = BuiltIn("ant.xml")
+    xml_file = built_in_model("ant.xml")
     frame_skip = 5
     readings = ("xpos", "cfrc_ext")
     camera_elevation = -22.0
     camera_distance = 3.2
 
     def __check_init__(self) -> None:
-        if self._main_body not in range(count := len(self._model.bodies)):
+        if self._main_body not in range(count := len(self.model_info.bodies)):
             raise ValueError(f"main_body must be a body's name, or a number below {count}, but is {self.main_body}.")
 
     @property
     def observation_space(self) -> Box:
         of_joints = len(self.init_qpos) + len(self.init_qvel) - 2 * self.exclude_current_positions_from_observation
-        return unbounded(of_joints + 6 * len(self._model.bodies[1:]) * self.include_cfrc_ext_in_observation)
+        return unbounded(of_joints + 6 * len(self.model_info.bodies[1:]) * self.include_cfrc_ext_in_observation)
 
     def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale, normal_speeds=True))

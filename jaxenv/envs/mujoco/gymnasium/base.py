@@ -1,0 +1,61 @@
+"""What Gymnasium's MuJoCo tasks share."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxenv import check_fields, field, kernel, ops
+from jaxenv.mujoco import FlatView, MujocoEnv
+from jaxenv.spaces import Box
+
+
+class GymnasiumTask(MujocoEnv):
+    default_camera_config: Any = field(default=None, static=True, kw_only=True)  # Only so that it is refused clearly.
+
+    max_episode_steps = 1000
+
+    def __check_init__(self) -> None:
+        check_fields(self)
+        if missing := [name for name in type(self).readings if name not in self.readings]:
+            raise ValueError(f"{type(self).__name__} needs the readings {missing}. Add them to those that you want.")
+        if self.default_camera_config is not None:
+            raise ValueError(
+                "default_camera_config sets up MuJoCo's camera, which jaxenv's pictures do not use. Leave it out. "
+                "camera_azimuth, camera_elevation and camera_distance place the camera here."
+            )
+
+    @kernel  # XLA takes seconds to compile the normal draws.
+    def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:
+        position_noise, speed_noise = ops.uniform(key, (2, len(self.init_qpos)), -1, 1)
+        speed_noise = speed_noise[: len(self.init_qvel)]
+        if normal_speeds:
+            speed_noise = ops.normal_from(speed_noise)
+        return self.init_qpos + scale * position_noise, scale * speed_noise
+
+
+class PlanarTask(GymnasiumTask):
+    """A task whose own model moves in a plane. It keeps no readings, and is drawn flat from the side."""
+
+    readings = ()
+    max_contacts = "max"
+    flat_view = FlatView()
+    camera_azimuth = 90.0
+    camera_elevation = 0.0
+
+
+def unfit_model(needs: str) -> ValueError:
+    return ValueError(
+        f"This task needs the model in xml_file to have {needs}. Edit the model, or write a task for it on "
+        "jaxenv.mujoco.MujocoEnv."
+    )
+
+
+def sum_of_squares(values: ArrayLike) -> jax.Array:
+    return jnp.sum(jnp.square(jnp.asarray(values, float)))
+
+
+def unbounded(size: int) -> Box:
+    return Box(-np.inf, np.inf, (size,), np.float64)

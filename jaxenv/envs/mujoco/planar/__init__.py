@@ -1,1 +1,0 @@
-"""The tasks whose bodies move in a plane."""

@@ -1,1 +1,0 @@
-"""The tasks in three dimensions."""
