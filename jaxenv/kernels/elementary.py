@@ -9,10 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxenv.kernels.logarithms import LN2_PARTS, log, log1p, log2, log_by_ratio
+from jaxenv.kernels.logarithms import log, log1p, log2
 from jaxenv.kernels.numbers import Number, iterated, rarely, where
 
 _TINY = float(np.finfo(np.float32).tiny)
+_LN2_PARTS = 0.693359375, math.log(2) - 0.693359375  # A product with the first is exact.
 _HALF_PI_PARTS = 1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15
 _TWO_OVER_PI = 0, 0xA2F9836E, 0x4E441529, 0xFC2757D1, 0xF534DDC0, 0xDB629599, 0x3C439041  # Its bits, from 2^31 down.
 
@@ -55,7 +56,7 @@ def tanh(x: Number) -> Number:
 def _exp_by_series(x: Number) -> Number:
     x = _clipped(x, 110)  # Beyond the range of float32.
     twos = x.apply("rint", x * math.log2(math.e))
-    for part in LN2_PARTS:
+    for part in _LN2_PARTS:
         x = twos.times_plus(-part, x)
     return _times_power_of_two(1 + _small_expm1(x), twos)
 
@@ -79,7 +80,7 @@ def _times_power_of_two(x: Number, exponent: Number) -> Number:
 @_in_float32
 def pow(x: Number, y: Number) -> Number:
     """It is worked out in float64, so that a power that float32 can hold is exact."""
-    size = _exp_by_series(log_by_ratio(abs(x).to(np.float64)) * y.to(np.float64)).to(np.float32)
+    size = _exp_by_series(log(abs(x).to(np.float64)) * y.to(np.float64)).to(np.float32)
     is_whole, is_even = (y.apply("floor", each).equals(each) for each in (y, y * 0.5))
     power = _with_sign(size, _is_negative(x) & is_whole & ~is_even)
     is_one = y.equals(0) | x.equals(1) | (x.equals(-1) & is_even)

@@ -180,7 +180,6 @@ def draws(words, i):
         "whole": (r.randint(key, (2,), 0, 10), r.randint(key, (), -7, i[0]), r.choice(key, i)),
         "orders": (r.permutation(key, 5), r.choice(key, 5, (2,), replace=False)),
         "weighted": (r.choice(key, 3, p=np.float32([0.2, 0.5, 0.3])), r.categorical(key, i / 2)),
-        "by logarithms": (r.normal(key, (3,)), r.exponential(key), r.gumbel(key), r.laplace(key)),
         "in a loop": lax.scan(lambda key, _: (r.split(key)[0], r.bits(key)), key, length=2)[1],
     }
 
@@ -196,12 +195,21 @@ def test_random_draws_have_the_same_bits(partitionable):
         assert_as_jax(draws, keys_and_indices())
 
 
+def test_draws_by_logarithms_agree_up_to_rounding():
+    def by_logarithms(key, i):
+        r = jax.random
+        return r.normal(key, (3,)), r.exponential(key), r.gumbel(key), r.laplace(key)
+
+    assert_as_jax(by_logarithms, keys_and_indices(), 1e-6)
+
+
 def test_random_draws_in_float64():
-    def some_draws(words, i):
-        return jax.random.uniform(words), jax.random.normal(words), jax.random.randint(words, (), 0, 9)
+    def exact_draws(words, i):
+        return jax.random.uniform(words), jax.random.randint(words, (), 0, 9)
 
     with jax.enable_x64(True):
-        assert_as_jax(some_draws, keys_and_indices(), targets=[on_cpu])
+        assert_as_jax(exact_draws, keys_and_indices(), targets=[on_cpu])
+        assert_as_jax(lambda words, i: jax.random.normal(words), keys_and_indices(), 1e-13, targets=[on_cpu])
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ def test_float64():
         x, y = pairs(np.float64)
         found = on_cpu(kernel_for(our_functions, x, y), *as_rows([x, y]))
     for name, actual, exact in zip(OURS, found, in_float64(x, y), strict=True):
-        np.testing.assert_allclose(actual[:, 0], exact, 3e-14 if name == "log1p" else 2e-15, 3e-308, err_msg=name)
+        np.testing.assert_allclose(actual[:, 0], exact, 2e-15, 3e-308, err_msg=name)
 
 
 @pytest.mark.parametrize("target", [on_cpu, interpreted])
