@@ -9,8 +9,8 @@ import jax
 
 from jaxenv.core.env import Env
 from jaxenv.diagnosis.engines import default_platform
-from jaxenv.kernels import decorator, targets
-from jaxenv.kernels.kernel import Kernel
+from jaxenv.kernels import calls, decorator, targets
+from jaxenv.kernels.kernel import Kernel, Options
 from jaxenv.kernels.primitive import kernels_in
 from jaxenv.kernels.program import UnsupportedError
 
@@ -28,8 +28,8 @@ def verdict_on(env: Env) -> Verdict:
     if targets.is_turned_off():
         return Verdict(f"Its step runs as plain JAX, because {targets.PLAIN_XLA_VARIABLE} is set.")
     present = _kernels_of(env, type(env).step)
-    if present and not any(each.is_users for each in present):
-        return Verdict("Its physics runs in jaxenv's own kernels.")
+    if present and not any(each.options.safeguards for each in present):
+        return Verdict("Its physics always runs in kernels, so there is nothing to compare.")
     try:
         kernels = present or _kernels_of(env, _step_or_refusal)
     except UnsupportedError as reason:
@@ -63,7 +63,7 @@ def _step_or_refusal(env: Env, *args: Any) -> Any:
         raise UnsupportedError(reason)
 
     with decorator.turned_off():
-        return decorator.as_kernel("step", functools.partial(env.step, *args), refuse)
+        return calls.traced_anew(Options("step"), functools.partial(env.step, *args), refuse)
 
 
 def _kernels_of(env: Env, step: Callable[..., Any]) -> list[Kernel]:

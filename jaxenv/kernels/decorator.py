@@ -1,41 +1,56 @@
-"""`jaxenv.kernel`: a kernel from a function of one instance, written as ordinary array code."""
+"""`jaxenv.kernel`: the one way into the compiler, for users, the physics and the painters alike."""
 
-import collections
 import contextlib
 import contextvars
-import enum
 import functools
-import numbers
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ParamSpec, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jaxenv.kernels import targets
-from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
-from jaxenv.kernels.definitions import is_key
-from jaxenv.kernels.kernel import Kernel, without_collections
-from jaxenv.kernels.primitive import run
-from jaxenv.kernels.program import UnsupportedError
-from jaxenv.kernels.translate import blame
+from jaxenv.kernels import calls, targets
+from jaxenv.kernels.kernel import USUAL_MAX_OPERATIONS, Options
+from jaxenv.kernels.masks import Mask
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _IS_OFF = contextvars.ContextVar("jaxenv.kernel is off", default=False)
-_DICTS = dict, collections.defaultdict
-# Any other object could hide traced values.
-_PLAIN_LEAVES = jax.Array, np.ndarray, np.generic, np.dtype, numbers.Number, str, bytes, enum.Enum, range, type
 
 
-def kernel(function: Callable[P, T]) -> Callable[P, T]:
+@overload
+def kernel(function: Callable[P, T], **options: Any) -> Callable[P, T]: ...
+@overload
+def kernel(**options: Any) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
+def kernel(  # type: ignore[misc]
+    function: Callable[..., Any] | None = None,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    where: Any = None,
+    otherwise: Any = None,
+    jvp: Callable[..., Any] | None = None,
+    max_operations: int = USUAL_MAX_OPERATIONS,
+    safeguards: bool = True,
+) -> Callable[..., Any]:
     """The same pure function of one instance, which under `jit` and `vmap` is one kernel on a CPU or a GPU.
 
     Use it as a decorator on an env's `step` or `reset`, or on any helper. It suits long computations on small arrays.
     The results are the function's own, up to rounding, and so are its gradients. What a kernel cannot hold runs as
     plain JAX, with one warning that names the line.
+
+    Args:
+        function: Leave it out to get a decorator with these options.
+        static_argnums: If given, even as `()`, the function is traced once for each set of static arguments and shapes,
+            as by `jax.jit`. These arguments must be hashable, the others and the results must be pytrees of arrays, and
+            the function must not close over traced values. By default each call is traced anew, and all that is free.
+        where: A flag for this instance. If it is false, the work is skipped and the results are `otherwise`.
+        otherwise: A pytree with the structure, shapes and dtypes of the results.
+        jvp: A rule for derivatives, as `jax.custom_jvp` takes: `jvp(*static_arguments, primals, tangents)` gives the
+            results and their tangents. By default, JAX differentiates the function.
+        max_operations: The most operations on single numbers that the kernel may have. More take longer to compile.
+        safeguards: False is for tested code that is too long to run as plain JAX. It is then a kernel outside `jit`
+            and under `checkify` too, and LLVM gets its code in one piece. Its loops must end on any input.
 
     >>> @jaxenv.kernel
     ... def fall(height):
@@ -43,21 +58,33 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
     >>> jax.jit(jax.vmap(fall))(jnp.array([0.5, 3.0])).tolist()
     [0.0, 2.0]
     """
-    if not callable(function) or isinstance(function, type):
-        raise TypeError(f"jaxenv.kernel takes a function, such as an env's step, but got {function!r}.")
-    name = getattr(function, "__qualname__", type(function).__name__)
+    positions, mask = _checked_positions(static_argnums), Mask.of(where, otherwise)
+    _check_options(jvp, max_operations, safeguards)
 
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        bound = functools.partial(function, *args, **kwargs)
-        return as_kernel(name, bound, functools.partial(_warn_once, name)) if _is_being_compiled() else bound()
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        if not callable(function) or isinstance(function, type):
+            raise TypeError(f"jaxenv.kernel takes a function, such as an env's step, but got {function!r}.")
+        name = getattr(function, "__qualname__", type(function).__name__)
+        options, warn = Options(name, max_operations, safeguards), functools.partial(_warn_once, name)
 
-    return call
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            bound = calls.Bound(function, jvp, _static_arguments(name, positions, args))
+            args = tuple(x for i, x in enumerate(args) if i not in positions)
+            if safeguards and not _is_being_compiled():
+                return mask.select(bound(*args, **kwargs))
+            if static_argnums is None:
+                return calls.traced_anew(options, functools.partial(bound, *args, **kwargs), warn, mask)
+            return calls.with_shared_trace(options, bound, args, kwargs, warn, mask)
+
+        return call
+
+    return decorate if function is None else decorate(function)
 
 
 @contextlib.contextmanager
 def turned_off() -> Iterator[None]:
-    """What is traced meanwhile is as it would be without the decorator."""
+    """Meanwhile, a kernel with safeguards is traced as it would be without the decorator."""
     token = _IS_OFF.set(True)
     try:
         yield
@@ -65,77 +92,27 @@ def turned_off() -> Iterator[None]:
         _IS_OFF.reset(token)
 
 
-def as_kernel(name: str, compute: Callable[[], T], on_refusal: Callable[[str], None]) -> T:
-    """What `compute` gives, from a kernel whose operands are the arrays that it reads, or else as plain JAX."""
-    leaves: list[Any] = []
-    outputs: list[T] = []
-
-    def flat() -> list[Any]:
-        outputs.append(compute())
-        _map_in_order(lambda x: leaves.append(x) or x, outputs[0])  # type: ignore[func-returns-value]
-        return [x for x in leaves if isinstance(x, jax.core.Tracer)]
-
-    with without_collections():
-        traced = jax.make_jaxpr(flat)()
-    if opaque := [type(x).__name__ for x in leaves if not isinstance(x, _PLAIN_LEAVES)]:
-        on_refusal(f"a kernel gives only pytrees of arrays and plain values, and a {opaque[0]} is neither")
-        return compute()
-    try:
-        arrays = _results(name, traced)
-    except UnsupportedError as reason:
-        on_refusal(str(reason))
-        arrays = jax.core.eval_jaxpr(traced.jaxpr, traced.consts)
-    results = map(jnp.asarray, arrays)  # A jaxpr may hold a constant in NumPy.
-    result: T = _map_in_order(lambda x: next(results) if isinstance(x, jax.core.Tracer) else x, outputs[0])
-    return result
+def _checked_positions(static_argnums: Any) -> tuple[int, ...]:
+    given = () if static_argnums is None else static_argnums
+    positions = tuple(given) if isinstance(given, tuple | list | range) else (given,)
+    if not all(type(i) is int and i >= 0 for i in positions):
+        raise TypeError(f"static_argnums must be positions of arguments, such as 0 or (0, 2), but is {given!r}.")
+    return positions
 
 
-def _map_in_order(change: Callable[[Any], Any], tree: Any) -> Any:
-    """`jax.tree.map`, which does not sort the keys of dicts."""
-
-    def visit(node: Any) -> Any:
-        if type(node) not in _DICTS:
-            return change(node)
-        changed = node.copy()
-        changed.update({key: _map_in_order(change, x) for key, x in node.items()})
-        return changed
-
-    return jax.tree.map(visit, tree, is_leaf=lambda node: type(node) in _DICTS)
+def _check_options(jvp: Any, max_operations: Any, safeguards: Any) -> None:
+    if jvp is not None and not callable(jvp):
+        raise TypeError(f"jvp must be a function of the primals and the tangents, or None, but is {jvp!r}.")
+    if type(max_operations) is not int or max_operations < 1:
+        raise ValueError(f"max_operations must be a positive int, such as 200_000, but is {max_operations!r}.")
+    if not isinstance(safeguards, bool):
+        raise TypeError(f"safeguards must be True or False, but is {safeguards!r}.")
 
 
-def _results(name: str, traced: Any) -> list[Any]:
-    """An array that is returned as it came stays out of the kernel."""
-    if traced.effects:
-        raise blame(
-            UnsupportedError("a kernel cannot have side effects or collectives"),
-            next(x for x in traced.eqns if x.effects),
-        )
-    known = dict(zip(map(id, traced.jaxpr.constvars), traced.consts, strict=True))
-    wanted = [x for x in traced.outvars if id(x) not in known]
-    operands = [x for x in traced.consts if _is_operand(x)]
-
-    def on_arrays(*arrays: jax.Array) -> list[jax.Array]:
-        given = iter(map(_like, arrays, operands))
-        values = jax.core.eval_jaxpr(traced.jaxpr, [next(given) if _is_operand(x) else x for x in traced.consts])
-        return [_bare(x) for x, var in zip(values, traced.outvars, strict=True) if id(var) not in known]
-
-    arrays = list(map(_bare, operands))
-    computed = run(Kernel.of_users(name, on_arrays, arrays), *arrays) if wanted and arrays else on_arrays(*arrays)
-    results = iter(map(_like, computed, (x.aval for x in wanted)))
-    return [known[id(x)] if id(x) in known else next(results) for x in traced.outvars]
-
-
-def _is_operand(x: Any) -> bool:
-    """The others are constants of the kernel."""
-    return isinstance(x, jax.core.Tracer) or is_key(x) or x.size > MOST_UNROLLED_ON_ENTRY
-
-
-def _bare(x: Any) -> Any:
-    return jax.random.key_data(x) if is_key(x) else x
-
-
-def _like(bare: jax.Array, like: Any) -> jax.Array:
-    return jax.random.wrap_key_data(bare, dtype=like.dtype) if is_key(like) else bare
+def _static_arguments(name: str, positions: Sequence[int], args: Sequence[Any]) -> tuple[tuple[int, Any], ...]:
+    if any(i >= len(args) for i in positions):
+        raise TypeError(f"{name} has static_argnums={positions}, but got only {len(args)} arguments by position.")
+    return tuple((i, x) for i, x in enumerate(args) if i in positions)
 
 
 def _is_being_compiled() -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +10,20 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxenv.kernels.program import FLAG, DType, Program
-from jaxenv.kernels.translate import translate
+from jaxenv.kernels.cache import in_memory
+from jaxenv.kernels.program import FLAG, DType, Program, UnsupportedError
+from jaxenv.kernels.translate import refuse_effects, translate
+from jaxenv.kernels.words import in_words
 
-MOST_OPERATIONS = 1_000_000
-MOST_OF_A_USERS = 60_000  # So that LLVM takes seconds.
+USUAL_MAX_OPERATIONS = 60_000  # So that LLVM takes seconds.
+
+
+class Options(NamedTuple):
+    """A kernel's name, and those options of `jaxenv.kernel` that outlast its tracing."""
+
+    name: str
+    max_operations: int = USUAL_MAX_OPERATIONS
+    safeguards: bool = True
 
 
 class Row(NamedTuple):
@@ -31,54 +41,70 @@ class Row(NamedTuple):
 class Kernel:
     """An operand is a matrix with a row for each instance or group of neighbours, or a vector that all share."""
 
-    name: str
+    options: Options
     jaxpr: Any
     masked: bool = False  # Whether the inputs are followed by a substitute for each result, and by whether to compute.
-    words_are_bytes: bool = False  # Whether its callers see each uint32 as four bytes, which XLA is slow to make of it.
-    digest: str | None = None  # Of the program, if the function is a user's. Each call of that is traced anew.
 
     @classmethod
-    def trace(cls, name: str, function: Callable[..., Any], types: Sequence[Any], **options: bool) -> "Kernel":
+    def trace(cls, options: Options, function: Callable[..., Any], types: Sequence[Any], *, masked: bool) -> "Kernel":
         """From a function that takes arrays of these types, and returns a sequence of arrays."""
         with without_collections():
-            return cls(name, jax.make_jaxpr(function)(*types), **options)  # type: ignore[arg-type]
-
-    @classmethod
-    def of_users(cls, name: str, function: Callable[..., Any], types: Sequence[Any]) -> "Kernel":
-        """It refuses at once what no target could compile."""
-        kernel = dataclasses.replace(cls.trace(name, function, types), digest="")
-        return dataclasses.replace(kernel, digest=kernel.program().digest())
-
-    @property
-    def is_users(self) -> bool:
-        return self.digest is not None
+            kernel = cls(options, jax.make_jaxpr(function)(*types), masked)
+        refuse_effects(kernel.jaxpr)
+        if any(isinstance(x, jax.core.Tracer) for x in kernel.jaxpr.consts):
+            raise TypeError(f"{options.name} closes over a traced value. With static_argnums, pass it as an argument.")
+        if options.safeguards and kernel.inputs and kernel.results:
+            _ = kernel.digest  # What no target could compile is refused now, while the caller can still run it.
+        return kernel
 
     @property
     def inputs(self) -> list[Row]:
-        return [Row(x.dtype, x.size) for x in self.jaxpr.in_avals]
+        return [Row(x.dtype, x.size) for x in self._in_words.in_avals]
 
     @property
     def results(self) -> list[Row]:
-        return [Row(x.dtype, x.size) for x in self.jaxpr.out_avals]
+        return [Row(x.dtype, x.size) for x in self._in_words.out_avals]
 
     @property
     def operands(self) -> list[Row]:
         return [*self.inputs, *self.results, Row(FLAG, 1)] if self.masked else self.inputs
 
-    def outside(self, kind: Any) -> Any:
-        """How its callers see a Row, or the type of a vector."""
-        if not self.words_are_bytes or kind.dtype != np.uint32:
-            return kind
-        size, byte = 4 * kind.size, np.dtype(np.uint8)
-        return Row(byte, size) if isinstance(kind, Row) else kind.update(shape=(size,), dtype=byte)
+    @functools.cached_property
+    def digest(self) -> str:
+        """That of its program, which is kept for the first target that asks for one."""
+        program = self._translated()
+        _unused_programs(digest := program.digest())[:] = [program]
+        return digest
+
+    @property
+    def identity(self) -> str:
+        """Kernels with the same one can share machine code."""
+        return f"{self.digest[:32]}_{self.masked:d}{self.options.safeguards:d}"
 
     def program(self) -> Program:
         """A new one, which the caller may change."""
+        unused = _unused_programs(self.digest)
+        return unused.pop() if unused else self._translated()
+
+    def _translated(self) -> Program:
         with without_collections():
-            return translate(self.jaxpr, MOST_OF_A_USERS if self.is_users else MOST_OPERATIONS)
+            return translate(self._in_words, self.options.max_operations)
+
+    @functools.cached_property
+    def _in_words(self) -> Any:
+        return in_words(self.jaxpr)
 
     def __repr__(self) -> str:
-        return f"{self.name}-{self.digest}" if self.is_users else self.name  # Printed jaxprs are fingerprints.
+        """It tells what the kernel computes, since printed jaxprs serve as fingerprints."""
+        try:
+            return f"{self.options.name}-{self.identity}"
+        except UnsupportedError:
+            return f"{self.options.name} {self.jaxpr} {self.jaxpr.consts}"
+
+
+@in_memory
+def _unused_programs(digest: str) -> list[Program]:
+    return []
 
 
 def batch_shape(operands: Sequence[Any]) -> tuple[int, ...]:
@@ -96,8 +122,7 @@ def header(operands: Sequence[Any]) -> np.ndarray:
 
 
 def call_compiled(target: str, kernel: Kernel, operands: Sequence[Any], **attributes: Any) -> Sequence[jax.Array]:
-    rows = map(kernel.outside, kernel.results)
-    types = [jax.ShapeDtypeStruct((*batch_shape(operands), row.size), row.dtype) for row in rows]
+    types = [jax.ShapeDtypeStruct((*batch_shape(operands), x.size), x.dtype) for x in kernel.jaxpr.out_avals]
     return jax.ffi.ffi_call(target, types)(header(operands), *operands, **attributes)
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive, set_current_trace
+from jax.extend.core import Primitive, jaxpr_as_fun, set_current_trace
 from jax.interpreters import ad, batching, mlir, partial_eval
 
 from jaxenv.kernels import targets
-from jaxenv.kernels.kernel import Kernel, Row, batch_shape
+from jaxenv.kernels.kernel import Kernel, batch_shape
 from jaxenv.kernels.targets import plain
 
 kernel_p = Primitive("kernel")
@@ -21,12 +21,14 @@ kernel_p.multiple_results = True
 
 def run(kernel: Kernel, *operands: Any) -> list[jax.Array]:
     """Its results for one instance. Under `vmap`, all instances share one call."""
-    vectors = [jnp.ravel(x) for x in operands]
-    if (found := [Row(x.dtype, x.size) for x in vectors]) != list(map(kernel.outside, kernel.operands)):
+    kinds = kernel.jaxpr.out_avals
+    if not operands or not kinds:
+        return list(jaxpr_as_fun(kernel.jaxpr)(*operands[: len(kernel.inputs)]))
+    if (found := [x.nbytes for x in operands]) != [row.num_bytes for row in kernel.operands]:
         # Compiled code trusts them.
-        raise TypeError(f"The operands of {kernel} must be {kernel.operands}, but are {found}.")
-    results = kernel_p.bind(*vectors, kernel=kernel)
-    return [x.reshape(kernel.outside(kind).shape) for x, kind in zip(results, kernel.jaxpr.out_avals, strict=True)]
+        raise TypeError(f"The operands of {kernel.options.name} must be {kernel.operands}, but have {found} bytes.")
+    results = kernel_p.bind(*map(jnp.ravel, operands), kernel=kernel)
+    return [x.reshape(kind.shape) for x, kind in zip(results, kinds, strict=True)]
 
 
 def kernels_in(jaxpr: Any) -> Iterator[Kernel]:
@@ -49,7 +51,7 @@ def _result_types(*operands: Any, kernel: Kernel) -> list[Any]:
         shape = *widest.shape[:-1], kind.size
         return widest.update(shape=shape, dtype=kind.dtype, weak_type=kind.weak_type, manual_axis_type=axes)
 
-    return [result(kernel.outside(kind)) for kind in kernel.jaxpr.out_avals]
+    return list(map(result, kernel.jaxpr.out_avals))
 
 
 @kernel_p.def_impl
@@ -75,12 +77,7 @@ def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], ker
 
 
 def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Kernel) -> tuple[Any, list[Any]]:
-    """A user's kernel gives way to its function. A result that has no tangent there has none here."""
-    if not kernel.is_users:
-        raise TypeError(
-            "This env's physics cannot be differentiated. Pass its actions, state and parameters through "
-            "jax.lax.stop_gradient."
-        )
+    """A kernel gives way to its function, which holds any `jvp` rule. A result with no tangent there has none here."""
     moving = {i: x for i, x in enumerate(tangents) if not isinstance(x, ad.Zero)}
     are_still = [True] * len(kernel.results)
 
@@ -103,8 +100,8 @@ def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Ker
 
 
 def _split(trace: Any, *operands: Any, kernel: Kernel) -> Any:
-    """In a `custom_jvp` rule, a user's kernel may give both values and tangents, which reverse mode has to part."""
-    if not kernel.is_users or all(x.is_known() for x in operands):
+    """In a `custom_jvp` rule, a kernel may give both values and tangents, which reverse mode has to part."""
+    if not kernel.options.safeguards or all(x.is_known() for x in operands):
         return trace.default_process_primitive(kernel_p, operands, {"kernel": kernel})
     with set_current_trace(trace):
         return plain.call(kernel, *operands)
@@ -122,8 +119,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> lis
 
 
 def _check(*arguments: Any, kernel: Kernel) -> Any:
-    """Under `checkify`, a user's kernel gives way to its function. What precedes the operands varies with JAX."""
-    if not kernel.is_users:
+    """Under `checkify`, a kernel gives way to its function. What precedes the operands varies with JAX."""
+    if not kernel.options.safeguards:
         return default_checkify_rule(kernel_p, *arguments, kernel=kernel)
     context, operands = arguments[: -len(kernel.operands)], arguments[-len(kernel.operands) :]
     traced = jax.make_jaxpr(functools.partial(plain.call, kernel))(*operands)

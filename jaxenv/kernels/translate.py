@@ -39,7 +39,13 @@ def translate(jaxpr: Any, most_operations: int) -> Program:
     return Program(inputs, results, b.body)
 
 
-def blame(error: UnsupportedError, equation: Any) -> UnsupportedError:
+def refuse_effects(jaxpr: Any) -> None:
+    if jaxpr.effects:
+        culprit = next(x for x in jaxpr.eqns if x.effects)
+        raise _blame(UnsupportedError("a kernel cannot have side effects or collectives"), culprit)
+
+
+def _blame(error: UnsupportedError, equation: Any) -> UnsupportedError:
     """Name the innermost line. A function of JAX's own was traced once for all its callers, so its call counts."""
     callee = equation.params["jaxpr"] if equation.primitive.name == "jit" else None
     source = callee and getattr(callee, "jaxpr", callee).debug_info.func_src_info
@@ -60,10 +66,10 @@ def _call(b: Builder, jaxpr: Any, arguments: Sequence[Array]) -> list[Array]:
             operands = frame.read(equation.invars, position)
             frame.write(equation.outvars, frame.view(equation, operands) or _equation(b, equation, operands))
         except UnsupportedError as error:
-            blame(error, equation)
+            _blame(error, equation)
             raise
         except Exception as error:  # A later JAX may give an operation other parameters, or other shapes.
-            raise blame(UnsupportedError(f"a kernel cannot compute this {equation.primitive}"), equation) from error
+            raise _blame(UnsupportedError(f"a kernel cannot compute this {equation.primitive}"), equation) from error
     results = zip(frame.read(jaxpr.outvars, len(jaxpr.eqns)), jaxpr.outvars, strict=True)
     return [owned(b, x, type_of(var.aval)) if isinstance(x, Stored) else x for x, var in results]
 
@@ -163,8 +169,8 @@ def _combined(b: Builder, scatter: dict[str, Any], old: Value, update: Value) ->
 
 def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
     """A kernel inside another. Under a `vmap` of its own, it is repeated for each row."""
-    if kernel.masked or kernel.words_are_bytes:
-        raise UnsupportedError("a kernel cannot hold Box2D's physics or a picture, which have kernels of their own")
+    if kernel.masked:
+        raise UnsupportedError("a kernel cannot hold another that has `where`, as Box2D's physics has")
     batch, rows = max(shape_of(x)[:-1] for x in operands), []
     for at in np.ndindex(batch):
         own = [elements(b, x)[at[0] * shape_of(x)[0] // batch[0]] if len(shape_of(x)) > 1 else x for x in operands]
@@ -173,7 +179,7 @@ def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
             for x, kind in zip(own, kernel.jaxpr.in_avals, strict=True)
         ]
         rows.append([elements(b, x).ravel() for x in _call(b, kernel.jaxpr, shaped)])
-    return [np.reshape([row[i] for row in rows], (*batch, kind.size)) for i, kind in enumerate(kernel.results)]
+    return [np.reshape([row[i] for row in rows], (*batch, x.size)) for i, x in enumerate(kernel.jaxpr.out_avals)]
 
 
 def _element_wise(b: Builder, equation: Any, operands: list[Array]) -> Array:

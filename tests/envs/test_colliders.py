@@ -12,9 +12,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from jaxenv.kernels import lanewise
 from jaxenv.kernels.records import read
 from jaxenv.mujoco import load_model
+from jaxenv.physics.kernel import physics_kernel
 from jaxenv.physics.math.space import Z
 from jaxenv.physics.mujoco.constraint.invweight import invweights
 from jaxenv.physics.mujoco.constraint.solver import Solver
@@ -58,10 +58,10 @@ def _evaluate(model, scales, qpos, qvel):
 def our_outcomes(m, qpos, qvel):
     model = load_model(m)
     scales = Scales(1.0, np.ones(m.nbody - 1), np.ones(m.nbody), np.ones(m.njnt), np.ones(0))
-    results = jax.jit(jax.vmap(lambda *state: lanewise(_evaluate, scales, *state, static=(model,))))(qpos, qvel)
-    contacts, qvel = (np.array(result.values) for result in results)
+    results = jax.jit(jax.vmap(lambda *state: physics_kernel(_evaluate, model)(scales, *state)))(qpos, qvel)
+    contacts, qvel = map(np.array, results)
     contacts = contacts.reshape(len(qpos), -1, 7)
-    return [Outcome(x[~(x[:, 0] >= m.geom_margin.sum())], v[:, 0]) for x, v in zip(contacts, qvel, strict=True)]
+    return [Outcome(x[~(x[:, 0] >= m.geom_margin.sum())], v) for x, v in zip(contacts, qvel, strict=True)]
 
 
 def mujocos_outcome(m, data, qpos, qvel):

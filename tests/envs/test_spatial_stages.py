@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from jaxenv.kernels import lanewise
 from jaxenv.mujoco import load_model
+from jaxenv.physics.kernel import physics_kernel
 from jaxenv.physics.mujoco.constraint.invweight import invweights
 from jaxenv.physics.mujoco.constraint.solver import Solver
 from jaxenv.physics.mujoco.model import Scales
@@ -46,8 +46,7 @@ def case_of(env_id):
 
 def in_a_kernel(stage, env_id):
     model, scales, rows, _ = case_of(env_id)
-    results = jax.jit(jax.vmap(lambda *row: lanewise(stage, scales, *row, static=(model,))))(*rows)
-    return [np.squeeze(result.values) for result in results]
+    return jax.device_get(jax.jit(jax.vmap(lambda *row: physics_kernel(stage, model)(scales, *row)))(*rows))
 
 
 def theirs(env_id, name):

@@ -8,16 +8,15 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxenv.kernels.kernel import Kernel
+from jaxenv.kernels.kernel import Kernel, Options
 from jaxenv.kernels.primitive import kernel_p
 from jaxenv.kernels.targets import cpu, cuda, plain
 from tests.kernels.ptx_interpreter import interpret
 
 
-def kernel_for(function, *batches, masked=False):
-    return Kernel.trace(
-        function.__name__, function, [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in batches], masked=masked
-    )
+def kernel_for(function, *batches, masked=False, max_operations=1_000_000):
+    options = Options(function.__name__, max_operations, safeguards=False)
+    return Kernel.trace(options, function, [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in batches], masked=masked)
 
 
 def as_rows(arrays):

@@ -15,7 +15,7 @@ from jax.experimental import checkify
 
 import jaxenv
 from jaxenv.diagnosis.own_kernels import verdict_on, with_and_without
-from jaxenv.kernels import decorator
+from jaxenv.kernels import calls, decorator
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from jaxenv.kernels.targets.cpu import machine
 from tests.helpers import close, equal, key, random_policy
@@ -33,7 +33,7 @@ def assert_unchanged(transform, function, *args, is_compiled=True):
     plain, fast = (jax.jit(transform(each)) for each in (function, jaxenv.kernel(function)))
     types, expected = (jax.tree.map(jax.typeof, each(*args)) for each in (fast, plain))
     assert types == expected
-    jax.tree.map(close, *(jax.tree.map(decorator._bare, each(*args)) for each in (fast, plain)))
+    jax.tree.map(close, *(jax.tree.map(calls._bare, each(*args)) for each in (fast, plain)))
     assert bool(num_kernels(fast, *args)) == is_compiled
 
 
@@ -362,7 +362,7 @@ class Solving(Drift):
 def test_what_the_commands_say_and_compare():
     assert "has one kernel" in verdict_on(FastDrift()).text
     assert "cannot compute lu, at " in verdict_on(Solving()).text
-    assert "jaxenv's own kernels" in verdict_on(jaxenv.make("InvertedPendulum-v5")).text
+    assert "always runs in kernels" in verdict_on(jaxenv.make("InvertedPendulum-v5")).text
 
     def has_a_kernel(env):
         envs = jaxenv.vectorize(env, 4)

@@ -15,8 +15,8 @@ import pytest
 
 import jaxenv
 from jaxenv.kernels import cache as kernel_cache
-from jaxenv.kernels import kernel, lanewise, targets
-from jaxenv.kernels.primitive import kernels_in, run
+from jaxenv.kernels import targets
+from jaxenv.kernels.primitive import kernels_in
 from jaxenv.kernels.targets import cpu
 from jaxenv.kernels.targets.cpu import ffi, machine, vectors
 from jaxenv.kernels.targets.cuda import XLA_TARGET, first_use
@@ -31,17 +31,22 @@ X = np.linspace(-2, 2, 120, dtype=np.float32).reshape(40, 3)
 @pytest.fixture(autouse=True)
 def _as_in_a_new_process(monkeypatch):
     targets._warn_once.cache_clear()
+    targets._outcome.cache_clear()
     monkeypatch.setattr(cpu, "_ADDRESSES", {})
 
 
-def lowered(function, platform="cpu", x=X):
-    program = jax.jit(jax.vmap(functools.partial(run, kernel_for(function, x))))
-    return program.trace(x).lower(lowering_platforms=(platform,))
+def mapped(function, **options):
+    """Without safeguards, a kernel is not refused before it is lowered."""
+    return jax.jit(jax.vmap(jaxenv.kernel(function, safeguards=False, **options)))
 
 
-def assert_falls_back(function, reason, platform="cpu", x=X):
+def lowered(function, platform="cpu", x=X, **options):
+    return mapped(function, **options).trace(x).lower(lowering_platforms=(platform,))
+
+
+def assert_falls_back(function, reason, platform="cpu", x=X, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        programs = [lowered(function, platform, x) for _ in range(2)]
+        programs = [lowered(function, platform, x, **options) for _ in range(2)]
     (warning,) = caught
     assert warning.category is RuntimeWarning
     assert reason in str(warning.message)
@@ -80,15 +85,13 @@ def test_more_scratch_than_the_limit(platform):
     assert_falls_back(lookup, "bytes for each instance", platform)
 
 
-def test_more_operations_than_the_limit(monkeypatch):
-    monkeypatch.setattr(kernel, "MOST_OPERATIONS", 10)
-    assert_falls_back(differences, "at most 10 operations")
+def test_more_operations_than_the_limit():
+    assert_falls_back(differences, "at most 10 operations", max_operations=10)
 
 
 def test_a_tpu_and_an_export_get_plain_jax_without_a_warning():
     assert "custom_call" not in lowered(differences, "tpu").as_text()
-    program = jax.jit(jax.vmap(functools.partial(run, kernel_for(differences, X))))
-    close(jax.export.export(program, platforms=["cpu", "cuda"])(X).call(X), jax.vmap(differences)(X))
+    close(jax.export.export(mapped(differences), platforms=["cpu", "cuda"])(X).call(X), jax.vmap(differences)(X))
 
 
 # XLA's interface on a CPU.
@@ -226,9 +229,7 @@ def test_the_code_that_was_used_longest_ago_goes_first(cache, monkeypatch):
 
 
 def test_clearing_jaxs_caches_frees_a_kernel():
-    def step(x):
-        return lanewise(lambda gain, x: (gain * x,), x, static=(1.5,))[0].values
-
+    step = functools.partial(jaxenv.kernel(lambda gain, x: gain * x, static_argnums=0), 1.5)
     jax.jit(jax.vmap(step))(X[:, 0])
     (traced,) = map(weakref.ref, kernels_in(jax.make_jaxpr(step)(X[0, 0])))
     routed = weakref.ref(compiled := kernel_for(lambda x: [x - 54321], X))

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from jaxenv.render import Canvas, save_gif
-from jaxenv.render.painting import in_grey
+from jaxenv.render.canvas import in_grey
 from tests.helpers import close, equal
 
 

@@ -3,20 +3,27 @@
 import functools
 import importlib
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
 
 from jaxenv.kernels.cache import in_memory
 from jaxenv.kernels.kernel import Kernel
+from jaxenv.kernels.passes import prune
+from jaxenv.kernels.printing import as_text
 from jaxenv.kernels.program import UnsupportedError
 from jaxenv.kernels.targets import plain
 
 PLAIN_XLA_VARIABLE = "JAXENV_PLAIN_XLA"
-COMPILERS = {"cpu": "CPU vectors", "cuda": "PTX"}  # Each is a package here, with a function `compile_kernel`.
+DUMP_VARIABLE = "JAXENV_DUMP_KERNELS"
+# Each is a package here, with `compile_kernel`, `source_of` and `SUFFIX`.
+COMPILERS = {"cpu": "CPU vectors", "cuda": "PTX"}
 Call = Callable[..., Sequence[jax.Array]]  # From the operands to the results.
 _LOCK = threading.Lock()
 
@@ -36,10 +43,14 @@ def route(kernel: Kernel, platform: str) -> Route:
     if is_turned_off():
         return _plain(kernel, f"{PLAIN_XLA_VARIABLE} is set")
     with _LOCK:
-        if not (outcome := _outcome(kernel.digest or kernel, platform)):
-            outcome.append(_compile(kernel, platform))
-    (call,) = outcome
-    return _plain(kernel, call) if isinstance(call, str) else Route(call, COMPILERS[platform])
+        try:
+            call = _compiled(kernel, platform)
+        except UnsupportedError as reason:
+            _warn_once(platform, kernel.options.name, str(reason))
+            return _plain(kernel, str(reason))
+        if (folder := os.environ.get(DUMP_VARIABLE, "")) not in ("", "0"):
+            _dump(kernel, _target(platform), Path(folder))
+    return Route(call, COMPILERS[platform])
 
 
 def product_target(count: int, height: int, depth: int, width: int, transposed: bool) -> str | None:
@@ -56,19 +67,37 @@ def product_target(count: int, height: int, depth: int, width: int, transposed: 
         return None
 
 
+def _target(platform: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{platform}")  # LLVM is loaded only where it is used.
+
+
+def _compiled(kernel: Kernel, platform: str) -> Call:
+    if not (outcome := _outcome(kernel.identity, tuple(x.dtype for x in kernel.jaxpr.out_avals), platform)):
+        try:
+            outcome.append(_target(platform).compile_kernel(kernel))
+        except UnsupportedError as reason:
+            outcome.append(str(reason))
+    if isinstance(call := outcome[0], str):
+        raise UnsupportedError(call)
+    return call
+
+
 @in_memory
-def _outcome(identity: object, platform: str) -> list[Call | str]:
+def _outcome(*key: object) -> list[Call | str]:
     """The place for a compiled kernel, or for why it could not be compiled."""
     return []
 
 
-def _compile(kernel: Kernel, platform: str) -> Call | str:
-    target = importlib.import_module(f"{__name__}.{platform}")  # LLVM is loaded only where it is used.
+def _dump(kernel: Kernel, target: ModuleType, folder: Path) -> None:
+    """Writes the program and the target's source. Both are made anew, since the machine code may come from a cache."""
+    stem = re.sub(r"\W+", "_", kernel.options.name).strip("_") + f"-{kernel.digest[:10]}"
+    prune(program := kernel.program())
     try:
-        return target.compile_kernel(kernel)  # type: ignore[no-any-return]
-    except UnsupportedError as reason:
-        _warn_once(platform, kernel.name if kernel.is_users else "a kernel", str(reason))
-        return str(reason)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{stem}.txt").write_text(as_text(program))
+        (folder / f"{stem}{target.SUFFIX}").write_text(target.source_of(kernel))
+    except OSError as error:
+        raise ValueError(f"{DUMP_VARIABLE} must name a folder that can be written to, but {error}.") from error
 
 
 def _plain(kernel: Kernel, reason: str) -> Route:

@@ -1,7 +1,6 @@
 """A kernel as plain JAX. It runs the traced function itself, so it has every operation, and checks the translation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,8 @@ from jaxenv.kernels.kernel import Kernel, batch_shape
 
 def call(kernel: Kernel, *operands: jax.Array) -> Sequence[jax.Array]:
     def one_instance(*rows: jax.Array) -> list[jax.Array]:
-        inputs = [_as(kind.dtype, x).reshape(kind.shape) for x, kind in zip(rows, kernel.jaxpr.in_avals, strict=False)]
+        inputs = [x.reshape(kind.shape) for x, kind in zip(rows, kernel.jaxpr.in_avals, strict=False)]
         results = [jnp.ravel(x) for x in jaxpr_as_fun(kernel.jaxpr)(*inputs)]
-        results = [_as(kernel.outside(row).dtype, x) for x, row in zip(results, kernel.results, strict=True)]
         if not kernel.masked:
             return results
         *substitutes, wanted = rows[len(inputs) :]
@@ -24,7 +22,3 @@ def call(kernel: Kernel, *operands: jax.Array) -> Sequence[jax.Array]:
     operands = tuple(x if x.shape[:-1] in (count, ()) else x.repeat(count[0] // len(x), axis=0) for x in operands)
     axes = [0 if x.ndim == 2 else None for x in operands]
     return jax.vmap(one_instance, axes)(*operands) if 0 in axes else one_instance(*operands)
-
-
-def _as(dtype: Any, vector: jax.Array) -> jax.Array:
-    return vector if vector.dtype == dtype else vector.view(dtype)

@@ -1,4 +1,4 @@
-"""A whole step on a course, with motors as inputs. It does what `world.step` does, for bodies that span many edges."""
+"""b2World::Step on a course, with motors as inputs. It does what `world.step` does, for bodies that span many edges."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxenv.kernels import Packed, lanewise, pack, records
+from jaxenv.kernels import Packed, pack, records
 from jaxenv.physics.box2d import continuous
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, kicked
 from jaxenv.physics.box2d.course import NOTHING, Course, Obstacle, Scenery, Stretch
@@ -17,6 +17,7 @@ from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.neighbours import Neighbours
 from jaxenv.physics.box2d.time_of_impact import NEVER, is_impact, time_of_impact
 from jaxenv.physics.box2d.world import padded_shapes, stacked
+from jaxenv.physics.kernel import as_floats, physics_kernel
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.vectors import choose
 
@@ -45,16 +46,16 @@ def new_world(mechanism: Mechanism, bodies: Sequence[Body], course: Course) -> C
 
 
 def step(mechanism: Mechanism, world: CourseWorld, kicks: Packed[Motion], motors: Packed[Motor]) -> CourseWorld:
-    """`kicks` has a row for each body, of what the step's forces add to its velocity, and `motors` for each joint."""
-    run, spacing = functools.partial(lanewise, static=(mechanism,)), mechanism.terrain_spacing
+    """b2World::Step. `kicks` is what the step's forces add to each body's velocity. Each joint has a motor."""
+    spacing = mechanism.terrain_spacing
     start = world.bodies[0].unpack().pose.linear.x - _EDGES_EACH_WAY * spacing
-    stretch = world.course.stretch(spacing, start, 2 * _EDGES_EACH_WAY + 2, _MOST_BOXES)
-    bodies, footholds, island = run(_solve, *world[:-1], stretch, kicks, motors)
+    stretch = as_floats(world.course.stretch(spacing, start, 2 * _EDGES_EACH_WAY + 2, _MOST_BOXES))
+    bodies, footholds, island = physics_kernel(_solve, mechanism)(*world[:-1], stretch, kicks, motors)
 
     def resolve(shape: Any, before: Any, after: Any, foothold: Any, neighbours: Any) -> Any:
-        neighbours, may_hit = run(_look_around, shape, stretch, before, after, neighbours)
-        so_far, needed = (after, foothold, neighbours), may_hit.unpack() & ~island.unpack().asleep
-        return run(_resolve, shape, stretch, before, *so_far, where=needed, otherwise=so_far)
+        neighbours, may_hit = physics_kernel(_look_around, mechanism)(shape, stretch, before, after, neighbours)
+        so_far, needed = (after, foothold, neighbours), may_hit & ~island.unpack().asleep
+        return physics_kernel(_resolve, mechanism, where=needed, otherwise=so_far)(shape, stretch, before, *so_far)
 
     shapes = padded_shapes(mechanism)
     bodies, footholds, neighbours = jax.vmap(resolve)(shapes, world.bodies, bodies, footholds, world.neighbours)
@@ -74,6 +75,7 @@ def _solve(
     kicks: Sequence[Motion],
     motors: Sequence[Motor],
 ) -> tuple[Any, ...]:
+    """b2ContactManager::Collide, and then b2World::Solve."""
     scenery, shapes = Scenery(stretch, mechanism.terrain_spacing), mechanism.shapes
     found = [
         survey(shape, body.pose, scenery, near.obstacles, foothold)
@@ -99,7 +101,7 @@ def _solve(
 def _look_around(
     mechanism: Mechanism, shape: Shape, stretch: Stretch, before: Body, after: Body, neighbours: Neighbours
 ) -> tuple[Neighbours, Scalar]:
-    """The neighbours after a move, and whether it may have hit one."""
+    """b2ContactManager::FindNewContacts: a body's neighbours after a move, and whether it may have hit one."""
     scenery, poses = Scenery(stretch, mechanism.terrain_spacing), (before.pose, after.pose)
     neighbours = neighbours.renewed(shape, *poses, scenery)
 
@@ -127,6 +129,7 @@ def _resolve(
     after: Body,
     *footing: CourseContactCache | Neighbours,
 ) -> tuple[Body, CourseContactCache, Neighbours]:
+    """b2World::SolveTOI, for one body."""
     scenery = Scenery(stretch, mechanism.terrain_spacing)
 
     def next_impact(sweep: continuous.Sweep) -> continuous.Sweep:
@@ -143,6 +146,7 @@ def _resolve(
 
 
 def _first_impact(shape: Shape, scenery: Scenery, sweep: continuous.Sweep) -> _Impact:
+    """The earliest b2TimeOfImpact among the body's neighbours."""
     poses, (_, neighbours) = (sweep.start, sweep.body.pose), sweep.footing
 
     def try_obstacle(earliest: _Impact, obstacle: Obstacle) -> _Impact:
@@ -156,6 +160,7 @@ def _first_impact(shape: Shape, scenery: Scenery, sweep: continuous.Sweep) -> _I
 def _sub_step(
     mechanism: Mechanism, shape: Shape, scenery: Scenery, impact: _Impact, sweep: continuous.Sweep
 ) -> continuous.Sweep:
+    """One turn of b2World::SolveTOI's loop: b2Contact::Update at the impact, and then b2Island::SolveTOI."""
     pose, (foothold, neighbours) = sweep.start.towards(sweep.body.pose, impact.time), sweep.footing
     found = survey(shape, pose, scenery, neighbours.obstacles, foothold, impact.obstacle)
     solid = found.foothold.touches[0].contact.touching  # Otherwise the obstacle is ignored for the rest of the step.

@@ -1,4 +1,4 @@
-"""A whole step: find contacts, solve the island, then go back over any body that hit the ground on its way."""
+"""b2World::Step: find contacts, solve the island, then go back over any body that hit the ground on its way."""
 
 import functools
 import operator
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxenv.kernels import Packed, lanewise, pack
+from jaxenv.kernels import Packed, pack
 from jaxenv.physics.box2d import continuous
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, kicked
 from jaxenv.physics.box2d.collision import collide
@@ -17,6 +17,7 @@ from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.box2d.terrain import Edge, clearance, edges_near, is_newer
+from jaxenv.physics.kernel import as_floats, physics_kernel
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.vectors import choose
 
@@ -36,28 +37,28 @@ def new_world(mechanism: Mechanism, bodies: Sequence[Body], heights: jax.Array) 
 
 
 def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
-    """`kicks` is what the step's forces and impulses add to each body's velocity."""
+    """b2World::Step. `kicks` is what the step's forces and impulses add to each body's velocity."""
     # Most instances are in the air, where the solve is several times cheaper, and few have an impact.
-    run = functools.partial(lanewise, static=(mechanism,))
-    *in_air, near_ground = run(_solve_in_air, world, kicks)
-    bodies, footings, island, may_hit = run(
-        _solve_on_ground, world, kicks, where=near_ground.unpack(), otherwise=in_air
-    )
+    world, kicks = as_floats((world, kicks))
+    *in_air, near_ground = physics_kernel(_solve_in_air, mechanism)(world, kicks)
+    on_ground = physics_kernel(_solve_on_ground, mechanism, where=near_ground, otherwise=tuple(in_air))
+    bodies, footings, island, may_hit = on_ground(world, kicks)
 
     def resolve(shape: Any, before: Any, after: Any, footing: Any, needed: jax.Array) -> Any:
-        return run(_resolve, shape, world.heights, before, after, footing, where=needed, otherwise=(after, footing))
+        if_needed = physics_kernel(_resolve, mechanism, where=needed, otherwise=(after, footing))
+        return if_needed(shape, world.heights, before, after, footing)
 
-    bodies, footings = jax.vmap(resolve)(padded_shapes(mechanism), world.bodies, bodies, footings, may_hit.unpack())
+    bodies, footings = jax.vmap(resolve)(padded_shapes(mechanism), world.bodies, bodies, footings, may_hit)
     return World(bodies, footings, island, world.heights)
 
 
 def step_in_air(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
     """`step`, for bodies that are known to be far from the ground."""
-    bodies, _, island, _, _ = lanewise(_solve_in_air, world, kicks, static=(mechanism,))
+    bodies, _, island, _, _ = physics_kernel(_solve_in_air, mechanism)(*as_floats((world, kicks)))
     return world._replace(bodies=bodies, island=island)
 
 
-# In these, the world is unpacked.
+# These are the kernels, in which the world is unpacked.
 
 
 class _Ground(NamedTuple):
@@ -78,7 +79,7 @@ class _Ground(NamedTuple):
 
 
 def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
-    """Its last result says whether a body is too near the ground for the others to hold."""
+    """b2World::Solve without contacts. The last result says whether a body is too near the ground for that."""
     none: list[Any] = [[]] * len(world.bodies)
     bodies, island, _ = solve(mechanism, kicked(world.bodies, kicks), world.island, none, none)
     near = False
@@ -89,6 +90,7 @@ def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> 
 
 
 def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
+    """b2ContactManager::Collide, and then b2World::Solve."""
     grounds = [_Ground.under(mechanism, world.heights, body.pose) for body in world.bodies]
     footings = list(map(_Ground.reordered, grounds, world.footings))
     manifolds = [
@@ -111,6 +113,7 @@ def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) 
 def _resolve(
     mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, footing: ContactCache
 ) -> tuple[Body, ContactCache]:
+    """b2World::SolveTOI, for one body."""
     ground = _Ground.under(mechanism, heights, _midway(before, after))
     body, footing = continuous.resolve_impacts(
         mechanism, shape, ground.edges, before.pose, after, ground.reordered(footing)
@@ -119,6 +122,8 @@ def _resolve(
 
 
 def _may_hit(mechanism: Mechanism, world: Any, moved: Sequence[Body], island: Island) -> list[Scalar]:
+    """For each body, whether b2World::SolveTOI could find an impact."""
+
     def may_hit(shape: Shape, before: Body, after: Body) -> Scalar:
         edges = _edges(mechanism, world.heights, _midway(before, after))
         return functools.reduce(operator.or_, (continuous.may_hit(shape, before.pose, after.pose, x) for x in edges))
@@ -141,5 +146,5 @@ def padded_shapes(mechanism: Mechanism) -> Packed[Shape]:
 
 
 def stacked(items: Sequence[Any]) -> Packed[Any]:
-    """For constants."""
+    """Constant pytrees of one form, packed with a row for each."""
     return pack(jax.tree.map(lambda *leaves: np.array(leaves), *items))

@@ -1,4 +1,4 @@
-"""The engine as a task holds it."""
+"""MuJoCo's top-level functions, such as mj_step and mj_forward, each as a kernel for one model."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.status import Status, worst
-from jaxenv.kernels import lanewise
+from jaxenv.physics.kernel import as_floats, physics_kernel
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.mujoco.collision.pairs import Contacts, Pairs
 from jaxenv.physics.mujoco.constraint.floor import touches_floor
@@ -65,7 +65,7 @@ class Simulated(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Engine:
-    """`max_contacts` is how many contacts between bodies it has room for. None is the usual number."""
+    """The physics of a model, with room for `max_contacts` contacts between bodies. None is the usual number."""
 
     model: Model
     max_contacts: int | None = None
@@ -81,35 +81,40 @@ class Engine:
     def simulate(
         self, extras: Sequence[str], scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, steps: int
     ) -> Simulated:
-        """`extras` names the optional fields that are wanted. Each takes time to write out."""
+        """mj_step, `steps` times. `extras` names the optional fields that are wanted. Each takes time to write out."""
         if "sensors" in extras and self.model.runge_kutta:  # MuJoCo reads them in the first of the four stages.
             others = [name for name in extras if name != "sensors"]
             end = self.simulate([*others, "earlier_qpos", "earlier_qvel"], scales, qpos, qvel, controls, steps)
             return end._replace(sensors=self.sense(scales, end.earlier_qpos, end.earlier_qvel, controls))
         wanted = ("qpos", "qvel", "status", *extras)
-        static = self.model, self.capacity, steps, wanted
-        results = lanewise(_simulate, scales, self._invweight(scales), qpos, qvel, controls, static=static)
-        return Simulated(**{name: self._unpacked(name, x) for name, x in zip(wanted, results, strict=True)})
+        advance = physics_kernel(_simulate, self.model, self.capacity, steps, wanted)
+        results = advance(*self._operands(scales, qpos, qvel, controls))
+        end = Simulated(**dict(zip(wanted, results, strict=True)))
+        return end._replace(sensors=self._by_sensor(end.sensors)) if "sensors" in extras else end
 
     def sense(self, scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array) -> dict[str, jax.Array]:
-        """What the sensors read in this state, by name. The model must have some."""
-        arguments = scales, self._invweight(scales), qpos, qvel, controls
-        return self._by_sensor(*lanewise(_sense, *arguments, static=(self.model, self.capacity)))
+        """mj_forward's `sensordata` in this state, by name. The model must have sensors."""
+        sense = physics_kernel(_sense, self.model, self.capacity)
+        return self._by_sensor(sense(*self._operands(scales, qpos, qvel, controls)))
 
     def has_contacts(self, qpos: jax.Array) -> jax.Array:
-        found: jax.Array = lanewise(_has_contacts, qpos, static=(self.model,))[0].unpack()
+        """Whether mj_kinematics and mj_collision find any contact in this pose."""
+        found: jax.Array = physics_kernel(_has_contacts, self.model)(as_floats(qpos))
         return found
 
     def read(
         self, names: Sequence[str], scales: Scales, qpos: jax.Array, qvel: jax.Array, controls: jax.Array, wrenches: Any
     ) -> dict[str, jax.Array]:
-        """Those of MuJoCo's arrays, for a pose in which contacts apply the `wrenches` of `Simulated`, or None."""
+        """Those of MjData's arrays, as mj_forward and mj_rnePostConstraint fill them.
+
+        `wrenches` is what contacts apply in this pose: the `contact_wrenches` of `Simulated`, or None.
+        """
         wrenches = jnp.zeros((len(self.model.bodies), 6)) if wrenches is None else wrenches
         shapes = shapes_of_readings(self.model)
         readings = {name: jnp.zeros(shapes[name]) for name in names if not math.prod(shapes[name])}
         if wanted := tuple(name for name in names if name not in readings):
-            results = lanewise(take_readings, scales, qpos, qvel, controls, wrenches, static=(self.model, wanted))
-            readings |= {name: x.values.reshape(shapes[name]) for name, x in zip(wanted, results, strict=True)}
+            results = physics_kernel(_read, self.model, wanted)(*as_floats((scales, qpos, qvel, controls, wrenches)))
+            readings |= {name: x.reshape(shapes[name]) for name, x in zip(wanted, results, strict=True)}
         return readings
 
     @property
@@ -117,21 +122,18 @@ class Engine:
         firsts = [self.model.geoms[pair.first].kind for pair in self.model.body_pairs()]
         return sum(2 if first == "capsule" else 1 for first in firsts) + len(list(two_body_limits(tree_of(self.model))))
 
-    def _invweight(self, scales: Scales) -> Any:
-        """A kernel of its own, which runs once for all instances that share their scales."""
-        return lanewise(invweights, scales, static=(self.model,))[0]
+    def _operands(self, scales: Scales, *state: jax.Array) -> tuple[Any, ...]:
+        """With mj_setConst's inverse weights. Their kernel runs once for all instances that share their scales."""
+        scales, state = as_floats((scales, state))
+        return scales, *physics_kernel(invweights, self.model)(scales), *state
 
-    def _unpacked(self, name: str, result: Any) -> Any:
-        if name == "status":
-            return result.unpack().astype(jnp.int32)
-        if name == "sensors":
-            return self._by_sensor(result)
-        return result.values if name == "contact_wrenches" else result.values[:, 0]
-
-    def _by_sensor(self, result: Any) -> dict[str, jax.Array]:
+    def _by_sensor(self, sensordata: jax.Array) -> dict[str, jax.Array]:
         sensors = simulated_sensors(self.model)
         ends = itertools.accumulate(sensor.size for sensor in sensors)
-        return {x.name: result.values[end - x.size : end, 0] for x, end in zip(sensors, ends, strict=True)}
+        return {x.name: sensordata[end - x.size : end] for x, end in zip(sensors, ends, strict=True)}
+
+
+# These are the kernels, in which arrays are lists of scalars.
 
 
 def _simulate(
@@ -147,7 +149,7 @@ def _simulate(
 ) -> tuple[Any, ...]:
     solver = Solver(tree_of(model), capacity, scales, invweight, controls)
     qpos, qvel, moved, earlier, last = integrate(model, steps, solver.accelerate, qpos, qvel, solver.start(qpos, qvel))
-    wrenches = solver.contact_wrenches(last) if "contact_wrenches" in wanted else None
+    wrenches = list(map(jax.tree.leaves, solver.contact_wrenches(last))) if "contact_wrenches" in wanted else None
     sensors = _sensed(model, scales, controls, solver, last) if "sensors" in wanted else None
     status = _status(solver, last, [*qpos, *qvel, *last.qacc])
     parts: list[Any] = [qpos, qvel, status, moved, last.qpos, last.qvel, last.limit_forces, wrenches, sensors, *earlier]
@@ -155,33 +157,38 @@ def _simulate(
 
 
 def _status(solver: Solver, last: Evaluation, numbers: Joints) -> Scalar:
-    """As a float, since each result of the kernel is one."""
+    """The faults for which MuJoCo has mj_checkPos, mj_checkVel, mj_checkAcc and its warnings."""
     is_in_range = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_VALUE for x in numbers))
     return worst(
         Status.NOT_CONVERGED.where(last.gave_up),
         Status.DIVERGED.where(~is_in_range),
         Status.CONTACT_OVERFLOW.where(solver.overflowed(last)),
-    ).astype(float)
+    )
 
 
 def _sense(
     model: Model, capacity: int, scales: Scales, invweight: InvWeights, qpos: Joints, qvel: Joints, controls: Joints
-) -> tuple[Joints]:
+) -> Joints:
     solver = Solver(tree_of(model), capacity, scales, invweight, controls)
     last = solver.start(qpos, qvel)
     if sensors_need_forces(model):
         _, last = solver.accelerate(qpos, qvel, last)
-    return (_sensed(model, scales, controls, solver, last),)
+    return _sensed(model, scales, controls, solver, last)
 
 
 def _sensed(model: Model, scales: Scales, controls: Joints, solver: Solver, last: Evaluation) -> Joints:
+    """mj_sensorPos, mj_sensorVel and mj_sensorAcc."""
     pose = Pose(model, scales, last.qpos, last.qvel)
     outcome = Outcome(last.qacc, functools.partial(solver.sum_over_pushes, last))
     return read_sensors(pose, pose.motors(controls), outcome)
 
 
-def _has_contacts(model: Model, qpos: Joints) -> tuple[Any]:
+def _has_contacts(model: Model, qpos: Joints) -> Scalar:
     tree = tree_of(model)
     frames, pairs = link_frames(tree, qpos), Pairs(tree)
     _, contacts = pairs.collide(frames, pairs.start(), Contacts.with_room_for(1))
-    return ((contacts.size > 0) | touches_floor(tree, frames),)
+    return (contacts.size > 0) | touches_floor(tree, frames)
+
+
+def _read(model: Model, names: Sequence[str], *arguments: Any) -> tuple[Joints, ...]:
+    return tuple(map(jax.tree.leaves, take_readings(model, names, *arguments)))

@@ -13,23 +13,22 @@ from jaxenv.kernels.passes import prune
 from jaxenv.kernels.program import Program, walk
 from jaxenv.kernels.targets.cpu import ffi, machine, products, rows, vectors
 
+SUFFIX = ".ll"
 _SHORT_PROGRAM = 3000  # Statements.
 _FEWEST_LANES = 8  # With these, the largest MuJoCo model that loads fits in float64 too.
 _ADDRESSES: dict[tuple[object, ...], int] = {}
 
 
 def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
-    program, version = kernel.program(), ffi.claimed_version()
-    identity = (program.digest(), kernel.masked, version)
-    name = f"jaxenv_kernel_{identity[0][:32]}_{kernel.masked:d}"
-
-    def source() -> str:
-        prune(program)
-        handler = ffi.handler(1 + len(kernel.operands), len(kernel.results), version)
-        return _source(kernel, program, _choose_lanes(program), exact=False) + handler
-
-    ffi.register(name, _address(identity, source, ffi.ENTRY))
+    name, identity = f"jaxenv_kernel_{kernel.identity}", (kernel.identity, ffi.claimed_version())
+    ffi.register(name, _address(identity, functools.partial(source_of, kernel), ffi.ENTRY))
     return lambda *operands: call_compiled(name, kernel, operands)
+
+
+def source_of(kernel: Kernel) -> str:
+    prune(program := kernel.program())
+    handler = ffi.handler(1 + len(kernel.operands), len(kernel.results), ffi.claimed_version())
+    return _source(kernel, program, _choose_lanes(program), exact=False) + handler
 
 
 def compile_product(shape: products.Shape) -> str:
@@ -65,7 +64,8 @@ def _choose_lanes(program: Program) -> int:
 def _source(kernel: Kernel, program: Program, lanes: int, exact: bool) -> str:
     tables = vectors.left_in_rows(program)
     numbers = [i for i, each in enumerate(program.inputs) if each in tables]
-    return vectors.render(program, lanes, exact, in_stretches=kernel.is_users) + rows.render(kernel, lanes, numbers)
+    body = vectors.render(program, lanes, exact, in_stretches=kernel.options.safeguards)
+    return body + rows.render(kernel, lanes, numbers)
 
 
 def _address(identity: tuple[object, ...], source: Callable[[], str], function: str) -> int:

@@ -13,6 +13,7 @@ from jaxenv.kernels.passes import fuse_multiply_adds, limit_turns, prune
 from jaxenv.kernels.program import Program
 from jaxenv.kernels.targets.cuda import first_use, ptx
 
+SUFFIX = ".ptx"
 XLA_TARGET = "__gpu$xla.gpu.ptx"
 _MOST_TURNS_IN_A_CHECK = 200
 
@@ -20,15 +21,24 @@ _MOST_TURNS_IN_A_CHECK = 200
 def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
     program = exact_program(kernel)
     launch = _launcher(kernel, program)
-    # A user's loop may never end on made-up operands, so the check gets a program in which it does.
-    is_changed = kernel.is_users and limit_turns(program, _MOST_TURNS_IN_A_CHECK)
+    # A loop may never end on made-up operands, so the check gets a program in which it does.
+    is_changed = kernel.options.safeguards and limit_turns(program, _MOST_TURNS_IN_A_CHECK)
     first_use.check(kernel, program, _launcher(kernel, program) if is_changed else launch)
     return launch
 
 
+def source_of(kernel: Kernel) -> str:
+    program = exact_program(kernel)
+    return ptx.render(kernel, program, _entry_name(kernel, program))
+
+
 def _launcher(kernel: Kernel, program: Program) -> Callable[..., Sequence[jax.Array]]:
-    name = f"jaxenv_kernel_{program.digest()[:16]}_{kernel.masked:d}"
+    name = _entry_name(kernel, program)
     return functools.partial(_launch, kernel, name, ptx.render(kernel, program, name))
+
+
+def _entry_name(kernel: Kernel, program: Program) -> str:
+    return f"jaxenv_kernel_{program.digest()[:16]}_{kernel.masked:d}"
 
 
 def exact_program(kernel: Kernel) -> Program:

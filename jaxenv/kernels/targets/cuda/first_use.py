@@ -28,7 +28,7 @@ def check(kernel: Kernel, program: Program, launch: Callable[..., Any]) -> None:
             cause = str(error).partition("\n")[0]
             raise UnsupportedError(f"the {card.device_kind} could not run it ({cause})") from error
         expected = compile_twin(kernel, program)(*operands)
-        if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(found, expected, strict=True)):
+        if not all(np.array_equal(x.view(y.dtype), y, equal_nan=True) for x, y in zip(found, expected, strict=True)):
             raise UnsupportedError(f"its results on the {card.device_kind} were not those on the host")
 
 

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv import kernel
 from jaxenv.kernels import targets
-from jaxenv.kernels.kernel import Kernel
-from jaxenv.kernels.primitive import run
 
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
 _MOST_IN_A_RUN = 128  # Pixels.
@@ -40,8 +39,7 @@ def grey(frame: jax.Array) -> jax.Array:
         return _grey_by_xla(frame)
 
     def by_runs(frame: jax.Array) -> jax.Array:
-        runs = frame.reshape(-1, 3 * lengths[-1])
-        return jax.vmap(functools.partial(run, _grey_kernel(lengths[-1])))(runs)[0].reshape(frame.shape[:2])
+        return jax.vmap(_grey_run)(frame.reshape(-1, 3 * lengths[-1] // 4, 4)).reshape(frame.shape[:2])
 
     result: jax.Array = jax.lax.platform_dependent(frame, cpu=by_runs, default=_grey_by_xla)
     return result
@@ -55,11 +53,9 @@ def _grey_by_xla(frame: jax.Array) -> jax.Array:
     return jnp.round(luma(frame[..., i].astype(jnp.float32) for i in range(3))).astype(jnp.uint8)
 
 
-@functools.cache
-def _grey_kernel(num_pixels: int) -> Kernel:
-    def convert(words: jax.Array) -> list[jax.Array]:
-        pixels = jnp.stack(channels_of(words, 4), axis=1).reshape(-1, 4, 3)
-        return [word_of(luma(jnp.unstack(pixels, axis=2)).T)]
-
-    words = jax.ShapeDtypeStruct((3 * num_pixels // 4,), np.uint32)
-    return Kernel.trace(f"grey-{num_pixels}", convert, [words], words_are_bytes=True)
+@kernel(static_argnums=(), safeguards=False)
+def _grey_run(fours: jax.Array) -> jax.Array:
+    """From the bytes of coloured pixels to those of grey ones, each in fours."""
+    words = jax.lax.bitcast_convert_type(fours, np.uint32)
+    pixels = jnp.stack(channels_of(words, 4), axis=1).reshape(-1, 4, 3)
+    return jax.lax.bitcast_convert_type(word_of(luma(jnp.unstack(pixels, axis=2)).T), np.uint8)

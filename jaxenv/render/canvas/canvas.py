@@ -9,10 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv.core.arguments import checked_image_size
-from jaxenv.render import palette, shapes
-from jaxenv.render.painting import paint
-from jaxenv.render.scene import Layer, Scene, Window
-from jaxenv.render.text import rasterize
+from jaxenv.render import palette
+from jaxenv.render.canvas import shapes
+from jaxenv.render.canvas.painting import paint
+from jaxenv.render.canvas.scene import Layer, Scene, Window
+from jaxenv.render.canvas.text import rasterize
 from jaxenv.runtime.xla import materialize
 
 Point: TypeAlias = Any  # An (x, y) pair in world units.

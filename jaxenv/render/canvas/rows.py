@@ -1,19 +1,16 @@
 """Painting on a CPU: a kernel with a row of pixels in each lane, which visits each shape only in its box."""
 
-import functools
-import zlib
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv import kernel
 from jaxenv.kernels import any_lane
-from jaxenv.kernels.kernel import Kernel
-from jaxenv.kernels.primitive import run
 from jaxenv.kernels.records import ZERO, read, repeat, write
-from jaxenv.render.scene import Form, Layer, Window
-from jaxenv.render.words import channels_of, without_gaps, word_of
+from jaxenv.render.canvas.scene import Form, Layer, Window
+from jaxenv.render.canvas.words import channels_of, without_gaps, word_of
 
 _MOST_COLUMNS, _MOST_NUMBERS = 2048, 2000  # What a kernel has room for, and compiles in seconds.
 
@@ -27,21 +24,14 @@ def suits(form: Form, widths_of_arrays: list[int]) -> bool:
 def paint_by_rows(form: Form, constants: jax.Array, *others: jax.Array) -> jax.Array:
     numbers = jnp.stack([*(x for x in others if not x.ndim), 0], dtype=np.float32)
     arrays = [jnp.broadcast_to(x, (form.size[0], x.shape[1])) for x in others if x.ndim]
-    kernel = _row_painter(form, tuple(x.shape[-1] for x in (constants, numbers, *arrays)))
     rows = jnp.arange(form.size[0], dtype=jnp.float32)
-    lines = jax.vmap(lambda row, *own: run(kernel, row, constants, numbers, *own)[0])(rows, *arrays)
+    lines = jax.vmap(lambda row, *own: _paint_row(form, row, constants, numbers, *own))(rows, *arrays)
     return lines.reshape(form.size[0], 4 * -(-form.size[1] // 4), -1)[:, : form.size[1]]
 
 
-@functools.lru_cache(128)
-def _row_painter(form: Form, lengths: tuple[int, ...]) -> Kernel:
-    types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((), *((n,) for n in lengths))]
-    name = f"picture-{zlib.crc32(repr(form).encode()):08x}"
-    return Kernel.trace(name, functools.partial(_paint_row, form), types, words_are_bytes=True)
-
-
-def _paint_row(form: Form, row: jax.Array, constants: Any, numbers: Any, *arrays: jax.Array) -> list[jax.Array]:
-    """Its bytes, as words. It is lengthened to a multiple of four pixels."""
+@kernel(static_argnums=0, max_operations=1_000_000, safeguards=False)
+def _paint_row(form: Form, row: jax.Array, constants: Any, numbers: Any, *arrays: jax.Array) -> jax.Array:
+    """The row's bytes, in fours. It is lengthened to a multiple of four pixels."""
     width, num_fours = form.size[1], -(-form.size[1] // 4)
     entries = [x if x.size > 1 else x[0] for x in arrays]
     window, (background, *layers) = form.filled(constants, jnp.unstack(numbers), entries)
@@ -57,7 +47,8 @@ def _paint_row(form: Form, row: jax.Array, constants: Any, numbers: Any, *arrays
         four = jnp.unstack(read(pixels.reshape(-1, 4), n))
         return write(words, n, jnp.stack(without_gaps(four, len(background.color))))
 
-    return [repeat(num_fours, close_up, jnp.zeros((num_fours, len(background.color)), np.uint32)).ravel()]
+    words = repeat(num_fours, close_up, jnp.zeros((num_fours, len(background.color)), np.uint32))
+    return jax.lax.bitcast_convert_type(words.ravel(), np.uint8)
 
 
 @jax.jit(static_argnums=4)  # Shapes of one kind are then traced once.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jaxenv.render.words import luma
+from jaxenv.render.canvas.words import luma
 
 Channels = tuple[Any, ...]  # Red, green and blue, or only grey.
 

@@ -1,4 +1,4 @@
-"""`lanewise` gives what `vmap` does."""
+"""A function of scalars, as the physics is written, gives in a kernel what it gives under `vmap`."""
 
 import chex
 import jax
@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxenv.kernels import lanewise, pack
+from jaxenv.kernels import Packed, pack
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
+from jaxenv.physics.kernel import as_floats, physics_kernel
 from jaxenv.runtime.angles import sin_cos
 from tests.helpers import close, equal, key
 
@@ -32,7 +33,8 @@ def loops(x, y):
 
 
 def run(function, x, y):
-    return jax.tree.leaves([each.unpack() for each in lanewise(function, x, y)])
+    results = physics_kernel(function)(*as_floats((x, y)))
+    return jax.tree.leaves([each.unpack() if isinstance(each, Packed) else each for each in results])
 
 
 @pytest.mark.parametrize("plain", "01")
@@ -56,14 +58,14 @@ def test_an_instance_does_not_depend_on_its_batch():
         chex.assert_trees_all_equal([each[i, j] for each in table], run(loops, x[j], y[i]))
 
 
-@pytest.mark.parametrize("share", [0, 0.3, 1])
-def test_instances_that_are_not_wanted_get_the_substitute(share):
-    x, wanted = jnp.arange(200.0), jax.random.uniform(key(), (200,)) < share
+def test_integers_and_flags_keep_their_types_and_lists_are_axes():
+    def function(count, grid, pairs):
+        return count + 1, [x > 2 for x in grid[1]], grid[::-1], [(b, a) for a, b in pairs], []
 
-    def double_if(x, wanted):
-        return lanewise(lambda x: (2 * x,), x, where=wanted, otherwise=[pack(-x)])[0].unpack()
-
-    equal(jax.vmap(double_if)(x, wanted), np.where(wanted, 2 * x, -x))
+    grid, pairs = np.arange(6, dtype=np.float32).reshape(2, 3), pack((np.arange(2.0), True))
+    found = physics_kernel(function)(np.int32(2**30 + 1), grid, pairs)
+    expected = np.int32(2**30 + 2), grid[1] > 2, grid[::-1], pack((True, np.arange(2.0))), jnp.zeros(0)
+    chex.assert_trees_all_equal(found, expected, strict=True)
 
 
 def test_under_shard_map_and_with_sharded_inputs():
@@ -77,11 +79,6 @@ def test_a_gradient_is_refused_unless_it_is_stopped():
     with pytest.raises(TypeError, match=r"cannot be differentiated.*stop_gradient"):
         jax.grad(lambda x: run(loops, x, 1.0)[0])(0.5)
     assert jax.grad(lambda x: x * run(loops, jax.lax.stop_gradient(x), 1.0)[0])(0.5) == 3.5
-
-
-def test_a_substitute_of_another_form_is_refused():
-    with pytest.raises(TypeError, match="operands of"):
-        lanewise(lambda x: (2 * x,), 1.0, where=False, otherwise=[pack((1.0, 2.0))])
 
 
 def test_no_instances_and_no_entries():
