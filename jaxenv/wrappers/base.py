@@ -15,7 +15,7 @@ from jaxenv.core.spaces import Box, Space
 from jaxenv.core.spaces.actions import checked_actions, is_playable
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.status import Status, worst
-from jaxenv.core.timestep import TimeStep, VectorTimeStep
+from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.core.vector import Metadata, VectorEnv, check_vector_env
 from jaxenv.runtime.memory import if_it_fits, need_of_a_step
@@ -38,7 +38,7 @@ class WrapperState(NamedTuple):
     draws: Draws | None = None
 
 
-class Wrapper(VectorEnv):
+class Wrapper(hooks.Hooks):
     """Changes what a VectorEnv takes and gives. Subclassing makes a frozen dataclass, with fields as in an `Env`.
 
     Override the hooks that you need. Each is a pure function of one instance and of its `memory`, any pytree that
@@ -58,36 +58,11 @@ class Wrapper(VectorEnv):
         uses_keys: Set it to False if no hook draws. They then get None, and the state holds no random streams.
     """
 
-    envs: VectorEnv
-
     uses_keys: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         check_vector_env(self.envs, f"{type(self).__name__}'s first argument")
         hooks.check_names(self)
-
-    @hooks.default
-    def on_reset(self, key: jax.Array, obs: PyTree) -> PyTree:
-        """The memory with which an episode starts, given its first inner observation."""
-        return None
-
-    @hooks.default
-    def on_action(self, key: jax.Array, memory: PyTree, action: PyTree) -> tuple[PyTree, PyTree]:
-        """The new memory, and the action for the inner env."""
-        return memory, action
-
-    @hooks.default
-    def on_step(self, key: jax.Array, memory: PyTree, ts: TimeStep) -> tuple[PyTree, TimeStep]:
-        """The new memory, and the step to report, whose reward, flags and `info` may differ from the inner one's.
-
-        `ts.obs` is the step's true successor, even at an episode's end. Setting a flag ends the episode.
-        """
-        return memory, ts
-
-    @hooks.default
-    def on_observation(self, memory: PyTree, obs: PyTree) -> PyTree:
-        """What to show for an inner observation. It follows `on_reset` and `on_step`."""
-        return obs
 
     @property
     def num_envs(self) -> int:

@@ -1,8 +1,8 @@
-"""Calling a wrapper's hooks for a whole batch, and checking what they return. One that is left alone costs nothing."""
+"""A wrapper's hooks, and calling them for a whole batch with checks. A hook that is left alone costs nothing."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,26 +10,44 @@ import jax.numpy as jnp
 from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import TimeStep, VectorTimeStep
 from jaxenv.core.trees import PyTree, as_array, find_drift, is_key
-
-if TYPE_CHECKING:
-    from jaxenv.wrappers.base import Wrapper
-
-F = TypeVar("F", bound=Callable[..., Any])
+from jaxenv.core.vector import VectorEnv
 
 INSTANCES = "instances"  # The name of the axis that the hooks are mapped over.
-_DEFAULTS: dict[str, Callable[..., Any]] = {}
 
 
-def default(hook: F) -> F:
-    _DEFAULTS[hook.__name__] = hook
-    return hook
+class Hooks(VectorEnv):
+    """The part of a `Wrapper` that its author writes. The defaults change nothing."""
+
+    envs: VectorEnv
+
+    def on_reset(self, key: jax.Array, obs: PyTree) -> PyTree:
+        """The memory with which an episode starts, given its first inner observation."""
+        return None
+
+    def on_action(self, key: jax.Array, memory: PyTree, action: PyTree) -> tuple[PyTree, PyTree]:
+        """The new memory, and the action for the inner env."""
+        return memory, action
+
+    def on_step(self, key: jax.Array, memory: PyTree, ts: TimeStep) -> tuple[PyTree, TimeStep]:
+        """The new memory, and the step to report, whose reward, flags and `info` may differ from the inner one's.
+
+        `ts.obs` is the step's true successor, even at an episode's end. Setting a flag ends the episode.
+        """
+        return memory, ts
+
+    def on_observation(self, memory: PyTree, obs: PyTree) -> PyTree:
+        """What to show for an inner observation. It follows `on_reset` and `on_step`."""
+        return obs
+
+
+_DEFAULTS = {name: method for name, method in vars(Hooks).items() if name.startswith("on_")}
 
 
 def is_overridden(hook: Any) -> bool:
     return getattr(hook, "__func__", None) not in _DEFAULTS.values()
 
 
-def check_names(wrapper: "Wrapper") -> None:
+def check_names(wrapper: Hooks) -> None:
     """A misspelt hook would never be called."""
     for name in dir(type(wrapper)):
         if name.startswith("on_") and name not in _DEFAULTS and name not in wrapper.__dataclass_fields__:
@@ -41,7 +59,7 @@ def check_names(wrapper: "Wrapper") -> None:
         )
 
 
-def on_reset(wrapper: "Wrapper", keys: jax.Array | None, obs: PyTree) -> PyTree:
+def on_reset(wrapper: Hooks, keys: jax.Array | None, obs: PyTree) -> PyTree:
     if not is_overridden(wrapper.on_reset):
         return ()
     memory = jax.tree.map(as_array, _for_each(wrapper.on_reset)(keys, obs))
@@ -50,7 +68,7 @@ def on_reset(wrapper: "Wrapper", keys: jax.Array | None, obs: PyTree) -> PyTree:
     return memory
 
 
-def on_action(wrapper: "Wrapper", keys: jax.Array | None, own: PyTree, actions: PyTree) -> tuple[PyTree, PyTree]:
+def on_action(wrapper: Hooks, keys: jax.Array | None, own: PyTree, actions: PyTree) -> tuple[PyTree, PyTree]:
     def call(key: Any, memory: PyTree, action: PyTree) -> tuple[PyTree, PyTree]:
         memory, action = _checked_pair(wrapper, "on_action", memory, wrapper.on_action(key, memory, action))
         return memory, wrapper.envs.action_space.conform(action, f"{type(wrapper).__name__}'s inner action")
@@ -58,9 +76,7 @@ def on_action(wrapper: "Wrapper", keys: jax.Array | None, own: PyTree, actions: 
     return _with_memory(wrapper, call, keys, own, actions) if is_overridden(wrapper.on_action) else (own, actions)
 
 
-def on_step(
-    wrapper: "Wrapper", keys: jax.Array | None, own: PyTree, ts: VectorTimeStep
-) -> tuple[PyTree, dict[str, Any]]:
+def on_step(wrapper: Hooks, keys: jax.Array | None, own: PyTree, ts: VectorTimeStep) -> tuple[PyTree, dict[str, Any]]:
     """The memory, and the fields of the step that the hook has replaced."""
 
     def call(key: Any, memory: PyTree, step: TimeStep) -> tuple[PyTree, dict[str, Any]]:
@@ -77,7 +93,7 @@ def on_step(
     return _with_memory(wrapper, call, keys, own, steps)
 
 
-def on_observation(wrapper: "Wrapper", own: PyTree, obs: PyTree) -> PyTree:
+def on_observation(wrapper: Hooks, own: PyTree, obs: PyTree) -> PyTree:
     def call(_: None, memory: PyTree, obs: PyTree) -> tuple[PyTree, PyTree]:
         shown = wrapper.on_observation(memory, obs)
         try:
@@ -92,15 +108,13 @@ def _for_each(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.vmap(function, axis_name=INSTANCES)
 
 
-def _with_memory(
-    wrapper: "Wrapper", call: Callable[..., Any], keys: Any, own: PyTree, batch: PyTree
-) -> tuple[Any, Any]:
+def _with_memory(wrapper: Hooks, call: Callable[..., Any], keys: Any, own: PyTree, batch: PyTree) -> tuple[Any, Any]:
     has_memory = is_overridden(wrapper.on_reset)
     memory, result = _for_each(call)(keys, own if has_memory else None, batch)
     return memory if has_memory else own, result
 
 
-def _checked_pair(wrapper: "Wrapper", hook: str, memory: PyTree, result: Any) -> tuple[PyTree, Any]:
+def _checked_pair(wrapper: Hooks, hook: str, memory: PyTree, result: Any) -> tuple[PyTree, Any]:
     name = f"{type(wrapper).__name__}.{hook}"
     if not isinstance(result, tuple) or len(result) != 2:
         raise TypeError(f"{name} must return a pair: the memory, and the {'ts' if hook == 'on_step' else 'action'}.")
@@ -115,7 +129,7 @@ def _is_same(flattened: tuple[list[Any], Any], tree: PyTree) -> bool:
     return bool(structure == flattened[1]) and all(a is b for a, b in zip(leaves, flattened[0], strict=True))
 
 
-def _checked_change(wrapper: "Wrapper", field: str, old: Any, new: Any) -> Any:
+def _checked_change(wrapper: Hooks, field: str, old: Any, new: Any) -> Any:
     name = f"{type(wrapper).__name__}.on_step"
     if field == "obs":
         raise TypeError(f"{name} changes obs, which would miss an episode's first one. Do that in on_observation.")
