@@ -21,7 +21,8 @@ from jax.interpreters import mlir
 
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.struct import is_traced
-from jaxenv.core.trees import PyTree
+from jaxenv.core.trees import PyTree, num_bytes
+from jaxenv.runtime.compat import MOST_CALLBACK_BYTES
 from jaxenv.runtime.devices import check_cpu_back_end
 
 HostFunction = Callable[..., Sequence[np.ndarray]]
@@ -29,7 +30,6 @@ Types = Sequence[jax.ShapeDtypeStruct]
 
 PUBLIC_PATH_VARIABLE = "JAXENV_PUBLIC_CALLBACK"
 _THIS_THREAD = threading.local()
-_PIECE_BYTES = 32_768  # On one core, jax 0.10 deadlocks when an io_callback reads a much larger operand.
 
 
 def call_host(function: HostFunction, result_types: Types, *operands: Any) -> list[Any]:
@@ -90,7 +90,7 @@ def _public_call(function: HostFunction, result_types: Types, operands: Sequence
     """On public JAX alone. It costs a few hundred microseconds, since io_callback moves each operand to a device."""
     check_cpu_back_end("The bridge, when it goes through io_callback,", "step the envs outside jit")
     shapes = [jnp.shape(operand) for operand in operands]
-    pieces = [jnp.array_split(x.ravel(), max(1, math.ceil(x.size * x.itemsize / _PIECE_BYTES))) for x in operands]
+    pieces = [jnp.array_split(x.ravel(), max(1, math.ceil(num_bytes(x) / MOST_CALLBACK_BYTES))) for x in operands]
 
     def joined(pieces: Sequence[Sequence[jax.Array]]) -> list[np.ndarray]:
         arrays = (np.concatenate(list(map(np.asarray, each))) for each in pieces)

@@ -8,11 +8,12 @@ import jax
 
 from jaxenv.catalog.resolve import Task, bridge_notice, resolve
 from jaxenv.cli.options import add_env_parameters, count
-from jaxenv.core.env import Env, most_devices
+from jaxenv.core.env import Env
 from jaxenv.core.vector import VectorEnv
 from jaxenv.diagnosis.own_kernels import verdict_on, with_and_without
 from jaxenv.native.vectorize import vectorize
 from jaxenv.profiling.throughput import measure_throughput, random_play
+from jaxenv.runtime.compat import most_devices
 from jaxenv.runtime.devices import Devices, largest_divisor
 
 _DEFAULT_NUM_ENVS = 4096

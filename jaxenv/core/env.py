@@ -83,10 +83,6 @@ class Env(Struct, abc.ABC):
             changes = {"max_episode_steps": _longest_limit(_held_envs(vars(self) | changes)), **changes}
         return super().replace(**changes)
 
-    def _hangs_on_cpu_devices(self) -> bool:
-        """Whether its instances cannot be split over several of them."""
-        return False
-
     def _check_varied(self, draw: Callable[[jax.Array], Mapping[str, PyTree]]) -> None:
         """Refuse what `vectorize` would set to no effect. `draw(key)` gives the values of `per_env` and `randomize`."""
         for name, held in vars(self).items():
@@ -139,10 +135,6 @@ def _longest_limit(envs: list[Env]) -> int | None:
 def check_is_env(env: object) -> None:
     if not isinstance(env, Env):
         raise TypeError(f"Expected a jaxenv.Env, such as jaxenv.make('CartPole-v1') or MyEnv(), but got {env!r}.")
-
-
-def most_devices(env: Env, available: int) -> int:
-    return 1 if available > 1 and jax.default_backend() == "cpu" and env._hangs_on_cpu_devices() else available
 
 
 def can_render(env: Env) -> bool:

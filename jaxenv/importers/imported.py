@@ -1,7 +1,6 @@
 """The Env that holds an adapter. A subclass is made for each set of parameters, so that these are ordinary fields."""
 
 import functools
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, Self
 
@@ -17,12 +16,11 @@ from jaxenv.core.trees import PyTree, as_array, is_key, same_structure
 from jaxenv.importers.adapter import Adapter, Settings
 from jaxenv.importers.spaces import fitted_space, in_plain_containers
 from jaxenv.importers.unread import Parameters, check_changes_are_read, paths_read
+from jaxenv.runtime.compat import MayCallLapack
 from jaxenv.runtime.xla import without_empty_constants
 
-_OF_LAPACK = re.compile(r"= (cholesky|eigh|lu|qr|svd|triangular_solve)\b")
 
-
-class ImportedEnv(Env):
+class ImportedEnv(Env, MayCallLapack):
     _adapter: Adapter = field(static=True)
     _spaces: tuple[Space, Space] = field(static=True)
 
@@ -111,13 +109,6 @@ class ImportedEnv(Env):
     def _step(self, key: jax.Array, state: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
         result: tuple[PyTree, TimeStep] = _step(self._adapter, self._limit, self._parameters, key, state, action)
         return result
-
-    def _hangs_on_cpu_devices(self) -> bool:
-        """On jax 0.10, batched LAPACK calls deadlock when every CPU device makes one at once."""
-        if jax.__version_info__ >= (0, 11):
-            return False
-        program = jax.make_jaxpr(lambda key: self.step(key, self.reset(key)[0], self.action_space.sample(key)))
-        return _OF_LAPACK.search(str(program(jax.random.key(0)))) is not None
 
     def _conformed(self, obs: PyTree) -> PyTree:
         return jax.tree.map(lambda x, part: x.astype(part.dtype), obs, as_tree(self.observation_space))

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.env import Env, check_is_env, most_devices
+from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.registry import make
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
@@ -16,6 +16,7 @@ from jaxenv.native.instance import Instance
 from jaxenv.native.parameters import Parameters, check_instances, checked_parameters
 from jaxenv.native.randomizer import checked_randomizer
 from jaxenv.native.refusals import Refusals, UnfollowableCheck, refusals_of
+from jaxenv.runtime.compat import check_device_count
 from jaxenv.runtime.devices import Devices, make_mesh
 
 
@@ -56,11 +57,8 @@ def vectorize(
     randomizer = None if randomize is None else checked_randomizer(env, randomize, per_env)
     env._check_varied(lambda key: per_env | checked_parameters(env, randomizer(key) if randomizer else {}, "randomize"))
     mesh = make_mesh(devices, num_envs)
-    if mesh is not None and most_devices(env, len(mesh.local_devices)) < len(mesh.local_devices):
-        raise ValueError(
-            f"{type(env).__name__} factorises matrices, which can hang on several CPU devices with jax "
-            f"{jax.__version__}. Leave devices out, or upgrade to jax 0.11, which needs Python 3.12."
-        )
+    if mesh is not None:
+        check_device_count(env, len(mesh.local_devices))
     refusals = _refusals_if_followable(env, per_env) if randomizer is None else Refusals()
     return NativeVectorEnv(Instance(env, randomizer, refusals), per_env, num_envs, mesh)
 

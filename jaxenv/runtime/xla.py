@@ -9,22 +9,16 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import jaxlib.version
+
+from jaxenv.runtime.compat import WIDE_VECTORS_ARE_SAFE, fusion_barrier
 
 T = TypeVar("T")
-
-# jaxenv's requirements exclude it, but pip only warns when a later install brings it back.
-if jaxlib.version.__version__ == "0.10.2":
-    raise ImportError(
-        "jaxenv does not run on jaxlib 0.10.2, which gets some batched sums wrong. "
-        'Install another version with `pip install --upgrade "jax!=0.10.2"`.'
-    )
 
 XLA_CPU_FLAGS = (
     # With a device on each core, splitting small kernels over threads as well only adds hand-overs.
     "--xla_disable_hlo_passes=cpu-parallel-task-assigner",
-    # A ceiling: processors with narrower vectors use what they have. With it, older versions get arctan wrong.
-    *["--xla_cpu_prefer_vector_width=512"] * (jaxlib.version.__version_info__ >= (0, 12, 1)),
+    # A ceiling: processors with narrower vectors use what they have.
+    *["--xla_cpu_prefer_vector_width=512"] * WIDE_VECTORS_ARE_SAFE,
 )
 
 
@@ -61,16 +55,8 @@ def _any_in_batch_vmap(axis_size: int, in_batched: list[bool], flags: jax.Array)
 @jax.jit  # Or each call from plain Python would compile the branches.
 def materialize(tree: T) -> T:
     """Compute these arrays once and store them. On a CPU, XLA would compute them again for each of their users."""
-    result: T = jax.lax.platform_dependent(tree, cpu=_fusion_barrier, default=lambda tree: tree)
+    result: T = jax.lax.platform_dependent(tree, cpu=fusion_barrier, default=lambda tree: tree)
     return result
-
-
-def _fusion_barrier(tree: Any) -> Any:
-    if jax.__version_info__ >= (0, 11):
-        return jax.lax.optimization_barrier(tree)
-    # Older versions drop barriers before they fuse, but never fuse across a branch that they cannot predict.
-    always = jax.lax.optimization_barrier(jnp.asarray(True))
-    return jax.lax.cond(always, lambda tree: tree, lambda tree: jax.tree.map(jnp.zeros_like, tree), tree)
 
 
 def without_empty_constants(function: Callable[[], T]) -> T:

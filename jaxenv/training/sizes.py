@@ -6,7 +6,7 @@ import jax
 
 from jaxenv.catalog.resolve import Task
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.env import most_devices
+from jaxenv.runtime.compat import most_devices
 from jaxenv.runtime.devices import Devices, largest_divisor
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.runs.spec import RunSpec

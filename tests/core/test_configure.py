@@ -193,4 +193,4 @@ def test_no_requirement_admits_a_jax_that_is_known_to_be_wrong(version):
 def test_a_jaxlib_with_wrong_sums_is_refused_if_it_is_installed_all_the_same(monkeypatch):
     monkeypatch.setattr(jaxlib.version, "__version__", "0.10.2")
     with pytest.raises(ImportError, match="pip install --upgrade"):
-        runpy.run_path(ROOT / "jaxenv/runtime/xla.py")
+        runpy.run_path(ROOT / "jaxenv/runtime/compat.py")
