@@ -2,7 +2,8 @@
 
 from typing import Any
 
-MADE_BY_JAXENV = {"BridgedVectorEnv", "Feed", "Progress", "RecurrentPolicy", "Run"}  # Their constructors are private.
+# The constructors of these classes are private.
+MADE_BY_JAXENV = {"BridgedVectorEnv", "Feed", "Progress", "RecurrentPolicy", "Run", "TrainedPolicy"}
 
 project = html_title = "jaxenv"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]

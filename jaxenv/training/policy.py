@@ -16,7 +16,6 @@ from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks import distributions
 from jaxenv.training.networks.base import Inputs, Network
 from jaxenv.training.networks.masks import legal_actions
-from jaxenv.training.networks.mlp import MLP
 from jaxenv.wrappers.statistics import RunningStatistics
 
 EPSILON, CLIP = 1e-8, 10.0  # Of the normalisers. Stored policies depend on them.
@@ -35,7 +34,7 @@ class Agent(Struct):
     normalizer: RunningStatistics | None = field(static=False, repr=False)
     observation_space: Space = field(static=True)
     action_space: ArraySpace = field(static=True)
-    _network: Network = field(default=MLP(), static=True, repr=False, kw_only=True)
+    _network: Network = field(static=True, repr=False, kw_only=True)
     _value_statistics: RunningStatistics | None = field(default=None, static=False, repr=False, kw_only=True)
     _picture_normalizers: tuple[RunningStatistics, ...] | None = field(
         default=None, static=False, repr=False, kw_only=True
@@ -50,7 +49,7 @@ class Agent(Struct):
 class TrainedPolicy(Agent):
     """`policy(key, obs)` gives the most likely actions for one raw observation or a batch. It is a pytree.
 
-    For other weights, use `policy.replace(weights=...)`. The constructor knows only the MLP with tanh.
+    A run gives it as `run.policy`. For other weights, use `policy.replace(weights=...)`.
     """
 
     @jax.jit
