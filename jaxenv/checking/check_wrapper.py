@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.checking.fault import EnvCheckError, first_difference
+from jaxenv.checking.fault import EnvCheckError, check_observation_type, first_difference
 from jaxenv.checking.tracing import explained
 from jaxenv.core.arguments import checked_count, checked_key
 from jaxenv.core.env import Env
@@ -83,17 +83,11 @@ def _tour(envs: VectorEnv, key: jax.Array) -> dict[str, tuple[PyTree, ...]]:
 
 def _check_types(envs: VectorEnv, key: jax.Array) -> None:
     results = jax.eval_shape(lambda: _tour(envs, key))
-    member = jax.eval_shape(lambda: envs.observation_space.sample(key, envs.num_envs))
     for method, (state, *observations) in results.items():
         if drift := find_drift("state", results["reset"][0], state, weak_types=True):
             raise EnvCheckError(f"{method} changes the type of the state: {drift}")
         for obs in observations:
-            if _types(obs) != _types(member):
-                raise EnvCheckError(f"{method} observes {_types(obs)}, but observation_space has {_types(member)}.")
-
-
-def _types(obs: PyTree) -> PyTree:
-    return jax.tree.map(lambda x: f"{x.dtype}{list(x.shape[1:])}", obs)
+            check_observation_type(method, obs, envs.observation_space, (envs.num_envs,))
 
 
 def _check_purity(envs: VectorEnv, key: jax.Array) -> None:

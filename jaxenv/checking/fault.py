@@ -1,15 +1,30 @@
 """What the checks raise, and how they compare results."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.core.spaces import Space
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree, is_key, named_leaves
 
 
 class EnvCheckError(ValueError):
     """An env breaks the contract. The message names the field at fault and says how to mend it."""
+
+
+def check_observation_type(method: str, obs: PyTree, space: Space, batch_shape: tuple[int, ...] = ()) -> None:
+    """Refuse observations that do not have the tree, shapes and dtypes of the space's members."""
+    members = jax.eval_shape(lambda: space.sample(jax.random.key(0), batch_shape))
+    try:
+        chex.assert_trees_all_equal_shapes_and_dtypes(obs, members)
+    except AssertionError as error:
+        difference = " ".join(str(error).split("failed:")[-1].split()).rstrip(".")
+        raise EnvCheckError(
+            f"obs from {method} (tree 0) does not fit the observation_space {space} (tree 1). {difference}. "
+            "Convert it, or change the space."
+        ) from None
 
 
 def named(result: tuple[PyTree, PyTree]) -> dict[str, np.ndarray]:

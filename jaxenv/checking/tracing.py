@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv import core
-from jaxenv.checking.fault import EnvCheckError
+from jaxenv.checking.fault import EnvCheckError, check_observation_type
 from jaxenv.core.env import Env, can_render
 from jaxenv.core.spaces.agents import check_agent_axis
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.timestep import TimeStep
-from jaxenv.core.trees import PyTree, find_drift, named_leaves, same_structure
+from jaxenv.core.trees import PyTree, find_drift
 from jaxenv.native.instance import checked_reset, checked_step
 
 _NEEDS_A_VALUE = (
@@ -59,7 +59,7 @@ def check_types(env: Env) -> None:
     for name, before, after in (("state", state, next_state), ("obs", obs, ts.obs)):
         if drift := find_drift(name, before, after, weak_types=True):
             raise EnvCheckError(drift)
-    _check_obs_types(env, obs)
+    check_observation_type("reset", obs, env.observation_space)
 
 
 def check_agent_axes(env: Env) -> None:
@@ -102,21 +102,6 @@ def check_render(env: Env) -> None:
 def _random_step(env: Env, key: jax.Array, state: PyTree) -> tuple[PyTree, TimeStep]:
     action_key, step_key = jax.random.split(key)
     return checked_step(env, step_key, state, env.action_space.sample(action_key))
-
-
-def _check_obs_types(env: Env, obs: PyTree) -> None:
-    parts = as_tree(env.observation_space)
-    if not same_structure(parts, obs):
-        raise EnvCheckError(
-            f"obs has the tree {jax.tree.structure(obs)}, but its space {env.observation_space} needs "
-            f"{jax.tree.structure(parts)}."
-        )
-    for (path, leaf), space in zip(named_leaves(obs, "obs").items(), jax.tree.leaves(parts), strict=True):
-        if (leaf.shape, leaf.dtype) != (space.shape, space.dtype):
-            raise EnvCheckError(
-                f"{path} has dtype {leaf.dtype} and shape {leaf.shape}, but its space {space} has dtype {space.dtype} "
-                f"and shape {space.shape}. Convert it, or change the space."
-            )
 
 
 def _place(error: BaseException) -> str:

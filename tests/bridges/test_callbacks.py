@@ -1,5 +1,6 @@
 """Each step in the program is one step on the host, or a clear refusal."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -43,12 +44,12 @@ def test_actions_sharded_over_devices_step_once(bridge):
 
 
 def test_one_trace_serves_every_step(bridge):
-    envs, traces = bridge(Counter, 2, goal=3), []
-    step = jax.jit(lambda state: traces.append(1) or envs.step(state, idle(envs))[0])
+    envs = bridge(Counter, 2, goal=3)
+    chex.clear_trace_counter()
+    step = jax.jit(chex.assert_max_traces(lambda state: envs.step(state, idle(envs))[0], 1))
     state, _ = envs.reset(key())
     for _ in range(5):
         state = step(state)
-    assert len(traces) == 1
 
 
 @pytest.mark.parametrize("jit", [False, True])

@@ -103,11 +103,19 @@ def test_each_fault_is_named(fault, x64):
         jaxenv.check_env(Walker(**fields), num_steps=50)
 
 
-def test_an_observation_must_have_its_spaces_dtype():
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (spaces.Dict(position=spaces.Box(-3, 3, (1,), np.float16)), "'position'.*float32 != float16"),
+        (spaces.Dict(position=spaces.Box(-3, 3, (2,))), r"'position'.*\(1,\) != \(2,\)"),
+        (spaces.Dict(place=spaces.Box(-3, 3, (1,))), "'position'.*'place'"),
+    ],
+)
+def test_an_observation_must_have_its_spaces_type(space, message):
     class Mislabelled(Walker):
-        observation_space = spaces.Dict(position=spaces.Box(-3, 3, (1,), np.float16))
+        observation_space = space
 
-    with pytest.raises(jaxenv.EnvCheckError, match=r"obs\['position'\] has dtype float32 .* float16"):
+    with pytest.raises(jaxenv.EnvCheckError, match=f"obs from reset .*{message}.*change the space"):
         jaxenv.check_env(Mislabelled())
 
 

@@ -39,17 +39,15 @@ def test_floats_and_arrays_are_leaves_unless_a_space_reads_them():
 
 
 def test_an_int_given_for_a_float_is_still_a_leaf():
-    assert jax.tree.structure(Everything(mass=2)) == jax.tree.structure(Everything())
+    chex.assert_trees_all_equal_structs(Everything(mass=2), Everything())
 
 
 def test_only_static_fields_compile_again():
-    traces = []
-    read = jax.jit(lambda env: traces.append(1) or env.mass * env.size)
+    read = jax.jit(chex.assert_max_traces(lambda env: env.mass * env.size, 1))
     assert read(Everything()) == 2
     assert read(Everything(mass=3, weights=np.zeros(3), coins=4)) == 6
-    assert len(traces) == 1
-    assert read(Everything(size=5)) == 5
-    assert len(traces) == 2
+    with pytest.raises(AssertionError, match="is traced > 1 times"):
+        read(Everything(size=5))
 
 
 def test_grad_reaches_a_field():
@@ -88,7 +86,7 @@ def test_an_array_that_a_space_reads_is_static_by_value():
         def observation_space(self):
             return spaces.Box(0, self.high)
 
-    assert jax.tree.structure(Bounded()) == jax.tree.structure(Bounded(high=np.ones(2)))
+    chex.assert_trees_all_equal_structs(Bounded(), Bounded(high=np.ones(2)))
     assert jax.tree.structure(Bounded()) != jax.tree.structure(Bounded(high=np.full(2, 2.0)))
 
 

@@ -263,12 +263,10 @@ def test_devices_do_not_talk_to_each_other_in_a_rollout():
 
 
 def test_steps_across_a_reset_and_a_new_parameter_trace_once():
-    traces = []
-    step = jax.jit(lambda envs, state: traces.append(1) or envs.step(state, idle(envs))[0])
+    step = jax.jit(chex.assert_max_traces(lambda envs, state: envs.step(state, idle(envs))[0], 1))
     state, _ = jaxenv.vectorize(Counter(), 2).reset(key())
     for goal in range(1, 6):
         state = step(jaxenv.vectorize(Counter(goal), 2), state)
-    assert len(traces) == 1
 
 
 def test_the_program_does_not_grow_with_the_batch_or_the_rollout():
