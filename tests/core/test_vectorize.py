@@ -193,7 +193,7 @@ def test_grad_reaches_a_start_that_was_drawn_ahead():
     close(slope, start)
 
 
-@pytest.mark.parametrize("num_devices", [None, 2])
+@pytest.mark.parametrize("num_devices", [2, None])
 @pytest.mark.sampled
 def test_grad_through_a_rollout_matches_finite_differences(num_devices):
     def total_reward(g, gain):

@@ -78,10 +78,9 @@ def test_distributions_agree_with_scipy():
     close(choices.entropy()[0], stats.entropy(odds))
 
 
-@pytest.mark.slow
 def test_gradients_are_averaged_across_devices():
     """With one minibatch the shuffle does not matter, so any number of devices must agree."""
-    config = QUICK.replace(total_steps=500, num_minibatches=1, learning_rate=1e-3)
+    config = QUICK.replace(total_steps=500, num_minibatches=1, learning_rate=1e-3, hidden_sizes=())
     one, four = (
         train(jaxenv.vectorize(Noisy(), 16, devices=devices), config, progress=False)
         for devices in (None, jax.devices())
