@@ -1,13 +1,14 @@
-"""Unfinished runs that a release wrote, in format 1. Neither they nor their records may ever be written anew.
+"""Unfinished runs that releases wrote. Neither they nor their records may ever be written anew.
 
-Each was stopped by Ctrl-C one iteration before its end, in mid-episode, and some of the landers are on their legs. The
-JSON file beside a folder has what that release read from it, and what it got by resuming it.
+Each was stopped one iteration before its end, in mid-episode, and some of the landers are on their legs. The JSON file
+beside a folder has what its release got by resuming it. Those in released_runs, of format 1, also have what it read.
 """
 
 import json
 import re
 import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -18,10 +19,12 @@ from jaxenv.envs.mujoco.stored import MujocoFamily
 from jaxenv.training import load, train
 from jaxenv.training.runs.arrays import from_arrays
 from jaxenv.training.runs.run import envs_for
-from tests.helpers import ROOT, key
+from tests.helpers import ROOT, close, key, slow_but
 
 RUNS = ROOT / "tests/training/released_runs"
 ENV_IDS = ["LunarLander-v3", "Hopper-v5", "SimpleSpread-v4", "BipedalWalker-v3", "Pusher-v5"]  # Two are bridged.
+LATER = [f"format_2/{name}" for name in ("robot", "servos", "lander", "walker", "finger")]
+LATER += [f"format_3/{name}" for name in ("robot", "lander", "sweep")]
 OUTCOMES = ("obs", "episode_number", "episode_length", "episode_return")
 GAINED = (".status", ".began_badly")  # Fields that a stored state may lack. They are zero in these runs.
 ROUNDING = 1e-3  # What float32 physics may drift by in an iteration's four steps.
@@ -88,6 +91,17 @@ def test_a_run_goes_on_as_it_did_in_its_release(env_id, tmp_path, monkeypatch):
     assert_same(load(folder)._arrays, resumed._arrays, 0)
     assert_same({name: column[:-1] for name, column in resumed.metrics.items()}, stopped.metrics, 0)
     assert_same(outcome(resumed), recorded(env_id, "resumed"), ROUNDING)
+
+
+@pytest.mark.parametrize("name", slow_but(LATER, ["format_2/servos", "format_3/robot"]))
+def test_a_run_of_a_later_format_goes_on_as_it_did(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxenv.training.trainer.save_pictures", lambda *_: None)  # They take long to compile.
+    folder = shutil.copytree(RUNS.parent / name, tmp_path / "run")
+    stopped = load(folder)
+    resumed = train(stopped._spec.env_id, run_dir=folder, resume=True, progress=False, gif_frames=0)
+    chex.assert_trees_all_equal_shapes(load(folder).policy, stopped.policy)
+    for array, values in json.loads((RUNS.parent / f"{name}.json").read_text()).items():
+        close(resumed._arrays[array], values, ROUNDING)
 
 
 def test_the_parameters_of_an_older_run_make_the_task_that_it_learned():

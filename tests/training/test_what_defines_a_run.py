@@ -5,13 +5,13 @@ import json
 import pathlib
 import shutil
 
-import chex
 import numpy as np
 import pytest
 
 import jaxenv
 from jaxenv.core import registry
 from jaxenv.core.stored import FAMILIES, Family
+from jaxenv.core.trees import named_leaves
 from jaxenv.envs.mujoco.models import in_gymnasium
 from jaxenv.physics.mujoco import schema
 from jaxenv.training import PPOConfig, load, train
@@ -19,7 +19,7 @@ from jaxenv.training.preparation import prepare
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from jaxenv.training.runs import assets
 from jaxenv.training.runs.run_folder import RunFolder
-from tests.helpers import ROOT, Counter, close, slow_but
+from tests.helpers import ROOT, Counter
 
 ID = "InvertedPendulum-v5"
 SHORT = PPOConfig(total_steps=64, num_steps=4, num_minibatches=1, hidden_sizes=(4,))
@@ -181,10 +181,16 @@ def test_a_default_that_was_edited_is_noticed(tmp_path, monkeypatch):
 
 
 def test_a_stored_model_opens_without_its_file(robot):
-    """The folders in format_2 were stopped an iteration before their end. They must never be written anew."""
     edit(robot)
     envs = load(FORMAT_2 / "robot").frozen_envs()
     assert assets.is_same(assets.asset_of(envs), assets.asset_of(jaxenv.make(ID, xml_file=robot)))
+
+
+def test_a_model_is_stored_as_it_was_in_format_3():
+    folder = ROOT / "tests/training/format_3/robot"
+    stored = json.loads((folder / "config.json").read_text())["asset"]
+    written = assets.to_json(RunFolder(folder).read_spec().asset)[0]
+    assert named_leaves(stored, "").items() <= named_leaves(written, "").items()  # The schema may gain keys.
 
 
 def test_gymnasium_is_not_given_another_model_than_the_runs(robot, monkeypatch):
@@ -205,14 +211,3 @@ def test_an_edited_or_newer_model_is_refused(old, new, message, tmp_path):
     edit(shutil.copytree(FORMAT_2 / "robot", tmp_path / "run") / "config.json", old, new)
     with pytest.raises(ValueError, match=message):
         load(tmp_path / "run")
-
-
-@pytest.mark.parametrize("name", slow_but(["robot", "servos", "lander", "walker", "finger"], ["robot", "servos"]))
-def test_a_stored_format_2_run_goes_on_as_it_did(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxenv.training.trainer.save_pictures", lambda *_: None)  # They take long to compile.
-    folder = shutil.copytree(FORMAT_2 / name, tmp_path / "run")
-    stopped = load(folder)
-    resumed = train(stopped._spec.env_id, run_dir=folder, resume=True, progress=False)
-    chex.assert_trees_all_equal_shapes(load(folder).policy, stopped.policy)
-    for array, values in json.loads((FORMAT_2 / f"{name}.json").read_text()).items():
-        close(resumed._arrays[array], values, 1e-3)
