@@ -29,7 +29,7 @@ def verdict_on(env: Env) -> Verdict:
         return Verdict(f"Its step runs as plain JAX, because {targets.PLAIN_XLA_VARIABLE} is set.")
     present = _kernels_of(env, type(env).step)
     if present and not any(each.options.safeguards for each in present):
-        return Verdict("Its physics always runs in kernels, so there is nothing to compare.")
+        return Verdict("Its physics always runs in kernels.")
     try:
         kernels = present or _kernels_of(env, _step_or_refusal)
     except UnsupportedError as reason:
