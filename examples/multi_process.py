@@ -51,15 +51,19 @@ def member(arguments, coordinator, count, index):
     jaxenv.configure(cpu_devices=1, coordinator=coordinator, num_processes=count, process_index=index)
     results = {"rate": rollout_rate(arguments.env, 3 if arguments.short else 21)}
     if count > 1:
+        import optax
+
         from jaxenv.training import train, tuned_config
 
         config = tuned_config(arguments.env).replace(total_steps=50_000 if arguments.short else 2_000_000)
-        results["return"] = train(arguments.env, config).evaluate(20).returns.mean().item()
+        run = train(arguments.env, config)
+        results["return"] = run.evaluate(20).returns.mean().item()
+        results["norm"] = optax.tree.norm(run.policy.weights).item()
     print(json.dumps(results))
 
 
 def launch(count):
-    """Start the processes, and return the first one's results."""
+    """Start the processes, and return each one's results."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         coordinator = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -68,7 +72,7 @@ def launch(count):
     outputs = [each.communicate()[0] for each in members]
     if any(each.returncode for each in members):
         sys.exit("A process failed. Its error is above.")
-    return json.loads(outputs[0].splitlines()[-1])
+    return [json.loads(output.splitlines()[-1]) for output in outputs]
 
 
 def main():
@@ -80,9 +84,10 @@ def main():
     if arguments.member:
         member(arguments, arguments.member[0], *map(int, arguments.member[1:]))
         return
-    one, two = launch(1), launch(2)
+    (one,), (two, other) = launch(1), launch(2)
     print(f"Rollouts: {one['rate']:,.0f} steps/s in one process, and {two['rate']:,.0f} in two.")
-    print(f"Return: {two['return']:.1f}; rate against one process on one core: {two['rate'] / one['rate']:.2f}")
+    print(f"The rate against one process on one core is {two['rate'] / one['rate']:.2f}.")
+    print(f"Return: {two['return']:.1f}; norm of each process's weights: {two['norm']:.7f} and {other['norm']:.7f}")
 
 
 if __name__ == "__main__":

@@ -93,9 +93,10 @@ def test_self_play(tmp_path):
 
 @pytest.mark.slow
 def test_multi_process(tmp_path):
-    mean_return, ratio = numbers_in_last_line(tmp_path, "multi_process.py", "--env", "CartPole-v1", "--short")
+    """Each process steps its own instances, so their weights agree only if they average every gradient."""
+    mean_return, one, other = numbers_in_last_line(tmp_path, "multi_process.py", "--env", "CartPole-v1", "--short")
     assert mean_return > 50
-    assert ratio > 0
+    assert one == other
 
 
 @pytest.mark.slow
