@@ -15,7 +15,7 @@ from jaxenv.bridges.callback import call_host, is_tracing, wait_for_callbacks, w
 from jaxenv.bridges.host.engine import Engine
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.bridges.host.host import Host
-from jaxenv.bridges.host.parcel import Parcel
+from jaxenv.bridges.host.pickled import Pickled
 from jaxenv.bridges.state import BridgeState, Outcomes, after_recv, after_reset, after_step, first_state, instance_seeds
 from jaxenv.core.arguments import checked_count, checked_index, checked_key, checked_mask
 from jaxenv.core.env import Env
@@ -121,25 +121,25 @@ class BridgedVectorEnv(UnwrappedEnvs):
 
     def get_attr(self, name: str, ids: Ids = None) -> list[Any]:
         """An attribute of each instance, or of those in `ids`, found through its Gym wrappers. Not under jit."""
-        return [parcel() for parcel in self._ask("get_attr", ids, name)]
+        return [result() for result in self._ask("get_attr", ids, name)]
 
     def set_attr(self, name: str, values: Any, ids: Ids = None) -> None:
         """Set an attribute that the envs have. A list or tuple holds a value for each; any other goes to all."""
         listed = self._listed("set_attr", ids)
         if not isinstance(values, list | tuple):
-            parcels = [Parcel(values)] * len(listed)
-        elif len(parcels := [Parcel(value) for value in values]) != len(listed):
+            pickled = [Pickled(values)] * len(listed)
+        elif len(pickled := [Pickled(value) for value in values]) != len(listed):
             raise ValueError(
                 f"A list or tuple must hold a value for each of {len(listed)} instances, but has {len(values)}. "
                 f"To give each the whole of it, pass [values] * {len(listed)}."
             )
-        self._host.ask("set_attr", listed, [(name, parcel) for parcel in parcels])
+        self._host.ask("set_attr", listed, [(name, each) for each in pickled])
 
     def call(self, name: str, /, *args: Any, ids: Ids = None, **kwargs: Any) -> list[Any]:
         """Call a method of each instance, or of those in `ids`, and return the results. Not under jit."""
         if name in ("reset", "step", "close"):
             raise ValueError(f"Calling {name} behind the bridge's back would corrupt its episodes. Use envs.{name}.")
-        return [parcel() for parcel in self._ask("call", ids, Parcel((name, args, kwargs)))]
+        return [result() for result in self._ask("call", ids, Pickled((name, args, kwargs)))]
 
     def close(self) -> None:
         """Close the envs and end the workers. Calling it again is harmless."""

@@ -12,7 +12,7 @@ from jaxenv.bridges.bridged import BridgedVectorEnv, bridge
 from jaxenv.bridges.capacity import make_room_for_workers, most_workers_in_memory
 from jaxenv.bridges.host.global_random import digest_of_globals
 from jaxenv.bridges.host.instance import Blueprint
-from jaxenv.bridges.host.parcel import Parcel
+from jaxenv.bridges.host.pickled import Pickled
 from jaxenv.bridges.host.pool import Pool
 from jaxenv.bridges.host.runners import WorkerOptions
 from jaxenv.bridges.host.signature import Wanted, info_spaces
@@ -109,9 +109,9 @@ def _default_num_workers(source: Source, num_envs: int) -> int:
 
 
 def _blueprints(source: Source, builders: Sequence[Factory], reset_options: Any, limit: int | None) -> list[Blueprint]:
-    parcels, options, seed = {id(each): Parcel(each) for each in builders}, Parcel(reset_options), digest_of_globals()
+    pickled, options, seed = {id(each): Pickled(each) for each in builders}, Pickled(reset_options), digest_of_globals()
     uses_globals = may_use_globals(source)
-    return [Blueprint(parcels[id(each)], options, limit, seed + i, uses_globals) for i, each in enumerate(builders)]
+    return [Blueprint(pickled[id(each)], options, limit, seed + i, uses_globals) for i, each in enumerate(builders)]
 
 
 def _worker_options(timeout: float | None, start_timeout: float | None, environ: Any) -> WorkerOptions:

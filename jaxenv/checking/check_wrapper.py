@@ -69,7 +69,7 @@ def check_wrapper(
         raise EnvCheckError(f"In {type(envs).__name__}, {fault}") from fault.__cause__
 
 
-def _tour(envs: VectorEnv, key: jax.Array) -> dict[str, tuple[PyTree, ...]]:
+def _call_each_method(envs: VectorEnv, key: jax.Array) -> dict[str, tuple[PyTree, ...]]:
     """The state and the observations from each method."""
     everyone = jnp.ones(envs.num_envs, bool)
     state, obs = envs.reset(key)
@@ -82,7 +82,7 @@ def _tour(envs: VectorEnv, key: jax.Array) -> dict[str, tuple[PyTree, ...]]:
 
 
 def _check_types(envs: VectorEnv, key: jax.Array) -> None:
-    results = jax.eval_shape(lambda: _tour(envs, key))
+    results = jax.eval_shape(lambda: _call_each_method(envs, key))
     for method, (state, *observations) in results.items():
         if drift := find_drift("state", results["reset"][0], state, weak_types=True):
             raise EnvCheckError(f"{method} changes the type of the state: {drift}")
@@ -91,7 +91,7 @@ def _check_types(envs: VectorEnv, key: jax.Array) -> None:
 
 
 def _check_purity(envs: VectorEnv, key: jax.Array) -> None:
-    first, second = (jax.jit(lambda key: _tour(envs, key)).lower(key).as_text() for _ in range(2))
+    first, second = (jax.jit(lambda key: _call_each_method(envs, key)).lower(key).as_text() for _ in range(2))
     if first != second:
         raise EnvCheckError(
             "a hook has hidden state or NumPy randomness, which jit would freeze. Draw from the key with jax.random, "

@@ -80,7 +80,7 @@ class VectorTimeStep(TimeStep):
     Attributes:
         final_obs: The step's true successor; equal to `obs` where nothing ended.
         episode_return: The episode's raw reward so far, this step included.
-        episode_length: The episode's base steps so far, this step included.
+        episode_length: The episode's steps so far, this one included. Under `ActionRepeat`, each repeat counts.
         active: False for the instances that a mask left out.
     """
 

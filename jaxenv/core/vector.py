@@ -33,7 +33,7 @@ class VectorEnv(Struct, abc.ABC):
         num_agents: None, or the length of the agent axis that leads the spaces and follows the reward's first axis.
         observation_space: The observations of one instance.
         action_space: The actions of one instance.
-        max_episode_steps: The time limit in base steps, or None.
+        max_episode_steps: The time limit, or None. Under `ActionRepeat`, each repeat counts as a step.
         mesh: The devices that the instances are split over, or None for the default device.
         metadata: The task's `name` and `render_fps`.
         unwrapped: These envs without their wrappers.
@@ -106,7 +106,7 @@ class VectorEnv(Struct, abc.ABC):
         raise _not_asynchronous(self)
 
     def frozen(self, state: PyTree, onto: "VectorEnv | None" = None) -> "VectorEnv":
-        """The same wrappers with the statistics in `state` fixed, around this base or around `onto`."""
+        """The same wrappers with the statistics in `state` fixed, around the same unwrapped envs or around `onto`."""
         if onto is None:
             return self
         check_vector_env(onto, "onto")

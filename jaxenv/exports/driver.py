@@ -14,7 +14,7 @@ from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
-from jaxenv.core.spaces.actions import refuse_strays
+from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
@@ -79,10 +79,10 @@ class Driver:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The copy shares the compiled functions."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **copy.deepcopy(self._own_parts(), memo))
-        twin._state = self._placed_copy(self._state) if self.has_begun else None
-        return twin
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), **copy.deepcopy(self._own_parts(), memo))
+        clone._state = self._placed_copy(self._state) if self.has_begun else None
+        return clone
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.envs.mesh is not None:
@@ -130,7 +130,7 @@ class Driver:
             raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
         actions = own_actions(self._actions, actions)
         if not self.bridge:  # A Gym env decides for itself.
-            refuse_strays(self._actions, actions, (self.num_envs,), mask)
+            check_choices(self._actions, actions, (self.num_envs,), mask)
         self._state, ts = self._call(self._step, self._state, actions, mask)
         ts, self._reset_info = ts.open(np.asarray) if isinstance(ts, Bundle) else (ts, None)
         done = np.asarray(ts.terminated) | np.asarray(ts.truncated)

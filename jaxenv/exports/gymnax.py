@@ -14,7 +14,7 @@ from jaxenv.core.struct import Struct, field
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import check_single_agent
 from jaxenv.exports.attributes import Guarded
-from jaxenv.native.instance import checked_step, vetted
+from jaxenv.native.instance import checked_step, sanitized
 from jaxenv.runtime.xla import any_in_batch
 
 _NO_LIMIT = 2**31 - 1
@@ -95,7 +95,7 @@ class GymnaxEnv(Guarded, Environment):
         env = (params or self._params).env
         action = env.action_space.conform(action, "action")
         env_state, ts = checked_step(env, checked_key(key), state.env_state, action)
-        ts = vetted(env, state.obs, action, ts.replace(obs=env.observation_space.conform(ts.obs, "obs")))
+        ts = sanitized(env, state.obs, action, ts.replace(obs=env.observation_space.conform(ts.obs, "obs")))
         state = jax.lax.stop_gradient(_state(env, env_state, ts.obs, state.time + 1, ts.terminated, ts.truncated))
         info = {**ts.info, "discount": self.discount(state, params), "status": ts.status}
         return state.obs, state, ts.reward, state.terminated, info

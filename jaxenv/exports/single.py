@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, stream
-from jaxenv.core.spaces.actions import refuse_strays
+from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import check_single_agent
@@ -102,7 +102,7 @@ class Single:
         return in_space(self.observation_space, obs), _on_host(info)
 
     def step(self, action: Any) -> Outcome:
-        refuse_strays(self._actions, action := own_actions(self._actions, action))
+        check_choices(self._actions, action := own_actions(self._actions, action))
         state, results = self._programs.step(self._begun(), action)
         obs, scalars, info = results.open(np.asarray)
         reward, terminated, truncated, status = np.asarray(scalars).tolist()

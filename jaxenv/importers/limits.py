@@ -1,6 +1,6 @@
 """The time limit of an env that keeps it in an attribute, and puts a time-out in the same flag as any other end.
 
-Such an env's step is taken again by a twin with a later limit. If the twin goes on, the end was only a time-out. XLA
+Such an env's step is taken again by a clone with a later limit. If the clone goes on, the end was only a time-out. XLA
 computes what the two steps share once.
 """
 
@@ -33,10 +33,10 @@ def own_limit(env: Any) -> tuple[str, int] | None:
 
 def with_later_limit(env: Any, name: str, limit: int) -> Any:
     """A shallow copy of the env and of those that it wraps. A limit that is only one later keeps any array small."""
-    twin = object.__new__(type(env))
+    clone = object.__new__(type(env))
     inner = {"_env": with_later_limit(env._env, name, limit)} if hasattr(vars(env).get("_env"), name) else {}
-    vars(twin).update(vars(env), **inner, **{name: limit + 1})
-    return twin
+    vars(clone).update(vars(env), **inner, **{name: limit + 1})
+    return clone
 
 
 def copied(tree: PyTree) -> PyTree:

@@ -32,7 +32,7 @@ class Evaluation(Record):
 
     Attributes:
         returns: The raw return.
-        lengths: The length in base steps.
+        lengths: The number of steps. Under `ActionRepeat`, each repeat counts.
         info: The chosen entries of its last step's info.
         status: The `Status` of its last step. If that is not zero, the episode was cut short, and counts as it stood.
     """

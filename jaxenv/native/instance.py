@@ -76,7 +76,7 @@ class Instance(Struct):
         status = worst(
             ts.status, Status.DIVERGED.where(episode.began_badly), Status.INVALID_PARAMETER.where(is_refused)
         )
-        ts = vetted(env, episode.obs, action, ts.replace(obs=obs, status=status))
+        ts = sanitized(env, episode.obs, action, ts.replace(obs=obs, status=status))
         return episode._replace(env_state=_to_plain_arrays(next_state), obs=obs), ts
 
     def unpack(self, episode: Episode) -> tuple[Env, PyTree]:
@@ -132,7 +132,7 @@ def checked_step(env: Env, key: jax.Array, state: PyTree, action: PyTree) -> tup
     return result
 
 
-def vetted(env: Env, obs_before: PyTree, action: PyTree, ts: TimeStep) -> TimeStep:
+def sanitized(env: Env, obs_before: PyTree, action: PyTree, ts: TimeStep) -> TimeStep:
     """The step with its whole status. One that cannot be trusted is truncated, pays nothing and leads nowhere."""
     reward, info = jnp.asarray(ts.reward, float), jax.tree.map(as_array, dict(ts.info))
     status = worst(

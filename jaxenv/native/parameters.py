@@ -121,13 +121,13 @@ def _like_leaf(old: Any, given: Any, name: str, batch_shape: tuple[int, ...]) ->
 def check_instances(env: Env, parameters: Parameters, source: str) -> None:
     """Put the values of a batch of instances through the env's own checks, as `make` does. Traced values pass."""
     known = {name: jax.tree.map(np.asarray, value) for name, value in parameters.items() if is_known(value)}
-    for row in _telling_rows(jax.tree.leaves(known)):
+    for row in _rows_to_check(jax.tree.leaves(known)):
         own = {name: _row_like(value_at(env, name), value, row) for name, value in known.items()}
         if (error := _refusal(env, own)) and not _refusal(env, {}):  # Not every env can be built from its fields.
             raise ValueError(f"{source} gives instance {row} a value that is refused. {error}") from error
 
 
-def _telling_rows(columns: list[np.ndarray]) -> list[int]:
+def _rows_to_check(columns: list[np.ndarray]) -> list[int]:
     """The first few, and those with a least or a greatest value. NaN counts as both."""
     rows: set[int] = set()
     for column in columns:

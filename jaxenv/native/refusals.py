@@ -68,7 +68,7 @@ def _explored(env: Env, names: Sequence[str]) -> Refusals:
         for _ in range(_MOST_PATHS):
             if _raises(env, values, path := untried.pop()):
                 raising.append(path.branches)
-            if not (untried := [*untried, *path.turnings()]):
+            if not (untried := [*untried, *path.new_branches()]):
                 return
         raise UnfollowableCheck(f"it has more than {_MOST_PATHS} paths through its branches")
 
@@ -89,7 +89,7 @@ class _Path:
         self.branches.append((question, count < len(self._given) and self._given[count]))
         return self.branches[-1][1]
 
-    def turnings(self) -> Iterator["_Path"]:
+    def new_branches(self) -> Iterator["_Path"]:
         """The paths that leave this one at a question which no earlier path has met."""
         answers = [answer for _, answer in self.branches]
         return (_Path([*answers[:i], True]) for i in range(len(self._given), len(answers)))

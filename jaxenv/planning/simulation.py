@@ -8,12 +8,12 @@ import jax.numpy as jnp
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, key_at, stream
-from jaxenv.core.spaces.actions import refuse_strays
+from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.containers import zeros
 from jaxenv.core.status import worst
 from jaxenv.core.timestep import Record, TimeStep
 from jaxenv.core.trees import PyTree, as_array, is_key, select, swap_axes, zero_unless
-from jaxenv.native.instance import checked_step, vetted
+from jaxenv.native.instance import checked_step, sanitized
 from jaxenv.runtime import varying
 from jaxenv.runtime.once import run_once
 
@@ -62,12 +62,12 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
     if len(shape) < 2:
         raise ValueError(f"actions must have shape [candidates, horizon, ...], but have shape {shape}.")
     given, actions = actions, env.action_space.conform(actions, "actions", shape)
-    refuse_strays(env.action_space, given, shape)
+    check_choices(env.action_space, given, shape)
     keys = stream(key, Purpose.IMAGINATION)
 
     def advance(t: jax.Array, state: PyTree, obs: PyTree, action: PyTree) -> tuple[PyTree, TimeStep]:
         state, ts = checked_step(env, key_at(keys, t), state, action)
-        return state, vetted(env, obs, action, ts)
+        return state, sanitized(env, obs, action, ts)
 
     def step(loop: _Loop, row: tuple[jax.Array, PyTree]) -> tuple[_Loop, PyTree]:
         stepped, ts = jax.vmap(advance, (None, 0, 0, 0))(row[0], loop.states, loop.obs, row[1])

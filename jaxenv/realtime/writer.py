@@ -127,7 +127,7 @@ class EventFile:
         self._writer.close()
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Take only the time that others leave."""
     with contextlib.suppress(AttributeError, OSError):  # Each system has what it has.
         os.nice(19)
@@ -140,7 +140,7 @@ def main(csv_path: str, tensorboard: str, step_name: str) -> None:
         outputs: list[CsvFile | EventFile] = [CsvFile(Path(csv_path), step_name)] if csv_path else []
         if tensorboard:
             outputs.append(stack.enter_context(contextlib.closing(EventFile(tensorboard))))
-        _give_way()
+        _lower_priority()
         with contextlib.suppress(EOFError, pickle.UnpicklingError):  # The second, if the logger was killed mid-message.
             while True:
                 rows = pickle.load(sys.stdin.buffer)

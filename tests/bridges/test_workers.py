@@ -45,7 +45,7 @@ def test_workers_are_new_processes_without_jax_or_a_gpu(bridge, monkeypatch):
     assert envs.call("evaluate", facts) == [(False, "", "red")] * 5
 
     jobs, submit = [], runners.Worker.submit
-    monkeypatch.setattr(runners.Worker, "submit", lambda self, errand: jobs.append(errand) or submit(self, errand))
+    monkeypatch.setattr(runners.Worker, "submit", lambda self, request: jobs.append(request) or submit(self, request))
     run(envs, 10)
     assert len(jobs) == 2 * (1 + 10)  # One message a worker for the reset, and for each step.
     envs.close()

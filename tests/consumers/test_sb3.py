@@ -11,7 +11,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import jaxenv
-from tests.exports.test_gymnasium import TWINS, Twin, make_source
+from tests.exports.test_gymnasium import HOST_REFERENCES, HostReference, make_source
 from tests.helpers import Noisy, equal, run_export_snippet
 from tests.training.test_networks import Rules
 
@@ -20,7 +20,7 @@ torch.set_num_threads(1)
 
 @pytest.mark.parametrize("kind", ["native", "wrapped", "bridged"])
 def test_equals_dummy_vec_env(kind):
-    ours, theirs = jaxenv.to_sb3(make_source(kind)), DummyVecEnv(TWINS)
+    ours, theirs = jaxenv.to_sb3(make_source(kind)), DummyVecEnv(HOST_REFERENCES)
     equal(ours.reset(), theirs.reset())
     for (*actual, infos), (*expected, their_infos) in [(ours.step(a), theirs.step(a)) for a in np.ones((7, 3), int)]:
         for mine, wanted in zip(actual, expected, strict=True):
@@ -43,13 +43,13 @@ def test_seeds_attributes_and_refusals():
     with pytest.raises(ValueError, match="no options"):
         envs.reset()
 
-    envs = jaxenv.to_sb3(jaxenv.from_gym(TWINS, num_workers=2))
+    envs = jaxenv.to_sb3(jaxenv.from_gym(HOST_REFERENCES, num_workers=2))
     envs.set_attr("goal", [1], indices=[1])
     assert envs.get_attr("goal") == envs.env_method("evaluate", "self.goal") == [2, [1], 9]
     envs.close()
 
 
-class Locked(Twin):
+class Locked(HostReference):
     def __init__(self):
         super().__init__()
         self.lock = threading.Lock()

@@ -12,7 +12,7 @@ from tianshou.utils.net.common import Net
 from tianshou.utils.net.discrete import DiscreteActor, DiscreteCritic
 
 import jaxenv
-from tests.exports.test_gymnasium import TWINS, make_source
+from tests.exports.test_gymnasium import HOST_REFERENCES, make_source
 from tests.helpers import equal, run_export_snippet
 
 torch.set_num_threads(1)
@@ -27,7 +27,7 @@ def test_the_collector_gets_what_it_does_from_its_own_envs(kind, amount):
 
     (our_stats, ours), (their_stats, theirs) = (
         collect(jaxenv.to_tianshou(make_source(kind))),
-        collect(DummyVectorEnv(TWINS)),
+        collect(DummyVectorEnv(HOST_REFERENCES)),
     )
     equal(our_stats.returns, their_stats.returns)
     for name in ("obs", "obs_next", "rew", "terminated", "truncated"):

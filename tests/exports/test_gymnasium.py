@@ -18,7 +18,7 @@ from tests.helpers import Counter, Noisy, compilations, counters, equal
 GOALS = [2.0, 3.0, 9.0]  # With a limit of 3: termination, both at once, and a time-out.
 
 
-class Twin(GymCounter):
+class HostReference(GymCounter):
     """The Gym env that `helpers.Counter` is."""
 
     def reset(self, **options):
@@ -33,7 +33,9 @@ class Twin(GymCounter):
         }
 
 
-TWINS = [functools.partial(lambda goal: gymnasium.wrappers.TimeLimit(Twin(goal), 3), goal) for goal in GOALS]
+HOST_REFERENCES = [
+    functools.partial(lambda goal: gymnasium.wrappers.TimeLimit(HostReference(goal), 3), goal) for goal in GOALS
+]
 
 
 def without_totals(info):
@@ -47,7 +49,7 @@ def without_totals(info):
 
 def make_source(kind):
     if kind == "bridged":
-        return jaxenv.from_gym(TWINS, num_workers=0, info_keys=["count", "cost", "action"])
+        return jaxenv.from_gym(HOST_REFERENCES, num_workers=0, info_keys=["count", "cost", "action"])
     envs = counters(GOALS, max_episode_steps=3)
     return envs if kind == "native" else jaxenv.wrappers.TransformReward(envs, lambda reward: reward)
 
@@ -58,7 +60,7 @@ def make_source(kind):
 def test_equals_sync_vector_env_step_for_step(mode, kind):
     ours, theirs = (
         jaxenv.to_gymnasium(make_source(kind), autoreset_mode=mode),
-        SyncVectorEnv(TWINS, autoreset_mode=mode),
+        SyncVectorEnv(HOST_REFERENCES, autoreset_mode=mode),
     )
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
     assert ours.metadata["autoreset_mode"] is mode

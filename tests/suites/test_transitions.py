@@ -146,6 +146,6 @@ def test_a_steps_luck_comes_from_its_key_and_not_from_the_state(env_id):
 
 def test_a_pickled_env_steps_alike():
     env = jaxenv.make("gymnax/CartPole-v1", gravity=3.0)
-    twin = pickle.loads(pickle.dumps(env))
-    assert (twin, twin.gravity) == (env, 3)
-    equal(*(each.step(key(), each.reset(key())[0], 1)[1].obs for each in (env, twin)))
+    clone = pickle.loads(pickle.dumps(env))
+    assert (clone, clone.gravity) == (env, 3)
+    equal(*(each.step(key(), each.reset(key())[0], 1)[1].obs for each in (env, clone)))

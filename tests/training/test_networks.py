@@ -387,7 +387,7 @@ def test_the_fast_elu_is_jaxs():
 
 
 def test_every_epoch_deals_each_row_once_and_differently():
-    epochs = descent.deal(key(), 60, 3, 4).reshape(3, 60)
+    epochs = descent.minibatch_rows(key(), 60, 3, 4).reshape(3, 60)
     equal(np.sort(epochs), [np.arange(60)] * 3)
     assert len({frozenset(epoch[:15].tolist()) for epoch in epochs}) == 3
 

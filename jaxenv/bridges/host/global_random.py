@@ -51,22 +51,22 @@ class ByteStates:
         self._rest = _NUMPY_NORMAL.raw, _PYTHON_WORDS.raw, _PYTHON.gauss_next
 
 
-def _memory(target: object, twin: object, content: bytes) -> Any:
-    """The part of `target`'s memory in which `twin`, of the same class, holds `content`. None if there is none."""
-    offset = ctypes.string_at(id(twin), type(twin).__basicsize__).find(content)
-    is_found = offset >= 0 and type(target) is type(twin)
+def _memory(target: object, probe: object, content: bytes) -> Any:
+    """The part of `target`'s memory in which `probe`, of the same class, holds `content`. None if there is none."""
+    offset = ctypes.string_at(id(probe), type(probe).__basicsize__).find(content)
+    is_found = offset >= 0 and type(target) is type(probe)
     return (ctypes.c_char * len(content)).from_address(id(target) + offset) if is_found else None
 
 
 def _python_words() -> Any:
-    *words, position = (twin := random.Random(0)).getstate()[1]
-    return _memory(_PYTHON, twin, struct.pack(f"i{len(words)}I", position, *words))
+    *words, position = (probe := random.Random(0)).getstate()[1]
+    return _memory(_PYTHON, probe, struct.pack(f"i{len(words)}I", position, *words))
 
 
 def _numpy_normal() -> Any:
-    (twin := np.random.RandomState(0)).normal()
-    state: Any = twin.get_state(legacy=False)
-    return _memory(_NUMPY, twin, struct.pack("id", state["has_gauss"], state["gauss"]))
+    (probe := np.random.RandomState(0)).normal()
+    state: Any = probe.get_state(legacy=False)
+    return _memory(_NUMPY, probe, struct.pack("id", state["has_gauss"], state["gauss"]))
 
 
 _PYTHON_WORDS, _NUMPY_NORMAL = _python_words(), _numpy_normal()

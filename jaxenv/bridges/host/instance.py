@@ -12,7 +12,7 @@ from jaxenv.bridges.host.table import Table
 
 
 class Blueprint(NamedTuple):
-    """How to build an instance. The callables are parcels."""
+    """How to build an instance. Each callable is a `Pickled`."""
 
     factory: Callable[[], Callable[[], Any]]
     reset_options: Callable[[], Any]

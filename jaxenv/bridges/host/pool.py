@@ -17,7 +17,7 @@ from jaxenv.bridges.host.guesses import named_only
 from jaxenv.bridges.host.gym_spaces import GymSpace, covers
 from jaxenv.bridges.host.handles import SharedMemory
 from jaxenv.bridges.host.instance import Blueprint
-from jaxenv.bridges.host.runners import Errand, InProcess, Worker, WorkerLost, WorkerOptions
+from jaxenv.bridges.host.runners import InProcess, Request, Worker, WorkerLost, WorkerOptions
 from jaxenv.bridges.host.shard import Description, Job, Reply
 from jaxenv.bridges.host.signature import Signature, Wanted
 from jaxenv.bridges.host.table import Layout, Table
@@ -64,7 +64,7 @@ class Pool(Engine):
 
     def send(self, ids: Sequence[int]) -> None:
         for runner in self._runners:  # A job each, so that none waits for the one after it.
-            runner.submit(*(Errand(Job("step", [i]), self._round) for i in ids if i in runner.ids))
+            runner.submit(*(Request(Job("step", [i]), self._round) for i in ids if i in runner.ids))
 
     def recv(self, count: int) -> list[int]:
         while len(self._finished) < count:
@@ -123,14 +123,14 @@ class Pool(Engine):
             part = slice(bisect.bisect_left(job.ids, runner.ids.start), bisect.bisect_left(job.ids, runner.ids.stop))
             if part.start < part.stop:
                 own = Job(job.name, job.ids[part], job.arguments[part], job.keep_final_frames)
-                runner.submit(Errand(own, self._round))
+                runner.submit(Request(own, self._round))
 
     def _collect(self) -> None:
         """Take the replies that have come, after a short wait if none has."""
         self.check_cancelled()
         if isinstance(only := self._runners[0], InProcess):
             return self._settle(only, *only.receive())
-        busy = [runner for runner in self._runners if runner.errands and isinstance(runner, Worker)]
+        busy = [runner for runner in self._runners if runner.requests and isinstance(runner, Worker)]
         ready = runners.wait(busy)
         for worker in busy:
             try:
@@ -141,33 +141,33 @@ class Pool(Engine):
             except WorkerLost as loss:
                 self._replace(worker, loss)
 
-    def _settle(self, runner: Runner, errand: Errand, reply: Reply) -> None:
-        job, wanted = errand.job, errand.round == self._round
+    def _settle(self, runner: Runner, request: Request, reply: Reply) -> None:
+        job, wanted = request.job, request.round == self._round
         if wanted:
             self._finished.extend(zip(job.ids, reply.values, strict=False))
-        if reply.fault is None or not (wanted or errand.round is None):
+        if reply.fault is None or not (wanted or request.round is None):
             return
         error = reply.fault.error()
-        if errand.round is None:  # A restart has failed, so an instance is missing.
+        if request.round is None:  # A restart has failed, so an instance is missing.
             raise WorkerLost(str(error))
         if job.name not in _RESTARTABLE or not self._spend_restart(error):
             raise error
         rest = job.after(len(reply.values))
         self._rebuild(runner, rest.ids[:1])
-        runner.submit(errand._replace(job=rest))
+        runner.submit(request._replace(job=rest))
 
     def _replace(self, worker: Worker, loss: WorkerLost) -> None:
         worker.stop(now=True)
         if self._memory is None or not hasattr(self, "table") or not self._spend_restart(loss):
             raise loss
         successor = self._runners[worker.number] = Worker(worker.number, worker.ids, self._memory, self._options)
-        successor.submit(Errand(Job("attach", worker.ids[:1], [self.table.layout]), None))
+        successor.submit(Request(Job("attach", worker.ids[:1], [self.table.layout]), None))
         self._rebuild(successor, worker.ids)
-        for errand in worker.errands:
-            if errand.round == self._round:
-                if errand.job.name not in _RESTARTABLE:
+        for request in worker.requests:
+            if request.round == self._round:
+                if request.job.name not in _RESTARTABLE:
                     raise BridgeError(f"{loss} It was restarted, but the call was not made again.") from None
-                successor.submit(errand)
+                successor.submit(request)
 
     def _spend_restart(self, cause: BridgeError) -> bool:
         if self._restarts == self._max_restarts:
@@ -183,10 +183,10 @@ class Pool(Engine):
         for i in ids:  # A new seed, or the episodes so far would come again.
             self._seeds[i] = int(np.random.SeedSequence(self._seeds[i]).generate_state(1)[0] >> 1)
         blueprints = [self._blueprints[i]._replace(restart_seed=self._seeds[i]) for i in ids]
-        runner.submit(Errand(Job("build", ids, blueprints), None))
+        runner.submit(Request(Job("build", ids, blueprints), None))
         for (i, _), assignment in self._assignments.items():
             if i in ids:
-                runner.submit(Errand(Job("set_attr", [i], [assignment]), None))
+                runner.submit(Request(Job("set_attr", [i], [assignment]), None))
 
 
 def _common_spaces(descriptions: Sequence[Description]) -> tuple[Any, Any]:

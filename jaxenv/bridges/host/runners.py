@@ -38,7 +38,7 @@ class WorkerLost(BridgeError):
     """A worker died or hung."""
 
 
-class Errand(NamedTuple):
+class Request(NamedTuple):
     job: Job
     round: int | None  # The pool's call that wants the result, if any does.
 
@@ -46,14 +46,14 @@ class Errand(NamedTuple):
 class InProcess:
     def __init__(self, ids: range, memory: Callable[[int], Any]) -> None:
         self.ids, self._shard = ids, Shard(memory, [0])
-        self.errands: collections.deque[Errand] = collections.deque()
+        self.requests: collections.deque[Request] = collections.deque()
 
-    def submit(self, *errands: Errand) -> None:
-        self.errands.extend(errands)
+    def submit(self, *requests: Request) -> None:
+        self.requests.extend(requests)
 
-    def receive(self) -> tuple[Errand, Reply]:
-        errand = self.errands.popleft()
-        return errand, self._shard.run(errand.job)
+    def receive(self) -> tuple[Request, Reply]:
+        request = self.requests.popleft()
+        return request, self._shard.run(request.job)
 
     def ask_to_stop(self) -> None:
         self._shard.close()
@@ -67,7 +67,7 @@ class Worker:
 
     def __init__(self, number: int, ids: range, memory: handles.SharedMemory, options: WorkerOptions) -> None:
         self.number, self.ids, self._options = number, ids, options
-        self.errands: collections.deque[Errand] = collections.deque()  # Oldest first; the first few have been sent.
+        self.requests: collections.deque[Request] = collections.deque()  # Oldest first; the first few have been sent.
         self._num_sent, self._mid_message = 0, False
         with contextlib.closing(handles.SharedMemory()) as progress:
             self._progress = progress_view(progress)
@@ -90,14 +90,14 @@ class Worker:
     def awaited_pipes(self) -> list[pipes.Pipe]:
         return [self._replies, self._jobs] if self._jobs.has_unsent else [self._replies]
 
-    def submit(self, *errands: Errand) -> None:
-        if not self.errands:
+    def submit(self, *requests: Request) -> None:
+        if not self.requests:
             self._note_life()
-        self.errands.extend(errands)
+        self.requests.extend(requests)
         self._send_waiting_jobs()
 
-    def receive(self) -> tuple[Errand, Reply] | None:
-        """The oldest errand's reply, once all of it has come. Call it when `wait` has named this worker."""
+    def receive(self) -> tuple[Request, Reply] | None:
+        """The oldest request's reply, once all of it has come. Call it when `wait` has named this worker."""
         if self._mid_message:
             raise self._lost("was interrupted in the middle of a message")
         self._mid_message = True
@@ -110,10 +110,10 @@ class Worker:
         if message is None:
             self._mid_message = False
             return None
-        errand = self.errands.popleft()
+        request = self.requests.popleft()
         self._num_sent, self._mid_message = self._num_sent - 1, False
         self._send_waiting_jobs()
-        return errand, Reply([None] * len(errand.job.ids)) if message == STEPPED else pickle.loads(message)
+        return request, Reply([None] * len(request.job.ids)) if message == STEPPED else pickle.loads(message)
 
     def check_alive(self) -> None:
         """For a worker that owes a reply. The timeout applies to each call of an env, not to a job."""
@@ -122,7 +122,7 @@ class Worker:
         elif (silence := time.monotonic() - self._last_sign) > _POLL_SECONDS:
             if self._process.poll() is not None:  # A process that an env forked may keep the pipe open.
                 raise self._died()
-            option = "start_timeout" if self.errands[0].job.name in STARTING else "timeout"
+            option = "start_timeout" if self.requests[0].job.name in STARTING else "timeout"
             if silence > (limit := getattr(self._options, option)):
                 raise self._lost(f"timed out after {limit:g} s", f" If the env needs longer, raise {option}.")
 
@@ -133,7 +133,7 @@ class Worker:
 
     def stop(self, *, now: bool = False) -> None:
         """After `ask_to_stop`, give the envs time to close."""
-        patience = 0 if now else _SECONDS_TO_FINISH_A_JOB if self.errands else min(self._options.timeout, 60)
+        patience = 0 if now else _SECONDS_TO_FINISH_A_JOB if self.requests else min(self._options.timeout, 60)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(max(0, self._last_sign + patience - time.monotonic()))
         handles.kill(self._process)
@@ -145,9 +145,9 @@ class Worker:
                 pipe.close()
 
     def _send_waiting_jobs(self) -> None:
-        end = min(len(self.errands), _MOST_JOBS_IN_A_PIPE)
+        end = min(len(self.requests), _MOST_JOBS_IN_A_PIPE)
         if self._num_sent < end and not self._mid_message:
-            jobs = [tuple(self.errands[i].job) for i in range(self._num_sent, end)]
+            jobs = [tuple(self.requests[i].job) for i in range(self._num_sent, end)]
             message = pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL)
             self._mid_message = True
             self._jobs.send(message)
@@ -168,7 +168,7 @@ class Worker:
         where = "before any env was built" if instance < 0 else f"at instance {instance}"
         return WorkerLost(
             f"Worker {self.number} (instances {self.ids[0]} to {self.ids[-1]}) {fate} "
-            f"in {self.errands[0].job.activity}, {where}.{mend}"
+            f"in {self.requests[0].job.activity}, {where}.{mend}"
         )
 
 
@@ -178,7 +178,7 @@ def wait(workers: Sequence[Worker]) -> list[Worker]:
     return [owners[pipe] for pipe in pipes.ready(list(owners), _POLL_SECONDS)]
 
 
-def _let_go_of_all() -> None:
+def _close_in_fork() -> None:
     """A fork of the parent must not keep the lifelines open."""
     for worker in _WORKERS:
         worker.let_go()
@@ -186,4 +186,4 @@ def _let_go_of_all() -> None:
 
 _WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_let_go_of_all)
+    os.register_at_fork(after_in_child=_close_in_fork)

@@ -12,8 +12,8 @@ from jaxenv.bridges.host.global_random import globals_put_back, swapped_in
 from jaxenv.bridges.host.gym_spaces import GymSpace, members
 from jaxenv.bridges.host.instance import Blueprint, Instance
 from jaxenv.bridges.host.label import Label, read_label
-from jaxenv.bridges.host.parcel import Parcel
 from jaxenv.bridges.host.pettingzoo import World
+from jaxenv.bridges.host.pickled import Pickled
 from jaxenv.bridges.host.table import Layout, Table
 from jaxenv.bridges.host.trial import Findings, try_out
 
@@ -129,12 +129,12 @@ class Shard:
     def has_attr(self, i: int, name: str) -> bool:
         return self._instances[i].env.has_attr(name)
 
-    def get_attr(self, i: int, name: str) -> Parcel:
-        return Parcel(self._instances[i].env.get_attr(name))
+    def get_attr(self, i: int, name: str) -> Pickled:
+        return Pickled(self._instances[i].env.get_attr(name))
 
-    def set_attr(self, i: int, assignment: tuple[str, Parcel]) -> None:
+    def set_attr(self, i: int, assignment: tuple[str, Pickled]) -> None:
         name, value = assignment
         self._instances[i].env.set_attr(name, value())
 
-    def call(self, i: int, request: Parcel) -> Parcel:
-        return Parcel(self._instances[i].env.call(*request()))
+    def call(self, i: int, request: Pickled) -> Pickled:
+        return Pickled(self._instances[i].env.call(*request()))

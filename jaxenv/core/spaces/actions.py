@@ -26,14 +26,14 @@ def checked_actions(space: Space, actions: PyTree, mask: Any, num_envs: int) -> 
     """The arguments of a batch's step, in their proper form."""
     conformed = space.conform(actions, "actions", (num_envs,))
     checked = None if mask is None else checked_mask(mask, num_envs)
-    refuse_strays(space, actions, (num_envs,), mask)
+    check_choices(space, actions, (num_envs,), mask)
     return conformed, checked
 
 
-def refuse_strays(space: Any, actions: PyTree, batch_shape: tuple[int, ...] = (), mask: Any = None) -> None:
+def check_choices(space: Any, actions: PyTree, batch_shape: tuple[int, ...] = (), mask: Any = None) -> None:
     """Raise for a known action that is none of the space's choices, unless the mask leaves it out."""
     if not isinstance(space, ArraySpace):
         for name, part in space.items() if hasattr(space, "items") else enumerate(space):
-            refuse_strays(part, actions[name], batch_shape, mask)
+            check_choices(part, actions[name], batch_shape, mask)
     elif mask is None or is_known(mask):
-        space._refuse_strays(actions, "The action", batch_shape, mask)
+        space._check_choices(actions, "The action", batch_shape, mask)

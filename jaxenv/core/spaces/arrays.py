@@ -60,10 +60,10 @@ class ArraySpace(Space):
                 f"If the values are right, convert them with .astype(jnp.{self.dtype})."
             )
         if not batch_shape:  # In a batch, a mask may leave some out.
-            self._refuse_strays(array, name)
+            self._check_choices(array, name)
         return jnp.asarray(_saturated(array, self.dtype), self.dtype)
 
-    def _refuse_strays(self, x: Any, name: str, batch_shape: tuple[int, ...] = (), mask: Any = None) -> None:
+    def _check_choices(self, x: Any, name: str, batch_shape: tuple[int, ...] = (), mask: Any = None) -> None:
         """Raise for known integers that are none of the choices. What has another form is left to `conform`."""
         if self.dtype.kind not in "iu" or not is_known(x):
             return
@@ -72,11 +72,11 @@ class ArraySpace(Space):
             return
         if not (outside := (array < low) | (array > high)).any():
             return
-        strays = outside.reshape(*batch_shape, -1).any(axis=-1) & (True if mask is None else np.asarray(mask))
-        if strays.any():
-            who = f" of instance {strays.argmax()}" if len(batch_shape) == 1 else ""
+        invalid = outside.reshape(*batch_shape, -1).any(axis=-1) & (True if mask is None else np.asarray(mask))
+        if invalid.any():
+            who = f" of instance {invalid.argmax()}" if len(batch_shape) == 1 else ""
             raise ValueError(
-                f"{name}{who} is {array[strays][0].tolist()}, which is not in {self}. "
+                f"{name}{who} is {array[invalid][0].tolist()}, which is not in {self}. "
                 f"Give whole numbers from {_brief(self.low)} to {_brief(self.high)}."
             )
 

@@ -81,7 +81,7 @@ def play(
             )
         game = _Game(stage, window, controls, feed, Pacer("fps", fps, _LEAD_SECONDS), policy is not None)
         game.by_person |= has_rivals and bool(controls.names)
-        example = game.rehearse()
+        example = game.warm_up()
         if record is not None:
             recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed})
             game.listeners.append(stack.enter_context(contextlib.closing(recorder)).write)
@@ -108,7 +108,7 @@ class _Game:
         self.listeners: list[Callable[[Trajectory], Any]] = []
         self.returns: list[float] = []
 
-    def rehearse(self) -> Trajectory:
+    def warm_up(self) -> Trajectory:
         """Compile everything, and start again. Returns an example of a step."""
         for _ in range(2):  # A state from a step may be laid out otherwise than one from a reset.
             self._stage.frame()

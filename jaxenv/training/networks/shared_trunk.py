@@ -57,7 +57,9 @@ class _Layers(nn.Module):
             inputs.others if network.standardizes_pictures else map(divided_by_bound, network.pictures, inputs.others)
         )
         pictures = map(with_channels_last, network.pictures, scaled)
-        x = jnp.concatenate([inputs.vector, *(self._see(each, f"picture_{i}") for i, each in enumerate(pictures))], 1)
+        x = jnp.concatenate(
+            [inputs.vector, *(self._convolve(each, f"picture_{i}") for i, each in enumerate(pictures))], 1
+        )
         x = self._dense(x, network.hidden_sizes[:1], "trunk")
         if network.has_memory:
             carry, x = nn.GRUCell(x.shape[1], recurrent_kernel_init=_LINEAR, name="gru")(carry, x)
@@ -70,7 +72,7 @@ class _Layers(nn.Module):
             x = ACTIVATIONS[self.network.activation](self._linear(x, size, f"{name}_{i}"))
         return x
 
-    def _see(self, x: jax.Array, name: str) -> jax.Array:
+    def _convolve(self, x: jax.Array, name: str) -> jax.Array:
         """Convolutions as products of matrices, since XLA's gradient of a true one is very slow on a CPU."""
         patch = min(x.shape[1:3]) // _PATCHES_A_SIDE
         if patch > 1:

@@ -54,7 +54,7 @@ def descend(
     return steps(learner, key, batch)
 
 
-def deal(key: jax.Array, num_rows: int, num_epochs: int, num_minibatches: int) -> jax.Array:
+def minibatch_rows(key: jax.Array, num_rows: int, num_epochs: int, num_minibatches: int) -> jax.Array:
     """The rows of each minibatch of each epoch.
 
     Each run of `num_minibatches` rows is dealt out like cards, starting at a random minibatch. That needs no sort,
@@ -81,7 +81,7 @@ def _descend(
         direction, adam = _ADAM.update(gradient.astype(weights.dtype), adam)
         return (weights - learner.step_size * direction, adam), losses
 
-    minibatches = deal(key, len(batch.target), config.num_epochs, config.num_minibatches)
+    minibatches = minibatch_rows(key, len(batch.target), config.num_epochs, config.num_minibatches)
     (flat_weights, adam), losses = jax.lax.scan(step, (flat_weights, learner.adam), minibatches)
     return unravel(flat_weights), adam, jax.lax.pmean(jax.tree.map(jnp.mean, losses), device_axes)
 

@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 
 
-class Parcel:
+class Pickled:
     """Calling it gives the value: itself in this process, and a new copy each time in a worker.
 
     So the instances of one worker share no more than those of two.
@@ -21,10 +21,10 @@ class Parcel:
         return self._value
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return functools.partial, (pickle.loads, self.sealed)
+        return functools.partial, (pickle.loads, self.payload)
 
     @functools.cached_property
-    def sealed(self) -> bytes:
+    def payload(self) -> bytes:
         try:
             return bytes(cloudpickle.dumps(self._value))
         except Exception as error:
