@@ -54,7 +54,7 @@ def is_tracing() -> bool:
 
 
 def wait_for_callbacks() -> None:
-    """A program that was started earlier may still be stepping the envs."""
+    """Wait for earlier programs, which may still be stepping the envs."""
     with contextlib.suppress(jax.errors.JaxRuntimeError):  # That is for whoever reads its results.
         jax.effects_barrier()
 
@@ -87,7 +87,10 @@ def _refuse_vmap(*_: Any) -> NoReturn:
 
 
 def _public_call(function: HostFunction, result_types: Types, operands: Sequence[jax.Array]) -> Any:
-    """On public JAX alone. It costs a few hundred microseconds, since io_callback moves each operand to a device."""
+    """Call the host on public JAX alone.
+
+    That costs a few hundred microseconds, since io_callback moves each operand to a device.
+    """
     check_cpu_back_end("The bridge, when it goes through io_callback,", "step the envs outside jit")
     shapes = [jnp.shape(operand) for operand in operands]
     pieces = [jnp.array_split(x.ravel(), max(1, math.ceil(num_bytes(x) / MOST_CALLBACK_BYTES))) for x in operands]

@@ -22,7 +22,7 @@ _CHEAP_FAMILIES = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")
 def factories(
     source: Source, num_envs: int | None, limit: int | EllipsisType | None, keywords: Mapping[str, Any]
 ) -> list[Factory]:
-    """Each takes no arguments. For an id, `limit` replaces the registered one."""
+    """A factory for each instance, which takes no arguments. For an id, `limit` replaces the registered one."""
     if isinstance(source, str):
         source, keywords = _maker(source, limit, keywords), {}
     if isinstance(source, list | tuple):
@@ -37,12 +37,15 @@ def factories(
 
 
 def is_cheap(source: Source) -> bool:
-    """Whether it is one of Gymnasium's own envs whose step takes less time than a message to a worker."""
+    """Whether the source is one of Gymnasium's own envs whose step takes less time than a message to a worker."""
     return isinstance(source, str) and str(_spec(source).entry_point).startswith(_CHEAP_FAMILIES)
 
 
 def may_use_globals(source: Source) -> bool:
-    """Whether it could draw from `np.random` or `random`. The cheap envs, which would notice the swaps, never do."""
+    """Whether the source could draw from `np.random` or `random`.
+
+    The cheap envs, which would notice the swaps, never do.
+    """
     return not (isinstance(source, str) and is_cheap(source)) or bool(getattr(_spec(source), "additional_wrappers", ()))
 
 

@@ -19,7 +19,10 @@ class BridgeState(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """In the order of `Table.outcomes`. Rows that were not stepped hold anything, as does `final_obs` until an end."""
+    """What the host gives for a step, in the order of `Table.outcomes`.
+
+    Rows that were not stepped hold anything, as does `final_obs` until an end.
+    """
 
     obs: PyTree
     final_obs: PyTree
@@ -41,7 +44,10 @@ def with_live_envs(restored: PyTree, live: PyTree) -> PyTree:
 
 @jax.jit(static_argnums=1)
 def instance_seeds(key: jax.Array, num_envs: int) -> jax.Array:
-    """31 bits, which any env accepts. They are steps of a random odd size from a random start, so no two are equal."""
+    """Seeds of 31 bits, which any env accepts.
+
+    They are steps of a random odd size from a random start, so no two are equal.
+    """
     start, stride = stream(key, Purpose.INSTANCES)
     return (start + (stride | 1) * jnp.arange(num_envs, dtype=jnp.uint32)) % jnp.uint32(2**31)
 

@@ -23,7 +23,7 @@ _ROUNDING = 1e-3  # Batched and single programs round differently, and a stiff s
 
 
 def check_purity(env: Env, key: jax.Array) -> None:
-    """The same arguments give the same results, however often Python runs the code."""
+    """Check that the same arguments give the same results, however often Python runs the code."""
     state, _ = checked_reset(env, key)
     action = env.action_space.sample(jax.random.fold_in(key, 1))
     calls: dict[str, Callable[[], PyTree]] = {
@@ -66,7 +66,7 @@ def _compare_with_loop(method: str, function: Callable[..., PyTree], *batches: P
 
 
 def check_values(env: Env, key: jax.Array, num_steps: int) -> None:
-    """Along episodes of random actions, nothing is NaN and every observation lies in its space."""
+    """Check that along episodes of random actions, nothing is NaN and every observation lies in its space."""
     keys = jax.random.split(key, (_NUM_INSTANCES, num_steps, 3))
     findings = jax.device_get(jax.jit(jax.vmap(lambda keys: _play(env, keys)))(keys))
     for t in range(num_steps):  # The first fault is the cause of the later ones.

@@ -50,7 +50,7 @@ def explained(method: str) -> Iterator[None]:
 
 
 def check_types(env: Env) -> None:
-    """Reset and step can be traced, with the parameters too, and return the same types."""
+    """Check that reset and step can be traced, with the parameters too, and return the same types."""
     key = jax.random.key(0)
     with explained("reset"):
         state, obs = jax.eval_shape(checked_reset, env, key)
@@ -72,7 +72,7 @@ def check_agent_axes(env: Env) -> None:
 
 
 def check_keys(env: Env) -> None:
-    """No key is used twice, within a call or from one call to the next."""
+    """Check that no key is used twice, within a call or from one call to the next."""
 
     def two_steps(key: jax.Array) -> None:
         reset_key, first_key, second_key = jax.random.split(key, 3)

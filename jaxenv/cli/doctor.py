@@ -17,7 +17,7 @@ _SETTINGS = ("JAX_", "JAXENV_", "XLA_", "CUDA_VISIBLE_DEVICES")  # The starts of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """This command has no arguments."""
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -47,7 +47,7 @@ def _print_installation() -> None:
 
 
 def _print_devices() -> bool:
-    """Whether JAX has any."""
+    """Print the devices, and return whether JAX has any."""
     try:
         devices = jax.local_devices()
     except (RuntimeError, AssertionError) as error:  # JAX asserts that it has found some back end.
@@ -65,7 +65,7 @@ def _print_devices() -> bool:
 
 
 def _print_engine(name: str, env_id: str) -> bool:
-    """Whether it agrees with the reference."""
+    """Print an engine's report, and return whether it agrees with the reference."""
     print(f"\n{name} physics, in {env_id}")
     try:
         _print("Path", "; ".join(engines.paths(env_id)))

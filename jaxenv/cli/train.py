@@ -121,7 +121,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _to_resume(arguments: argparse.Namespace, run_dir: str) -> list[str]:
-    """With what a folder does not store, and the code that it is not trusted to name."""
+    """The arguments for resuming, with what a folder does not store and the code that it is not trusted to name."""
     env = [arguments.env] * (":" in (arguments.env or ""))
     network = ["--network", arguments.network] * (":" in (arguments.network or ""))
     return [*env, "--resume", run_dir, *network, *["--tensorboard"] * arguments.tensorboard]

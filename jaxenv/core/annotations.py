@@ -17,7 +17,10 @@ ARRAY_TYPES = (jax.Array, np.ndarray, np.generic)
 
 @functools.cache
 def annotations_of(cls: type) -> dict[str, Any]:
-    """Those written as text are evaluated. If one names what is imported only for a type checker, there are none."""
+    """A class's annotations, evaluated if they are text.
+
+    If one names what is imported only for a type checker, there are none.
+    """
     try:
         return typing.get_type_hints(cls)
     except (NameError, TypeError, AttributeError, SyntaxError):
@@ -31,7 +34,7 @@ def is_real_array(value: Any) -> bool:
 
 
 def fits(value: Any, annotation: Any) -> bool:
-    """It knows numbers, strings, sequences and unions of them. Anything fits another annotation."""
+    """Whether a value fits an annotation of numbers, strings, sequences or their unions. Anything fits any other."""
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (types.UnionType, typing.Union):
         return any(fits(value, part) for part in parts)

@@ -68,7 +68,7 @@ def checked_image_size(name: str, size: Any) -> tuple[int, int]:
 
 
 def check_probability(name: str, value: Any) -> None:
-    """Traced values pass unchecked."""
+    """Refuse a value that is not a probability. Traced values pass unchecked."""
     if not isinstance(value, jax.core.Tracer) and not (
         isinstance(value, _NUMBERS) and np.all((value >= 0) & (value <= 1))
     ):

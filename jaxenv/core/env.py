@@ -113,7 +113,7 @@ class Env(Struct, abc.ABC):
 
 
 def _held_envs(values: Mapping[str, Any]) -> list[Env]:
-    """Those in a field, or in a list, tuple or dict that is one."""
+    """The envs in these fields, or in a list, tuple or dict that is one."""
     parts = (x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else [x] for x in values.values())
     return [each for part in parts for each in part if isinstance(each, Env)]
 

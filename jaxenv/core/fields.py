@@ -44,5 +44,5 @@ def require(env: Struct, names: Collection[str], rule: str, holds: Callable[[Any
 
 
 def _parts(value: Any) -> list[Any]:
-    """JAX's arrays come as NumPy's, since comparing them inside `jit` would give a traced answer."""
+    """A field's arrays. JAX's come as NumPy's, since comparing them inside `jit` would give a traced answer."""
     return [np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf for leaf in jax.tree.leaves(value)]

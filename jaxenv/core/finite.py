@@ -23,7 +23,7 @@ def is_finite(tree: PyTree) -> jax.Array:
 
 
 def all_finite(tree: PyTree, num_envs: int) -> jax.Array:
-    """The same for each instance of a batch."""
+    """Whether each instance of a batch is free of NaN and infinity."""
     return jax.vmap(is_finite, axis_size=num_envs)(tree)
 
 

@@ -133,7 +133,7 @@ def find(id: str) -> Entry | None:
 
 
 def entry_of(id: str) -> Entry | None:
-    """That of a registered id or of another suite's, without importing anything."""
+    """The entry of a registered id or of another suite's id, found without importing anything."""
     suite, slash, name = id.partition("/")
     if id in REGISTRY or not slash or suite not in SUITES or _is_gyms(id):
         return REGISTRY.get(id)
@@ -160,7 +160,7 @@ def unknown(id: str) -> ValueError:
 
 
 def meant_id(id: str) -> str | None:
-    """A task that is not native counts too, lest a native one with a similar name be offered in its place."""
+    """The id that a wrong one probably means. Bridged tasks count too, so that no similar native one is offered."""
     import gymnasium
 
     return nearest_id(id, [*env_ids(), *ONLY_BRIDGED, *filter(_is_gyms, reversed(gymnasium.registry))])

@@ -81,7 +81,7 @@ def explain(status: int) -> str:
 
 
 def count_statuses(statuses: Any) -> list[Any]:
-    """How many there are of each but `OK`, in the order of their values."""
+    """How many steps have each status but `OK`, in the order of their values."""
     return [(statuses == int(status)).sum() for status in _CAUSES]
 
 
@@ -93,7 +93,7 @@ def are_too_many(untrusted: Any, episodes: Any, steps: Any, allowed: Any) -> Any
 
 @dataclasses.dataclass(frozen=True)
 class Tally:
-    """Of a stretch of play: how many steps had each status but `OK`, among how many episodes and steps."""
+    """How many steps of a stretch of play had each status but `OK`, among how many episodes and steps."""
 
     counts: tuple[int, ...] = (0,) * len(_CAUSES)
     episodes: int = 0
@@ -101,7 +101,7 @@ class Tally:
 
     @classmethod
     def of(cls, counts: Any, episodes: Any, steps: Any) -> Self:
-        """`counts` is what `count_statuses` gives."""
+        """The tally of one stretch. `counts` is what `count_statuses` gives."""
         return cls(tuple(map(int, counts)), int(episodes), int(steps))
 
     def __add__(self, other: "Tally") -> "Tally":

@@ -51,7 +51,7 @@ class Struct:
         return dataclasses.replace(self, **changes)
 
     def __check_init__(self) -> None:
-        """Refuse bad values. That of every class runs, from the base on, so it needs no `super()`."""
+        """Refuse bad values. Every class's method runs, from the base on, so none needs no `super()`."""
 
     def _settle_defaults(self, given: Collection[str]) -> None:
         """Fill in defaults that depend on other fields. `given` names those that the caller has set."""

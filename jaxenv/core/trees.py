@@ -35,7 +35,7 @@ def zero_unless(mask: jax.Array, tree: T) -> T:
 
 
 def swap_axes(tree: T) -> T:
-    """The first two of each array, which are usually time and the instances."""
+    """Swap the first two axes of each array, which are usually time and the instances."""
     return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
 
 

@@ -51,7 +51,7 @@ class UnwrappedEnvs(VectorEnv):
 
 
 def raising_host_errors(envs: VectorEnv, program: Callable[P, T]) -> Callable[P, T]:
-    """For a program that steps these envs. If a bridged env fails in it, that error is raised in place of XLA's."""
+    """Wrap a program that steps these envs, so that it raises a bridged env's own error in place of XLA's."""
     return unwrapped(envs)._raising_host_errors(program)
 
 

@@ -18,7 +18,10 @@ from jaxenv.wrappers.layers import unwrapped_state
 
 
 class Guarded:
-    """Refuses an assignment that is meant for the env behind the export. Other names are the caller's to use."""
+    """A mixin that refuses an assignment that is meant for the env behind the export.
+
+    Other names are the caller's to use.
+    """
 
     _refused_names: frozenset[str] = frozenset()
 

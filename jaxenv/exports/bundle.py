@@ -36,7 +36,10 @@ class Bundle:
 
 
 def bundle(tree: PyTree, batch_shape: tuple[int, ...] = ()) -> Bundle:
-    """In a batch, a leaf is small if it has one number an instance. Those need no reordering, on any devices."""
+    """Pack a tree's small leaves together.
+
+    In a batch, a leaf is small if it has one number an instance. Those need no reordering, on any devices.
+    """
     leaves, structure = jax.tree.flatten(tree)
     rows, others, end = [jnp.zeros((0, *batch_shape), jnp.uint32)], [], 0
     places: list[_Place | None] = []

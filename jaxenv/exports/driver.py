@@ -167,7 +167,7 @@ class Driver:
         return read_from_instances(self.envs, self._state if self.has_begun else None, name, ids)
 
     def gym_envs(self, caller: str) -> BridgedVectorEnv:
-        """For calls that only Gym envs can honour."""
+        """The bridged envs, for calls that only Gym envs can honour."""
         if self.bridge is None:
             raise AttributeError(
                 f"{caller} needs envs from from_gym: a native env is a pure function, which nothing can change. "

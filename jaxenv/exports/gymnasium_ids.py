@@ -10,7 +10,7 @@ from jaxenv.core.registry import REGISTRY, make
 
 
 class _Spec(EnvSpec):
-    """Reads the time limit from the env when it is first asked for, since making one loads JAX."""
+    """A spec that reads the time limit from the env when it is first asked for, since making one loads JAX."""
 
     own_id: str  # Not read from `kwargs`, which Gymnasium empties in its copy of a spec.
 

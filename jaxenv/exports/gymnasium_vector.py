@@ -136,7 +136,10 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
         return masked
 
     def _totals(self, ts: VectorTimeStep, done: np.ndarray) -> dict[str, Any]:
-        """Not under "episode": Gymnasium's RecordEpisodeStatistics refuses an info that has that already."""
+        """The episodes' totals.
+
+        They are not under "episode": Gymnasium's RecordEpisodeStatistics refuses an info that has that already.
+        """
         totals = self._masked({"episode_return": ts.episode_return, "episode_length": ts.episode_length}, done)
         return totals | self._masked({"status": ts.status}, np.asarray(ts.status) != 0)
 

@@ -15,7 +15,10 @@ KEY = "action_mask"
 
 
 class Masks:
-    """Follows the entry `action_mask` of the observation, or else that of a native env's `info`, as Taxi's."""
+    """The current masks.
+
+    They follow the entry `action_mask` of the observation, or else that of a native env's `info`, as Taxi's.
+    """
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -29,7 +32,10 @@ class Masks:
         return KEY in jax.eval_shape(lambda: reset_info(env, env.reset(jax.random.key(0))[0]))
 
     def note(self, obs: Any, info: Mapping[str, Any], began: np.ndarray) -> None:
-        """Call it after every reset and step. `began` marks the instances that are at an episode's start."""
+        """Update the masks.
+
+        Call this after every reset and step. `began` marks the instances that are at an episode's start.
+        """
         if self._is_observed:
             self._flags = np.array(obs[KEY], bool)
         elif self.exist:

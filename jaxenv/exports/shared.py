@@ -29,7 +29,7 @@ def in_space(space: GymSpace, values: PyTree) -> Any:
 
 
 def own_actions(space: Any, actions: Any) -> PyTree:
-    """Copies, since JAX may read them after the caller has changed its own."""
+    """Copies of the actions, since JAX may read them after the caller has changed its own."""
     if isinstance(space, ArraySpace):
         return actions if isinstance(actions, jax.Array) else np.array(actions)
     plain = dict(actions) if isinstance(actions, Mapping) else actions  # To JAX, an OrderedDict is another tree.

@@ -7,7 +7,7 @@ from jaxenv.core.status import Status, explain
 
 
 def report(status: int) -> None:
-    """Where Gymnasium would go on, as it does when MuJoCo diverges, the step is truncated, with a warning."""
+    """Where Gymnasium would go on, as it does when a simulator diverges, the step is truncated, with a warning."""
     if status == Status.INVALID_PARAMETER:  # An action that Gymnasium would refuse never gets as far as a step.
         raise ValueError(f"This step cannot be taken, because {explain(status)}")
     warnings.warn(f"A step was truncated, because {explain(status)}", RuntimeWarning, stacklevel=1)

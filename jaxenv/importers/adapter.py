@@ -60,14 +60,17 @@ class Adapter(abc.ABC):
     def action_space(self, settings: Settings) -> Space: ...
 
     def declared_observations(self, settings: Settings) -> Space | None:
-        """Only its bounds are used, since suites often declare other shapes and dtypes than they give."""
+        """The suite's own space.
+
+        Only its bounds are used, since suites often declare other shapes and dtypes than they give.
+        """
         return None
 
     def parameters(self) -> dict[str, PyTree]:
         return fields_with_leaves(self.params)
 
     def default_parameters(self) -> dict[str, PyTree]:
-        """Those that the env would have if the user had set none."""
+        """The parameters that the env would have if the user had set none."""
         return self.parameters()
 
     def check_parameters(self, parameters: Mapping[str, PyTree]) -> None:  # noqa: B027 (few suites need it)
@@ -86,7 +89,7 @@ def fields_with_leaves(params: Any) -> dict[str, PyTree]:
 
 
 def split_keywords(keywords: Mapping[str, Any], params: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those for the env's constructor, and those that name a field of its parameters."""
+    """The keywords for the env's constructor, and those that name a field of its parameters."""
     names = {spec.name for spec in dataclasses.fields(params)}
     of_params = {name: value for name, value in keywords.items() if name in names}
     return {name: value for name, value in keywords.items() if name not in names}, of_params

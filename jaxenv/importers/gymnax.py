@@ -52,6 +52,9 @@ class Gymnax(GymnaxLike):
         return state, TimeStep(obs=obs, reward=reward, terminated=terminated, truncated=truncated, info=info)
 
     def _flag_may_hold_time_outs(self) -> bool:
-        """Before gymnax 1.0 it did, as did `is_terminal`, and envs from elsewhere are often still written so."""
+        """Whether the done flag may hold time-outs.
+
+        Before gymnax 1.0 it did, as did `is_terminal`, and envs from elsewhere are often still written so.
+        """
         kind = type(self.env)
         return kind.is_terminal is not Environment.is_terminal or not kind.__module__.startswith("gymnax.")

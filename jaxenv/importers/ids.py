@@ -33,7 +33,7 @@ def adapter_of(suite: str) -> Any:
 
 @contextlib.contextmanager
 def _explaining_imports(suite: str) -> Iterator[None]:
-    """For a suite that is installed. Some import a package only when an env is made."""
+    """Explain a failed import in a suite that is installed. Some import a package only when an env is made."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -40,5 +40,5 @@ def with_later_limit(env: Any, name: str, limit: int) -> Any:
 
 
 def copied(tree: PyTree) -> PyTree:
-    """In new containers, for the first of the two steps. Some envs edit the state that they are given."""
+    """The tree in new containers, for the first of the two steps. Some envs edit the state that they are given."""
     return jax.tree.map(lambda leaf: leaf, tree)

@@ -14,7 +14,7 @@ from jaxenv.core.trees import PyTree
 
 
 def in_plain_containers(tree: PyTree) -> PyTree:
-    """With dicts in place of named tuples and dataclasses, which no space describes."""
+    """The tree with dicts in place of named tuples and dataclasses, which no space describes."""
     if hasattr(tree, "_asdict"):
         tree = tree._asdict()
     elif dataclasses.is_dataclass(tree):

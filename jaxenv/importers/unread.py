@@ -34,7 +34,10 @@ def check_changes_are_read(owner: str, old: Parameters, new: Parameters, read: C
 
 
 def _unread_changes(old: Parameters, new: Parameters, read: Callable[[], Collection[str]]) -> list[str]:
-    """Of one parameter. If all its leaves are traced, nothing tells which are meant, so one that is read will do."""
+    """The unread changes of one parameter.
+
+    If all its leaves are traced, nothing tells which are meant, so one that is read will do.
+    """
     before, after = _leaves(old), _leaves(new)
     changed = [path for path, leaf in after.items() if not _is_same(before.get(path), leaf)]
     unread = [path for path in changed if path not in read()]

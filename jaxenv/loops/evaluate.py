@@ -157,7 +157,7 @@ def report_untrusted(*results: Evaluation, needs_all: bool = True) -> None:
 
 
 def _allowed(num_episodes: int) -> int:
-    """One may be bad luck, unless it is all that there is."""
+    """How many untrusted episodes are allowed. One may be bad luck, unless it is all that there is."""
     return min(1, num_episodes - 1)
 
 

@@ -34,7 +34,7 @@ from jaxenv.runtime.xla import any_in_batch, materialize
 
 
 class NativeState(NamedTuple):
-    """Every leaf has one row an instance."""
+    """The state of native envs, in which every leaf has one row an instance."""
 
     stream: jax.Array
     episode_number: jax.Array

@@ -23,7 +23,7 @@ _FIRST_ROWS_CHECKED = 64  # Building an env for each of a million instances woul
 
 @contextlib.contextmanager
 def noting_arrays_for_floats(env: Env) -> Iterator[None]:
-    """Some envs take an array for a float field. One that cannot fails far from the cause, so the error names it."""
+    """Name the float fields that hold arrays in an error. An env that cannot take one fails far from the cause."""
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -57,7 +57,7 @@ def checked_parameters(env: Env, values: Any, source: str, batch_shape: tuple[in
 
 
 def _path_to(env: Env, name: str) -> list[str]:
-    """The names that lead to a field. That of an inner env needs its holder's only if there is another like it."""
+    """The names that lead to a field. An inner env's field needs its holder's name only if it is ambiguous."""
     known = list(_dotted_names(env))
     matches = [name] if name in known else [each for each in known if each.endswith(f".{name}")]
     if len(matches) > 1:
@@ -128,7 +128,7 @@ def check_instances(env: Env, parameters: Parameters, source: str) -> None:
 
 
 def _rows_to_check(columns: list[np.ndarray]) -> list[int]:
-    """The first few, and those with a least or a greatest value. NaN counts as both."""
+    """The first few rows, and those with a least or a greatest value. NaN counts as both."""
     rows: set[int] = set()
     for column in columns:
         if column.size:

@@ -14,13 +14,13 @@ _NUM_GROUPS = 16  # Few episodes end in one step, so that is how much of a batch
 
 
 def draw_all(style: Style, template: Instance, batch: PyTree) -> jax.Array:
-    """The batch has each instance's parameters and episode."""
+    """Draw every instance. The batch has each instance's parameters and episode."""
     frames: jax.Array = jax.vmap(lambda own: _draw(style, template, *own))(batch)
     return frames
 
 
 def draw_some(style: Style, template: Instance, parts: tuple[PyTree, jax.Array, jax.Array]) -> jax.Array:
-    """Of a batch, a mask and frames: the frames, with those in the mask drawn anew."""
+    """Take a batch, a mask and frames, and return the frames with those in the mask drawn anew."""
     batch, mask, frames = parts
     group_size = -(-len(mask) // _NUM_GROUPS)
     (wanted,) = jnp.nonzero(mask, size=group_size * _NUM_GROUPS, fill_value=len(mask))

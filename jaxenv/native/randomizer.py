@@ -17,7 +17,10 @@ _KINDS_TO_TRACE = ((*ARRAY_TYPES, float, int), (*ARRAY_TYPES, float), ARRAY_TYPE
 
 
 class Randomizer(Struct):
-    """Both lists have an entry for each leaf of the function, and None where the other one has it."""
+    """A `randomize` function as two lists.
+
+    Both have an entry for each of its leaves, and None where the other one has it.
+    """
 
     traced: list[Any] = field(static=False)
     fixed: list[Any] = field(static=True)

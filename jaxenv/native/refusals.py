@@ -53,7 +53,10 @@ class Refusals:
 
 
 def refusals_of(env: Env, names: Sequence[str]) -> Refusals:
-    """For when the fields with these names vary. Any that is traced now has passed the checks unseen, so it joins."""
+    """The env's refusals when these fields vary.
+
+    A field that is traced now has escaped the checks, so it counts too.
+    """
     if traced := [name for name in traced_names(env) if name not in names]:
         with contextlib.suppress(UnfollowableCheck):
             return _explored(env, [*names, *traced])
@@ -77,7 +80,7 @@ def _explored(env: Env, names: Sequence[str]) -> Refusals:
 
 
 class _Path:
-    """It begins with the given answers, and then says no to every question."""
+    """One way through the checks. It begins with the given answers, and then says no to every question."""
 
     def __init__(self, given: list[bool]) -> None:
         self._given = given

@@ -18,7 +18,7 @@ class Input(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Of a function of `jax.numpy` or, if the name starts with a dot, of the first argument's method or attribute."""
+    """A call of a `jax.numpy` function or, if the name starts with a dot, the first argument's method or attribute."""
 
     name: str
     args: tuple[Any, ...]
@@ -36,7 +36,7 @@ Expression = Input | Call
 
 
 def value_of(expression: Any, inputs: Callable[[str], Any]) -> Any:
-    """`inputs` gives the pytree of a name."""
+    """Evaluate a recorded expression. `inputs` gives the pytree of a name."""
     if isinstance(expression, Input):
         return jnp.asarray(jax.tree.leaves(inputs(expression.name))[expression.leaf])
     if not isinstance(expression, Call):
@@ -50,7 +50,10 @@ def _is_expression(node: Any) -> bool:
 
 
 class StandIn(np.lib.mixins.NDArrayOperatorsMixin):
-    """Python's operators and NumPy's functions take it. When an `if` asks about it, `answer` decides."""
+    """A symbolic array that Python's operators and NumPy's functions take.
+
+    When an `if` asks about it, `answer` decides.
+    """
 
     def __init__(self, traced: jax.Array, expression: Expression, answer: Callable[[Expression], bool]) -> None:
         self._traced, self._expression, self._answer = traced, expression, answer
@@ -102,7 +105,7 @@ class StandIn(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class FloatStandIn(StandIn):
-    """It also passes `isinstance(x, float)`, with which a check may tell a number from a traced value."""
+    """A stand-in that also passes `isinstance(x, float)`, with which a check may tell a number from a traced value."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -12,7 +12,7 @@ STATE = "env_state"  # The observation's entry.
 
 
 def visible_leaves(state: PyTree) -> tuple[jax.Array, ...]:
-    """All but the PRNG keys, which would show the future."""
+    """All of a state's arrays but the PRNG keys, which would show the future."""
     return tuple(leaf for leaf in jax.tree.leaves(state) if not is_key(leaf))
 
 

@@ -178,7 +178,7 @@ class RandomShooting(Planner):
 
 
 class _LocalPlanner(Planner):
-    """Searches around its last plan.
+    """A planner that searches around its last plan.
 
     Attributes:
         noise: The first standard deviation in half-widths of the Box, or the chance of a uniform discrete action.

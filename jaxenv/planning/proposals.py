@@ -18,7 +18,7 @@ from jaxenv.core.spaces.arrays import ArraySpace, has_finite_bounds
 
 @dataclasses.dataclass(frozen=True)
 class Continuous:
-    """The spread is a normal distribution's standard deviation."""
+    """Proposals of continuous actions. The spread is a normal distribution's standard deviation."""
 
     space: ArraySpace
 
@@ -52,7 +52,10 @@ class Continuous:
 
 @dataclasses.dataclass(frozen=True)
 class Choices:
-    """The mean holds probabilities, and the spread is the chance of a uniform draw instead."""
+    """Proposals of discrete actions.
+
+    The mean holds probabilities, and the spread is the chance of a uniform draw instead.
+    """
 
     space: ArraySpace
 

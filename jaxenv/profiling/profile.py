@@ -183,5 +183,5 @@ def _repeated_seconds(function: Callable[[], Any]) -> list[float]:
 
 
 def _median_seconds(function: Callable[[], Any]) -> float:
-    """Which leaves out a first call that compiles."""
+    """The median time of a call, without a first one that compiles."""
     return statistics.median(_repeated_seconds(function))

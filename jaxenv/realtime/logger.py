@@ -78,7 +78,7 @@ class Logger:
             self._put(step, named.items())
 
     def close(self) -> None:
-        """Calling it again is harmless."""
+        """Wait until all is written, and stop the writer. Calling it again is harmless."""
         if not self._closed:
             with contextlib.suppress(jax.errors.JaxRuntimeError):  # That is for whoever reads the loop's results.
                 jax.effects_barrier()
@@ -136,7 +136,7 @@ class Logger:
             self._failure = complaint or f"Its process ended with code {self._writer.returncode}."
 
     def _next_rows(self) -> list[Any]:
-        """All that have come, after waiting for one. Empty at the end."""
+        """All the rows that have come, after waiting for one. There are none at the end."""
         rows = [self._rows.get()]
         while rows[-1] is not None and not self._rows.empty():
             rows.append(self._rows.get())

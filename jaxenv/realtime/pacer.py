@@ -8,7 +8,7 @@ _MOST_TICKS_TO_MAKE_UP = 3  # After a longer stall, the loop goes on from there 
 
 
 class Pacer:
-    """It stays awake for the last `lead_seconds` before a tick: on busy cores, a sleeper wakes late."""
+    """A steady clock. It stays awake for the last `lead_seconds` before a tick: on busy cores, a sleeper wakes late."""
 
     def __init__(self, name: str, rate: float, lead_seconds: float = 0.0) -> None:
         check_positive(name, rate)

@@ -51,7 +51,7 @@ class CsvFile:
             csv.DictWriter(file, range(len(self._header)), lineterminator=self._line_end).writerows(numbered)
 
     def _read_header(self) -> list[str]:
-        """As wide as the widest row, so that a new column holds nothing of the old rows."""
+        """The header, made as wide as the widest row, so that a new column holds nothing of the old rows."""
         with self._path.open(newline="", encoding="utf-8") as file:
             first_line = file.readline()
         self._encoding = "utf-8-sig" if first_line.startswith("\ufeff") else "utf-8"
@@ -61,7 +61,7 @@ class CsvFile:
         return header + [""] * (max(map(len, rows), default=0) - len(header))
 
     def _rows(self) -> Iterator[list[str]]:
-        """From the header on."""
+        """The file's rows, from the header on."""
         with self._path.open(newline="", encoding=self._encoding) as file:
             yield from itertools.dropwhile(lambda row: not "".join(row).strip(), csv.reader(file, strict=True))
 
@@ -107,7 +107,7 @@ class EventFile:
         self._writer, self._summary = FileWriter(folder, flush_secs=2, filename_suffix=f".{os.getpid()}"), summary
 
     def write(self, rows: list[Row]) -> None:
-        """One event for each row. One for each number would take ten times as long."""
+        """Write one event for each row. One for each number would take ten times as long."""
         for step, when, values in rows:
             event = self._summary.Summary()
             for name, value in values.items():

@@ -30,7 +30,7 @@ def made_small(angle: jax.Array) -> jax.Array:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _within(bound: float, angle: jax.Array) -> jax.Array:
-    """An angle beyond the bound is wrapped exactly. A CPU skips that work unless some instance needs it."""
+    """Wrap exactly any angle that is beyond the bound. A CPU skips that work unless some instance needs it."""
 
     def wrapped(x: jax.Array) -> jax.Array:
         return jnp.where(jnp.abs(x) > bound, jnp.arctan2(*_library_sin_cos(x)), x)
@@ -47,7 +47,10 @@ _within.defjvp(lambda bound, primals, tangents: (_within(bound, *primals), tange
 @jax.custom_jvp
 @jax.jit
 def sin_cos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Exact to rounding up to 10,000 radians. Up to a million, it errs by less than the angle's own rounding."""
+    """The sine and cosine, exact to rounding up to 10,000 radians.
+
+    Up to a million, they err by less than the angle's own rounding.
+    """
     if jnp.result_type(angle) != jnp.float32:
         return _library_sin_cos(angle)
     return jax.lax.platform_dependent(angle, cpu=_polynomial_sin_cos, default=_library_sin_cos)

@@ -8,13 +8,13 @@ _ROOT, _MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def cpu_quota() -> float:
-    """In cores. It is infinite if there is none."""
+    """The process's CPU quota in cores. It is infinite if there is none."""
     found = _numbers("cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
     return min((quota / period for quota, period in found if quota > 0), default=math.inf)
 
 
 def memory_limit() -> float:
-    """In bytes. It is infinite or huge if there is none."""
+    """The process's memory limit in bytes. It is infinite or huge if there is none."""
     return min((limit for (limit,) in _numbers("memory", ["memory.max"], ["memory.limit_in_bytes"])), default=math.inf)
 
 
@@ -30,7 +30,7 @@ def _numbers(controller: str, in_version_2: list[str], in_version_1: list[str]) 
 
 
 def _own_group(controller: str) -> PurePosixPath:
-    """Version 2 has one hierarchy, and lists it with no controller."""
+    """The process's own group. Version 2 has one hierarchy, and lists it with no controller."""
     with contextlib.suppress(OSError):
         for line in _MEMBERSHIPS.read_text().splitlines():
             _, controllers, group = line.split(":", 2)

@@ -14,7 +14,7 @@ from jaxenv.kernels.cache import DEFAULT_LIMIT, read_entry, write_entry
 
 
 def enable_cache(folder: Path | None) -> None:
-    """None means the folder that the user has given JAX, or else our own."""
+    """Turn the cache on in this folder. None means the folder that the user has given JAX, or else our own."""
     if folder or not jax.config.values["jax_compilation_cache_dir"]:
         if not (folder := folder or _default_folder()):
             return
@@ -50,7 +50,7 @@ def _replace_store() -> None:
 
 
 class _Programs:
-    """It has the files of JAX's own store, which never replaces a damaged entry and does not count our kernels."""
+    """A store with the same files as JAX's own, which never replaces a damaged entry and does not count our kernels."""
 
     def __init__(self, folder: Path, decompress: Callable[[bytes], bytes]) -> None:
         self._path = folder  # JAX reads this name.

@@ -61,7 +61,7 @@ def usable_cores() -> int:
 
 
 def _xla_flags_file() -> Path | None:
-    """XLA takes the variable for a file's name unless it starts with a dash."""
+    """The file that XLA_FLAGS names, if any. XLA takes the variable for a file's name unless it starts with a dash."""
     value = os.environ.get("XLA_FLAGS", "")
     return None if value.lstrip()[:1] in ("", "-") else Path(value)
 
@@ -75,7 +75,7 @@ def _xla_flags() -> str:
 
 
 def _set_cpu_devices(count: int) -> bool:
-    """Whether JAX will have this many."""
+    """Ask for this many CPU devices, and return whether JAX will have them."""
     try:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:  # It has started.

@@ -56,7 +56,7 @@ def on_each_device(mesh: Mesh | None, function: Callable[[Any, Any], PyTree], sh
 
 
 def _with_empty_arrays(part: PyTree, whole: PyTree, num_parts: int) -> PyTree:
-    """Makes them anew on the device. Some versions of XLA crash if one enters a `shard_map`."""
+    """Make the empty arrays anew on the device. Some versions of XLA crash if one enters a `shard_map`."""
 
     def restore(x: Any, own: Any) -> Any:
         return own if np.size(x) else jnp.zeros((len(x) // num_parts, *x.shape[1:]), x.dtype)
@@ -79,7 +79,7 @@ def local_cpus() -> list[Any]:
 
 
 def check_cpu_back_end(user: str, alternative: str) -> None:
-    """JAX's callbacks need it. Without it they fail only once the program runs, which can go unnoticed."""
+    """Require the CPU back end. Without it, JAX's callbacks fail only once the program runs, which can go unnoticed."""
     if not local_cpus():
         platforms = ",".join([*backends(), "cpu"])
         raise RuntimeError(

@@ -34,7 +34,7 @@ class Need:
     remedy: str
 
     def scaled(self, old_bytes: int, new_bytes: int, copies: int = 1) -> "Need":
-        """For when the arrays that carry it go from one size to another."""
+        """The need after the arrays that carry it have gone from one size to another."""
         size = self.size * new_bytes // max(old_bytes, 1)
         return dataclasses.replace(self, size=size, num_envs=copies * self.num_envs)
 
@@ -47,7 +47,10 @@ class Need:
 
 
 def need_of_a_step(kept: int, num_envs: int) -> Need:
-    """For instances that keep so many bytes. A step holds the old and the new ones, its results and its scratch."""
+    """What a step needs for instances that keep so many bytes.
+
+    A step holds the old and the new ones, its results and its scratch.
+    """
     return Need(math.ceil(_COPIES_IN_A_STEP * kept), num_envs, "A step", "Use fewer.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def installed_version(package: str) -> str | None:
-    """None also for jaxenv itself, if it is run from a checkout."""
+    """A package's version, or None if it is not installed, as for jaxenv itself if it is run from a checkout."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -54,7 +54,7 @@ def agree(*numbers: int) -> bool:
 
 
 def gathered(tree: PyTree) -> PyTree:
-    """Whole NumPy arrays. Every process must call it."""
+    """The tree as whole NumPy arrays. Every process must call it."""
 
     def whole(x: Any) -> np.ndarray:
         is_here = not isinstance(x, jax.Array) or x.is_fully_addressable or x.is_fully_replicated

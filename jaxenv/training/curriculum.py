@@ -61,7 +61,7 @@ def with_randomizer(envs: Any, randomizer: Randomizer) -> VectorEnv:
 
 
 def varied_parameters(envs: VectorEnv) -> list[str]:
-    """The names of those that are drawn anew for each episode."""
+    """The names of the parameters that are drawn anew for each episode."""
     base = envs.unwrapped
     randomize = base.template.randomize if isinstance(base, NativeVectorEnv) else None
     return [] if randomize is None else sorted(jax.eval_shape(lambda: dict(randomize(jax.random.key(0)))))

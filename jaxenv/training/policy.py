@@ -119,7 +119,7 @@ def initial_policy(
 
 
 def raw_inputs(policy: Agent, obs: PyTree) -> Inputs:
-    """For a batch with one leading axis, before it is standardised."""
+    """The network's inputs for a batch with one leading axis, before they are standardised."""
     parts, arrays = jax.tree.leaves(as_tree(policy.observation_space)), jax.tree.leaves(obs)
     flat = [(part, x) for part, x in zip(parts, arrays, strict=True) if policy._network.flattens(part)]
     others = [x for part, x in zip(parts, arrays, strict=True) if not policy._network.flattens(part)]
@@ -140,7 +140,7 @@ def _standardize(statistics: RunningStatistics, batch: jax.Array) -> jax.Array:
 
 
 def predict(policy: Agent, carry: PyTree, obs: PyTree) -> Prediction:
-    """For a batch with one leading axis."""
+    """The prediction for a batch of raw observations with one leading axis."""
     prediction = apply_network(policy, carry, standardized(policy, raw_inputs(policy, obs)))
     if (statistics := policy._value_statistics) is None:
         return prediction
@@ -163,7 +163,7 @@ def deviation(statistics: RunningStatistics) -> jax.Array:
 
 
 def _predict_any(policy: Agent, carry: PyTree, obs: PyTree) -> Prediction:
-    """For observations with any leading axes, or none."""
+    """The prediction for observations with any leading axes, or none."""
     space = policy.observation_space
     shape, part = jnp.shape(jax.tree.leaves(obs)[0]), jax.tree.leaves(as_tree(space))[0]
     leading = shape[: len(shape) - len(part.shape)]
@@ -184,7 +184,7 @@ def _check_carry(policy: Agent, carry: PyTree, leading: tuple[int, ...]) -> None
 
 
 def _act(policy: Agent, key: jax.Array | None, carry: PyTree, obs: PyTree) -> tuple[PyTree, jax.Array]:
-    """Without a key, the most likely actions."""
+    """The next carry and the actions, which without a key are the most likely ones."""
     carry, distribution, _ = _predict_any(policy, carry, obs)
     draw = distribution.mode() if key is None else distribution.sample(key)
     return carry, distributions.to_action(policy.action_space, draw)

@@ -18,7 +18,7 @@ _FEWEST_ENVS_A_DEVICE = 8  # With fewer, a device spends its time waiting for th
 def size_and_devices(
     task: Task, num_envs: int | None, config: PPOConfig, earlier: RunSpec | None, has_memory: bool
 ) -> tuple[int, Devices]:
-    """Bridged envs are built in each process, so their size is that of its share."""
+    """The number of instances to build, and their devices. Each process builds only its share of bridged envs."""
     of_each_process = [jax.local_devices(i) for i in range(jax.process_count())]
     available = 1 if task.env is None else most_devices(task.env, min(map(len, of_each_process)))
     if earlier is not None:

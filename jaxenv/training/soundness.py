@@ -15,7 +15,7 @@ _NAN_ADVICE = "Lower the learning rate. If the envs are bridged or wrapped, NonF
 
 
 class Soundness:
-    """A sweep is expected to hold bad settings, so it goes on while any policy is sound."""
+    """A watch on a run's metrics. A sweep is expected to hold bad settings, so it goes on while any policy is sound."""
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec

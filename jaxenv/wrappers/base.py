@@ -224,7 +224,7 @@ def _first_draws(wrapper: Wrapper, key: jax.Array) -> Draws | None:
 
 
 def _num_using_keys(envs: VectorEnv) -> int:
-    """Stacked wrappers must not share their draws."""
+    """How many wrappers in this stack use keys. They must not share their draws."""
     return envs.uses_keys + _num_using_keys(envs.envs) if isinstance(envs, Wrapper) else 0
 
 

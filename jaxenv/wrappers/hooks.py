@@ -48,7 +48,7 @@ def is_overridden(hook: Any) -> bool:
 
 
 def check_names(wrapper: Hooks) -> None:
-    """A misspelt hook would never be called."""
+    """Refuse a misspelt hook, which would never be called."""
     for name in dir(type(wrapper)):
         if name.startswith("on_") and name not in _DEFAULTS and name not in wrapper.__dataclass_fields__:
             raise TypeError(f"{type(wrapper).__name__}.{name} is no hook. {suggestion(name, _DEFAULTS)}")

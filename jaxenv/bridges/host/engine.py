@@ -9,7 +9,7 @@ from jaxenv.bridges.host.table import Table
 
 
 class Engine(abc.ABC):
-    """Reads actions from its table and writes outcomes to it. `ids` are sorted and not empty.
+    """An engine reads actions from its table and writes outcomes to it. `ids` are sorted and not empty.
 
     Attributes:
         max_episode_steps: The time limit, if one is known.
@@ -41,7 +41,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def ask(self, name: str, ids: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
-        """One of a shard's other jobs, such as "render"."""
+        """Run one of a shard's other jobs, such as "render"."""
 
     @abc.abstractmethod
     def close(self) -> None: ...

@@ -37,7 +37,10 @@ class PortableStates:
 
 
 class ByteStates:
-    """The same, faster. Both generators draw normal numbers in pairs, so a state includes the one that is left."""
+    """Like `PortableStates`, but faster.
+
+    Both generators draw normal numbers in pairs, so a state includes the one that is left.
+    """
 
     def __init__(self) -> None:
         self.store()
@@ -75,7 +78,7 @@ States: type[PortableStates | ByteStates] = PortableStates if None in (_PYTHON_W
 
 @contextlib.contextmanager
 def globals_put_back() -> Iterator[None]:
-    """Inside this, any states may be loaded."""
+    """Restore the global generators on exit, so that any states may be loaded inside."""
     with _IN_USE:
         outer = States()
         try:
@@ -85,7 +88,7 @@ def globals_put_back() -> Iterator[None]:
 
 
 def seed_globals(seed: int) -> None:
-    """With a new bit generator, since stored states hold the old one."""
+    """Seed the global generators, NumPy's with a new bit generator, since stored states hold the old one."""
     np.random.set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
 

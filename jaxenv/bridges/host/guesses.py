@@ -17,7 +17,7 @@ _MOST_FURTHER_SECONDS = 10  # So that a slow env still starts within its timeout
 
 
 class InfoSamples:
-    """An entry takes its shape and dtype from the first step, or else from the reset.
+    """Samples of `info`. An entry takes its shape and dtype from the first step, or else from the reset.
 
     Python code often writes a quantity as an int until it has a fraction, so a whole number is watched for longer.
     """
@@ -32,7 +32,7 @@ class InfoSamples:
         self._note(info)
 
     def watch(self, further_infos: Iterator[Mapping[str, Any]]) -> None:
-        """Take a few more, if there is a whole number among the entries."""
+        """Take a few more samples, if there is a whole number among the entries."""
         if all(values[-1].dtype.kind == "f" for values in self._values.values()):
             return
         deadline = time.monotonic() + _MOST_FURTHER_SECONDS

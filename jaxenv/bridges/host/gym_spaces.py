@@ -120,7 +120,10 @@ def as_batch(space: GymSpace, arrays: Iterator[np.ndarray]) -> Any:
 
 
 def in_own_dtype(space: GymSpace, array: np.ndarray) -> np.ndarray:
-    """A copy. JAX rounds a float64 Box's bounds, so a value at one of those is put back within the true bound."""
+    """A copy in the space's dtype.
+
+    JAX rounds a float64 Box's bounds, so a value at one of those is put back within the true bound.
+    """
     own = array.astype(space.dtype)
     if array.dtype.kind != "f" or array.itemsize >= own.itemsize or not isinstance(space, spaces.Box):
         return own

@@ -20,7 +20,7 @@ class SharedMemory:
     """A file that is in no folder, so it is gone with the last process that holds it."""
 
     def __init__(self, handle: int | None = None) -> None:
-        """A new one, or the one that this worker inherited."""
+        """Make new memory, or open the memory that this worker inherited."""
         self._file: IO[bytes]
         if handle is not None:
             self._file = os.fdopen(_descriptor(handle), "r+b")

@@ -22,7 +22,7 @@ _SECONDS_TO_GET_THE_LOCK = 2  # When closing. An env that hangs in this process 
 
 
 class Host:
-    """Takes and gives NumPy arrays. Results may be views, which hold until the next call.
+    """The host takes and gives NumPy arrays. Results may be views, which hold until the next call.
 
     Attributes:
         last_error: What the last call raised, if it failed. XLA passes on only its text.

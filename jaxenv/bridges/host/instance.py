@@ -26,7 +26,7 @@ class Blueprint(NamedTuple):
 
 
 class Instance:
-    """Whoever calls one loads its `random` before, and stores it after."""
+    """One Gym env. Whoever calls it loads its `random` before, and stores it after."""
 
     def __init__(self, blueprint: Blueprint, row: int) -> None:
         with seeded(blueprint.seed):
@@ -51,7 +51,7 @@ class Instance:
             return self.env.render()
 
     def frames(self) -> tuple[np.ndarray, np.ndarray]:
-        """As it is, and as its last step left it."""
+        """The env's frame as it is, and as its last step left it."""
         frame = self.render()
         return frame, frame if self._final_frame is None else self._final_frame
 

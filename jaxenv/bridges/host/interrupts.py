@@ -16,7 +16,10 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class InterruptWatch:
-    """Stays out of the way of a program that has its own SIGINT handler or wake-up descriptor, as asyncio may."""
+    """A watch for Ctrl-C.
+
+    It stays out of the way of a program that has its own SIGINT handler or wake-up descriptor, as asyncio may.
+    """
 
     def __init__(self) -> None:
         self._sockets: tuple[socket.socket, socket.socket] | None = None

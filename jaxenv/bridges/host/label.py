@@ -11,7 +11,10 @@ class Label(NamedTuple):
 
 
 def read_label(layers: Iterable[Any]) -> Label:
-    """From the outermost of an env's wrappers that has each. An env need have neither, or may have something else."""
+    """Read the name and frame rate from the outermost layer that has each.
+
+    An env need have neither, or may have something else.
+    """
     name = fps = None
     for layer in layers:
         with contextlib.suppress(Exception):

@@ -1,4 +1,4 @@
-"""One env of any Gym version, behind one set of manners."""
+"""One env of any Gym version, behind one API."""
 
 import contextlib
 import copy
@@ -16,7 +16,7 @@ Info = Mapping[str, Any]
 
 
 class LegacyEnv:
-    """Takes Gymnasium's API, gym 0.26's, the four-value one before it, and the six-value one with a cost."""
+    """An adapter for Gymnasium's API, gym 0.26's, the four-value one before it, and the six-value one with a cost."""
 
     def __init__(self, env: Any) -> None:
         if hasattr(env, "possible_agents"):
@@ -102,7 +102,10 @@ class LegacyEnv:
             self.env.close()
 
     def _reset_takes(self, name: str) -> bool | None:
-        """None if it takes any keyword, and so may not know this one. Wrappers pass theirs inwards."""
+        """Whether `reset` takes this keyword.
+
+        None if it takes any keyword, and so may not know this one. Wrappers pass theirs inwards.
+        """
         for layer in self.layers:
             try:
                 parameters = inspect.signature(layer.reset).parameters
@@ -173,7 +176,7 @@ def _has_gyms_generator(env: Any) -> bool:
 
 
 def _has_items(value: Any) -> bool:
-    """Like a dict, as a pandas Series is without being a Mapping."""
+    """Whether a value acts like a dict, as a pandas Series does without being a Mapping."""
     return callable(getattr(value, "items", None))
 
 

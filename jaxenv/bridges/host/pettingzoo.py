@@ -13,7 +13,10 @@ from jaxenv.bridges.host.legacy import as_info
 
 
 class World:
-    """It observes `{"obs": ..., "alive": ...}`. An agent that is not there has a blank observation and no reward."""
+    """A Gym env that observes `{"obs": ..., "alive": ...}`.
+
+    An agent that is not there has a blank observation and no reward.
+    """
 
     def __init__(self, factory: Callable[..., Any], info_keys: Sequence[str], /, **keywords: Any) -> None:
         self.env, self._info_keys = factory(**keywords), info_keys

@@ -9,9 +9,10 @@ import cloudpickle
 
 
 class Pickled:
-    """Calling it gives the value: itself in this process, and a new copy each time in a worker.
+    """A value that can pass between processes.
 
-    So the instances of one worker share no more than those of two.
+    Calling it gives the value itself in this process, and a new copy each time in a worker, so the instances of one
+    worker share no more than those of two.
     """
 
     def __init__(self, value: Any) -> None:

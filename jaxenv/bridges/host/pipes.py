@@ -97,12 +97,12 @@ Pipe: TypeAlias = BytePipe | MessagePipe
 
 
 def pipe(end: Any, *, blocking: bool) -> Pipe:
-    """`end` is one of a `multiprocessing.Pipe`."""
+    """The pipe for this platform. `end` is one end of a `multiprocessing.Pipe`."""
     return (MessagePipe if sys.platform == "win32" else BytePipe)(end, blocking=blocking)
 
 
 def ready(pipes: Sequence[Pipe], seconds: float) -> list[Pipe]:
-    """Those that can be read or flushed, or whose other end is closed, after waiting this long at most for one."""
+    """The pipes that can be read or flushed, or whose other end is closed, after waiting this long at most for one."""
     if sys.platform == "win32":
         groups = [pipes[i : i + _MOST_HANDLES_A_WAIT] for i in range(0, len(pipes), _MOST_HANDLES_A_WAIT)]
         patience = seconds if len(groups) == 1 else min(seconds, 0.001)

@@ -27,7 +27,7 @@ _RESTARTABLE = ("reset", "step")
 
 
 class Pool(Engine):
-    """Call `start` first, and `close` even if that fails."""
+    """The engine that runs shards. Call `start` first, and `close` even if that fails."""
 
     def __init__(self, blueprints: Sequence[Blueprint], options: WorkerOptions, max_restarts: int) -> None:
         self._blueprints, self._options = blueprints, options
@@ -91,7 +91,7 @@ class Pool(Engine):
         vars(self).pop("table", None)  # The last hold on the memory.
 
     def _launch(self, num_workers: int) -> Callable[[int], Any]:
-        """Returns the function that gives the table's memory."""
+        """Start the runners, and return the function that gives the table's memory."""
         num_envs = len(self._blueprints)
         if num_workers == 0:
             allocate = functools.cache(bytearray)
@@ -118,7 +118,7 @@ class Pool(Engine):
         return [values[i] for i in job.ids]
 
     def _submit(self, job: Job) -> None:
-        """One message to each runner that has a part in the job."""
+        """Send one message to each runner that has a part in the job."""
         for runner in self._runners:
             part = slice(bisect.bisect_left(job.ids, runner.ids.start), bisect.bisect_left(job.ids, runner.ids.stop))
             if part.start < part.stop:

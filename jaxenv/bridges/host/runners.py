@@ -116,7 +116,10 @@ class Worker:
         return request, Reply([None] * len(request.job.ids)) if message == STEPPED else pickle.loads(message)
 
     def check_alive(self) -> None:
-        """For a worker that owes a reply. The timeout applies to each call of an env, not to a job."""
+        """Raise if a worker that owes a reply has died or hung.
+
+        The timeout applies to each call of an env, not to a job.
+        """
         if self._progress[0] != self._last_instance:
             self._note_life()
         elif (silence := time.monotonic() - self._last_sign) > _POLL_SECONDS:
@@ -173,7 +176,7 @@ class Worker:
 
 
 def wait(workers: Sequence[Worker]) -> list[Worker]:
-    """Those whose messages can move on, after a short wait if there are none."""
+    """The workers whose messages can move on, after a short wait if there are none."""
     owners = {pipe: worker for worker in workers for pipe in worker.awaited_pipes}
     return [owners[pipe] for pipe in pipes.ready(list(owners), _POLL_SECONDS)]
 

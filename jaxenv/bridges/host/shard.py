@@ -33,7 +33,7 @@ class Job(NamedTuple):
         return "start-up" if self.name in STARTING else self.name
 
     def after(self, count: int) -> "Job":
-        """What is left when `count` instances are done."""
+        """The job that is left when `count` instances are done."""
         return self._replace(ids=self.ids[count:], arguments=self.arguments[count:])
 
 
@@ -51,7 +51,10 @@ class Description(NamedTuple):
 
 
 class Shard:
-    """`memory(size)` gives the table's memory. `progress[0]` is set to each instance before it is called."""
+    """The instances of one process.
+
+    `memory(size)` gives the table's memory. `progress[0]` is set to each instance before it is called.
+    """
 
     def __init__(self, memory: Callable[[int], Any], progress: MutableSequence[int]) -> None:
         self._memory, self._progress = memory, progress
@@ -74,7 +77,7 @@ class Shard:
         return Reply(values)
 
     def _step(self, job: Job) -> Reply:
-        """Apart from the other jobs, since each call and look-up here costs a few percent of a cheap env's step."""
+        """Stepping has its own loop, since each call and look-up here costs a few percent of a cheap env's step."""
         table, progress, instances, began = self._table, self._progress, self._instances, time.perf_counter()
         ids, keep_final_frames, swaps = job.ids, job.keep_final_frames, self._swaps
         for i, action in zip(ids, members(table.read_actions(ids)), strict=True):

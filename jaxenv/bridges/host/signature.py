@@ -25,7 +25,7 @@ class Signature(NamedTuple):
 
     @property
     def full_observation_space(self) -> GymSpace:
-        """With the entries that come from `info`."""
+        """The observation space, with the entries that come from `info`."""
         if not self.info_in_obs:
             return self.observation_space
         own = getattr(self.observation_space, "spaces", {}) if self.extends_a_dict else {"obs": self.observation_space}

@@ -147,7 +147,7 @@ def _differs(held: np.ndarray, given: np.ndarray) -> np.ndarray:
 
 
 class Table:
-    """Laid out in `memory`, which may be shared. With None it only counts its bytes."""
+    """The columns, laid out in `memory`, which may be shared. With None it only counts its bytes."""
 
     def __init__(self, layout: Layout, memory: Any) -> None:
         self.layout, self.signature, self._memory, self.num_bytes = layout, layout.signature, memory, 0
@@ -202,14 +202,14 @@ class Table:
         return np.frombuffer(self._memory, dtype, math.prod(shape), offset).reshape(shape)
 
     def check_actions(self, rows: Any) -> None:
-        """Refuse one that would wrap around in the env's own dtype, and so might become a valid one."""
+        """Refuse an action that would wrap around in the env's own dtype, and so might become a valid one."""
         for column, dtype in self._narrower_actions:
             values = column.array[rows]
             if (wrapped := values.astype(dtype) != values).any():
                 raise ValueError(f"{column.name} holds {values[wrapped][0]}, which is not in the action space.")
 
     def read_actions(self, rows: Any) -> Any:
-        """A copy, which an env may keep or change."""
+        """A copy of the actions, which an env may keep or change."""
         rows = slice(rows.start, rows.stop) if type(rows) is range else rows
         return as_batch(self.signature.action_space, (column.array[rows] for column in self.actions))
 

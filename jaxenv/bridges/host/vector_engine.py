@@ -240,7 +240,7 @@ def _write(columns: Sequence[Column], ids: np.ndarray, batch: Any, taken: Any = 
 
 
 def _is_a(value: Any, class_name: str) -> bool:
-    """Without importing the class."""
+    """Like `isinstance`, without importing the class."""
     return any(cls.__name__ == class_name for cls in type(value).__mro__)
 
 

@@ -16,7 +16,7 @@ from jaxenv.core.trees import PyTree, is_known
 
 
 def is_playable(space: Space, action: PyTree) -> jax.Array:
-    """For one action, to which `conform` has given the space's form."""
+    """Whether an env can play this one action, to which `conform` has given the space's form."""
     parts = zip(jax.tree.leaves(as_tree(space)), jax.tree.leaves(action), strict=True)
     verdicts = (is_finite(x) if isinstance(part, Box) else part.contains(x) for part, x in parts)
     return jnp.asarray(functools.reduce(operator.and_, verdicts, True))

@@ -118,7 +118,7 @@ class Box(ArraySpace):
         super().__init__(_as_bound(low, dtype), _as_bound(high, dtype))
 
     def _sample(self, key: jax.Array, batch_shape: tuple[int, ...]) -> jax.Array:
-        """As in Gymnasium: uniform between two bounds, exponential beyond one, normal with none."""
+        """Draw as Gymnasium does: uniform between two bounds, exponential beyond one, normal with none."""
         if not _is_float(self.dtype):
             return super()._sample(key, batch_shape)
         shape = batch_shape + self.shape

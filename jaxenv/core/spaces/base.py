@@ -41,7 +41,7 @@ class Space(abc.ABC):
         """What two spaces of one type must share to be equal."""
 
     def _with_gymnasium_form(self, **form: Any) -> Self:
-        """For a space that has just been made."""
+        """Record the Gymnasium form in a space that has just been made, and return that space."""
         self._gymnasium_form = form
         return self
 

@@ -178,7 +178,7 @@ def _checked_space(space: Any) -> Space:
 
 
 def brief(space: Space) -> str:
-    """A few words, whatever its size."""
+    """A description of the space in a few words, whatever its size."""
     if isinstance(space, Dict | Tuple):
         return f"{type(space).__name__} of {len(space)}"
     if isinstance(space, ArraySpace) and (isinstance(space, Box) or len(str(space)) > 40 or "\n" in str(space)):

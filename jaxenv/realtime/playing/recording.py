@@ -21,7 +21,7 @@ def check_unused(path: str | os.PathLike[str]) -> None:
 
 
 class Recorder:
-    """It takes trajectories of one step."""
+    """Writes a recording, from trajectories of one step."""
 
     def __init__(self, path: str | os.PathLike[str], example: Trajectory, about: Mapping[str, Any]) -> None:
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, **about, "step": _describe(_fields(example))}

@@ -16,7 +16,7 @@ _BACKGROUND, _STATUS_COLOR, _HELP_COLOR = "#22303f", "#ffffff", "#a9b6c4"
 
 
 class Window:
-    """Making one checks that there is a display. `open` shows it.
+    """The game's window. Making one checks that there is a display. `open` shows it.
 
     Attributes:
         held: The names of the keys that are down or were tapped since the last `poll`, the latest last.

@@ -14,7 +14,7 @@ from jaxenv.kernels.matmul import matmul_on_one_thread
 
 @jax.custom_jvp
 def _elu(x: jax.Array) -> jax.Array:
-    """Several times as fast on a CPU as `jax.nn.elu`, which takes `expm1` and then `exp` for the slope."""
+    """An ELU several times as fast on a CPU as `jax.nn.elu`, which takes `expm1` and then `exp` for the slope."""
     return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
 
 

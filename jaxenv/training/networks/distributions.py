@@ -114,7 +114,7 @@ def to_action(space: ArraySpace, draw: jax.Array) -> jax.Array:
 
 
 def action_log_prob(space: ArraySpace, distribution: Categorical | Gaussian, action: jax.Array) -> jax.Array:
-    """That of a member of the space. An entry of a Box that can take only one value has no say."""
+    """The log-probability of a member of the space. An entry of a Box that can take only one value has no say."""
     entries = action.reshape(*action.shape[: action.ndim - len(space.shape)], space.low.size)
     low, high = (bound.reshape((1,) * (entries.ndim - 1) + (-1,)) for bound in (space.low, space.high))
     if isinstance(distribution, Categorical):

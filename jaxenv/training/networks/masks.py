@@ -26,7 +26,7 @@ def legal_actions(observation_space: Space, action_space: ArraySpace, obs: PyTre
 
 
 def check_mask(observation_space: Space, action_space: ArraySpace) -> None:
-    """Refuse one that would not be obeyed."""
+    """Refuse an action mask that would not be obeyed."""
     mask = mask_space(observation_space)
     if mask is None and _holds_mask(observation_space):
         fault = "it must be an entry of the outermost dict"

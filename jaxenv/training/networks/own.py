@@ -19,7 +19,7 @@ from jaxenv.training.networks.distributions import is_continuous
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OwnNetwork(Network):
-    """It gets the observation in its own form, with the arrays of floats standardised."""
+    """The user's network. It gets the observation in its own form, with the arrays of floats standardised."""
 
     observation_space: Space
     num_outputs: int
@@ -76,7 +76,7 @@ def _unpickled(fields: bytes) -> OwnNetwork:
 
 
 def functions_of(network: Any) -> tuple[Callable[..., Any], ...]:
-    """Its init, its apply and, if it has a memory, its initial_carry."""
+    """A network's init, its apply and, if it has a memory, its initial_carry."""
     if isinstance(network, tuple | list) and len(network) in (2, 3) and all(map(callable, network)):
         return tuple(network)
     if isinstance(network, type):
@@ -100,7 +100,7 @@ def _with_only_params_trained(module: Any, variables: PyTree, *arguments: PyTree
 
 
 def describe_network(network: Any) -> str:
-    """What a run folder can hold of it, to tell it from another."""
+    """What a run folder can hold of a network, to tell it from another."""
     if isinstance(network, tuple | list):
         return "functions (init, apply)"
     names = [spec.name for spec in dataclasses.fields(network)] if dataclasses.is_dataclass(network) else []

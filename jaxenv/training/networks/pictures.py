@@ -28,13 +28,13 @@ def pictures_in(space: Space) -> tuple[ArraySpace, ...]:
 
 
 def divided_by_bound(part: ArraySpace, batch: jax.Array) -> jax.Array:
-    """Floats, within -1 to 1 if there are bounds."""
+    """The picture as floats, within -1 to 1 if there are bounds."""
     largest = float(np.abs([part.low.astype(float), part.high.astype(float)]).max())
     return batch.astype(jnp.float32) / (largest if 0 < largest < math.inf else 1)
 
 
 def with_channels_last(part: ArraySpace, batch: jax.Array) -> jax.Array:
-    """In the shape [rows, height, width, channels]. Frames count as channels."""
+    """The pictures in the shape [rows, height, width, channels]. Frames count as channels."""
     axis = 1 + _row_axis(part)
     moved = jnp.moveaxis(batch, (axis, axis + 1), (1, 2))
     return moved.reshape(*moved.shape[:3], -1)
@@ -49,7 +49,7 @@ def patches(x: jax.Array, size: int) -> jax.Array:
 
 
 def windows(x: jax.Array, size: int) -> jax.Array:
-    """The same for every such square that fits, so that they overlap."""
+    """Like `patches`, for every square that fits, so that the squares overlap."""
     height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
     return jnp.concatenate([x[:, i : i + height, j : j + width] for i, j in np.ndindex(size, size)], axis=-1)
 

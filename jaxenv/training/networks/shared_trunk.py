@@ -81,7 +81,7 @@ class _Layers(nn.Module):
         return nn.relu(self._linear(x, _FEATURES, f"{name}_convolution")).reshape(len(x), -1)
 
     def _linear(self, x: jax.Array, size: int, name: str, initializer: Any = _HIDDEN) -> jax.Array:
-        """Along the last axis."""
+        """A linear layer along the last axis."""
         layer = nn.Dense(size, kernel_init=initializer, dot_general=self._product, name=name)
         return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], size)
 

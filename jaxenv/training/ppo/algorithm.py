@@ -44,7 +44,7 @@ class TrainState(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """What is kept of the network's work at a step."""
+    """The network's outputs at one step, which the update needs."""
 
     draw: jax.Array  # The action as drawn, before it was clipped to the space.
     log_prob: jax.Array
@@ -87,7 +87,10 @@ def collect(envs: VectorEnv, config: PPOConfig, state: TrainState, action_repeat
 def explore(
     mesh: Mesh | None, policy: Agent, key: jax.Array, carry: tuple[PyTree], obs: PyTree
 ) -> tuple[PyTree, jax.Array, Choice]:
-    """The carry is in a tuple, since `rollout` would take None for a policy without extras."""
+    """The policy that collects.
+
+    Its carry is in a tuple, since `rollout` would take None for a policy without extras.
+    """
     memory, distribution, value = on_each_device(mesh, lambda policy, x: predict(policy, *x), policy, (*carry, obs))
     draw = distribution.sample(key)
     return (memory,), to_action(policy.action_space, draw), Choice(draw, distribution.log_prob(draw), value, memory)
@@ -96,7 +99,7 @@ def explore(
 def learn(
     mesh: Mesh | None, config: PPOConfig, info_keys: Sequence[str], state: TrainState, traj: Trajectory
 ) -> tuple[TrainState, Metrics]:
-    """`mesh` is what the trajectory's instances are split over."""
+    """Update the policy from one trajectory. `mesh` is what the trajectory's instances are split over."""
     own_config, policy, reward = with_fields(config, state.swept), state.policy, traj.reward
     if config.normalize_rewards:
         state = _track_returns(state, traj, own_config.gamma)
@@ -147,7 +150,7 @@ def next_values(mesh: Mesh | None, policy: Agent, traj: Trajectory) -> jax.Array
 
 
 def _fill_in_values(policy: Agent, steps: tuple[jax.Array, jax.Array, PyTree]) -> jax.Array:
-    """In rounds, each of which computes every instance's first unknown value."""
+    """Fill in the unknown values in rounds, each of which computes every instance's first unknown value."""
     values, is_unknown, arguments = steps
     instances, times = jnp.arange(len(values)), jnp.arange(values.shape[1])
 
@@ -162,7 +165,7 @@ def _fill_in_values(policy: Agent, steps: tuple[jax.Array, jax.Array, PyTree]) -
 
 
 def _keys(state: TrainState) -> jax.Array:
-    """This iteration's, for acting and for shuffling."""
+    """This iteration's keys, for acting and for shuffling."""
     return jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key_data), state.iteration))
 
 
@@ -218,7 +221,7 @@ def _adapted(step_factor: jax.Array | None, kl: jax.Array, desired_kl: jax.Array
 
 
 def _episode_metrics(traj: Trajectory, info_keys: Sequence[str]) -> Metrics:
-    """Of the episodes that ended in this iteration; the means are NaN if none did."""
+    """The metrics of the episodes that ended in this iteration; the means are NaN if none did."""
     episodes = traj.done.sum()
     totals = {"mean_return": traj.episode_return, "mean_length": traj.episode_length}
     totals |= {f"info.{name}": x for name, x in chosen_info(traj.info, info_keys, traj.done.shape).items()}

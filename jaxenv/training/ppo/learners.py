@@ -111,7 +111,7 @@ class LearnerWithOwnEnvs(Learner):
         return state._replace(env_state=env_state, carry=traj.final_carry[0]), metrics
 
     def _joined(self, tree: PyTree, axis: int) -> PyTree:
-        """With all processes' instances along this axis."""
+        """The tree with all processes' instances along this axis."""
         by_instance = jax.NamedSharding(self._mesh, jax.P(*[None] * axis, "envs"))
         return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, by_instance), tree)
 
