@@ -37,11 +37,6 @@ class Dict(Space):
         space.order = tuple(spaces)
         return space
 
-    def _in_order(self, names: Iterable[str]) -> Self:
-        """For a space that has just been made: the order in which the task's original flattens its entries."""
-        self.order = tuple(names)
-        return self
-
     def contains(self, x: PyTree) -> jax.Array:
         if not self._has_same_keys(x):
             return jnp.asarray(False)
