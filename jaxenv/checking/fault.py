@@ -1,6 +1,6 @@
 """What the checks raise, and how they compare results."""
 
-import chex
+import chex  # type: ignore[import-untyped]
 import jax
 import jax.numpy as jnp
 import numpy as np
