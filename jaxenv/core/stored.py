@@ -18,6 +18,10 @@ A = TypeVar("A")
 # today's state lacks the old name and has the new one, so a user's field of the same name is left alone.
 RENAMED_FIELDS: dict[str, str | None] = {
     "contact_overflow": None,  # It was never set between steps.
+    "footholds": "contact_caches",
+    "footings": "contact_caches",
+    "reach": "aabb",
+    "touches": "contacts",
 }
 
 FAMILIES: dict[str, str] = {}  # By the name that run folders use, each `Family` as "module:Class".

@@ -2,8 +2,7 @@
 
 from jaxenv.core.stored import FAMILIES
 from jaxenv.envs import box2d, classic_control, driving, mujoco, multi_agent, toy_text
-from jaxenv.envs.mujoco import control_suite
 
-__all__ = ["box2d", "classic_control", "control_suite", "driving", "mujoco", "multi_agent", "toy_text"]
+__all__ = ["box2d", "classic_control", "driving", "mujoco", "multi_agent", "toy_text"]
 
 FAMILIES["mujoco"] = "jaxenv.envs.mujoco.stored:MujocoFamily"

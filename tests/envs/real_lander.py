@@ -54,12 +54,12 @@ def _copy_state(lander, still_steps):
     bodies = [lander.lander, *lander.legs]
     motions = [[*body.worldCenter, body.angle, *body.linearVelocity, body.angularVelocity] for body in bodies]
     flags = [(lander.game_over,) * 2, *((leg.ground_contact, False) for leg in lander.legs)]
-    footings = [[*_copy_contacts(body), *own] for body, own in zip(bodies, flags, strict=True)]
+    contact_caches = [[*_copy_contacts(body), *own] for body, own in zip(bodies, flags, strict=True)]
     joints = [leg.joint for leg in lander.legs[::-1]]
     island = [x for j in joints for x in (*j.GetReactionForce(1), j.GetMotorTorque(1), j.GetReactionTorque(1))]
     heights = [poly[0][1] for poly in lander.sky_polys] + [lander.sky_polys[-1][1][1]]
     phases = [lander.wind_idx, lander.torque_idx] if lander.enable_wind else [0, 0]
-    return motions, footings, [*island, still_steps, 0], heights, phases, [0, 0]
+    return motions, contact_caches, [*island, still_steps, 0], heights, phases, [0, 0]
 
 
 def _copy_contacts(body):

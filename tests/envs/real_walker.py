@@ -13,7 +13,7 @@ import jaxenv
 from jaxenv.envs.box2d.walker_model import SOLVING_ORDER, SPACING
 from jaxenv.physics.box2d import settings
 from jaxenv.physics.box2d.course import FIRST_BOX, NO_BOX, NOTHING
-from jaxenv.physics.box2d.footholds import MOST_TOUCHES
+from jaxenv.physics.box2d.course_contacts import MOST_CONTACTS
 from jaxenv.physics.box2d.neighbours import MOST_NEIGHBOURS
 from tests.helpers import optimized
 
@@ -53,11 +53,11 @@ def _copy_state(walker, course, still_steps):
     bodies = [walker.hull, *walker.legs]
     motions = [[*body.worldCenter, body.angle, *body.linearVelocity, body.angularVelocity] for body in bodies]
     flags = [(walker.game_over,) * 2, *((getattr(leg, "ground_contact", False), False) for leg in walker.legs)]
-    footholds = [[*_copy_touches(body, course[1]), *own] for body, own in zip(bodies, flags, strict=True)]
+    contact_caches = [[*_copy_touches(body, course[1]), *own] for body, own in zip(bodies, flags, strict=True)]
     joints = [walker.joints[i] for i in SOLVING_ORDER]
     island = [x for j in joints for x in (*j.GetReactionForce(1), j.GetMotorTorque(1), j.GetReactionTorque(1))]
     neighbours = [[*NO_BOX, *neighbours_of(body, course[1])] for body in bodies]
-    return motions, footholds, neighbours, [*island, still_steps, not walker.hull.awake], *course
+    return motions, contact_caches, neighbours, [*island, still_steps, not walker.hull.awake], *course
 
 
 def neighbours_of(body, boxes):
@@ -82,7 +82,7 @@ def _copy_touches(body, boxes):
             touch[1 + i] = _feature(point.id.key, is_first, is_box, len(body.fixtures[0].shape.vertices) == 4)
             touch[3 + 2 * i : 5 + 2 * i] = point.normalImpulse, point.tangentImpulse
         touches.append(touch)
-    return np.ravel((touches + [NO_TOUCH] * MOST_TOUCHES)[:MOST_TOUCHES])
+    return np.ravel((touches + [NO_TOUCH] * MOST_CONTACTS)[:MOST_CONTACTS])
 
 
 def _feature(key, obstacle_is_first, is_box, is_limb):

@@ -40,17 +40,17 @@ class Outcome(NamedTuple):
 
 def _evaluate(model, scales, qpos, qvel):
     tree, capacity = tree_of(model), Engine(model).capacity
-    solver = Solver(tree, capacity, scales, invweights(model, scales)[0], [])
+    solver = Solver(tree, capacity, scales, invweights(model, scales), [])
     qacc, last = solver.accelerate(qpos, qvel, solver.start(qpos, qvel))
     base, floor, rows = link_frames(tree, qpos)[0].base, last.rows.floor, []
     if capacity:
-        slots, count = last.rows.couplings.contacts
+        slots, count = last.rows.general.contacts
         for n in range(capacity):
             contact, _ = read(slots, n)
-            rows.append([jnp.where(n < count, contact.gap, np.inf), *(base + contact.point), *contact.normal])
+            rows.append([jnp.where(n < count, contact.dist, np.inf), *(base + contact.point), *contact.normal])
     else:
-        for n in range(len(floor.gaps)):
-            gap = jnp.where(n < floor.listed.size, read(floor.gaps, read(floor.listed.indices, n)), np.inf)
+        for n in range(len(floor.dists)):
+            gap = jnp.where(n < floor.listed.size, read(floor.dists, read(floor.listed.indices, n)), np.inf)
             rows.append([gap, *(base + read(floor.contacts.point, n)), *Z])
     return [x for row in rows for x in row], [speed + model.timestep * x for speed, x in zip(qvel, qacc, strict=True)]
 

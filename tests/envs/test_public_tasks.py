@@ -62,7 +62,6 @@ def test_a_copy_of_a_folder_is_the_same_task(family, module, env_id, tmp_path, m
 
 
 ARM = """<mujoco><option timestep=".004"/><worldbody><geom name="floor" type="plane" size="5 5 1"/>
-<geom name="post" size=".1" pos="9 9 9"/>
 <body name="trunk" pos="0 0 .5" euler="10 20 30"><freejoint name="root"/><geom name="shell" size=".2" pos=".05 0 0"/>
   <body name="arm" pos=".3 0 .1" euler="0 40 10">
     <joint name="elbow" axis="0 1 1" pos="0 .1 0" range="-30 60" damping="2" frictionloss=".1"/>

@@ -13,7 +13,7 @@ from jaxenv.physics.mujoco.constraint.invweight import invweights
 from jaxenv.physics.mujoco.constraint.solver import Solver
 from jaxenv.physics.mujoco.model import Scales
 from jaxenv.physics.mujoco.readings import shapes_of_readings
-from jaxenv.physics.mujoco.smooth.forces import Dynamics, free_dynamics, link_masses
+from jaxenv.physics.mujoco.smooth.forces import Dynamics, link_masses, smooth_dynamics
 from jaxenv.physics.mujoco.smooth.joints import armatures
 from jaxenv.physics.mujoco.smooth.kinematics import link_frames, to_body_axes
 from jaxenv.physics.mujoco.smooth.tree import tree_of
@@ -64,7 +64,7 @@ def test_kinematics(env_id):
 def bias_forces(model, scales, qpos, qvel, controls):
     tree, idle = tree_of(model), Dynamics([], armatures(model), [0.0] * len(qvel))
     frames = link_frames(tree, qpos, qvel)
-    return (to_body_axes(tree, frames, free_dynamics(tree, scales, link_masses(tree, scales), frames, idle).forces),)
+    return (to_body_axes(tree, frames, smooth_dynamics(tree, scales, link_masses(tree, scales), frames, idle).forces),)
 
 
 def test_bias_forces(env_id):
@@ -73,20 +73,20 @@ def test_bias_forces(env_id):
 
 def one_evaluation(model, scales, qpos, qvel, controls):
     capacity = CAPACITY * bool(model.body_pairs())
-    solver = Solver(tree_of(model), capacity, scales, invweights(model, scales)[0], controls)
+    solver = Solver(tree_of(model), capacity, scales, invweights(model, scales), controls)
     qacc, last = solver.accelerate(qpos, qvel, solver.start(qpos, qvel))
     rows, between = last.rows, [np.inf] * CAPACITY
     if capacity:
-        (contacts, _), count = rows.couplings.contacts
-        between = [jax.numpy.where(i < count, contacts.gap[i], np.inf) for i in range(CAPACITY)]
-    return qacc, [*jax.numpy.unstack(rows.floor.gaps), *between]
+        (contacts, _), count = rows.general.contacts
+        between = [jax.numpy.where(i < count, contacts.dist[i], np.inf) for i in range(CAPACITY)]
+    return qacc, [*jax.numpy.unstack(rows.floor.dists), *between]
 
 
 evaluation_of = functools.cache(functools.partial(in_a_kernel, one_evaluation))
 
 
 def test_contacts(env_id):
-    (margin,) = {surface.softness.margin for surface in case_of(env_id)[0].surfaces}
+    (margin,) = {surface.solparam.margin for surface in case_of(env_id)[0].surfaces}
     datas = case_of(env_id)[-1]
     assert sum(data.ncon for data in datas) > 30
     for gaps, data in zip(evaluation_of(env_id)[1], datas, strict=True):

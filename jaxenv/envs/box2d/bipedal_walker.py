@@ -81,7 +81,7 @@ class BipedalWalker(Env):
         action = self.action_space.conform(action, "action").astype(float)
         world = self._advance(state, action, push=jnp.zeros(()))
         x = _place(world).x
-        has_fallen = world.footholds[0].unpack().has_touched | (x < 0)
+        has_fallen = world.contact_caches[0].unpack().has_touched | (x < 0)
         effort = 0.00035 * self.motor_torque * jnp.minimum(jnp.abs(action), 1).sum()
         progress = 130 * PIXEL * (x - _place(state).x) - 5 * (_tilt(world) - _tilt(state))
         reward = jnp.where(has_fallen, -100, progress - effort)
@@ -133,5 +133,5 @@ def _observe(world: CourseWorld) -> jax.Array:
         velocity.linear.y[0] * (0.3 * VIEW_HEIGHT / FPS),
     ]
     for hip, shin in zip((0, 2), _SHINS, strict=True):
-        features += [*joint(hip, 0.0), *joint(hip + 1, 1.0), world.footholds[shin].unpack().grounded.astype(float)]
+        features += [*joint(hip, 0.0), *joint(hip + 1, 1.0), world.contact_caches[shin].unpack().grounded.astype(float)]
     return jnp.concatenate([ops.stack_float32(features), _lidar(world).astype(jnp.float32)])

@@ -105,7 +105,7 @@ class LunarLander(Env):
 
         obs = _observe(world)
         landed = world.island.unpack().asleep
-        crashed = world.footings[0].unpack().has_touched | (jnp.abs(obs[0]) >= 1)
+        crashed = world.contact_caches[0].unpack().has_touched | (jnp.abs(obs[0]) >= 1)
         progress = _shaping(obs) - _shaping(_observe(state.world)) - 0.3 * main - 0.03 * jnp.abs(side)
         reward = jnp.where(landed, 100, jnp.where(crashed, -100, progress))
         state = LanderState(world, wind_phases, jnp.stack([main, side]))
@@ -123,7 +123,7 @@ class LunarLander(Env):
         calm = Motion(ZERO, 0.0)
         if not self.enable_wind:
             return calm, state.wind_phases
-        blows = ~state.world.footings[1:].unpack().grounded.any()
+        blows = ~state.world.contact_caches[1:].unpack().grounded.any()
         waves = (
             ops.sin_cos(0.02 * state.wind_phases, is_small=True)[0]
             + ops.sin_cos(0.01 * math.pi * (state.wind_phases % 200), is_small=True)[0]
@@ -168,7 +168,7 @@ def _observe(world: World) -> list[jax.Array]:
         velocity.linear.y * (HEIGHT / 2 / FPS),
         pose.angular,
         velocity.angular * (20 / FPS),
-        *world.footings[1:].unpack().grounded.astype(float),
+        *world.contact_caches[1:].unpack().grounded.astype(float),
     ]
 
 

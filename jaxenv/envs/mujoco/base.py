@@ -294,11 +294,12 @@ class MujocoEnv(Env):
         return "sensors" in self.readings and bool(simulated_sensors(self._model))
 
     def _idle_controls(self) -> jax.Array:
-        return jnp.zeros(len(self._model.motors))
+        return jnp.zeros(len(self._model.actuators))
 
     def _scale_shapes(self) -> Scales:
-        bodies, joints, motors = ((len(x),) for x in (self._model.bodies[1:], self._model.joints, self._model.motors))
-        return Scales(gravity=(), mass=bodies, friction=bodies, damping=joints, gear=motors)
+        model = self._model
+        bodies, joints, actuators = ((len(x),) for x in (model.bodies[1:], model.joints, model.actuators))
+        return Scales(gravity=(), mass=bodies, friction=bodies, damping=joints, gear=actuators)
 
     def _scales(self) -> Scales:
         factors, shapes = self.scale_factors(), self._scale_shapes()._asdict().items()

@@ -80,12 +80,12 @@ class ModelInfo:
     @property
     def nu(self) -> int:
         """The number of actuators."""
-        return len(self._model.motors)
+        return len(self._model.actuators)
 
     @property
     def actuator_ctrlrange(self) -> np.ndarray:
         """The lowest and the highest control of each actuator. They are infinite if it is not limited."""
-        return np.array([(x.lowest, x.highest) for x in self._model.motors]).reshape(-1, 2)
+        return np.array([(x.lowest, x.highest) for x in self._model.actuators]).reshape(-1, 2)
 
     @property
     def tendon_limited(self) -> np.ndarray:

@@ -33,9 +33,9 @@ class Sweep(NamedTuple):
 
     start: Motion
     body: Body  # At the end of the step.
-    footing: Any  # A ContactCache, or on a course a CourseContactCache and the Neighbours.
+    cache: Any  # A ContactCache, or on a course a CourseContactCache and the Neighbours.
     time_left: Scalar
-    allowances: Any  # How many more impacts each obstacle may have.
+    impacts_left: Any  # How many more impacts each obstacle may have.
     finished: Scalar
 
 
@@ -44,10 +44,10 @@ def may_hit(shape: Shape, start: Motion, end: Motion, edge: Edge) -> Scalar:
 
 
 def resolve_impacts(
-    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], start: Motion, body: Body, footing: ContactCache
+    mechanism: Mechanism, shape: Shape, edges: Sequence[Edge], start: Motion, body: Body, cache: ContactCache
 ) -> tuple[Body, ContactCache]:
     def candidates(sweep: Sweep) -> list[Scalar]:
-        pairs = zip(edges, sweep.allowances, strict=True)
+        pairs = zip(edges, sweep.impacts_left, strict=True)
         return [may_hit(shape, sweep.start, sweep.body.pose, edge) & (left > 0) for edge, left in pairs]
 
     def unfinished(sweep: Sweep) -> Scalar:
@@ -58,9 +58,9 @@ def resolve_impacts(
         time, edge_number = _first_impact(shape, sweep.start, sweep.body.pose, edges, candidates(sweep))
         return _sub_step(mechanism, shape, edges, sweep, time, edge_number)
 
-    first = Sweep(start, body, footing, mechanism.dt, (MOST_IMPACTS_AN_OBSTACLE,) * 2, False)
+    first = Sweep(start, body, cache, mechanism.dt, (MOST_IMPACTS_AN_OBSTACLE,) * 2, False)
     last = jax.lax.while_loop(unfinished, next_impact, first)
-    return last.body, last.footing
+    return last.body, last.cache
 
 
 def _first_impact(
@@ -85,18 +85,18 @@ def _sub_step(
     hit_first = choose(edge_number == 0, manifolds, manifolds[::-1])
     solid = happens & hit_first[0].touching  # Otherwise the edge is ignored for the rest of the step.
 
-    contacts, allowances = [], []
-    for i, (contact, manifold) in enumerate(zip(sweep.footing.contacts, manifolds, strict=True)):
+    contacts, impacts_left = [], []
+    for i, (contact, manifold) in enumerate(zip(sweep.cache.contacts, manifolds, strict=True)):
         is_hit = happens & (edge_number == i)
         contacts.append(choose(solid | is_hit, contact.updated(manifold), contact))
-        allowances.append(jnp.where(is_hit, jnp.where(solid, sweep.allowances[i] - 1, 0), sweep.allowances[i]))
+        impacts_left.append(jnp.where(is_hit, jnp.where(solid, sweep.impacts_left[i] - 1, 0), sweep.impacts_left[i]))
 
-    sweep = rebound(mechanism, shape, sweep, pose, time, hit_first, solid)
-    footing = sweep.footing.with_contacts(contacts)
-    return sweep._replace(footing=footing, allowances=tuple(allowances), finished=~happens)
+    sweep = solve_impact(mechanism, shape, sweep, pose, time, hit_first, solid)
+    cache = sweep.cache.with_contacts(contacts)
+    return sweep._replace(cache=cache, impacts_left=tuple(impacts_left), finished=~happens)
 
 
-def rebound(
+def solve_impact(
     mechanism: Mechanism, shape: Shape, sweep: Sweep, pose: Motion, time: Scalar, manifolds: Items, solid: Scalar
 ) -> Sweep:
     """Return the rest of the sweep after an impact at this pose and time, as in `b2Island::SolveTOI`.

@@ -49,7 +49,7 @@ class Obstacle(NamedTuple):
 
     form: Edge | Box
     number: Scalar
-    place: Scalar  # Its index among the stretch's obstacles.
+    slot: Scalar  # Its index among the stretch's obstacles.
     is_near: Scalar  # If not, it is there only because another lane has more, and must be ignored.
 
     def collide(self, shape: Shape, pose: Motion) -> Manifold:
@@ -62,7 +62,7 @@ class Obstacle(NamedTuple):
         return clearance(shape, poses, form) if isinstance(form, Edge) else box_clearance(shape, poses, form)
 
 
-class Scenery:
+class BroadPhase:
     """The obstacles of a stretch inside a kernel, where they are found by position as in `b2BroadPhase`."""
 
     def __init__(self, stretch: Stretch, spacing: float) -> None:
@@ -88,7 +88,7 @@ class Scenery:
         count = sum(jnp.where(number == NOTHING, 0.0, 1.0) for number in numbers)
         return records.repeat(jnp.asarray(count, np.int32), take_turn, carry)
 
-    def search(self, left: Scalar, right: Scalar, function: Callable[[T, Obstacle], T], carry: T) -> T:
+    def query(self, left: Scalar, right: Scalar, function: Callable[[T, Obstacle], T], carry: T) -> T:
         """Fold over all between two x coordinates, from the last that was made to the first: edges, and then boxes."""
         first, last = (jnp.floor(x / self._spacing) - self._stretch.first_point for x in (left, right))
         carry = _fold_backwards(
@@ -101,14 +101,14 @@ class Scenery:
         return _fold_backwards(first, last, self._box, function, carry)
 
     def _edge(self, i: Scalar, is_near: Scalar) -> Obstacle:
-        place, number = _index(i, self._num_edges), self._stretch.first_point + i
-        start, end = (Vec((number + j) * self._spacing, records.read(self._heights, place + j)) for j in range(2))
-        return Obstacle(edge_between(start, end), number, place, is_near)
+        slot, number = _index(i, self._num_edges), self._stretch.first_point + i
+        start, end = (Vec((number + j) * self._spacing, records.read(self._heights, slot + j)) for j in range(2))
+        return Obstacle(edge_between(start, end), number, slot, is_near)
 
     def _box(self, i: Scalar, is_near: Scalar) -> Obstacle:
-        place = _index(i, len(self._boxes))
-        box: Any = records.read(self._box_table, place)
-        return Obstacle(box, FIRST_BOX + self._stretch.first_box + i, place + self._num_edges, is_near)
+        slot = _index(i, len(self._boxes))
+        box: Any = records.read(self._box_table, slot)
+        return Obstacle(box, FIRST_BOX + self._stretch.first_box + i, slot + self._num_edges, is_near)
 
 
 def _fold_backwards(first: Scalar, last: Scalar, obstacle: Any, function: Callable[[T, Obstacle], T], carry: T) -> T:

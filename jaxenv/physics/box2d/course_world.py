@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jaxenv.kernels import Packed, pack, records
 from jaxenv.physics.box2d import continuous
 from jaxenv.physics.box2d.bodies import Body, Motion, Shape, kicked
-from jaxenv.physics.box2d.course import NOTHING, Course, Obstacle, Scenery, Stretch
-from jaxenv.physics.box2d.footholds import CourseContactCache, survey
+from jaxenv.physics.box2d.course import NOTHING, BroadPhase, Course, Obstacle, Stretch
+from jaxenv.physics.box2d.course_contacts import CourseContactCache, update_contacts
 from jaxenv.physics.box2d.island import Island, Mechanism, solve
 from jaxenv.physics.box2d.joints import JointImpulse
 from jaxenv.physics.box2d.neighbours import Neighbours
@@ -25,10 +25,10 @@ _EDGES_EACH_WAY, _MOST_BOXES = 9, 6  # Around the first body. The walker's feet 
 
 
 class CourseWorld(NamedTuple):
-    """`bodies`, `footholds` and `neighbours` have a row for each body."""
+    """`bodies`, `contact_caches` and `neighbours` have a row for each body."""
 
     bodies: Packed[Body]
-    footholds: Packed[CourseContactCache]
+    contact_caches: Packed[CourseContactCache]
     neighbours: Packed[Neighbours]
     island: Packed[Island]
     course: Course
@@ -41,8 +41,8 @@ class Motor(NamedTuple):
 
 def new_world(mechanism: Mechanism, bodies: Sequence[Body], course: Course) -> CourseWorld:
     island = pack(Island((JointImpulse(),) * len(mechanism.joints)))
-    footholds, neighbours = (stacked([empty] * len(bodies)) for empty in (CourseContactCache(), Neighbours()))
-    return CourseWorld(stacked(bodies), footholds, neighbours, island, course)
+    caches, neighbours = (stacked([empty] * len(bodies)) for empty in (CourseContactCache(), Neighbours()))
+    return CourseWorld(stacked(bodies), caches, neighbours, island, course)
 
 
 def step(mechanism: Mechanism, world: CourseWorld, kicks: Packed[Motion], motors: Packed[Motor]) -> CourseWorld:
@@ -50,16 +50,16 @@ def step(mechanism: Mechanism, world: CourseWorld, kicks: Packed[Motion], motors
     spacing = mechanism.terrain_spacing
     start = world.bodies[0].unpack().pose.linear.x - _EDGES_EACH_WAY * spacing
     stretch = as_floats(world.course.stretch(spacing, start, 2 * _EDGES_EACH_WAY + 2, _MOST_BOXES))
-    bodies, footholds, island = physics_kernel(_solve, mechanism)(*world[:-1], stretch, kicks, motors)
+    bodies, caches, island = physics_kernel(_solve, mechanism)(*world[:-1], stretch, kicks, motors)
 
-    def resolve(shape: Any, before: Any, after: Any, foothold: Any, neighbours: Any) -> Any:
-        neighbours, may_hit = physics_kernel(_look_around, mechanism)(shape, stretch, before, after, neighbours)
-        so_far, needed = (after, foothold, neighbours), may_hit & ~island.unpack().asleep
+    def resolve(shape: Any, before: Any, after: Any, cache: Any, neighbours: Any) -> Any:
+        neighbours, may_hit = physics_kernel(_synchronize, mechanism)(shape, stretch, before, after, neighbours)
+        so_far, needed = (after, cache, neighbours), may_hit & ~island.unpack().asleep
         return physics_kernel(_resolve, mechanism, where=needed, otherwise=so_far)(shape, stretch, before, *so_far)
 
     shapes = padded_shapes(mechanism)
-    bodies, footholds, neighbours = jax.vmap(resolve)(shapes, world.bodies, bodies, footholds, world.neighbours)
-    return CourseWorld(bodies, footholds, neighbours, island, world.course)
+    bodies, caches, neighbours = jax.vmap(resolve)(shapes, world.bodies, bodies, caches, world.neighbours)
+    return CourseWorld(bodies, caches, neighbours, island, world.course)
 
 
 # These are the kernels, in which the world is unpacked.
@@ -68,7 +68,7 @@ def step(mechanism: Mechanism, world: CourseWorld, kicks: Packed[Motion], motors
 def _solve(
     mechanism: Mechanism,
     bodies: Sequence[Body],
-    footholds: Sequence[CourseContactCache],
+    caches: Sequence[CourseContactCache],
     neighbours: Sequence[Neighbours],
     island: Island,
     stretch: Stretch,
@@ -76,10 +76,10 @@ def _solve(
     motors: Sequence[Motor],
 ) -> tuple[Any, ...]:
     """b2ContactManager::Collide, and then b2World::Solve."""
-    scenery, shapes = Scenery(stretch, mechanism.terrain_spacing), mechanism.shapes
+    broad_phase, shapes = BroadPhase(stretch, mechanism.terrain_spacing), mechanism.shapes
     found = [
-        survey(shape, body.pose, scenery, near.obstacles, foothold)
-        for shape, body, near, foothold in zip(shapes, bodies, neighbours, footholds, strict=True)
+        update_contacts(shape, body.pose, broad_phase, near.obstacles, cache)
+        for shape, body, near, cache in zip(shapes, bodies, neighbours, caches, strict=True)
     ]
     joints = (
         joint._replace(motor_speed=motor.speed, max_motor_torque=motor.max_torque)
@@ -94,21 +94,21 @@ def _solve(
         [each.manifolds for each in found],
         [each.impulses for each in found],
     )
-    footholds = [each.foothold.with_impulses(own) for each, own in zip(found, impulses, strict=True)]
-    return bodies, footholds, island
+    caches = [each.cache.with_impulses(own) for each, own in zip(found, impulses, strict=True)]
+    return bodies, caches, island
 
 
-def _look_around(
+def _synchronize(
     mechanism: Mechanism, shape: Shape, stretch: Stretch, before: Body, after: Body, neighbours: Neighbours
 ) -> tuple[Neighbours, Scalar]:
     """b2ContactManager::FindNewContacts: a body's neighbours after a move, and whether it may have hit one."""
-    scenery, poses = Scenery(stretch, mechanism.terrain_spacing), (before.pose, after.pose)
-    neighbours = neighbours.renewed(shape, *poses, scenery)
+    broad_phase, poses = BroadPhase(stretch, mechanism.terrain_spacing), (before.pose, after.pose)
+    neighbours = neighbours.moved(shape, *poses, broad_phase)
 
     def try_obstacle(may_hit: Scalar, obstacle: Obstacle) -> Scalar:
         return may_hit | _is_in_the_way(obstacle, shape, poses)
 
-    return neighbours, scenery.visit(neighbours.obstacles, try_obstacle, jnp.asarray(False))
+    return neighbours, broad_phase.visit(neighbours.obstacles, try_obstacle, jnp.asarray(False))
 
 
 def _is_in_the_way(obstacle: Obstacle, shape: Shape, poses: Sequence[Motion]) -> Scalar:
@@ -118,7 +118,7 @@ def _is_in_the_way(obstacle: Obstacle, shape: Shape, poses: Sequence[Motion]) ->
 class _Impact(NamedTuple):
     time: Scalar
     obstacle: Scalar
-    place: Scalar
+    slot: Scalar
 
 
 def _resolve(
@@ -127,45 +127,45 @@ def _resolve(
     stretch: Stretch,
     before: Body,
     after: Body,
-    *footing: CourseContactCache | Neighbours,
+    *cached: CourseContactCache | Neighbours,
 ) -> tuple[Body, CourseContactCache, Neighbours]:
     """b2World::SolveTOI, for one body."""
-    scenery = Scenery(stretch, mechanism.terrain_spacing)
+    broad_phase = BroadPhase(stretch, mechanism.terrain_spacing)
 
     def next_impact(sweep: continuous.Sweep) -> continuous.Sweep:
-        impact = _first_impact(shape, scenery, sweep)
-        sub_step = functools.partial(_sub_step, mechanism, shape, scenery, impact)
+        impact = _first_impact(shape, broad_phase, sweep)
+        sub_step = functools.partial(_sub_step, mechanism, shape, broad_phase, impact)
         sweep = jax.lax.cond(is_impact(impact.time), sub_step, lambda sweep: sweep, sweep)
         return sweep._replace(finished=~is_impact(impact.time))
 
-    allowances = jnp.full(scenery.size, continuous.MOST_IMPACTS_AN_OBSTACLE, float)
-    first = continuous.Sweep(before.pose, after, footing, jnp.asarray(mechanism.dt, float), allowances, False)
+    impacts_left = jnp.full(broad_phase.size, continuous.MOST_IMPACTS_AN_OBSTACLE, float)
+    first = continuous.Sweep(before.pose, after, cached, jnp.asarray(mechanism.dt, float), impacts_left, False)
     last = jax.lax.while_loop(lambda sweep: ~sweep.finished, next_impact, first)
-    foothold, neighbours = last.footing
-    return last.body, foothold, neighbours
+    cache, neighbours = last.cache
+    return last.body, cache, neighbours
 
 
-def _first_impact(shape: Shape, scenery: Scenery, sweep: continuous.Sweep) -> _Impact:
+def _first_impact(shape: Shape, broad_phase: BroadPhase, sweep: continuous.Sweep) -> _Impact:
     """The earliest b2TimeOfImpact among the body's neighbours."""
-    poses, (_, neighbours) = (sweep.start, sweep.body.pose), sweep.footing
+    poses, (_, neighbours) = (sweep.start, sweep.body.pose), sweep.cache
 
     def try_obstacle(earliest: _Impact, obstacle: Obstacle) -> _Impact:
-        is_wanted = _is_in_the_way(obstacle, shape, poses) & (records.read(sweep.allowances, obstacle.place) > 0)
+        is_wanted = _is_in_the_way(obstacle, shape, poses) & (records.read(sweep.impacts_left, obstacle.slot) > 0)
         time = time_of_impact(shape, *poses, obstacle.form, skipped=~is_wanted)
-        return choose(time < earliest.time, _Impact(time, obstacle.number, obstacle.place), earliest)
+        return choose(time < earliest.time, _Impact(time, obstacle.number, obstacle.slot), earliest)
 
-    return scenery.visit(neighbours.obstacles, try_obstacle, _Impact(NEVER, NOTHING, records.ZERO))
+    return broad_phase.visit(neighbours.obstacles, try_obstacle, _Impact(NEVER, NOTHING, records.ZERO))
 
 
 def _sub_step(
-    mechanism: Mechanism, shape: Shape, scenery: Scenery, impact: _Impact, sweep: continuous.Sweep
+    mechanism: Mechanism, shape: Shape, broad_phase: BroadPhase, impact: _Impact, sweep: continuous.Sweep
 ) -> continuous.Sweep:
     """One turn of b2World::SolveTOI's loop: b2Contact::Update at the impact, and then b2Island::SolveTOI."""
-    pose, (foothold, neighbours) = sweep.start.towards(sweep.body.pose, impact.time), sweep.footing
-    found = survey(shape, pose, scenery, neighbours.obstacles, foothold, impact.obstacle)
-    solid = found.foothold.touches[0].contact.touching  # Otherwise the obstacle is ignored for the rest of the step.
-    allowance = jnp.where(solid, records.read(sweep.allowances, impact.place) - 1, 0)
-    foothold = choose(solid, found.foothold, foothold.without(impact.obstacle))
-    sweep = continuous.rebound(mechanism, shape, sweep, pose, impact.time, found.manifolds, solid)
-    footing = foothold, neighbours.renewed(shape, sweep.start, sweep.body.pose, scenery)
-    return sweep._replace(footing=footing, allowances=records.write(sweep.allowances, impact.place, allowance))
+    pose, (cache, neighbours) = sweep.start.towards(sweep.body.pose, impact.time), sweep.cache
+    found = update_contacts(shape, pose, broad_phase, neighbours.obstacles, cache, impact.obstacle)
+    solid = found.cache.contacts[0].contact.touching  # Otherwise the obstacle is ignored for the rest of the step.
+    left = jnp.where(solid, records.read(sweep.impacts_left, impact.slot) - 1, 0)
+    cache = choose(solid, found.cache, cache.without(impact.obstacle))
+    sweep = continuous.solve_impact(mechanism, shape, sweep, pose, impact.time, found.manifolds, solid)
+    cached = cache, neighbours.moved(shape, sweep.start, sweep.body.pose, broad_phase)
+    return sweep._replace(cache=cached, impacts_left=records.write(sweep.impacts_left, impact.slot, left))

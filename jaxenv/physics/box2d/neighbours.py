@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxenv.kernels import records
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.boxes import Box
-from jaxenv.physics.box2d.course import NO_BOX, NOTHING, Obstacle, Scenery
+from jaxenv.physics.box2d.course import NO_BOX, NOTHING, BroadPhase, Obstacle
 from jaxenv.physics.box2d.settings import SKIN
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.vectors import Vec, choose
@@ -23,15 +23,15 @@ _STEPS_AHEAD = 2
 
 
 class Neighbours(NamedTuple):
-    reach: Box = Box(*NO_BOX)  # The body's fat AABB.
+    aabb: Box = Box(*NO_BOX)  # The body's fat AABB.
     obstacles: tuple[Scalar, ...] = (NOTHING,) * MOST_NEIGHBOURS  # The numbers of those whose own fat AABB overlaps it.
 
-    def renewed(self, shape: Shape, start: Motion, end: Motion, scenery: Scenery) -> "Neighbours":
+    def moved(self, shape: Shape, start: Motion, end: Motion, broad_phase: BroadPhase) -> "Neighbours":
         """Return the neighbours after a move between these poses, with the fat AABB of `b2DynamicTree::MoveProxy`."""
         swept = Box.around([pose.to_world(vertex) for pose in (start, end) for vertex in shape.vertices])
-        stays = self.reach.contains(swept.grown(SKIN / 2))
-        reach = choose(stays, self.reach, _stretched(swept.grown(_MARGIN), (end.linear - start.linear) * _STEPS_AHEAD))
-        return Neighbours(reach, _within(reach.grown(_MARGIN), scenery, self.obstacles))
+        stays = self.aabb.contains(swept.grown(SKIN / 2))
+        aabb = choose(stays, self.aabb, _stretched(swept.grown(_MARGIN), (end.linear - start.linear) * _STEPS_AHEAD))
+        return Neighbours(aabb, _within(aabb.grown(_MARGIN), broad_phase, self.obstacles))
 
 
 def _stretched(box: Box, way: Vec) -> Box:
@@ -39,7 +39,7 @@ def _stretched(box: Box, way: Vec) -> Box:
     return Box(left, box.right + jnp.maximum(way.x, 0), bottom, box.top + jnp.maximum(way.y, 0))
 
 
-def _within(area: Box, scenery: Scenery, known: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
+def _within(area: Box, broad_phase: BroadPhase, known: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
     def note(found: tuple[jax.Array, Scalar], obstacle: Obstacle) -> tuple[jax.Array, Scalar]:
         numbers, count = found
         is_wanted = obstacle.is_near & area.overlaps(Box.around(obstacle.form.corners))
@@ -51,5 +51,5 @@ def _within(area: Box, scenery: Scenery, known: tuple[Scalar, ...]) -> tuple[Sca
         return note(found, obstacle._replace(is_near=obstacle.is_near & is_new))
 
     empty = jnp.full(MOST_NEIGHBOURS + 1, NOTHING, float), records.ZERO
-    numbers, _ = scenery.visit(known, note, scenery.search(area.left, area.right, note_if_new, empty))
+    numbers, _ = broad_phase.visit(known, note, broad_phase.query(area.left, area.right, note_if_new, empty))
     return tuple(records.read(numbers, records.ZERO + i) for i in range(MOST_NEIGHBOURS))

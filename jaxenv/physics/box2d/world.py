@@ -23,10 +23,10 @@ from jaxenv.physics.math.vectors import choose
 
 
 class World(NamedTuple):
-    """`bodies` and `footings` have a row for each body."""
+    """`bodies` and `contact_caches` have a row for each body."""
 
     bodies: Packed[Body]
-    footings: Packed[ContactCache]
+    contact_caches: Packed[ContactCache]
     island: Packed[Island]
     heights: jax.Array  # Of the terrain's points.
 
@@ -42,14 +42,14 @@ def step(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
     world, kicks = as_floats((world, kicks))
     *in_air, near_ground = physics_kernel(_solve_in_air, mechanism)(world, kicks)
     on_ground = physics_kernel(_solve_on_ground, mechanism, where=near_ground, otherwise=tuple(in_air))
-    bodies, footings, island, may_hit = on_ground(world, kicks)
+    bodies, caches, island, may_hit = on_ground(world, kicks)
 
-    def resolve(shape: Any, before: Any, after: Any, footing: Any, needed: jax.Array) -> Any:
-        if_needed = physics_kernel(_resolve, mechanism, where=needed, otherwise=(after, footing))
-        return if_needed(shape, world.heights, before, after, footing)
+    def resolve(shape: Any, before: Any, after: Any, cache: Any, needed: jax.Array) -> Any:
+        if_needed = physics_kernel(_resolve, mechanism, where=needed, otherwise=(after, cache))
+        return if_needed(shape, world.heights, before, after, cache)
 
-    bodies, footings = jax.vmap(resolve)(padded_shapes(mechanism), world.bodies, bodies, footings, may_hit)
-    return World(bodies, footings, island, world.heights)
+    bodies, caches = jax.vmap(resolve)(padded_shapes(mechanism), world.bodies, bodies, caches, may_hit)
+    return World(bodies, caches, island, world.heights)
 
 
 def step_in_air(mechanism: Mechanism, world: World, kicks: Sequence[Motion]) -> World:
@@ -73,9 +73,9 @@ class _Ground(NamedTuple):
         is_even_first = is_newer(even, odd)
         return cls(choose(is_even_first, (even, odd), (odd, even)), is_even_first)
 
-    def reordered(self, footing: ContactCache) -> ContactCache:
+    def reordered(self, cache: ContactCache) -> ContactCache:
         """From the world's order of contacts, which has the even-numbered edge's first, to this one's, or back."""
-        return footing._replace(contacts=choose(self.is_even_first, footing.contacts, footing.contacts[::-1]))
+        return cache._replace(contacts=choose(self.is_even_first, cache.contacts, cache.contacts[::-1]))
 
 
 def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
@@ -83,42 +83,42 @@ def _solve_in_air(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> 
     none: list[Any] = [[]] * len(world.bodies)
     bodies, island, _ = solve(mechanism, kicked(world.bodies, kicks), world.island, none, none)
     near = False
-    for shape, body, footing in zip(mechanism.shapes, world.bodies, world.footings, strict=True):
-        for edge, contact in zip(_edges(mechanism, world.heights, body.pose), footing.contacts, strict=True):
+    for shape, body, cache in zip(mechanism.shapes, world.bodies, world.contact_caches, strict=True):
+        for edge, contact in zip(_edges(mechanism, world.heights, body.pose), cache.contacts, strict=True):
             near |= contact.touching | (clearance(shape, [body.pose], edge) < 1.1 * SKIN)
-    return bodies, world.footings, island, _may_hit(mechanism, world, bodies, island), near
+    return bodies, world.contact_caches, island, _may_hit(mechanism, world, bodies, island), near
 
 
 def _solve_on_ground(mechanism: Mechanism, world: Any, kicks: Sequence[Motion]) -> tuple[Any, ...]:
     """b2ContactManager::Collide, and then b2World::Solve."""
     grounds = [_Ground.under(mechanism, world.heights, body.pose) for body in world.bodies]
-    footings = list(map(_Ground.reordered, grounds, world.footings))
+    caches = list(map(_Ground.reordered, grounds, world.contact_caches))
     manifolds = [
         [collide(shape, body.pose, edge) for edge in ground.edges]
         for shape, body, ground in zip(mechanism.shapes, world.bodies, grounds, strict=True)
     ]
     contacts = [
-        [contact.updated(manifold) for contact, manifold in zip(footing.contacts, own, strict=True)]
-        for footing, own in zip(footings, manifolds, strict=True)
+        [contact.updated(manifold) for contact, manifold in zip(cache.contacts, own, strict=True)]
+        for cache, own in zip(caches, manifolds, strict=True)
     ]
     impulses = [[contact.impulses for contact in own] for own in contacts]
     bodies, island, impulses = solve(mechanism, kicked(world.bodies, kicks), world.island, manifolds, impulses)
-    footings = [
-        footing.with_contacts([contact._replace(impulses=new) for contact, new in zip(*own, strict=True)])
-        for footing, *own in zip(footings, contacts, impulses, strict=True)
+    caches = [
+        cache.with_contacts([contact._replace(impulses=new) for contact, new in zip(*own, strict=True)])
+        for cache, *own in zip(caches, contacts, impulses, strict=True)
     ]
-    return bodies, list(map(_Ground.reordered, grounds, footings)), island, _may_hit(mechanism, world, bodies, island)
+    return bodies, list(map(_Ground.reordered, grounds, caches)), island, _may_hit(mechanism, world, bodies, island)
 
 
 def _resolve(
-    mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, footing: ContactCache
+    mechanism: Mechanism, shape: Shape, heights: Sequence[Scalar], before: Body, after: Body, cache: ContactCache
 ) -> tuple[Body, ContactCache]:
     """b2World::SolveTOI, for one body."""
     ground = _Ground.under(mechanism, heights, _midway(before, after))
-    body, footing = continuous.resolve_impacts(
-        mechanism, shape, ground.edges, before.pose, after, ground.reordered(footing)
+    body, cache = continuous.resolve_impacts(
+        mechanism, shape, ground.edges, before.pose, after, ground.reordered(cache)
     )
-    return body, ground.reordered(footing)
+    return body, ground.reordered(cache)
 
 
 def _may_hit(mechanism: Mechanism, world: Any, moved: Sequence[Body], island: Island) -> list[Scalar]:

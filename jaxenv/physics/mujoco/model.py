@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 WORLD = -1  # In place of a joint, for what no joint moves.
 Numbers: TypeAlias = tuple[float, ...]  # A vector, or a quaternion with w first.
-JointAxis: TypeAlias = tuple[str, Numbers]  # A joint's kind and its axis.
 
 
 class SolverParameters(NamedTuple):
@@ -29,12 +28,12 @@ class SolverParameters(NamedTuple):
 class Limit(NamedTuple):
     lower: float
     upper: float
-    softness: SolverParameters
+    solparam: SolverParameters
 
 
 class FrictionLoss(NamedTuple):
     force: float
-    softness: SolverParameters
+    solparam: SolverParameters
 
 
 class Joint(NamedTuple):
@@ -50,7 +49,7 @@ class Joint(NamedTuple):
     spring_rest: float
     limit: Limit | None
     friction_loss: FrictionLoss | None = None
-    force_range: Numbers | None = None  # Of all its motors together.
+    force_range: Numbers | None = None  # Of all its actuators together.
     unenforced_range: Numbers | None = None  # If a flag disables its limit.
 
     @property
@@ -73,7 +72,7 @@ class Body(NamedTuple):
     principal_axes: Numbers
     mass: float
     moments: Numbers
-    only_slides: bool  # MuJoCo's `body_simple == 2`, for which it works out softness from the mass alone.
+    only_slides: bool  # MuJoCo's `body_simple == 2`, for which it works out invweight0 from the mass alone.
 
 
 class Geom(NamedTuple):
@@ -88,7 +87,7 @@ class Geom(NamedTuple):
 
 
 class Surface(NamedTuple):
-    softness: SolverParameters
+    solparam: SolverParameters
     friction: float | None  # None for a frictionless contact.
 
 
@@ -136,7 +135,7 @@ class Sensor(NamedTuple):
     name: str
     kind: str  # The name of its element in MJCF.
     size: int
-    subject: int  # The number of its joint, tendon, motor or body.
+    subject: int  # The number of its joint, tendon, actuator or body.
     place: Geom | None = None  # The frame that it is fixed to, with the shape of its site.
     reference: Geom | None = None
     cutoff: float = 0.0
@@ -166,7 +165,7 @@ class Model(NamedTuple):
     geoms: tuple[Geom, ...]
     surfaces: tuple[Surface, ...]
     pairs: tuple[Pair, ...]
-    motors: tuple[Actuator, ...]
+    actuators: tuple[Actuator, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
     sensors: tuple[Sensor, ...] = ()
@@ -211,7 +210,7 @@ class Scales(NamedTuple):
     mass: Any  # For each body but the world. Its inertia scales too.
     friction: Any  # For each body, the world included.
     damping: Any  # For each joint.
-    gear: Any  # For each motor.
+    gear: Any  # For each actuator.
 
 
 def to_json(value: Any) -> Any:

@@ -46,7 +46,7 @@ class Pose:
                 momentum += self.twist(i, body.center).linear * self.masses[i].total
         return Vec3() if is_known(total, 0) else momentum * (1 / total)
 
-    def motors(self, controls: Sequence[Scalar]) -> Actuators:
+    def actuators(self, controls: Sequence[Scalar]) -> Actuators:
         return Actuators(
             self.tree, self.scales, self.tendons, self.qpos, self.qvel, usable_controls(self.model, controls)
         )

@@ -67,7 +67,7 @@ class _Readings:
         pose, wrenches = self._pose, list(map(Spatial.of, self._wrenches))
         for i, tendon in enumerate(self._model.tendons):
             if tendon.sites:
-                force = plus(passive_force(tendon, pose.tendons[i]), pose.motors(self._controls).on_tendon(i))
+                force = plus(passive_force(tendon, pose.tendons[i]), pose.actuators(self._controls).on_tendon(i))
                 start, direction, _ = segment_of(pose.tree, pose.link_frames, tendon)
                 for body, sign in zip(end_bodies(pose.tree, tendon), (-1.0, 1.0), strict=True):
                     arm = start - self._frames[body].origin_from(pose.link_frames[0])
@@ -91,7 +91,7 @@ class _Readings:
         return [tendon.velocity for tendon in self._pose.tendons]
 
     def qfrc_actuator(self) -> Joints:
-        return self._pose.motors(self._controls).on_joints()
+        return self._pose.actuators(self._controls).on_joints()
 
     def _root_com(self, body: int) -> Vec3:
         """Return the centre of mass of the body's whole tree, from the body's base."""

@@ -32,7 +32,7 @@ FIELDS: dict[type, dict[str, str]] = {
         "geoms": "geoms",
         "surfaces": "surfaces",
         "pairs": "pairs",
-        "actuators": "motors",
+        "actuators": "actuators",
         "sites": "sites",
         "tendons": "tendons",
         "sensors": "sensors",
@@ -73,7 +73,7 @@ FIELDS: dict[type, dict[str, str]] = {
         "rgba": "color",
         "friction": "friction",
     },
-    model.Surface: {"solver": "softness", "friction": "friction"},
+    model.Surface: {"solver": "solparam", "friction": "friction"},
     model.Pair: {"geom1": "first", "geom2": "second", "surface": "surface"},
     model.Actuator: {
         "joint": "joint",
@@ -105,8 +105,8 @@ FIELDS: dict[type, dict[str, str]] = {
         "refusal": "refusal",
     },
     model.Keyframe: {"name": "name", "qpos": "qpos", "qvel": "qvel", "ctrl": "ctrl"},
-    model.Limit: {"range": "lower upper", "solver": "softness"},
-    model.FrictionLoss: {"force": "force", "solver": "softness"},
+    model.Limit: {"range": "lower upper", "solver": "solparam"},
+    model.FrictionLoss: {"force": "force", "solver": "solparam"},
     model.SolverParameters: {
         "stiffness": "stiffness",
         "damping": "damping",

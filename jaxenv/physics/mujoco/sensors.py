@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     """The results of the constraint solver that sensors read."""
 
     qacc: Sequence[Scalar]
-    sum_over_pushes: Callable[[Callable[[ContactForce], Scalar]], Scalar]
+    sum_over_contacts: Callable[[Callable[[ContactForce], Scalar]], Scalar]
 
 
 class _SensorFrame(NamedTuple):
@@ -142,7 +142,7 @@ class _Reading:
             ray = Ray(axes.undo(contact.point - center), axes.undo(contact.normal.unless(is_second, -contact.normal)))
             return where((is_first ^ is_second) & meets(ray, site.kind, site.size), contact.force, 0.0)
 
-        return self._outcome.sum_over_pushes(normal_force)
+        return self._outcome.sum_over_contacts(normal_force)
 
     def _acceleration(self) -> Spatial:
         """Return the rate of change of the twist about the point where the sensor is."""

@@ -14,8 +14,9 @@ import jax.numpy as jnp
 from jaxenv.core.status import Status, worst
 from jaxenv.physics.kernel import as_floats, physics_kernel
 from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.mujoco.collision.colliders import collider_of
 from jaxenv.physics.mujoco.collision.pairs import Contacts, Pairs
-from jaxenv.physics.mujoco.constraint.floor import touches_floor
+from jaxenv.physics.mujoco.constraint.floor_rows import touches_floor
 from jaxenv.physics.mujoco.constraint.general_rows import rows_in_a_contact
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights, invweights
 from jaxenv.physics.mujoco.constraint.solver import Evaluation, Solver
@@ -119,13 +120,13 @@ class Engine:
 
     @property
     def _most_contacts(self) -> int:
-        firsts = [self.model.geoms[pair.first].kind for pair in self.model.body_pairs()]
-        return sum(2 if first == "capsule" else 1 for first in firsts) + len(list(two_body_limits(tree_of(self.model))))
+        of_pairs = sum(collider_of(self.model, pair).most_contacts for pair in self.model.body_pairs())
+        return of_pairs + len(list(two_body_limits(tree_of(self.model))))
 
     def _operands(self, scales: Scales, *state: jax.Array) -> tuple[Any, ...]:
         """With mj_setConst's inverse weights. Their kernel runs once for all instances that share their scales."""
         scales, state = as_floats((scales, state))
-        return scales, *physics_kernel(invweights, self.model)(scales), *state
+        return scales, physics_kernel(invweights, self.model)(scales), *state
 
     def _by_sensor(self, sensordata: jax.Array) -> dict[str, jax.Array]:
         sensors = simulated_sensors(self.model)
@@ -179,13 +180,16 @@ def _sense(
 def _sensed(model: Model, scales: Scales, controls: Joints, solver: Solver, last: Evaluation) -> Joints:
     """mj_sensorPos, mj_sensorVel and mj_sensorAcc."""
     pose = Pose(model, scales, last.qpos, last.qvel)
-    outcome = Outcome(last.qacc, functools.partial(solver.sum_over_pushes, last))
-    return read_sensors(pose, pose.motors(controls), outcome)
+    outcome = Outcome(last.qacc, functools.partial(solver.sum_over_contacts, last))
+    return read_sensors(pose, pose.actuators(controls), outcome)
 
 
 def _has_contacts(model: Model, qpos: Joints) -> Scalar:
     tree = tree_of(model)
-    frames, pairs = link_frames(tree, qpos), Pairs(tree)
+    frames = link_frames(tree, qpos)
+    if not model.body_pairs():
+        return jnp.asarray(touches_floor(tree, frames))
+    pairs = Pairs(tree)
     _, contacts = pairs.collide(frames, pairs.start(), Contacts.with_room_for(1))
     return (contacts.size > 0) | touches_floor(tree, frames)
 

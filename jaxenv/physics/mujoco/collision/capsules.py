@@ -40,7 +40,7 @@ def capsule_capsule(first: Shape, second: Shape, margin: Scalar, report: Report[
         t = where(are_parallel, where(n == 0, *ends), nearest)
         other_t = where(are_parallel & (jnp.abs(t) < 1), 2.0 * n - 1, second.nearest_t(first.at(t)))
         contact = _sphere_sphere(first, t, second, other_t)
-        return report(contacts, contact, (contact.gap < margin) & (are_parallel | (n == 0)))
+        return report(contacts, contact, (contact.dist < margin) & (are_parallel | (n == 0)))
 
     return repeat(jnp.where(are_parallel, 2, 1), attempt, contacts)
 
@@ -54,5 +54,5 @@ def _sphere_sphere(first: Shape, t: Scalar, second: Shape, other_t: Scalar) -> C
     center = first.at(t)
     apart = second.at(other_t) - center
     normal = apart.direction(across_both(first, second), shortest=noise_floor())
-    gap = apart.length() - (first.size.radius + second.size.radius)
-    return Contact(center + normal * (first.size.radius + gap / 2), normal, gap)
+    dist = apart.length() - (first.size.radius + second.size.radius)
+    return Contact(center + normal * (first.size.radius + dist / 2), normal, dist)

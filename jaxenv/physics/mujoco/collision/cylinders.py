@@ -32,8 +32,8 @@ def capsule_cylinder(capsule: Shape, cylinder: Shape, margin: Scalar, report: Re
     ts = _ts_over_cap(capsule, cylinder)
     # The solver reads a contact that does not count too, so it must not be far enough away to overflow.
     first, last = (_on_cap(capsule, clamp(t, -1, 1), cylinder, up) for t in ts)
-    has_first, has_last = (is_lying & (ts[0] <= ts[1]) & (each.gap < margin) for each in (first, last))
-    contacts = report(contacts, _either(has_first, first, _either(has_last, last, deepest)), deepest.gap < margin)
+    has_first, has_last = (is_lying & (ts[0] <= ts[1]) & (each.dist < margin) for each in (first, last))
+    contacts = report(contacts, _either(has_first, first, _either(has_last, last, deepest)), deepest.dist < margin)
     return report(contacts, last, has_first & has_last)
 
 
@@ -53,8 +53,8 @@ def _ts_over_cap(line: Shape, cylinder: Shape) -> tuple[Scalar, Scalar]:
 
 
 def _on_cap(capsule: Shape, t: Scalar, cylinder: Shape, up: Vec3) -> Contact:
-    gap = up.dot(capsule.at(t) - cylinder.center) - (cylinder.size.half_length + capsule.size.radius)
-    return Contact(capsule.at(t) - up * (capsule.size.radius + gap / 2), -up, gap)
+    dist = up.dot(capsule.at(t) - cylinder.center) - (cylinder.size.half_length + capsule.size.radius)
+    return Contact(capsule.at(t) - up * (capsule.size.radius + dist / 2), -up, dist)
 
 
 def _either(flag: Scalar, if_true: Contact, if_false: Contact) -> Contact:
@@ -73,8 +73,8 @@ def _deepest(capsule: Shape, cylinder: Shape) -> Contact:
     side = _across(capsule, cylinder)
     candidates = [*_from_the_ends(capsule, cylinder, side), *_from_the_side(capsule, cylinder, side)]
     depth, outward = least((overlap(each), each) for each in candidates)
-    gap, t = -depth - capsule.size.radius, _touching_t(capsule, cylinder, outward, depth)
-    return Contact(capsule.at(t) - outward * (capsule.size.radius + gap / 2), -outward, gap)
+    dist, t = -depth - capsule.size.radius, _touching_t(capsule, cylinder, outward, depth)
+    return Contact(capsule.at(t) - outward * (capsule.size.radius + dist / 2), -outward, dist)
 
 
 def _across(capsule: Shape, cylinder: Shape) -> Vec3:

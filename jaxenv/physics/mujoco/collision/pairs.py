@@ -61,7 +61,7 @@ class Pairs:
 
         def constants(pair: Pair) -> _Pair:
             uses = [collide is collider_of(model, pair).collide for collide in self._colliders[1:]]
-            margin = model.surfaces[pair.surface].softness.margin
+            margin = model.surfaces[pair.surface].solparam.margin
             return _Pair(numbers.index(pair.first), numbers.index(pair.second), margin, uses)
 
         self._pairs = table(list(map(constants, pairs)))

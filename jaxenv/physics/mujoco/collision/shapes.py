@@ -18,7 +18,7 @@ class Contact(NamedTuple):
 
     point: Vec3
     normal: Vec3  # From the first shape to the second.
-    gap: Scalar
+    dist: Scalar
 
 
 class ContactForce(NamedTuple):

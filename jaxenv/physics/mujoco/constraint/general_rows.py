@@ -154,7 +154,7 @@ class GeneralRows:
 
         return repeat(state.num_rows, add, on_bodies)
 
-    def sum_over_pushes(self, state: GeneralState, term: Callable[[ContactForce], Scalar]) -> Scalar:
+    def sum_over_contacts(self, state: GeneralState, term: Callable[[ContactForce], Scalar]) -> Scalar:
         def add(n: Any, total: Scalar) -> Scalar:
             contact, source = read(state.contacts.slots, n // self._num_edges)
             bodies = read(self._sources.bodies, source)
@@ -166,7 +166,7 @@ class GeneralRows:
     def _find_sources(self, scales: Scales, invweight: InvWeights) -> Iterator[_Source]:
         tree, model = self._tree, self._tree.model
         for pair in model.body_pairs():
-            bodies, solparam = tuple(model.geoms[i].body for i in pair[:2]), model.surfaces[pair.surface].softness
+            bodies, solparam = tuple(model.geoms[i].body for i in pair[:2]), model.surfaces[pair.surface].solparam
             both = plus(*(invweight.bodies[i] for i in bodies))
             pyramid = friction_and_factor(pair_friction(model, scales, pair), self._num_edges)
             yield _Source(tuple(tree.link_of[i] for i in bodies), bodies, False, solparam, both, *pyramid)
@@ -177,7 +177,7 @@ class GeneralRows:
     def _with_limits(self, frames: Sequence[Frame], qpos: Sequence[Scalar], contacts: Contacts) -> Contacts:
         for source, limit in enumerate(two_body_limits(self._tree), start=len(self._tree.model.body_pairs())):
             contact = limit.contact(self._tree, frames, qpos)
-            contacts = contacts.appended(contact, source, contact.gap < limit.solparam.margin)
+            contacts = contacts.appended(contact, source, contact.dist < limit.solparam.margin)
         return contacts
 
     def _row(self, frames: Sequence[Frame], qvel: Sequence[Scalar], contacts: Contacts, n: Any) -> _Row:
@@ -195,7 +195,7 @@ class GeneralRows:
             at_origin = wrench.wrench_at(frames[i].origin_from(frames[0]))
             for dof, axis in zip(self._tree.links[i].dofs, frames[i].axes, strict=True):
                 jacobian[dof] = times(dot(axis, at_origin), sign)
-        impedance = contact_impedance(source.solparam, contact.gap, source.invweight, source.factor, self._whole)
+        impedance = contact_impedance(source.solparam, contact.dist, source.invweight, source.factor, self._whole)
         row = _Row(number, wrench, jacobian, impedance.efc_D, 0.0)
         return row._replace(aref=impedance.aref(row.along(qvel)))
 

@@ -29,7 +29,7 @@ class RowImpedance(NamedTuple):
 
 
 def contact_impedance(
-    solparam: SolverParameters, gap: Scalar, invweight: Scalar, factor: Scalar, whole_invweight: Scalar
+    solparam: SolverParameters, dist: Scalar, invweight: Scalar, factor: Scalar, whole_invweight: Scalar
 ) -> RowImpedance:
     """Return the impedance of a contact's rows, whose invweight is that of its bodies times `factor`.
 
@@ -38,14 +38,14 @@ def contact_impedance(
     Ours stops where softening costs as much as rounding. `whole_invweight` is that of all the moving mass.
     """
     least_efc_R = epsilon() ** 0.5 * jnp.maximum(invweight, whole_invweight)
-    return _make_impedance(solparam, gap, invweight * factor, least_efc_R)
+    return _make_impedance(solparam, dist, invweight * factor, least_efc_R)
 
 
 def limit_impedance(limit: Limit, position: Scalar, invweight: Scalar) -> tuple[Scalar, RowImpedance]:
     """Return the Jacobian, which is 1 or -1, and the impedance of the nearer limit of a hinge or a slide."""
     from_lower, from_upper = position - limit.lower, limit.upper - position
     sign = jnp.where(from_lower < from_upper, 1.0, -1.0)
-    return sign, _make_impedance(limit.softness, jnp.minimum(from_lower, from_upper), invweight, least_efc_R=_TINY)
+    return sign, _make_impedance(limit.solparam, jnp.minimum(from_lower, from_upper), invweight, least_efc_R=_TINY)
 
 
 def friction_impedance(solparam: SolverParameters, invweight: Scalar) -> RowImpedance:
@@ -80,8 +80,8 @@ def friction_and_factor(friction: Scalar | None, num_edges: int) -> tuple[Scalar
     return slope, 1 + slope**2 if num_edges == 2 else 2 * slope**2 * (1 + slope**2)
 
 
-def _make_impedance(solparam: SolverParameters, gap: Scalar, invweight: Scalar, least_efc_R: Scalar) -> RowImpedance:
-    depth = solparam.margin - gap
+def _make_impedance(solparam: SolverParameters, dist: Scalar, invweight: Scalar, least_efc_R: Scalar) -> RowImpedance:
+    depth = solparam.margin - dist
     impedance = _solimp_curve(solparam, depth)
     scaled_efc_R = jnp.maximum((1 - impedance) * invweight, impedance * least_efc_R)
     efc_D = jnp.where(depth > 0, impedance / scaled_efc_R, 0)

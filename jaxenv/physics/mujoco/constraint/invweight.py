@@ -41,7 +41,7 @@ class _Body(NamedTuple):
     scale: Scalar
 
 
-def invweights(model: Model, scales: Scales) -> tuple[InvWeights]:
+def invweights(model: Model, scales: Scales) -> InvWeights:
     tree, num_bodies = tree_of(model), len(model.bodies)
     dofs, bodies = _in_reference_pose(tree, scales)
     of_links, of_dofs = _responses(model.num_dofs(), dofs, _inertias(model.num_dofs(), num_bodies, bodies))
@@ -58,7 +58,7 @@ def invweights(model: Model, scales: Scales) -> tuple[InvWeights]:
         for x in tree.links
     ]
     by_tendon = [_of_tendon(tree, scales, x) for x in model.tendons]
-    return (InvWeights(tuple(by_body), tuple(by_joint), tuple(by_tendon), 1 / (3 * _moving_mass(tree, scales))),)
+    return InvWeights(tuple(by_body), tuple(by_joint), tuple(by_tendon), 1 / (3 * _moving_mass(tree, scales)))
 
 
 def _moving_mass(tree: Tree, scales: Scales) -> Scalar:

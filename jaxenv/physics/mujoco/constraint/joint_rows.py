@@ -58,7 +58,7 @@ class JointRows:
                 sign, impedance = limit_impedance(joint.limit, qpos[link.positions.start], own)
                 self._limits.append(_Limit(dof, sign, impedance.efc_D, impedance.aref(times(sign, qvel[dof]))))
             if friction := joint.friction_loss:
-                impedance = friction_impedance(friction.softness, own)
+                impedance = friction_impedance(friction.solparam, own)
                 self._frictions.append(_Friction(dof, friction.force, impedance.efc_D, impedance.aref(qvel[dof])))
 
     def added_to(self, dynamics: Dynamics, active_set: ActiveSet) -> Dynamics:

@@ -18,7 +18,7 @@ from jaxenv.kernels.records import ZERO, blank
 from jaxenv.physics.math.scalars import Scalar, is_known, minus, plus, times
 from jaxenv.physics.mujoco.collision.shapes import ContactForce
 from jaxenv.physics.mujoco.constraint.active_set import Pivoting
-from jaxenv.physics.mujoco.constraint.floor import FloorRows, FloorState
+from jaxenv.physics.mujoco.constraint.floor_rows import FloorRows, FloorState
 from jaxenv.physics.mujoco.constraint.general_rows import GeneralRows, GeneralState
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights
 from jaxenv.physics.mujoco.constraint.joint_rows import ActiveSet, JointRows
@@ -27,7 +27,7 @@ from jaxenv.physics.mujoco.model import Scales
 from jaxenv.physics.mujoco.smooth.actuators import Actuators, usable_controls
 from jaxenv.physics.mujoco.smooth.algebra import Spatial, Symmetric
 from jaxenv.physics.mujoco.smooth.articulated import ArticulatedTree
-from jaxenv.physics.mujoco.smooth.forces import Dynamics, free_dynamics, link_masses
+from jaxenv.physics.mujoco.smooth.forces import Dynamics, link_masses, smooth_dynamics
 from jaxenv.physics.mujoco.smooth.joints import armatures, dampings, with_passive_forces
 from jaxenv.physics.mujoco.smooth.kinematics import Frame, link_frames, to_body_axes, to_world_axes
 from jaxenv.physics.mujoco.smooth.tendons import tendon_transmissions, with_tendon_forces
@@ -41,7 +41,7 @@ class _Rows(NamedTuple):
 
     joints: ActiveSet
     floor: FloorState
-    couplings: GeneralState
+    general: GeneralState
 
 
 class Evaluation(NamedTuple):
@@ -68,8 +68,8 @@ class Solver:
         self._general = GeneralRows(tree, scales, invweight, capacity) if capacity else None
 
     def start(self, qpos: Joints, qvel: Joints) -> Evaluation:
-        floor, couplings = (part.start() if part else None for part in (self._floor, self._general))
-        rows, zeros = _Rows(ActiveSet.first(self._tree, qvel), floor, couplings), [0.0] * len(qvel)  # type: ignore[arg-type]
+        floor, general = (part.start() if part else None for part in (self._floor, self._general))
+        rows, zeros = _Rows(ActiveSet.first(self._tree, qvel), floor, general), [0.0] * len(qvel)  # type: ignore[arg-type]
         return Evaluation(qpos, qvel, zeros, zeros, rows)
 
     def accelerate(self, qpos: Joints, qvel: Joints, last: Evaluation) -> tuple[Joints, Evaluation]:
@@ -81,7 +81,7 @@ class Solver:
             rows = rows._replace(floor=self._floor.detect(frames, rows.floor))
         if self._general:
             speeds = to_world_axes(tree, frames, qvel)
-            rows = rows._replace(couplings=self._general.detect(frames, qpos, speeds, rows.couplings))
+            rows = rows._replace(general=self._general.detect(frames, qpos, speeds, rows.general))
         joints = JointRows(tree, self._invweight, qpos, qvel)
         gave_up, qacc, rows = self._find_active_set(frames, dynamics, joints, rows)
         rows, forces = rows._replace(joints=joints.for_next_pose(rows.joints)), joints.limit_forces(qacc)
@@ -94,16 +94,16 @@ class Solver:
         if self._floor:
             wrenches = self._floor.add_wrenches(last.rows.floor, frames, wrenches)
         if self._general:
-            wrenches = self._general.add_wrenches(last.rows.couplings, frames, wrenches)
+            wrenches = self._general.add_wrenches(last.rows.general, frames, wrenches)
         return [Spatial(), *map(Spatial.of, zip(*(jnp.unstack(column[1:]) for column in wrenches), strict=True))]
 
     def overflowed(self, last: Evaluation) -> Scalar:
-        return last.rows.couplings.overflowed if self._general else False
+        return last.rows.general.overflowed if self._general else False
 
-    def sum_over_pushes(self, last: Evaluation, term: Callable[[ContactForce], Scalar]) -> Scalar:
+    def sum_over_contacts(self, last: Evaluation, term: Callable[[ContactForce], Scalar]) -> Scalar:
         frames = link_frames(self._tree, last.qpos)
-        on_floor = self._floor.sum_over_pushes(last.rows.floor, frames, term) if self._floor else 0.0
-        return plus(on_floor, self._general.sum_over_pushes(last.rows.couplings, term) if self._general else 0.0)
+        on_floor = self._floor.sum_over_contacts(last.rows.floor, frames, term) if self._floor else 0.0
+        return plus(on_floor, self._general.sum_over_contacts(last.rows.general, term) if self._general else 0.0)
 
     def _smooth(self, frames: Sequence[Frame], qpos: Joints, qvel: Joints) -> tuple[Actuators, Dynamics]:
         """Return the actuators, and the equation of motion without constraints, whose forces are `qfrc_smooth`."""
@@ -113,7 +113,7 @@ class Solver:
         forces = with_passive_forces(model, scales, qpos, qvel, actuators.on_joints())
         forces = with_tendon_forces(model.tendons, tendons, forces)
         at_joints = Dynamics([], armatures(model), to_world_axes(tree, frames, forces))
-        return actuators, free_dynamics(tree, scales, self._masses, frames, at_joints)
+        return actuators, smooth_dynamics(tree, scales, self._masses, frames, at_joints)
 
     def _find_active_set(
         self, frames: Sequence[Frame], dynamics: Dynamics, joints: JointRows, rows: _Rows
@@ -125,21 +125,21 @@ class Solver:
 
         def iterate(count: Any, rows: _Rows) -> tuple[Any, Scalar, Scalar, Joints, _Rows]:
             loaded = joints.added_to(dynamics, rows.joints)
-            qacc, cacc, (active_set, floor, couplings) = self._solve(frames, loaded, rows)
+            qacc, cacc, (active_set, floor, general) = self._solve(frames, loaded, rows)
             active_set, pivoting = joints.pivoted(active_set, qacc, Pivoting.of_iteration(count))
             if self._floor:
                 floor, pivoting = self._floor.pivoted(floor, cacc, pivoting)
             if self._general:
-                couplings, pivoting = self._general.pivoted(couplings, qacc, pivoting)
+                general, pivoting = self._general.pivoted(general, qacc, pivoting)
             goes_on = any_lane(pivoting.found_violation) & (count + 1 < _MOST_ITERATIONS)
-            return count + 1, goes_on, pivoting.found_violation, qacc, _Rows(active_set, floor, couplings)
+            return count + 1, goes_on, pivoting.found_violation, qacc, _Rows(active_set, floor, general)
 
         start = ZERO, True, False, [0.0] * len(dynamics.forces), rows
         return jax.lax.while_loop(lambda carry: carry[1], lambda carry: iterate(carry[0], carry[-1]), start)[2:]
 
     def _solve(self, frames: Sequence[Frame], dynamics: Dynamics, rows: _Rows) -> tuple[Joints, list[Spatial], _Rows]:
         """Return the joints' and the links' accelerations if just the active rows act, whether they push or pull."""
-        floor, couplings = self._floor.with_loads(rows.floor) if self._floor else rows.floor, rows.couplings
+        floor, general = self._floor.with_loads(rows.floor) if self._floor else rows.floor, rows.general
 
         def inertia_of(link: int) -> Symmetric:
             own = dynamics.inertias[link]
@@ -151,8 +151,8 @@ class Solver:
         tree = ArticulatedTree(self._tree, frames, inertia_of, dynamics.armatures)
         joint_forces = tree.inward(dynamics.forces, wrench_on)
         if self._general:
-            couplings, joint_forces = self._general.added_to(couplings, tree, joint_forces)
-        return *tree.outward(joint_forces), _Rows(rows.joints, floor, couplings)
+            general, joint_forces = self._general.added_to(general, tree, joint_forces)
+        return *tree.outward(joint_forces), _Rows(rows.joints, floor, general)
 
     def _with_implicit_damping(
         self, frames: Sequence[Frame], dynamics: Dynamics, actuators: Actuators, qacc: Joints

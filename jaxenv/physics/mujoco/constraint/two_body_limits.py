@@ -24,7 +24,7 @@ class TwoBodyLimit(NamedTuple):
 
     @property
     def solparam(self) -> SolverParameters:
-        return self.limit.softness
+        return self.limit.solparam
 
     def invweight(self, invweights: InvWeights) -> Scalar:
         return (invweights.joints if self.is_torque else invweights.tendons)[self.number]

@@ -1,26 +1,23 @@
 """The loader, which turns a compiled `mjModel` into a `Model`, or refuses it."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from jaxenv.physics.mujoco.loader import actuators, bodies, contacts, flags, rounding, sensors, tendons
 from jaxenv.physics.mujoco.loader.known import unknown_features
 from jaxenv.physics.mujoco.loader.size import excess_size
-from jaxenv.physics.mujoco.loader.source import Source, integrator, joint_kind, numbers
+from jaxenv.physics.mujoco.loader.source import Source, integrator, numbers
 from jaxenv.physics.mujoco.loader.unsupported import unsupported_values
-from jaxenv.physics.mujoco.model import Cause, JointAxis, Keyframe, Model, UnsupportedModelError
+from jaxenv.physics.mujoco.model import Keyframe, Model, UnsupportedModelError
 
 _FEWEST_ITERATIONS = 10
 
 
-def read(mj_model: Any, check_joints: Callable[[Sequence[JointAxis]], Iterable[Cause]] | None = None) -> Model:
-    """Return the model, or raise one refusal that names every cause, with those that `check_joints` finds."""
+def read(mj_model: Any) -> Model:
+    """Return the model, or raise one refusal that names every cause."""
     m = (source := Source(mj_model)).m
     partners = contacts.count_partners(m)
     causes = [*unknown_features(m), *flags.unknown_flags(m), *unsupported_values(source, partners)]
-    if check_joints:
-        causes += check_joints([(joint_kind(m, i), numbers(source.pose.xaxis[i])) for i in range(m.njnt)])
     if too_large := excess_size(m, partners):  # Its contacts would take long to search.
         raise UnsupportedModelError(*causes, *too_large)
     touches = rounding.find_touches(source)
@@ -49,7 +46,7 @@ def _model(source: Source, never_touching: set[tuple[int, int]]) -> Model:
         geoms=tuple(bodies.read_geom(source, i) for i in range(m.ngeom)),
         surfaces=surfaces,
         pairs=pairs,
-        motors=tuple(actuators.read_actuator(m, i) for i in range(m.nu)),
+        actuators=tuple(actuators.read_actuator(m, i) for i in range(m.nu)),
         sites=tuple(bodies.read_site(source, i) for i in range(m.nsite)),
         tendons=tuple(tendons.read_tendon(source, i) for i in range(m.ntendon)),
         sensors=tuple(sensors.read_sensor(source, i) for i in range(m.nsensor) if m.sensor(i).name),

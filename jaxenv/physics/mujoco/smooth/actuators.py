@@ -21,7 +21,7 @@ _LARGEST_CONTROL = 1e10
 def usable_controls(model: Model, controls: Sequence[Scalar]) -> list[Scalar]:
     """Return the clamped controls. As in MuJoCo, one that is NaN or absurdly large sets them all to zero."""
     if model.clamps_controls:
-        controls = [clamp(x, each.lowest, each.highest) for each, x in zip(model.motors, controls, strict=True)]
+        controls = [clamp(x, each.lowest, each.highest) for each, x in zip(model.actuators, controls, strict=True)]
     are_sound = functools.reduce(operator.and_, (jnp.abs(x) <= _LARGEST_CONTROL for x in controls), True)
     return [jnp.where(are_sound, x, 0) for x in controls]
 
@@ -38,7 +38,7 @@ class Actuators:
         qvel: Sequence[Scalar],
         controls: Sequence[Scalar],
     ) -> None:
-        self._tree, self._actuators, self._scales = tree, tree.model.motors, scales.gear
+        self._tree, self._actuators, self._scales = tree, tree.model.actuators, scales.gear
         self.transmissions = [_transmission(tree, actuator, tendons, qpos, qvel) for actuator in self._actuators]
         self._forces = list(map(_force, self._actuators, self.transmissions, controls))
 

@@ -60,7 +60,7 @@ def link_masses(tree: Tree, scales: Scales) -> list[Mass]:
     return masses
 
 
-def free_dynamics(
+def smooth_dynamics(
     tree: Tree, scales: Scales, masses: Sequence[Mass], frames: Sequence[Frame], at_joints: Dynamics
 ) -> Dynamics:
     """Complete the equation of motion by the recursive Newton-Euler algorithm.

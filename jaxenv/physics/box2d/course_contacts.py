@@ -11,12 +11,12 @@ from jaxenv.kernels import records, traced_once
 from jaxenv.physics.box2d.bodies import Motion, Shape
 from jaxenv.physics.box2d.collision import NO_MANIFOLD, Manifold
 from jaxenv.physics.box2d.contacts import Contact
-from jaxenv.physics.box2d.course import NOTHING, Obstacle, Scenery
+from jaxenv.physics.box2d.course import NOTHING, BroadPhase, Obstacle
 from jaxenv.physics.box2d.lists import Listed
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.vectors import choose
 
-MOST_TOUCHES = 6  # The walker's leg can lie on four edges and two boxes. Its hull ends the episode with its first.
+MOST_CONTACTS = 6  # The walker's leg can lie on four edges and two boxes. Its hull ends the episode with its first.
 
 
 class CachedContact(NamedTuple):
@@ -27,25 +27,25 @@ class CachedContact(NamedTuple):
 class CourseContactCache(NamedTuple):
     """A body's contacts with obstacles. Its two flags are those of a `ContactCache`."""
 
-    touches: tuple[CachedContact, ...] = (CachedContact(),) * MOST_TOUCHES
+    contacts: tuple[CachedContact, ...] = (CachedContact(),) * MOST_CONTACTS
     grounded: Scalar = False
     has_touched: Scalar = False
 
     def with_impulses(self, impulses: Listed) -> "CourseContactCache":
-        pairs = zip(self.touches, _rows(impulses.columns), strict=True)
-        touches = (CachedContact(x.obstacle, x.contact._replace(impulses=new)) for x, new in pairs)
-        return self._replace(touches=tuple(touches))
+        pairs = zip(self.contacts, _rows(impulses.columns), strict=True)
+        contacts = (CachedContact(x.obstacle, x.contact._replace(impulses=new)) for x, new in pairs)
+        return self._replace(contacts=tuple(contacts))
 
     def without(self, obstacle: Scalar) -> "CourseContactCache":
-        ended = sum(cached.obstacle == obstacle for cached in self.touches) > 0
-        touches = tuple(choose(cached.obstacle == obstacle, CachedContact(), cached) for cached in self.touches)
-        return CourseContactCache(touches, self.grounded & ~ended, self.has_touched)
+        ended = sum(cached.obstacle == obstacle for cached in self.contacts) > 0
+        contacts = tuple(choose(cached.obstacle == obstacle, CachedContact(), cached) for cached in self.contacts)
+        return CourseContactCache(contacts, self.grounded & ~ended, self.has_touched)
 
 
 class ContactUpdate(NamedTuple):
     """A body's new contact cache, and the manifolds and the impulses of its contacts in the same order."""
 
-    foothold: CourseContactCache
+    cache: CourseContactCache
     manifolds: Listed
     impulses: Listed
 
@@ -57,10 +57,10 @@ class _Found(NamedTuple):
     has_touched: Scalar
 
 
-def survey(
+def update_contacts(
     shape: Shape,
     pose: Motion,
-    scenery: Scenery,
+    broad_phase: BroadPhase,
     near: Sequence[Scalar],
     before: CourseContactCache,
     hit: Scalar | None = None,
@@ -69,32 +69,32 @@ def survey(
 
     def update(found: _Found, obstacle: Obstacle) -> _Found:
         manifold = obstacle.collide(shape, pose)
-        cached, touched = _matched(before.touches, obstacle.number, manifold)
+        cached, touched = _matched(before.contacts, obstacle.number, manifold)
         is_first = False if hit is None else obstacle.is_near & (obstacle.number == hit)
         is_later = jnp.logical_not(is_first)
         # What does not touch is overwritten by the next, and is harmless if there is none.
         columns = records.write(found.columns, jnp.where(is_first, records.ZERO, found.count), (manifold, cached))
-        count = jnp.minimum(found.count + (manifold.touching & is_later).astype(np.int32), MOST_TOUCHES)
+        count = jnp.minimum(found.count + (manifold.touching & is_later).astype(np.int32), MOST_CONTACTS)
         is_last = obstacle.is_near & (manifold.touching != touched) & (is_later | (found.last_event == 0))
         last_event = jnp.where(is_last, jnp.where(touched, -1.0, 1.0), found.last_event)
         return _Found(columns, count, last_event, found.has_touched | manifold.touching)
 
-    empty = jax.tree.map(lambda x: jnp.full(MOST_TOUCHES + 1, x, type(x)), (NO_MANIFOLD, CachedContact()))
-    found = scenery.visit(near, update, _Found(empty, np.int32(hit is not None), jnp.zeros(()), before.has_touched))
-    manifolds, touches = found.columns
+    empty = jax.tree.map(lambda x: jnp.full(MOST_CONTACTS + 1, x, type(x)), (NO_MANIFOLD, CachedContact()))
+    found = broad_phase.visit(near, update, _Found(empty, np.int32(hit is not None), jnp.zeros(()), before.has_touched))
+    manifolds, contacts = found.columns
     grounded = jnp.where(found.last_event == 0, before.grounded, found.last_event > 0)
-    foothold = CourseContactCache(tuple(_rows(touches)), grounded, found.has_touched)
-    return ContactUpdate(foothold, Listed(manifolds, found.count), Listed(touches.contact.impulses, found.count))
+    cache = CourseContactCache(tuple(_rows(contacts)), grounded, found.has_touched)
+    return ContactUpdate(cache, Listed(manifolds, found.count), Listed(contacts.contact.impulses, found.count))
 
 
 @traced_once
-def _matched(touches: tuple[CachedContact, ...], obstacle: Scalar, manifold: Manifold) -> tuple[CachedContact, Scalar]:
+def _matched(contacts: tuple[CachedContact, ...], obstacle: Scalar, manifold: Manifold) -> tuple[CachedContact, Scalar]:
     """Return the contact that a manifold makes, and whether one of these was with the same obstacle."""
     earlier = Contact()
-    for cached in touches:
+    for cached in contacts:
         earlier = choose(cached.obstacle == obstacle, cached.contact, earlier)
     return CachedContact(jnp.where(manifold.touching, obstacle, NOTHING), earlier.updated(manifold)), earlier.touching
 
 
 def _rows(columns: Any) -> list[Any]:
-    return [records.read(columns, np.int32(i)) for i in range(MOST_TOUCHES)]
+    return [records.read(columns, np.int32(i)) for i in range(MOST_CONTACTS)]

@@ -59,7 +59,7 @@ class Load(NamedTuple):
 
 
 class FloorState(NamedTuple):
-    gaps: Any  # For each point, as is `active`.
+    dists: Any  # For each point, as is `active`.
     active: list[Any]
     listed: Chosen  # The points that touch in any lane.
     contacts: _Contact  # For each listed point, as are the next two.
@@ -74,7 +74,7 @@ class FloorRows:
         self._links = sorted({tree.link_of[model.geoms[pair.second].body] for pair in model.floor_pairs()})
 
         def constants(pair: Pair, point: FloorPoint) -> _Point:
-            body, solparam = model.geoms[pair.second].body, model.surfaces[pair.surface].softness
+            body, solparam = model.geoms[pair.second].body, model.surfaces[pair.surface].solparam
             link, floor_body = self._links.index(tree.link_of[body]), model.geoms[pair.first].body
             pyramid = friction_and_factor(pair_friction(model, scales, pair), _NUM_EDGES)
             return _Point(link, body, floor_body, point.radius, solparam, invweight.bodies[body], *pyramid)
@@ -85,7 +85,7 @@ class FloorRows:
     def start(self) -> FloorState:
         count, by_edge = self._count, [0.0] * _NUM_EDGES
         return FloorState(
-            gaps=jnp.full(count, jnp.inf, float),
+            dists=jnp.full(count, jnp.inf, float),
             active=blank([False] * _NUM_EDGES, count),
             listed=Chosen(blank(0, count)),
             contacts=blank(_Contact(Vec3(), (0.0, 0.0), 0.0, by_edge), count),
@@ -97,20 +97,20 @@ class FloorRows:
     def detect(self, frames: Sequence[Frame], state: FloorState) -> FloorState:
         """Find the contacts and make their rows. A contact that persists keeps its active edges."""
         found = list(_floor_points(self._tree, frames))
-        gaps = jnp.stack([jnp.asarray(gap, float) for *_, gap in found])
+        dists = jnp.stack([jnp.asarray(dist, float) for *_, dist in found])
         places = table([(point.center, (point.along.x, point.along.y)) for _, point, _ in found])
         twists = table([frames[link].twist for link in self._links])
-        listed = choose_among(self._count, lambda i: read(gaps, i) < read(self._points.solparam.margin, i))
+        listed = choose_among(self._count, lambda i: read(dists, i) < read(self._points.solparam.margin, i))
 
         def describe(n: Any, carry: tuple[_Contact, list[Any]]) -> tuple[_Contact, list[Any]]:
             (contacts, active), point = carry, read(self._points, i := read(listed.indices, n))
-            contact = _contact(point, *read(places, i), read(gaps, i), read(twists, point.link), self._whole_invweight)
-            persists = read(state.gaps, i) < point.solparam.margin
+            contact = _contact(point, *read(places, i), read(dists, i), read(twists, point.link), self._whole_invweight)
+            persists = read(state.dists, i) < point.solparam.margin
             edges = [where(persists, old, x > 0) for old, x in zip(read(active, i), contact.arefs, strict=True)]
             return write(contacts, n, contact), write(active, i, edges)
 
         contacts, active = repeat(listed.size, describe, (state.contacts, state.active))
-        return state._replace(gaps=gaps, listed=listed, contacts=contacts, active=active)
+        return state._replace(dists=dists, listed=listed, contacts=contacts, active=active)
 
     def with_loads(self, state: FloorState) -> FloorState:
         """Sum up the load of the active edges on each link."""
@@ -159,7 +159,7 @@ class FloorRows:
 
         return repeat(state.listed.size, add, on_bodies)
 
-    def sum_over_pushes(
+    def sum_over_contacts(
         self, state: FloorState, frames: Sequence[Frame], term: Callable[[ContactForce], Scalar]
     ) -> Scalar:
         origins = table([frames[link].origin_from(frames[0]) for link in self._links])
@@ -176,7 +176,9 @@ class FloorRows:
 
 
 def touches_floor(tree: Tree, frames: Sequence[Frame]) -> Scalar:
-    touching = (gap < tree.model.surfaces[pair.surface].softness.margin for pair, _, gap in _floor_points(tree, frames))
+    touching = (
+        dist < tree.model.surfaces[pair.surface].solparam.margin for pair, _, dist in _floor_points(tree, frames)
+    )
     return functools.reduce(operator.or_, touching, False)
 
 
@@ -191,11 +193,11 @@ def _floor_points(tree: Tree, frames: Sequence[Frame]) -> Iterator[tuple[Pair, F
 
 
 def _contact(
-    point: _Point, center: Vec3, along: tuple[Scalar, Scalar], gap: Scalar, twist: Spatial, whole_invweight: Scalar
+    point: _Point, center: Vec3, along: tuple[Scalar, Scalar], dist: Scalar, twist: Spatial, whole_invweight: Scalar
 ) -> _Contact:
-    position = center - Vec3(z=point.radius + gap / 2)
+    position = center - Vec3(z=point.radius + dist / 2)
     tangent = Vec3(*along).direction(X, shortest=noise_floor()) * point.friction
-    impedance = contact_impedance(point.solparam, gap, point.invweight, point.factor, whole_invweight)
+    impedance = contact_impedance(point.solparam, dist, point.invweight, point.factor, whole_invweight)
     velocity = twist.velocity_at(position)
     contact = _Contact(position, (tangent.x, tangent.y), impedance.efc_D, [])
     return contact._replace(arefs=[impedance.aref(edge.dot(velocity)) for edge in contact.edges()])
