@@ -1,5 +1,6 @@
 import ast
 import graphlib
+import importlib.util
 
 import pytest
 
@@ -13,12 +14,14 @@ MODULES = {
 
 def imported_modules(path):
     """Imports inside functions and under TYPE_CHECKING count too."""
+    package = ".".join(path.parent.relative_to(ROOT).parts)
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            names = (f"{node.module}.{alias.name}" for alias in node.names)
-            yield from (name if name in MODULES else node.module for name in names)
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names = (f"{source}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else source for name in names)
 
 
 def test_no_modules_import_each_other_in_a_circle():
