@@ -83,5 +83,6 @@ def build_parser() -> Parser:
 def _one_line(error: Exception) -> str:
     first_line = next(iter(str(error).strip().splitlines()), "")
     if isinstance(error, _ERRORS_WITH_ADVICE) and first_line == str(error):
-        return first_line
+        notes = [note for note in getattr(error, "__notes__", ()) if "\n" not in note]  # JAX's own have several lines.
+        return " ".join([first_line, *notes])
     return f"{type(error).__name__}: {first_line} (--traceback shows where)"

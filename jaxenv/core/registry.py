@@ -57,7 +57,7 @@ SUITES: dict[str, Suite] = {}
 ONLY_BRIDGED: list[str] = []  # Tasks that Gymnasium gets from another package, and whose siblings are native.
 # Attributes that programs assign to the originals of the built-in envs, and that an export must not take silently.
 # Each family adds its own.
-ORIGINAL_ATTRIBUTES = {"np_random", "state", "data", "model"}
+ORIGINAL_ATTRIBUTES = {"np_random", "state"}
 _VERSIONED = re.compile(r"-v\d+$")  # Tells "package:Maze-v0", an id, from "module:Maze", a class.
 
 

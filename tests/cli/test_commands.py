@@ -168,6 +168,7 @@ def test_check(command):
         ("check faulty:Broken", "ZeroDivisionError.*--traceback"),
         (f"play Acrobot-v1 --policy {ROOT}/tests/training/format_1", "policy is for CartPole-v1"),
         ("check missing:Env", "No module named 'missing'"),
+        ("bench Hopper-v5 --set num_workers=2", "give the id 'gymnasium:Hopper-v5'"),
     ],
 )
 @pytest.mark.sampled

@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 import jaxenv
-from jaxenv.catalog.resolve import needs_bridge
 from jaxenv.envs.box2d.walker_model import SPACING
 from jaxenv.physics.box2d.course import NO_BOX, Course
 from tests.envs.real_walker import boxes_of, course_of, errors_on, our_episodes, real_episodes, real_steps
@@ -87,11 +86,6 @@ def test_every_episode_has_its_own_terrain_and_a_torque_can_differ():
         return state, state.episode.env_state.course.heights
 
     assert len(np.unique(jax.lax.scan(next_course, envs.reset(key())[0], length=25)[1].reshape(50, -1), axis=0)) == 50
-
-
-def test_calls_with_the_bridges_options_still_use_it():
-    assert not needs_bridge(PLAIN, {"hardcore": True})
-    assert needs_bridge(PLAIN, {"num_workers": 2})
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The tasks that Gymnasium runs on MuJoCo, under its ids."""
 
-from jaxenv.core.registry import add
+from jaxenv.core.registry import ORIGINAL_ATTRIBUTES, add
+
+ORIGINAL_ATTRIBUTES.update({"data", "model"})
 
 _PPO = dict(total_steps=6_000_000, num_steps=32, learning_rate=1e-3, entropy_coef=0.0, initial_std=0.6)
 _ADAPTIVE = dict(_PPO, normalize_values=True, desired_kl=0.02)
