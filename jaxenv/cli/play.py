@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fps", type=float, metavar="X", help="steps a second (default: the env's own)")
     parser.add_argument("--seconds", type=float, metavar="X", help="stop after this long")
     parser.add_argument("--seed", type=count, default=0, help="decides the episodes (default: 0)")
+    parser.add_argument("--bridge", action="store_true", help="play Gym's env, even if there is a native one")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -45,7 +46,7 @@ def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
         check_stored_ids(trained, named=arguments.env)
     parameters = {**(trained.parameters if trained else {}), **given}
     make = models.maker(trained.model if trained and models.KEYWORD not in given else None)
-    bridged = trained.bridged if trained else None
+    bridged = arguments.bridge or (trained.bridged if trained else None)
     return resolve(arguments.env, parameters, bridged, make).build(1, num_workers=0)
 
 

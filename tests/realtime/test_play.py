@@ -75,7 +75,7 @@ def test_a_person_takes_over_from_a_saved_policy_and_gives_feedback(display, tmp
 @pytest.mark.slow
 def test_it_plays_a_bridged_env(display, tmp_path):
     path = tmp_path / "game.recording"
-    with playing(display, tmp_path, "-m", "jaxenv", "play", "gymnasium:MountainCar-v0", "--record", path) as xdotool:
+    with playing(display, tmp_path, "-m", "jaxenv", "play", "MountainCar-v0", "--bridge", "--record", path) as xdotool:
         wait_until(lambda: latest(path).action == 1)
         xdotool("keydown Right")
         wait_until(lambda: latest(path).action == 2)
