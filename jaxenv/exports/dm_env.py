@@ -38,24 +38,30 @@ class DmEnv(Guarded, dm_env.Environment):
         return _spec(self._single.env.observation_space)
 
     def action_spec(self) -> Any:
-        return _spec(self._single.env.action_space)
+        return _declared_spec(self._single.env.action_space)
 
     def render(self) -> np.ndarray:
         return self._single.render()
 
 
 def _spec(space: Any, name: str | None = None) -> Any:
-    """A Box's spec has the dtype that the env declared, which may be wider than the one that JAX computes in."""
     if isinstance(space, Dict):
-        return OrderedDict((key, _spec(space[key], key)) for key in space.order)
+        return OrderedDict((key, _declared_spec(space[key], key)) for key in space.order)
     if isinstance(space, Tuple):
         return tuple(map(_spec, space))
-    dtype = space._declared_dtype if isinstance(space, Box) else to_gymnasium(space).dtype
+    dtype = to_gymnasium(space).dtype
     if isinstance(space, Discrete) and space.start == 0:
         return specs.DiscreteArray(space.n, dtype, name)
-    if np.isinf([space.low, space.high]).all():
-        return specs.Array(space.shape, dtype, name)
     return specs.BoundedArray(space.shape, dtype, space.low, space.high, name)
+
+
+def _declared_spec(space: Any, name: str | None = None) -> Any:
+    """For an action or a Dict's entry. A Box keeps its declared dtype, and an entry drops infinite bounds."""
+    if not isinstance(space, Box):
+        return _spec(space, name)
+    if np.isinf([space.low, space.high]).all() and name is not None:
+        return specs.Array(space.shape, space._declared_dtype, name)
+    return specs.BoundedArray(space.shape, space._declared_dtype, space.low, space.high, name)
 
 
 def _as_specified(spec: Any, obs: Any) -> Any:

@@ -41,6 +41,11 @@ class TestDicts(test_utils.EnvironmentTestMixin, unittest.TestCase):
         assert obs["z"].dtype == self.environment.action_spec()["push"].dtype == np.float64
 
 
+def test_an_observation_that_is_one_box_has_the_dtype_that_jax_computes_in():
+    spec = jaxenv.to_dm_env(jaxenv.make("InvertedPendulum-v5")).observation_spec()
+    assert (spec.dtype, spec.maximum.min()) == (np.float32, np.inf)
+
+
 @pytest.mark.parametrize(("goal", "length", "discount"), [(2.0, 2, 0), (3.0, 3, 0), (9.0, 3, 1)])
 def test_the_last_discount_is_zero_only_on_termination(goal, length, discount):
     env = jaxenv.to_dm_env(Counter(goal=goal))
