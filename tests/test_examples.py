@@ -8,8 +8,6 @@ from nbclient import NotebookClient
 
 from tests.helpers import ROOT, child_environment, python, snippets
 
-pytestmark = pytest.mark.alone
-
 STRICT = ("-W", "error::DeprecationWarning")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
@@ -61,7 +59,6 @@ def test_domain_randomization(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_curriculum(tmp_path):
     assert numbers_in_last_line(tmp_path, "curriculum.py") == [1, 0]
 
@@ -108,7 +105,6 @@ def test_policy_gradient_learns_on_both_sides(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_a_pages_snippets_run_in_order(page, tmp_path):
     (tmp_path / "page.py").write_text(snippets(page))
     assert "Warning" not in python(tmp_path, *STRICT, "page.py").stderr
@@ -116,7 +112,6 @@ def test_a_pages_snippets_run_in_order(page, tmp_path):
 
 @pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_a_notebook_runs_in_a_jupyter_kernel_and_shows_pictures(notebook, tmp_path):
     cells = nbformat.read(notebook, as_version=4)
     environ = {**child_environment(tmp_path), "JAXENV_SMALL_NOTEBOOKS": "1"}

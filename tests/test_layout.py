@@ -11,8 +11,8 @@ MAY_IMPORT = {
     "kernels": "",
     "runtime": "core kernels",
     "native": "core runtime",
-    "render": "core kernels runtime",
     "physics": "core kernels runtime",
+    "render": "core kernels runtime",
     "envs": "core kernels physics render",
     "importers": "core runtime",
     "bridges": "core runtime",
@@ -29,8 +29,8 @@ MAY_IMPORT = {
     "cli": "catalog checking core diagnosis importers loops native planning profiling realtime render runtime "
     "training wrappers",
 }
-# Two modules of plain data, whose types a run folder stores. The catalog reads why a model is refused.
-STORED_TYPES = ("jaxenv.kernels.packed.", "jaxenv.physics.mujoco.model.")
+# What a package may take from another although it must not import the rest.
+EXCEPTIONS = {"render": "jaxenv.physics.math."}
 
 
 def imported_names(*paths):
@@ -44,12 +44,11 @@ def imported_names(*paths):
 @pytest.mark.parametrize("package", [path.parent.name for path in sorted(ROOT.glob("jaxenv/*/__init__.py"))])
 def test_imports_point_one_way(package):
     names = list(imported_names(*(ROOT / "jaxenv" / package).rglob("*.py")))
-    if package in ("catalog", "training"):
-        names = [name for name in names if not ".".join(name).startswith(STORED_TYPES)]
+    names = [name for name in names if not ".".join(name).startswith(EXCEPTIONS.get(package, ()))]
     imported = {name[1] for name in names if name[0] == "jaxenv"} & MAY_IMPORT.keys()
     assert imported <= {*MAY_IMPORT[package].split(), package}
     assert set(MAY_IMPORT[package].split()) <= set(list(MAY_IMPORT)[: list(MAY_IMPORT).index(package)])
-    assert package == "training" or not {"flax", "optax", "orbax"} & {name[0] for name in names}
+    assert package == "training" or not {"flax", "optax", "tensorstore"} & {name[0] for name in names}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("jaxenv/envs/classic_control/[a-z]*.py")), ids=lambda path: path.name)

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import io
-import logging
 import os
 import signal
 import sys
@@ -39,7 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.reconfigure(errors="backslashreplace")
     if _names_a_module(arguments):  # Otherwise a library's optional import could find a file of a run folder.
         sys.path.append(os.getcwd())
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax's notes are not for the user.
     try:
         configure(**{name: value for name, value in vars(arguments).items() if name in train.PROCESS_OPTIONS})
         with sigterm_as_interrupt():

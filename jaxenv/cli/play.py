@@ -7,7 +7,7 @@ from jaxenv.cli.options import add_env_parameters, add_network, count, given_net
 from jaxenv.core.vector import VectorEnv
 from jaxenv.realtime.playing.game import play
 from jaxenv.runtime.paths import local_path
-from jaxenv.training.runs import models
+from jaxenv.training.runs import assets
 from jaxenv.training.runs.run import Run, load
 from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.runs.stored_ids import check_stored_ids
@@ -45,7 +45,7 @@ def _build(arguments: argparse.Namespace, trained: RunSpec | None) -> VectorEnv:
     if trained and "env_id" not in given:
         check_stored_ids(trained, named=arguments.env)
     parameters = {**(trained.parameters if trained else {}), **given}
-    make = models.maker(trained.model if trained and models.KEYWORD not in given else None)
+    make = assets.maker(trained.asset if trained else None, given)
     bridged = arguments.bridge or (trained.bridged if trained else None)
     return resolve(arguments.env, parameters, bridged, make).build(1, num_workers=0)
 

@@ -54,7 +54,7 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
     a PRNG key in the state is replaced, since it would show the real future.
 
     >>> env = jaxenv.make("Pendulum-v1")
-    >>> jaxenv.planning.simulation(env, key, env.reset(key)[0], jnp.zeros((64, 10, 1))).reward.shape
+    >>> jaxenv.planning.simulate(env, key, env.reset(key)[0], jnp.zeros((64, 10, 1))).reward.shape
     (64, 10)
     """
     check_is_env(env)

@@ -159,7 +159,7 @@ def _explaining_full_memory() -> Iterator[None]:
 
 
 def _check_agreement(spec: RunSpec, first_iteration: int) -> None:
-    settings: tuple[object, ...] = spec.env_id, spec.parameters, spec.model, spec.num_envs, spec.seeds, spec.config
+    settings: tuple[object, ...] = spec.env_id, spec.parameters, spec.asset, spec.num_envs, spec.seeds, spec.config
     settings += spec.network, spec.experiment, spec.varied
     if not processes.agree(zlib.crc32(repr(settings).encode()), first_iteration):
         raise ValueError(

@@ -14,7 +14,7 @@ from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import Style
-from jaxenv.render.painting import in_grey
+from jaxenv.render.canvas import in_grey
 from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch
 from jaxenv.wrappers import layers

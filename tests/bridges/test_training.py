@@ -24,7 +24,6 @@ def test_ppo_learns_gymnasiums_cartpole(bridge):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_a_resumed_run_starts_new_episodes_and_keeps_its_statistics(bridge, tmp_path):
     def run(**options):
         envs = wrappers.NormalizeObservation(bridge(Counter, 2, goal=20))

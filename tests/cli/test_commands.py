@@ -44,7 +44,6 @@ def command(capsys, monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_an_id_behind_its_module_trains_and_is_scored_in_another_process(tmp_path):
     (tmp_path / "mine.py").write_text("import jaxenv\njaxenv.register('Mine-v0', 'tests.helpers:Counter', goal=2.0)")
     python(tmp_path, "-m", "jaxenv", "train", "mine:Mine-v0", "--total-steps", 1, "--run-dir", "run")
@@ -56,7 +55,6 @@ def score(line):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_the_readmes_command_solves_cartpole_here_and_in_gymnasium(tmp_path, command):
     result = python(tmp_path, "-W", "error::DeprecationWarning", "-m", "jaxenv", "train", "CartPole-v1")
     assert score(result.stdout.splitlines()[-1]) >= 475

@@ -16,7 +16,7 @@ IMPORT = """
 import os, sys, jax
 settings, environment = dict(jax.config.values), dict(os.environ)
 import jaxenv
-assert not {"flax", "matplotlib", "optax", "orbax"} & set(sys.modules)
+assert not {"flax", "matplotlib", "optax", "tensorstore"} & set(sys.modules)
 assert {name: jax.config.values[name] for name in settings} == settings and os.environ == environment
 for env_id in jaxenv.env_ids():
     jaxenv.make(env_id)

@@ -41,7 +41,6 @@ def machine(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_the_report(tmp_path):
     result = python(tmp_path, "-m", "jaxenv", "doctor")
     assert f"jax {jax.__version__}, jaxlib" in result.stdout

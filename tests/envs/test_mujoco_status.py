@@ -73,7 +73,6 @@ def test_a_solver_that_runs_out_of_iterations_says_so(monkeypatch):
     equal(ts.status[0], [0, Status.NOT_CONVERGED])
 
 
-@pytest.mark.optimized
 def test_a_cheetah_with_too_long_a_timestep_starts_anew():
     text = (resources.files("gymnasium") / "envs/mujoco/assets/half_cheetah.xml").read_text()
     model = load_model(mujoco.MjModel.from_xml_string(text.replace('timestep="0.01"', 'timestep="0.05"')))

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 import pytest
 
+from jaxenv.envs.mujoco.stored import MujocoFamily
 from jaxenv.mujoco import load_model
-from jaxenv.training.runs.models import same_model
 from tests.envs.small_models import RobotWriter, mujocos_steps
 from tests.envs.test_spatial_models import FRAME_SKIP, Own, assert_near, mujocos_data, simulated
 from tests.helpers import close
@@ -49,8 +49,8 @@ def test_the_model_of_an_older_run_has_no_friction_for_each_geom():
     model = load_model(mujoco.MjModel.from_xml_string(SLIDING))
     older = model._replace(geoms=tuple(geom._replace(friction=None) for geom in model.geoms))
     close(slid(older, 0.5), slid(model, 0.5))
-    assert same_model(older, model)
-    assert not same_model(older, load_model(mujoco.MjModel.from_xml_string(SLIDING.replace(".8", ".9"))))
+    assert MujocoFamily().is_same(older, model)
+    assert not MujocoFamily().is_same(older, load_model(mujoco.MjModel.from_xml_string(SLIDING.replace(".8", ".9"))))
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -32,8 +32,8 @@ def as_plain_jax(kernel, *operands):
     return jax.device_get(jax.jit(functools.partial(plain.call, kernel), compiler_options=options)(*operands))
 
 
-def by_twin(kernel, *operands):
-    return cpu.compile_twin(kernel, cuda.exact_program(kernel))(*operands)
+def by_host_reference(kernel, *operands):
+    return cpu.compile_host_reference(kernel, cuda.exact_program(kernel))(*operands)
 
 
 def lowered_launch(function, *operands):

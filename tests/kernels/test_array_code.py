@@ -20,7 +20,7 @@ from tests.kernels.targets import (
     as_rows,
     assemble,
     assert_same_bits,
-    by_twin,
+    by_host_reference,
     interpreted,
     kernel_for,
     on_cpu,
@@ -59,7 +59,7 @@ def assert_as_jax(function, batches, tolerance=0.0, targets=(on_cpu, interpreted
             else:
                 np.testing.assert_array_equal(actual, wanted, f"{name}, {target.__name__}")
         if target is interpreted:
-            assert_same_bits(found, by_twin(kernel, *rows))
+            assert_same_bits(found, by_host_reference(kernel, *rows))
             assemble(ptx_of(kernel, *rows), "sm_75")
 
 
@@ -167,7 +167,7 @@ def test_rows_of_every_length(dtype):
     with jax.enable_x64(True):
         draw = np.random.default_rng(0)
         arrays = [draw.integers(0, 2 + 99 * (dtype != "bool"), (70, n)).astype(dtype) for n in (1, 2, 3, 7, 16, 37)]
-        assert_as_jax(lambda *arrays: [x[::-1] for x in arrays], arrays, targets=[on_cpu, by_twin])
+        assert_as_jax(lambda *arrays: [x[::-1] for x in arrays], arrays, targets=[on_cpu, by_host_reference])
 
 
 def draws(words, i):

@@ -10,7 +10,16 @@ from jax import lax
 from jax.scipy import special
 
 from jaxenv.kernels.elementary import FUNCTIONS
-from tests.kernels.targets import as_rows, assemble, assert_same_bits, by_twin, interpreted, kernel_for, on_cpu, ptx_of
+from tests.kernels.targets import (
+    as_rows,
+    assemble,
+    assert_same_bits,
+    by_host_reference,
+    interpreted,
+    kernel_for,
+    on_cpu,
+    ptx_of,
+)
 
 pytestmark = pytest.mark.every_jax
 
@@ -83,8 +92,8 @@ def test_those_that_jax_defines_by_others(x64):
         np.testing.assert_allclose(actual[:, 0], wanted, tolerance, tolerance / 10, err_msg=f.__name__)
 
 
-def test_the_ptx_gives_the_twins_bits_and_assembles():
+def test_the_ptx_gives_the_host_references_bits_and_assembles():
     operands = as_rows(pairs(count=500))
     kernel = kernel_for(lambda x, y: [*our_functions(x, y), lax.rem(x, y)], *pairs(count=1))
-    assert_same_bits(interpreted(kernel, *operands), by_twin(kernel, *operands))
+    assert_same_bits(interpreted(kernel, *operands), by_host_reference(kernel, *operands))
     assemble(ptx_of(kernel, *operands), "sm_75")

@@ -181,10 +181,10 @@ def cache(tmp_path):
 
 
 def results_in_a_new_process(function):
-    """As far as the machine code goes. The twin needs no name of XLA's, which could not be given twice."""
+    """As far as the machine code goes. The host reference needs no name of XLA's, which could not be given twice."""
     cpu._ADDRESSES.clear()
     kernel = kernel_for(function, X)
-    return cpu.compile_twin(kernel, kernel.program())(X)
+    return cpu.compile_host_reference(kernel, kernel.program())(X)
 
 
 def test_cached_code_is_found_without_generating_it(cache, monkeypatch):

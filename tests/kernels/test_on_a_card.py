@@ -17,7 +17,7 @@ assert jax.default_backend() == "gpu"
 def check(kernel, operands):
     assert route(kernel, "cuda").description == "PTX"
     on_card = jax.device_get(kernel_p.bind(*operands, kernel=kernel))
-    targets.assert_same_bits(on_card, targets.by_twin(kernel, *operands))
+    targets.assert_same_bits(on_card, targets.by_host_reference(kernel, *operands))
 """
 PROGRAMS = {
     "operations": """

@@ -16,7 +16,7 @@ from tests.kernels.targets import (
     as_rows,
     assemble,
     assert_same_bits,
-    by_twin,
+    by_host_reference,
     interpreted,
     kernel_for,
     on_cpu,
@@ -137,7 +137,7 @@ def test_on_the_cpu(dtype):
 @pytest.mark.parametrize("dtype", TYPES)
 def test_in_ptx(dtype):
     kernel, operands = compare(functools.partial(exact_operations, targets=TYPES), dtype, [interpreted])
-    assert_same_bits(interpreted(kernel, *operands), by_twin(kernel, *operands))
+    assert_same_bits(interpreted(kernel, *operands), by_host_reference(kernel, *operands))
     assemble(ptx_of(kernel, *operands), "sm_75")
 
 

@@ -9,7 +9,7 @@ from jaxenv.diagnosis import engines
 from jaxenv.kernels.primitive import kernel_p
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from tests.helpers import DM_IDS, PHYSICS_IDS, kernels_in_a_step, key, random_policy, slow_but
-from tests.kernels.targets import as_plain_jax, assemble, assert_same_bits, by_twin, interpreted, ptx_of
+from tests.kernels.targets import as_plain_jax, assemble, assert_same_bits, by_host_reference, interpreted, ptx_of
 
 NUM_ENVS = 133
 
@@ -38,10 +38,10 @@ def assert_near(actual, expected):
 
 
 @pytest.mark.parametrize("env_id", slow_but(PHYSICS_IDS, ["HalfCheetah-v5"]))
-def test_the_ptx_gives_the_twins_bits_and_assembles(env_id, monkeypatch):
+def test_the_ptx_gives_the_host_references_bits_and_assembles(env_id, monkeypatch):
     for kernel, operands, on_cpu in recorded_calls(env_id, monkeypatch):
         results = interpreted(kernel, *operands)
-        assert_same_bits(results, by_twin(kernel, *operands))
+        assert_same_bits(results, by_host_reference(kernel, *operands))
         assert_near(results, on_cpu)
         for architecture in ("sm_75", "sm_80", "sm_90"):
             assert f"for '{architecture}'" in assemble(ptx_of(kernel, *operands), architecture)
@@ -49,7 +49,6 @@ def test_the_ptx_gives_the_twins_bits_and_assembles(env_id, monkeypatch):
 
 @pytest.mark.parametrize("env_id", engines.ENGINES.values())
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_plain_jax_takes_the_real_simulators_steps(env_id, monkeypatch):
     """The lander's are in flight, on the ground and in a crash, so each masked kernel is both wanted and not."""
     monkeypatch.setenv(PLAIN_XLA_VARIABLE, "1")

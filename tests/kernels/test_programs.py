@@ -17,7 +17,7 @@ from tests.kernels.targets import (
     as_rows,
     assemble,
     assert_same_bits,
-    by_twin,
+    by_host_reference,
     interpreted,
     kernel_for,
     on_cpu,
@@ -135,7 +135,7 @@ def test_a_generated_program(seed):
     for results in (on_cpu(kernel, *operands), on_card):
         for actual, wanted in zip(results, expected, strict=True):
             equal(actual, wanted)
-    assert_same_bits(on_card, by_twin(kernel, *operands))
+    assert_same_bits(on_card, by_host_reference(kernel, *operands))
     assemble(ptx_of(kernel, *operands), "sm_75")
 
 
@@ -185,7 +185,7 @@ def test_masks_and_operands_that_all_instances_share(shared):
     x, y, wanted = np.arange(count, dtype=np.int32) + 2**30, np.arange(count, dtype=np.uint8), np.arange(count) % 3 != 1
     kernel = kernel_for(lambda x, y: [x + y], x, y, masked=True)
     operands = [rows[0] if i in shared else rows for i, rows in enumerate(as_rows([x, y, -x, wanted]))]
-    for target in (on_cpu, interpreted, by_twin, as_plain_jax):
+    for target in (on_cpu, interpreted, by_host_reference, as_plain_jax):
         (actual,), expected = target(kernel, *operands), np.where(operands[3], operands[0] + operands[1], operands[2])
         np.testing.assert_array_equal(actual, expected, strict=True)
 

@@ -100,7 +100,6 @@ class Instant(gymnasium.Env):
     ],
 )
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_it_finds_a_bridges_bottleneck(part, factories):
     with jaxenv.from_gym(factories, num_workers=len(factories)) as envs:
         assert profiled(envs, num_steps=4).bottleneck == part

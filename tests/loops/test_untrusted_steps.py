@@ -79,7 +79,7 @@ def test_a_planner_does_not_escape_costs_by_diverging():
         def step(self, key, state, action):
             return state, jaxenv.TimeStep(obs=jnp.where(action, jnp.nan, 0.0), reward=-1.0, terminated=False)
 
-    future = jaxenv.planning.simulation(Costly(), key(), jnp.zeros(()), jnp.array([[0, 0, 0], [0, 1, 0]]))
+    future = jaxenv.planning.simulate(Costly(), key(), jnp.zeros(()), jnp.array([[0, 0, 0], [0, 1, 0]]))
     equal(future.status, [0, Status.DIVERGED])
     equal(future.active, [[1, 1, 1], [1, 1, 0]])
     planner = jaxenv.planning.RandomShooting(Costly(), horizon=3, num_candidates=64)

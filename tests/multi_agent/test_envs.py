@@ -8,7 +8,7 @@ from scipy import stats
 import jaxenv
 from jaxenv.envs.multi_agent.paddle import Ball
 from jaxenv.envs.multi_agent.simple_spread import SpreadState
-from tests.helpers import close, equal, key, random_policy
+from tests.helpers import close, equal, key, optimized, random_policy
 
 
 def state_of(real):
@@ -20,12 +20,11 @@ def state_of(real):
 @pytest.mark.parametrize(
     "keywords", [{}, {"N": 6, "local_ratio": 0.2, "continuous_actions": True}, {"N": 1, "terminate_on_success": True}]
 )
-@pytest.mark.optimized
 @pytest.mark.sampled
 def test_simple_spread_is_mpe2s_step_for_step(keywords, x64):
     """In float64 it runs free for whole episodes. In float32 each step starts from mpe2's state."""
     env, real = jaxenv.make("SimpleSpread-v4", **keywords), simple_spread_v4.parallel_env(**keywords)
-    step, names, events = jax.jit(env.step), real.possible_agents, 0
+    step, names, events = optimized(env.step), real.possible_agents, 0
     assert env.max_episode_steps == real.unwrapped.max_cycles
     for seed in range(12):
         real.reset(seed=seed)

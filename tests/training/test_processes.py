@@ -52,7 +52,6 @@ def two_processes(folder, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_two_processes_step_and_train_as_one(tmp_path):
     with two_processes(tmp_path, "-c", MEMBER) as members:
         for member in members:
@@ -70,7 +69,7 @@ def test_two_processes_step_and_train_as_one(tmp_path):
     equal(jax.flatten_util.ravel_pytree(resumed.policy)[0], first[2])
 
 
-@pytest.mark.parametrize("victim", [pytest.param(1, marks=pytest.mark.optimized), 0])
+@pytest.mark.parametrize("victim", [1, 0])
 @pytest.mark.slow
 def test_when_one_dies_the_other_stops_and_one_alone_resumes(victim, tmp_path):
     line = "-m jaxenv train tests.helpers:Noisy --total-steps 4e4 --num-envs 16 --num-steps 8 --hidden-sizes"

@@ -80,7 +80,6 @@ def test_refuses_bad_input_and_forwards_no_unknown_attributes(wrap):
 
 
 @pytest.mark.slow
-@pytest.mark.optimized
 def test_all_together_on_several_devices_and_under_vmap():
     def collect(seed, devices=None):
         envs = in_every_wrapper(pendulums(devices=devices))

@@ -72,10 +72,6 @@ class RunSpec:
         return tuple(dict(each) for each in self.experiment.combinations for _ in range(self.num_seeds))
 
     @property
-    def model(self) -> assets.Asset | None:  # Delete this when trainer.py and cli/play.py say `asset`.
-        return self.asset
-
-    @property
     def num_iterations(self) -> int:
         return num_iterations(self.config, self.num_envs)
 

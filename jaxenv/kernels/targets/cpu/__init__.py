@@ -38,18 +38,18 @@ def compile_product(shape: products.Shape) -> str:
     return name
 
 
-def compile_twin(kernel: Kernel, program: Program) -> Callable[..., list[np.ndarray]]:
+def compile_host_reference(kernel: Kernel, program: Program) -> Callable[..., list[np.ndarray]]:
     """A function of NumPy arrays that needs no JAX back end. It runs one instance at a time, and rounds as written."""
     source = functools.partial(_source, kernel, program, lanes=1, exact=True)
     run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_address((program.digest(), kernel.masked), source, rows.ENTRY))
 
-    def twin(*operands: np.ndarray) -> list[np.ndarray]:
+    def run_on_host(*operands: np.ndarray) -> list[np.ndarray]:
         results = [np.empty((*batch_shape(operands), row.size), row.dtype) for row in kernel.results]
         buffers = [header(operands), *map(np.ascontiguousarray, operands), *results]
         run((ctypes.c_void_p * len(buffers))(*(each.ctypes.data for each in buffers)))
         return results
 
-    return twin
+    return run_on_host
 
 
 def _choose_lanes(program: Program) -> int:

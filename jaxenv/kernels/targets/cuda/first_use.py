@@ -1,4 +1,4 @@
-"""To be trusted on a card, a kernel must give the bits of its *twin*: the same program, compiled for the host."""
+"""To be trusted on a card, a kernel must give the bits of its *host reference*: its program, compiled for the host."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +17,7 @@ _NUM_ROWS = 8 * THREADS + 5  # The last block is not full.
 def check(kernel: Kernel, program: Program, launch: Callable[..., Any]) -> None:
     """On one local card of each kind. A process that compiles for a card that it does not have can check nothing."""
     for card in _one_card_of_each_kind():
-        from jaxenv.kernels.targets.cpu import compile_twin
+        from jaxenv.kernels.targets.cpu import compile_host_reference
 
         operands = made_up_operands(kernel)
         try:
@@ -27,7 +27,7 @@ def check(kernel: Kernel, program: Program, launch: Callable[..., Any]) -> None:
         except Exception as error:
             cause = str(error).partition("\n")[0]
             raise UnsupportedError(f"the {card.device_kind} could not run it ({cause})") from error
-        expected = compile_twin(kernel, program)(*operands)
+        expected = compile_host_reference(kernel, program)(*operands)
         if not all(np.array_equal(x.view(y.dtype), y, equal_nan=True) for x, y in zip(found, expected, strict=True)):
             raise UnsupportedError(f"its results on the {card.device_kind} were not those on the host")
 
