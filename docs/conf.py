@@ -3,7 +3,7 @@
 from typing import Any
 
 # The constructors of these classes are private.
-MADE_BY_JAXENV = {"BridgedVectorEnv", "Feed", "Progress", "RecurrentPolicy", "Run", "TrainedPolicy"}
+MADE_BY_JAXENV = {"BridgedVectorEnv", "Feed", "Kinematics", "Progress", "RecurrentPolicy", "Run", "TrainedPolicy"}
 
 project = html_title = "jaxenv"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
