@@ -59,7 +59,7 @@ def _declared_spec(space: Any, name: str | None = None) -> Any:
     """For an action or a Dict's entry. A Box keeps its declared dtype, and an entry drops infinite bounds."""
     if not isinstance(space, Box):
         return _spec(space, name)
-    if np.isinf([space.low, space.high]).all() and name is not None:
+    if name is not None and np.isinf(space.low).all() and np.isinf(space.high).all():
         return specs.Array(space.shape, space._declared_dtype, name)
     return specs.BoundedArray(space.shape, space._declared_dtype, space.low, space.high, name)
 
