@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from observations import observation_rows
+
 import jaxenv
 from jaxenv.cli.main import build_parser
 from jaxenv.core.spaces.containers import brief
@@ -15,15 +17,28 @@ from jaxenv.mujoco import MujocoEnv
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- docs/write_pages.py writes this page from the code. Edit that, and run it again. -->"
-ON_A_MODEL = "Each also takes [the parameters of every task on a model](../envs.md#varying-the-physics)."
+ON_A_MODEL = (
+    "Each also takes [the parameters of every task on a model](../envs.md#varying-the-physics). Joints and bodies have "
+    "their model's names. In the tables, `rootx` and `rootz` slide a torso forward and up, and `rooty` pitches it."
+)
+READINGS = (
+    "A body's `cvel` is its spin and then its velocity, and its `cfrc_ext` the torque and then the force of its "
+    "contacts. Its `cinert` is six entries of its inertia, three of its mass times its offset, and its mass. All are "
+    "in the world's axes, about the robot's centre of mass."
+)
 FAMILIES = {  # For each page: the packages of its envs, its title and its first paragraph.
     "classic-control": ("classic_control", "Classic control", "These are Gymnasium's. Gradients pass through them."),
     "toy-text": ("toy_text", "Toy text", "These are Gymnasium's. An observation is a whole number, or three."),
-    "box2d": ("box2d", "The lander and the walker", "These are Gymnasium's Box2D tasks, and they need no Box2D."),
+    "box2d": (
+        "box2d",
+        "The lander and the walker",
+        "These are Gymnasium's Box2D tasks, and they need no Box2D. Their observations are scaled: where the unit is "
+        "5 m/s, an entry of 1 means 5 m/s.",
+    ),
     "mujoco": (
         "mujoco.gymnasium",
         "Gymnasium's MuJoCo tasks",
-        f"All eleven are here, and they need no MuJoCo. {ON_A_MODEL}",
+        f"All eleven are here, and they need no MuJoCo. {ON_A_MODEL} {READINGS}",
     ),
     "control-suite": (
         "mujoco.control_suite",
@@ -74,6 +89,8 @@ def family_page(packages: str, title: str, introduction: str) -> Iterator[str]:
 def task_section(kind: type, env_ids: list[str]) -> Iterator[str]:
     summary, facts, *_ = inspect.getdoc(kind).split("\n\n")
     envs = {env_id: jaxenv.make(env_id) for env_id in env_ids}
+    if tables := _observation_tables(envs):
+        facts = facts[facts.index("Action:") :]  # The tables take the place of the line on the observation.
     yield f"## {_title(kind)}"
     yield f"![A frame of {env_ids[0]}](pictures/{picture_of(env_ids[0]).name})"
     yield summary
@@ -84,6 +101,20 @@ def task_section(kind: type, env_ids: list[str]) -> Iterator[str]:
     if shared:
         listed = ", ".join(f"`{name}={_value(getattr(envs[env_ids[0]], name))}`" for name in shared)
         yield f"Its {'other ' * bool(differing)}parameters, with their defaults: {listed}."
+    for text, ids in tables.items():
+        whose = f" of `{'` and `'.join(ids)}`" if len(tables) > 1 else ""
+        yield from (f"The observation{whose}, with the default parameters:", text)
+
+
+def _observation_tables(envs: dict[str, jaxenv.Env]) -> dict[str, list[str]]:
+    """Each different table, with the ids that share it."""
+    tables: dict[str, list[str]] = {}
+    for env_id, env in envs.items():
+        if rows := observation_rows(env):
+            has_units = any(unit for *_, unit in rows)
+            columns = ["Index", "Meaning", "Unit"][: 2 + has_units]
+            tables.setdefault(table(columns, (row[: len(columns)] for row in rows)), []).append(env_id)
+    return tables
 
 
 def _title(kind: type) -> str:

@@ -21,7 +21,8 @@ def test_a_modules_examples_give_what_they_show(path):
     assert (failed, attempted) == (0, path.read_text().count(">>> "))
 
 
-def test_the_generated_pages_are_current_and_have_their_pictures():
+def test_the_generated_pages_are_current_and_have_their_pictures(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
     script = runpy.run_path(ROOT / "docs/write_pages.py")
     for name, text in script["pages"]().items():
         assert (ROOT / "docs" / name).read_text() == text, "Run `python docs/write_pages.py`."

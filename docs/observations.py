@@ -1,0 +1,281 @@
+"""What each entry of a built-in env's observation is, for the tables that `write_pages.py` writes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jaxenv
+from jaxenv.mujoco import MujocoEnv
+from jaxenv.spaces import Dict, Discrete, Space, Tuple
+
+
+class Part(NamedTuple):
+    """Neighbouring entries along an array's last axis."""
+
+    meaning: str
+    unit: str = ""
+    size: int = 1
+
+
+Layout = list[Part] | dict[str, list[Part]]
+
+
+def observation_rows(env: jaxenv.Env) -> list[list[str]]:
+    """The index, meaning and unit of each part. There are none where the env's docstring says it all."""
+    space, task = env.observation_space, type(env).__name__
+    if isinstance(space, Discrete) or task == "HumanoidStandup":
+        return []
+    family = type(env).__module__.split(".")[-2]
+    layout = {"gymnasium": _gymnasium, "control_suite": _control_suite}.get(family, _without_a_model)(task, env)
+    if layout is None:
+        raise ValueError(f"Describe the observation of {task} in docs/observations.py.")
+    if not isinstance(space, Dict):
+        return list(_rows(task, "obs", layout, space))
+    if set(layout) != (keys := {key for key, _ in space.items()}):
+        raise ValueError(f"docs/observations.py gives {task} the keys {sorted(layout)}, but it has {sorted(keys)}.")
+    return [row for key, part in space.items() for row in _rows(task, f'obs["{key}"]', layout[key], part)]
+
+
+def _rows(task: str, array: str, parts: list[Part], space: Space) -> Iterator[list[str]]:
+    *leading, length = (len(space),) if isinstance(space, Tuple) else space.shape or (1,)
+    start = 0
+    for meaning, unit, size in parts:
+        index = ":, " * len(leading) + (f"{start}" if size == 1 else f"{start}:{start + size}")
+        yield [f"`{array}`" if size == length else f"`{array}[{index}]`", meaning, unit]
+        start += size
+    if start != length:
+        raise ValueError(f"docs/observations.py describes {start} entries of {task}'s {array}, but it has {length}.")
+
+
+def _without_a_model(task: str, env: jaxenv.Env) -> Layout | None:
+    match task:
+        case "Acrobot":
+            return [
+                Part("Cosine and sine of the upper link's angle, anticlockwise from hanging down", size=2),
+                Part("Cosine and sine of the lower link's angle from the upper one", size=2),
+                Part("Angular velocity of the upper link", "rad/s"),
+                Part("Angular velocity of the elbow", "rad/s"),
+            ]
+        case "CartPole":
+            return [
+                Part("Position of the cart, to the right", "m"),
+                Part("Velocity of the cart", "m/s"),
+                Part("Angle of the pole, clockwise from upright", "rad"),
+                Part("Angular velocity of the pole", "rad/s"),
+            ]
+        case "MountainCar" | "MountainCarContinuous":
+            return [Part("Position of the car, to the right"), Part("Velocity of the car, in distance a step")]
+        case "Pendulum":
+            return [
+                Part("Cosine and sine of the angle, anticlockwise from upright", size=2),
+                Part("Angular velocity", "rad/s"),
+            ]
+        case "Blackjack":
+            return [
+                Part("The player's total"),
+                Part("The dealer's shown card, from 1 for an ace to 10"),
+                Part("1 if the player has an ace that counts as 11"),
+            ]
+        case "BipedalWalker":
+            return [
+                Part("Angle of the hull, anticlockwise", "rad"),
+                Part("Angular velocity of the hull", "25 rad/s"),
+                Part("Forward velocity of the hull", "8.33 m/s"),
+                Part("Upward velocity of the hull", "12.5 m/s"),
+                *_leg("first"),
+                *_leg("second"),
+                Part("Lidar distances, at most 1, from straight down and then forwards by 0.15 rad", "5.33 m", 10),
+            ]
+        case "LunarLander":
+            return [
+                Part("Position to the right of the pad's middle", "10 m"),
+                Part("Height of the hull's origin, from 0.6 m above the pad", "6.67 m"),
+                Part("Velocity to the right", "5 m/s"),
+                Part("Upward velocity", "7.5 m/s"),
+                Part("Angle, anticlockwise from upright", "rad"),
+                Part("Angular velocity", "2.5 rad/s"),
+                Part("1 if the right leg touches the ground"),
+                Part("1 if the left leg touches the ground"),
+            ]
+        case "Driving":
+            return {
+                "car": [
+                    Part("Speed", "m/s"),
+                    Part("Distance from the nearest centre line", "m"),
+                    Part("Cosine and sine of that lane's direction, anticlockwise from the car's", size=2),
+                ],
+                "segments": [
+                    Part("Start of each lane segment, nearest first: ahead of the car and to its left", "m", 2),
+                    Part("End of that segment", "m", 2),
+                ],
+                "segment_mask": [Part("1 for a segment, 0 for a row of padding", size=16)],
+                "vehicles": [
+                    Part("Centre of each vehicle, nearest first: ahead of the car and to its left", "m", 2),
+                    Part("Cosine and sine of its heading, anticlockwise from the car's", size=2),
+                    Part("Its speed", "m/s"),
+                ],
+                "vehicle_mask": [Part("1 for a vehicle, 0 for a row of padding", size=env.num_observed)],
+            }
+        case "Paddle":
+            return [
+                Part("Height of each player's own paddle, from the court's middle", "half courts"),
+                Part("Height of the other paddle", "half courts"),
+                Part("x and y of the ball, mirrored so that the player is on the left", "half courts", 2),
+                Part("Velocity of the ball, mirrored likewise", "0.12 half courts a step", 2),
+                Part("The player's own score, and the other's", "`points_to_win`", 2),
+            ]
+        case "SimpleSpread":
+            return [
+                Part("x and y of each agent's own velocity", size=2),
+                Part("x and y of its position", size=2),
+                Part("x and y from it to each landmark in turn", size=2 * env.N),
+                Part("x and y from it to each other agent in turn", size=2 * (env.N - 1)),
+                Part("The others' messages, always 0", size=2 * (env.N - 1)),
+            ]
+    return None
+
+
+def _leg(which: str) -> list[Part]:
+    return [
+        Part(f"Angle of the {which} hip", "rad"),
+        Part(f"Angular velocity of the {which} hip", "4 rad/s"),
+        Part(f"Angle of the {which} knee, plus 1", "rad"),
+        Part(f"Angular velocity of the {which} knee", "6 rad/s"),
+        Part(f"1 if the {which} shin touches the ground"),
+    ]
+
+
+def _gymnasium(task: str, env: MujocoEnv) -> Layout | None:
+    qpos, qvel = _of_each_joint(env, _QPOS), _of_each_joint(env, _QVEL)
+    match task:
+        case "Ant":
+            return qpos[1:] + qvel + _clipped(1, _of_each_body(env, "`cfrc_ext`", "N m, N", 6))
+        case "HalfCheetah":
+            return qpos[1:] + qvel
+        case "Hopper" | "Walker2d":
+            return qpos[1:] + _clipped(10, qvel)
+        case "Humanoid":
+            return [
+                *qpos[1:],
+                *qvel,
+                *_of_each_body(env, "`cinert`", "kg m², kg m, kg", 10),
+                *_of_each_body(env, "`cvel`", "rad/s, m/s", 6),
+                *(Part(f"Motor torque on `{joint.name}`", "N m") for joint in env.model_info.joints[1:]),
+                *_of_each_body(env, "`cfrc_ext`", "N m, N", 6),
+            ]
+        case "InvertedDoublePendulum":
+            return [
+                qpos[0],
+                Part("Sines of the angles of `hinge` (lower pole) and `hinge2` (upper pole)", size=2),
+                Part("Cosines of the same", size=2),
+                *_clipped(10, [*qvel, Part("Force of the track's ends on the cart", "N")]),
+            ]
+        case "InvertedPendulum":
+            return qpos + qvel
+        case "Pusher":
+            places = "the arm's tips", "the cylinder", "the goal"
+            return qpos[:7] + qvel[:7] + [Part(f"x, y and z of {place}", "m", 3) for place in places]
+        case "Reacher":
+            return [
+                Part("Cosines of the angles of `joint0` (shoulder) and `joint1` (elbow)", size=2),
+                Part("Sines of the same", size=2),
+                Part("x and y of the target", "m", 2),
+                *qvel[:2],
+                Part("x and y from the target to the tip", "m", 2),
+            ]
+        case "Swimmer":
+            return qpos[2:] + qvel
+    return None
+
+
+def _control_suite(task: str, env: MujocoEnv) -> Layout | None:
+    qpos, qvel = _of_each_joint(env, _QPOS), _of_each_joint(env, _QVEL)
+    pole = Part("Cosine and sine of the pole's angle from upright", size=2)
+    match task:
+        case "Acrobot":
+            sines = Part("Sines of the upper and the lower link's angles from upright", size=2)
+            return {"orientations": [sines, Part("Cosines of the same", size=2)], "velocity": qvel}
+        case "BallInCup" | "PointMass":
+            return {"position": qpos, "velocity": qvel}
+        case "Cartpole":
+            return {"position": [qpos[0], pole], "velocity": qvel}
+        case "Cheetah":
+            return {"position": qpos[1:], "velocity": qvel}
+        case "Spin":
+            tip = Part("x and z from the body's hinge to its tip", "m", 2)
+            return {"position": [*qpos[:2], tip], "velocity": qvel, "touch": _touches("touchtop", "touchbottom")}
+        case "Turn":
+            return _control_suite("Spin", env) | {
+                "target_position": [Part("x and z from the body's hinge to the target", "m", 2)],
+                "dist_to_target": [Part("Distance from the tip to the target's edge, negative inside", "m")],
+            }
+        case "Upright":
+            return {"joint_angles": qpos[3:], "upright": [Part("Cosine of the torso's tilt")], "velocity": qvel}
+        case "Swim":
+            target = Part("Vector from the mouth to the target, in the mouth's axes", "m", 3)
+            return _control_suite("Upright", env) | {"target": [target]}
+        case "Hopper":
+            return {"position": qpos[1:], "velocity": qvel, "touch": _touches("touch_toe", "touch_heel")}
+        case "Humanoid":
+            limbs = "left hand", "left foot", "right hand", "right foot"
+            return {
+                "joint_angles": qpos[3:],
+                "head_height": [Part("Height of the head", "m")],
+                "extremities": [Part(f"Vector from the torso to the {x}, in the torso's axes", "m", 3) for x in limbs],
+                "torso_vertical": [Part("The upward direction, in the torso's axes", size=3)],
+                "com_velocity": [Part("Velocity of the centre of mass, in the world's axes", "m/s", 3)],
+                "velocity": qvel,
+            }
+        case "Pendulum":
+            return {"orientation": [pole], "velocity": qvel}
+        case "Reacher":
+            to_target = Part("x and y from the tip to the target", "m", 2)
+            return {"position": qpos, "to_target": [to_target], "velocity": qvel}
+        case "Swimmer":
+            return {
+                "joints": qpos[3:],
+                "to_target": [Part("x and y from the nose to the target, in the head's axes", "m", 2)],
+                "body_velocities": _of_each_body(env, "Local x and y velocity, and spin,", "m/s, rad/s", 3),
+            }
+        case "Walker":
+            pitches = _of_each_body(env, "Cosine and sine of the pitch", "", 2)
+            return {"orientations": pitches, "height": [Part("Height of the torso", "m")], "velocity": qvel}
+    return None
+
+
+# The parts that a joint of each type has in `qpos` and in `qvel`. Every built-in free joint carries the torso.
+_QPOS = {
+    "slide": [Part("Position of `{}`", "m")],
+    "hinge": [Part("Angle of `{}`", "rad")],
+    "free": [
+        Part("x and y of the torso", "m", 2),
+        Part("Height of the torso", "m"),
+        Part("Orientation of the torso, as a quaternion with w first", size=4),
+    ],
+}
+_QVEL = {
+    "slide": [Part("Velocity of `{}`", "m/s")],
+    "hinge": [Part("Angular velocity of `{}`", "rad/s")],
+    "free": [
+        Part("Velocity of the torso, in the world's axes", "m/s", 3),
+        Part("Angular velocity of the torso, in its own axes", "rad/s", 3),
+    ],
+}
+
+
+def _of_each_joint(env: MujocoEnv, parts: dict[str, list[Part]]) -> list[Part]:
+    joints = env.model_info.joints
+    return [part._replace(meaning=part.meaning.format(joint.name)) for joint in joints for part in parts[joint.type]]
+
+
+def _of_each_body(env: MujocoEnv, quantity: str, unit: str, size: int) -> list[Part]:
+    bodies = env.model_info.bodies
+    names = (f"`{body.name}`" if body.name else f"the child of `{bodies[body.parentid].name}`" for body in bodies[1:])
+    return [Part(f"{quantity} of {name}", unit, size) for name in names]
+
+
+def _clipped(bound: int, parts: list[Part]) -> list[Part]:
+    return [part._replace(meaning=f"{part.meaning}, clipped to ±{bound}") for part in parts]
+
+
+def _touches(*sensors: str) -> list[Part]:
+    return [Part(f"log(1 + newtons) at the sensor `{name}`") for name in sensors]
