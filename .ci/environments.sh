@@ -17,8 +17,9 @@ declare -A WITHOUT_DEPENDENCIES=([newest]=dm_control [oldest]=dm_control [consum
 # use NAME: puts that environment first on the PATH. It is built anew if its pins have changed.
 use() {
   local venv=$work/environments/$1 pins=.ci/pins/$1.txt
-  cmp --silent "$pins" "$venv/pins.txt" || install "$1" "$venv" "$pins"
-  uv pip install --python "$venv" --no-deps --reinstall "$(wheel)"
+  if ! cmp --silent "$pins" "$venv/pins.txt"; then install "$1" "$venv" "$pins"; fi
+  build_wheel
+  uv pip install --python "$venv" --no-deps --reinstall "$wheel"
   PATH=$venv/bin:$PATH
   python -c "import jax, sys; print(f'On Python {sys.version.split()[0]} and jax {jax.__version__}')"
 }
@@ -27,18 +28,20 @@ use() {
 install() {
   local options extra=${WITHOUT_DEPENDENCIES[$1]:-}
   read -ra options <<<"${ENVIRONMENTS[$1]}"
+  build_wheel
   uv venv --clear --python "$(python_of "$1")" "$2"
   if grep --quiet ^torch== "$3"; then # pip also looks among the machine's own wheels, where a small CPU build may lie.
     "$work/tools/bin/pip" --python "$2/bin/python" install --quiet --no-compile --no-deps "$(grep ^torch== "$3")"
   fi
-  uv pip install --python "$2" --constraints "$3" --requirements pyproject.toml "${options[@]:1}" "$(wheel)"
+  uv pip install --python "$2" --constraints "$3" --requirements pyproject.toml "${options[@]:1}" "$wheel"
   [[ -z $extra ]] || uv pip install --python "$2" --constraints "$3" --no-deps "$extra"
   cp "$3" "$2/pins.txt"
 }
 
 install_wheel_alone() {
+  build_wheel
   uv venv --clear --python "$(python_of "$1")" "$work/alone"
-  uv pip install --python "$work/alone" --constraints ".ci/pins/$1.txt" "$(wheel)"
+  uv pip install --python "$work/alone" --constraints ".ci/pins/$1.txt" "$wheel"
 }
 
 # resolve NAME: prints the versions that it would have today.
@@ -50,9 +53,11 @@ resolve() {
   [[ -z $extra ]] || "${compile[@]}" --no-deps - <<<"$extra"
 }
 
-wheel() {
-  uv build --wheel --clear --python "$(python_of oldest)" --out-dir "$work/dist"
-  echo "$work"/dist/*.whl
+# Sets `wheel`.
+build_wheel() {
+  rm -rf "$work/dist"
+  uv build --wheel --python "$(python_of oldest)" --out-dir "$work/dist"
+  wheel=$(echo "$work"/dist/*.whl)
 }
 
 uv() {

@@ -27,8 +27,9 @@ def on_cpu(kernel, *operands):
     return jax.device_get(jax.jit(cpu.compile_kernel(kernel))(*operands))
 
 
-def as_plain_jax(kernel, *operands):
-    options = {"xla_backend_optimization_level": 3}  # As users have it. That decides which products are rounded.
+def as_plain_jax(kernel, *operands, optimization_level=3):
+    """By default as users have it, since the optimiser decides which products are rounded."""
+    options = {"xla_backend_optimization_level": optimization_level}
     return jax.device_get(jax.jit(functools.partial(plain.call, kernel), compiler_options=options)(*operands))
 
 

@@ -60,4 +60,4 @@ def test_plain_jax_takes_the_real_simulators_steps(env_id, monkeypatch):
 @pytest.mark.parametrize("env_id", PHYSICS_IDS)
 def test_plain_jax_agrees_with_the_cpu_on_recorded_steps(env_id, monkeypatch):
     for kernel, operands, on_cpu in recorded_calls(env_id, monkeypatch):
-        assert_near(as_plain_jax(kernel, *operands), on_cpu)
+        assert_near(as_plain_jax(kernel, *operands, optimization_level=0), on_cpu)

@@ -7,8 +7,9 @@ from scipy import stats
 
 import jaxenv
 from jaxenv import spaces, wrappers
-from jaxenv.training import PPOConfig, ppo, train
+from jaxenv.training import PPOConfig, train
 from jaxenv.training.networks.distributions import Gaussian, categorical
+from jaxenv.training.ppo import algorithm
 from tests.helpers import Counter, Noisy, close, counters, equal, idle_policy, key
 
 QUICK = PPOConfig(total_steps=10_000, num_steps=16, num_minibatches=2, hidden_sizes=(16,), learning_rate=0.02)
@@ -38,7 +39,7 @@ def test_a_time_limit_is_bootstrapped_from_the_final_observation_and_a_failure_i
     envs = counters([9.0, 3.0], max_episode_steps=3)
     _, traj = jaxenv.rollout(envs, envs.reset(key())[0], idle_policy(envs), key(), 4)
     value, next_value = traj.obs[..., 0], traj.next_obs[..., 0]
-    targets = value + ppo.advantages(traj, traj.reward, value, next_value, gamma=0.5, gae_lambda=1.0)
+    targets = value + algorithm.advantages(traj, traj.reward, value, next_value, gamma=0.5, gae_lambda=1.0)
     equal(targets[2], [2.5, 1])
     equal(targets[1], [2.25, 1.5])
 
