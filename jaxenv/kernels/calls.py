@@ -24,6 +24,7 @@ from jaxenv.kernels.translate import refuse_effects
 T = TypeVar("T")
 OnRefusal = Callable[[str], None]  # It is told why a function runs as plain JAX.
 _DICTS = dict, collections.defaultdict
+_SETTINGS = "jax_threefry_partitionable", "jax_default_prng_impl"  # They change what a function traces to.
 # Any other object could hide traced values.
 _PLAIN_LEAVES = jax.Array, np.ndarray, np.generic, np.dtype, numbers.Number, str, bytes, enum.Enum, range, type
 
@@ -37,19 +38,15 @@ class Bound:
     static: tuple[tuple[int, Any], ...]  # Each with its position.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        function = self._with_static if self.static else self.function
-        if self.jvp is None:
-            return function(*args, **kwargs)
-        # The rule stays in the kernel's jaxpr, where JAX finds it when the kernel gives way to its function.
-        with_rule = jax.custom_jvp(function)
-        with_rule.defjvp(functools.partial(self.jvp, *(x for _, x in self.static)))
-        return with_rule(*args, **kwargs)
-
-    def _with_static(self, /, *args: Any, **kwargs: Any) -> Any:
         merged = list(args)
         for position, x in self.static:
             merged.insert(position, x)
-        return self.function(*merged, **kwargs)
+        if self.jvp is None:
+            return self.function(*merged, **kwargs)
+        # The rule stays in the kernel's jaxpr, where JAX finds it when the kernel gives way to its function.
+        with_rule = jax.custom_jvp(self.function, nondiff_argnums=[position for position, _ in self.static])
+        with_rule.defjvp(self.jvp)
+        return with_rule(*merged, **kwargs)
 
 
 # With `static_argnums`: the operands are the arguments, and calls of one form share a trace.
@@ -67,13 +64,16 @@ def with_shared_trace(
             f"With static_argnums, {options.name} takes hashable values as its static arguments, and pytrees of arrays "
             f"as the others. {error}"
         ) from None
-    settings = jnp.result_type(float), jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-    context = *settings, *(type(x) for _, x in function.static)  # 1, 1.0 and True are equal.
+    context = (
+        *map(jax.config.values.get, _SETTINGS),
+        jnp.result_type(float),
+        *(type(x) for _, x in function.static),
+    )  # 1, 1.0 and True are equal.
     try:
         kernel, results = _shared_trace(options, function, structure, types, mask.is_given, context)
     except UnsupportedError as reason:
         on_refusal(str(reason))
-        return mask.select(function(*args, **kwargs))
+        return mask.apply(functools.partial(function, *args, **kwargs))
     kinds, structure = jax.tree.flatten(mask.checked(results))
     return jax.tree.unflatten(structure, _run(kernel, leaves, mask, kinds))
 
@@ -123,7 +123,7 @@ def traced_anew(options: Options, compute: Callable[[], T], on_refusal: OnRefusa
         result: T = filled(_results(options, traced, mask))
     except UnsupportedError as reason:
         on_refusal(str(reason))
-        result = mask.select(filled(jax.core.eval_jaxpr(traced.jaxpr, traced.consts)))
+        result = mask.apply(lambda: filled(jax.core.eval_jaxpr(traced.jaxpr, traced.consts)))
     return result
 
 

@@ -72,7 +72,7 @@ def kernel(  # type: ignore[misc]
             bound = calls.Bound(function, jvp, _static_arguments(name, positions, args))
             args = tuple(x for i, x in enumerate(args) if i not in positions)
             if safeguards and not _is_being_compiled():
-                return mask.select(bound(*args, **kwargs))
+                return mask.apply(functools.partial(bound, *args, **kwargs))
             if static_argnums is None:
                 return calls.traced_anew(options, functools.partial(bound, *args, **kwargs), warn, mask)
             return calls.with_shared_trace(options, bound, args, kwargs, warn, mask)

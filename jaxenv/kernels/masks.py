@@ -1,5 +1,6 @@
 """The options `where` and `otherwise` of `jaxenv.kernel`."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -40,11 +41,11 @@ class Mask(NamedTuple):
             raise TypeError(f"`otherwise` must have the form of the kernel's results, {expected}, but has {found}.")
         return jax.tree.map(lambda x: x, results)
 
-    def select(self, results: Any) -> Any:
-        """For results that plain JAX has computed, wanted or not."""
+    def apply(self, compute: Callable[[], Any]) -> Any:
+        """The mask in plain JAX. Unlike a `where`, a `cond` keeps an unwanted instance's NaN out of the gradient."""
         if self.where is None:
-            return results
-        return jax.tree.map(lambda x, y: jnp.where(self.where, x, y), self.checked(results), self.otherwise)  # type: ignore[arg-type]
+            return compute()
+        return jax.lax.cond(self.where, lambda: self.checked(compute()), lambda: self.otherwise)
 
 
 NO_MASK = Mask()

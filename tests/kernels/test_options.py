@@ -110,6 +110,36 @@ def test_a_rule_gives_the_derivatives(transform):
     assert num_kernels(total, X)
 
 
+def test_a_rule_takes_static_arguments_and_keywords():
+    def power(n, x, scale=1.0):
+        return scale * x**n
+
+    def rule(n, primals, tangents):
+        return power(n, *primals), 7 * tangents[0]
+
+    compiled = jaxenv.kernel(power, static_argnums=0, jvp=rule)
+    assert jax.jit(jax.value_and_grad(lambda x: compiled(2, x, scale=3.0)))(2.0) == (12, 7)
+
+
+@both_ways
+@pytest.mark.parametrize("transform", [jax.jit, lambda function: function], ids=["jit", "eager"])
+def test_an_unwanted_instance_has_the_substitutes_gradient(static_argnums, transform):
+    def root(x):
+        return jaxenv.kernel(jnp.sqrt, static_argnums=static_argnums, where=x > 0, otherwise=2 * x)(x)
+
+    equal(transform(jax.vmap(jax.grad(root)))(jnp.array([-1.0, 0.0, 1.0])), [2, 2, 0.5])
+
+
+def test_a_shared_trace_follows_the_default_generator():
+    def draw(x):
+        return x + jax.random.uniform(jax.random.key(0))
+
+    compiled = jaxenv.kernel(draw, static_argnums=())
+    threefry = jax.jit(lambda x: compiled(x))(0.0)
+    with jax.default_prng_impl("rbg"), pytest.warns(RuntimeWarning, match="runs as plain JAX"):
+        assert jax.jit(lambda x: compiled(x))(0.0) == draw(0.0) != threefry
+
+
 def test_the_limit_on_operations():
     with pytest.warns(RuntimeWarning, match="at most 50 operations"):
         assert not num_kernels(jaxenv.kernel(swing, max_operations=50), X[0])
