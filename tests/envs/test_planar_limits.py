@@ -12,9 +12,10 @@ import pytest
 
 import jaxenv
 from jaxenv.envs.mujoco.models import in_gymnasium
-from jaxenv.mujoco import load_model
+from jaxenv.mujoco import built_in_model, load_model
 from tests.envs.real_mujoco import real_steps, saturated_actions
 from tests.envs.small_models import FRAME_SKIP, ModelWriter, mujocos_steps
+from tests.envs.test_own_models import Own
 from tests.helpers import close, key
 
 CART = """<mujoco><worldbody><body><joint name="x" type="slide" axis="1 0 0"/><geom size=".1" mass="{}" contype="0"/>
@@ -103,6 +104,16 @@ def test_an_env_keeps_the_model_that_its_file_held(tmp_path, monkeypatch):
 
 def test_a_bare_name_is_gymnasiums_file():
     assert jaxenv.make("Walker2d-v5", xml_file="walker2d.xml")._model == load_model(in_gymnasium("walker2d.xml"))
+
+
+def test_a_file_never_equals_the_built_in_model_of_its_name(tmp_path, monkeypatch):
+    """Equal envs share compiled code."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hopper.xml").write_text(CART.format(1))
+    own, built_in = Own(xml_file="hopper.xml"), Own(xml_file=built_in_model("hopper.xml"))
+    assert own != built_in
+    assert built_in != own
+    assert jax.tree.structure(own) != jax.tree.structure(built_in)
 
 
 def test_a_picture_is_flat_unless_the_camera_is_moved_or_the_model_leaves_its_plane():

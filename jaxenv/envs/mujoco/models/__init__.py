@@ -65,10 +65,6 @@ def _compiled(path: Path) -> Any:
     return mj_model
 
 
-class BuiltIn(str):
-    """The name of a stored model. No file of that name can take its place."""
-
-
 class ModelFile(str):
     """A file's name, with the model that the file held when it was read. Two are equal only if their models are."""
 
@@ -87,9 +83,17 @@ class ModelFile(str):
     __hash__ = str.__hash__
 
 
+class BuiltIn(ModelFile):
+    """The name of a stored model, which is read when it is first used. No file of that name can take its place."""
+
+    @property
+    def model(self) -> Model:  # type: ignore[override]
+        return _stored(str(self))
+
+
 def settled(xml_file: Any, takes_bare_names: bool) -> str | Model:
     """The same model, in a form that no later change to a file or to the current folder can reach."""
-    if isinstance(xml_file, Model | ModelFile | BuiltIn):
+    if isinstance(xml_file, Model | ModelFile):
         return xml_file
     if not isinstance(xml_file, str | os.PathLike):
         raise TypeError(f"xml_file must be a path, or what load_model gives, but got {xml_file!r}.")
@@ -118,8 +122,6 @@ def _read_file(name: str, path: str | Path) -> ModelFile:
 
 def model_for(xml_file: Any) -> Model:
     """The model in what `settled` gives."""
-    if isinstance(xml_file, BuiltIn):
-        return _stored(xml_file)
     if isinstance(xml_file, ModelFile):
         return xml_file.model
     if not isinstance(xml_file, Model):

@@ -27,8 +27,8 @@ def _from_dm_control(name: str) -> Model:
         for geom in map(mj_model.geom, _OUT_OF_THE_FINGERS_REACH):
             geom.contype = geom.conaffinity = 0
     model = load_model(mj_model)
-    felt = [sensor for sensor in model.sensors if sensor.kind == "touch" and name in ("finger", "hopper")]
-    return model._replace(sensors=tuple(felt), flat_cones=name == "finger")
+    touch_sensors = [sensor for sensor in model.sensors if sensor.kind == "touch" and name in ("finger", "hopper")]
+    return model._replace(sensors=tuple(touch_sensors), flat_cones=name == "finger")
 
 
 def _with_a_line_for_each_part(model: Model) -> str:
