@@ -64,11 +64,8 @@ def with_shared_trace(
             f"With static_argnums, {options.name} takes hashable values as its static arguments, and pytrees of arrays "
             f"as the others. {error}"
         ) from None
-    context = (
-        *map(jax.config.values.get, _SETTINGS),
-        jnp.result_type(float),
-        *(type(x) for _, x in function.static),
-    )  # 1, 1.0 and True are equal.
+    settings = jnp.result_type(float), *map(jax.config.values.get, _SETTINGS)
+    context = *settings, *(type(x) for _, x in function.static)  # 1, 1.0 and True are equal.
     try:
         kernel, results = _shared_trace(options, function, structure, types, mask.is_given, context)
     except UnsupportedError as reason:
