@@ -33,6 +33,7 @@ def recorded_calls(env_id, monkeypatch):
 
 def assert_near(actual, expected):
     """Rounding differs, and may tip a rare contact."""
+    actual, expected = ([np.asarray(x, float) for x in each] for each in (actual, expected))  # Some are flags.
     errors = [np.atleast_2d(np.abs(x - y) / (1 + np.abs(y))) for x, y in zip(actual, expected, strict=True)]
     assert np.quantile(np.hstack(errors).max(axis=1), 0.98) < 1e-3
 
