@@ -15,8 +15,8 @@ ON_THREE_SEEDS = """CartPole-v1 LunarLander-v3 BipedalWalker-v3 HalfCheetah-v5 H
 InvertedDoublePendulum-v5 Reacher-v5 Swimmer-v5
 dm_control/cartpole-swingup-v0 dm_control/cheetah-run-v0 dm_control/walker-walk-v0"""
 ON_ONE_SEED = "HumanoidStandup-v5 InvertedPendulum-v5 Pusher-v5"
-PLAIN_SCRIPTS = """physics compile_time devices scaling robots own_kernels pixels bridge exports planning realtime
-tuned_scores paddle_from_pixels against_mjx"""
+PLAIN_SCRIPTS = """physics cores compile_time devices scaling robots own_kernels pixels bridge exports one_env planning
+realtime tuned_scores paddle_from_pixels against_mjx"""
 
 
 def commands(options: argparse.Namespace) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.backend import backends
 from jax.extend.core import Primitive, jaxpr_as_fun, set_current_trace
 from jax.interpreters import ad, batching, mlir, partial_eval
 
@@ -134,7 +135,13 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
     exported = context.module_context.lowering_parameters.for_export
     if platform is None or exported or batch_shape(context.avals_in) == (0,):
         return mlir.lower_fun(functools.partial(plain.call, kernel))(context, *operands)
-    return mlir.lower_fun(targets.route(kernel, platform).call)(context, *operands)
+    splits = platform == "cpu" and _has_the_pool(context.module_context)
+    return mlir.lower_fun(targets.route(kernel, platform, splits).call)(context, *operands)
+
+
+def _has_the_pool(module: Any) -> bool:
+    """Several devices keep the cores busy themselves, and a client beside JAX's own is there to leave them alone."""
+    return getattr(module.axis_context, "num_devices", 0) == 1 and module.backend in backends().values()
 
 
 batching.fancy_primitive_batchers[kernel_p] = _batch

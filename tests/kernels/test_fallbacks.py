@@ -18,7 +18,7 @@ from jaxenv.kernels import cache as kernel_cache
 from jaxenv.kernels import targets
 from jaxenv.kernels.primitive import kernels_in
 from jaxenv.kernels.targets import cpu
-from jaxenv.kernels.targets.cpu import ffi, machine, vectors
+from jaxenv.kernels.targets.cpu import ffi, machine, threads, vectors
 from jaxenv.kernels.targets.cuda import XLA_TARGET, first_use
 from tests.helpers import close
 from tests.kernels.targets import interpret_launch, kernel_for
@@ -32,7 +32,7 @@ X = np.linspace(-2, 2, 120, dtype=np.float32).reshape(40, 3)
 def _as_in_a_new_process(monkeypatch):
     targets._warn_once.cache_clear()
     targets._outcome.cache_clear()
-    monkeypatch.setattr(cpu, "_ADDRESSES", {})
+    monkeypatch.setattr(cpu, "_LOADED", {})
 
 
 def mapped(function, **options):
@@ -98,7 +98,8 @@ def test_a_tpu_and_an_export_get_plain_jax_without_a_warning():
 
 
 def test_the_offsets_are_those_of_the_installed_header(tmp_path):
-    fields = [(struct, *each) for struct, offsets in ffi.OFFSETS.items() for each in offsets.items()]
+    tables = *ffi.OFFSETS.items(), *threads.OFFSETS.items()
+    fields = [(struct, *each) for struct, offsets in tables for each in offsets.items()]
     checks = [f"static_assert(offsetof({struct}, {name}) == {offset});" for struct, name, offset in fields]
     (tmp_path / "check.cc").write_text("\n".join(['#include "xla/ffi/api/c_api.h"', *checks]))
     subprocess.run(
@@ -169,6 +170,14 @@ def test_an_xla_that_cannot_launch_ptx(card):
     assert_falls_back(differences, "could not run it", "cuda")
 
 
+def test_a_card_without_room_for_the_kernels_own_memory(card, monkeypatch):
+    def fail(*_):
+        raise jax.errors.JaxRuntimeError("INTERNAL: Failed to launch CUDA kernel: CUDA_ERROR_OUT_OF_MEMORY")
+
+    monkeypatch.setattr(first_use, "_run_on", fail)
+    assert_falls_back(differences, "XLA_PYTHON_CLIENT_MEM_FRACTION", "cuda")
+
+
 # The cache.
 
 
@@ -182,14 +191,14 @@ def cache(tmp_path):
 
 def results_in_a_new_process(function):
     """As far as the machine code goes. The host reference needs no name of XLA's, which could not be given twice."""
-    cpu._ADDRESSES.clear()
+    cpu._LOADED.clear()
     kernel = kernel_for(function, X)
     return cpu.compile_host_reference(kernel, kernel.program())(X)
 
 
 def test_cached_code_is_found_without_generating_it(cache, monkeypatch):
     cpu.compile_kernel(kernel_for(differences, X))
-    cpu._ADDRESSES.clear()
+    cpu._LOADED.clear()
     monkeypatch.setattr(vectors, "render", None)
     monkeypatch.setattr(ffi, "register", lambda name, address: None)
     close(jax.jit(cpu.compile_kernel(kernel_for(differences, X)))(X), jax.vmap(differences)(X))

@@ -33,7 +33,7 @@ def test_a_product_is_numpys_whatever_is_left_over_from_the_tiles(height, depth,
     a, b = matrices((2, height, depth), (2, depth, width))
     for transposed in (False, True):
         source = cpu.products.render(cpu.products.Shape(2, height, depth, width, transposed), (0, 3))
-        address = cpu.machine.load(cpu.machine.compile_to_object(source), cpu.rows.ENTRY)
+        address = cpu.machine.load(cpu.machine.compile_to_object(source))(cpu.rows.ENTRY)
         guarded = np.full(2 * height * width + 32, 7, np.float32)
         buffers = np.ascontiguousarray(a.mT if transposed else a), b, guarded[16:-16]
         ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)((ctypes.c_void_p * 3)(*(x.ctypes.data for x in buffers)))

@@ -37,7 +37,8 @@ def is_turned_off() -> bool:
     return os.environ.get(PLAIN_XLA_VARIABLE, "") not in ("", "0")
 
 
-def route(kernel: Kernel, platform: str) -> Route:
+def route(kernel: Kernel, platform: str, splits: bool = False) -> Route:
+    """`splits` is for a CPU, where a large batch then runs on XLA's threads."""
     if platform not in COMPILERS:
         return _plain(kernel, f"there is no target for {platform}")
     if is_turned_off():
@@ -50,7 +51,7 @@ def route(kernel: Kernel, platform: str) -> Route:
             return _plain(kernel, str(reason))
         if (folder := os.environ.get(DUMP_VARIABLE, "")) not in ("", "0"):
             _dump(kernel, _target(platform), Path(folder))
-    return Route(call, COMPILERS[platform])
+    return Route(functools.partial(call, splits=True) if splits else call, COMPILERS[platform])
 
 
 def product_target(count: int, height: int, depth: int, width: int, transposed: bool) -> str | None:

@@ -11,24 +11,34 @@ from jaxenv.kernels.cache import cached
 from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled, header
 from jaxenv.kernels.passes import prune
 from jaxenv.kernels.program import Program, walk
-from jaxenv.kernels.targets.cpu import ffi, machine, products, rows, vectors
+from jaxenv.kernels.targets.cpu import ffi, machine, products, rows, threads, vectors
 
 SUFFIX = ".ll"
 _SHORT_PROGRAM = 3000  # Statements.
 _FEWEST_LANES = 8  # With these, the largest MuJoCo model that loads fits in float64 too.
-_ADDRESSES: dict[tuple[object, ...], int] = {}
+_LOADED: dict[tuple[object, ...], Callable[[str], int]] = {}
 
 
 def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
+    """A function of the operands. With `splits=True`, a large batch is split over XLA's threads."""
     name, identity = f"jaxenv_kernel_{kernel.identity}", (kernel.identity, ffi.claimed_version())
-    ffi.register(name, _address(identity, functools.partial(source_of, kernel), ffi.ENTRY))
-    return lambda *operands: call_compiled(name, kernel, operands)
+    for target, entry in ((name, ffi.ENTRY), (f"{name}_split", ffi.SPLITTING_ENTRY)):
+        ffi.register(target, _address(identity, functools.partial(source_of, kernel), entry))
+
+    def call(*operands: jax.Array, splits: bool = False) -> Sequence[jax.Array]:
+        return call_compiled(f"{name}_split" if splits and ffi.has_known_threads() else name, kernel, operands)
+
+    return call
 
 
 def source_of(kernel: Kernel) -> str:
     prune(program := kernel.program())
-    handler = ffi.handler(1 + len(kernel.operands), len(kernel.results), ffi.claimed_version())
-    return _source(kernel, program, _choose_lanes(program), exact=False) + handler
+    counts, lanes = (1 + len(kernel.operands), len(kernel.results)), _choose_lanes(program)
+    # A masked kernel skips most rows, and fills its lanes from within a chunk, so it needs larger ones.
+    coarseness = 4 if kernel.masked else 1
+    splitting = threads.render(sum(counts), lanes, coarseness * threads.least_rows(program), 4 // coarseness)
+    handlers = [ffi.handler(*counts, ffi.claimed_version(), splits) for splits in (False, True)]
+    return "".join([_source(kernel, program, lanes, exact=False), splitting, *handlers])
 
 
 def compile_product(shape: products.Shape) -> str:
@@ -70,7 +80,7 @@ def _source(kernel: Kernel, program: Program, lanes: int, exact: bool) -> str:
 
 def _address(identity: tuple[object, ...], source: Callable[[], str], function: str) -> int:
     """Where the function is in this process. The source is written only if its code is in no cache."""
-    if identity not in _ADDRESSES:
+    if identity not in _LOADED:
         code = cached((*identity, *machine.identity()), lambda: machine.compile_to_object(source()))
-        _ADDRESSES[identity] = machine.load(code, function)
-    return _ADDRESSES[identity]
+        _LOADED[identity] = machine.load(code)
+    return _LOADED[identity](function)

@@ -7,9 +7,9 @@ from pathlib import Path
 import jax
 
 from jaxenv.kernels.program import UnsupportedError
-from jaxenv.kernels.targets.cpu import rows
+from jaxenv.kernels.targets.cpu import rows, threads
 
-ENTRY = "handler"
+ENTRY, SPLITTING_ENTRY = "handler", "splitting_handler"
 OLDEST_KNOWN, NEWEST_KNOWN = (0, 3), (0, 6)
 # On a 64-bit machine, in each of those versions. A test holds them against the installed header.
 OFFSETS = {
@@ -36,7 +36,12 @@ def register(name: str, address: int) -> None:
         raise UnsupportedError("this XLA refuses version {}.{} of its FFI".format(*claimed_version())) from error
 
 
-def handler(num_operands: int, num_results: int, version: tuple[int, int]) -> str:
+def has_known_threads() -> bool:
+    """A newer XLA may have moved the functions for its pool, and calling the wrong ones would crash."""
+    return _installed_version() <= NEWEST_KNOWN
+
+
+def handler(num_operands: int, num_results: int, version: tuple[int, int], splits: bool = False) -> str:
     """In LLVM's language. XLA's first call asks which version it speaks, and the others bring buffers."""
     frame, buffer, extension, metadata = OFFSETS.values()
     buffers = [("operands", i) for i in range(num_operands)] + [("results", i) for i in range(num_results)]
@@ -47,8 +52,9 @@ def handler(num_operands: int, num_results: int, version: tuple[int, int]) -> st
         {_write(f"ptr %data{n}", "%buffers", 8 * n)}"""
         for n, (listed_in, i) in enumerate(buffers)
     )
+    work = f"@{threads.ENTRY}(ptr %frame, ptr %buffers)" if splits else f"@{rows.ENTRY}(ptr %buffers)"
     return f"""
-    define ptr @{ENTRY}(ptr %frame) {{
+    define ptr @{SPLITTING_ENTRY if splits else ENTRY}(ptr %frame) {{
         %buffers = alloca ptr, i32 {len(buffers)}
         {_read("%extension", "%frame", frame["extension_start"])}
         %is_extended = icmp ne ptr %extension, null
@@ -67,7 +73,7 @@ def handler(num_operands: int, num_results: int, version: tuple[int, int]) -> st
         {_read("%operands", "%frame", frame["args.args"])}
         {_read("%results", "%frame", frame["rets.rets"])}
         {collected}
-        call void @{rows.ENTRY}(ptr %buffers)
+        call void {work}
         ret ptr null
     }}"""
 

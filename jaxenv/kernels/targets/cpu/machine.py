@@ -1,5 +1,6 @@
 """LLVM, for this processor."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -30,13 +31,13 @@ def compile_to_object(source: str) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def load(code: bytes, function: str) -> int:
-    """The address of a function in an object file."""
+def load(code: bytes) -> Callable[[str], int]:
+    """Loads an object file. The result gives the address of one of its functions."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _ENGINES.append(engine)
-    return int(engine.get_function_address(function))
+    return lambda function: int(engine.get_function_address(function))
 
 
 def _target_machine() -> Any:

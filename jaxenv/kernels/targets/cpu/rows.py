@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from jaxenv.kernels.kernel import Kernel, Row
 from jaxenv.kernels.targets.cpu import transposes, vectors
 
-ENTRY = "rows"
+ENTRY, RANGE = "rows", "range_of_rows"
 
 
 def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
@@ -28,10 +28,15 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
     {_lines(transposes.render(*each) for each in shapes.values())}
     {_find_rows(lanes)}
     define void @{ENTRY}(ptr %buffers) {{
-    start:
         %header = load ptr, ptr %buffers
         %rows.32 = load i32, ptr %header
         %rows = zext i32 %rows.32 to i64
+        call void @{RANGE}(ptr %buffers, i64 0, i64 %rows)
+        ret void
+    }}
+    define internal void @{RANGE}(ptr %buffers, i64 %begin, i64 %end) noinline {{
+    start:
+        %header = load ptr, ptr %buffers
         {_allocate("%row_of_lane", 4 * lanes)}
         {_allocate("%places", 8 * lanes)}
         {_allocate("%discarded", max((row.num_bytes for _, row in results), default=1))}
@@ -39,12 +44,12 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int]) -> str:
         {_lines(_allocate(f"%lanes{n}", sizes[n] * lanes) for n, _ in inputs + results)}
         br label %seek
     seek:
-        %row = phi i64 [0, %start], [%next_row, %note], [%next_row, %substitute], [%row, %drained]
+        %row = phi i64 [%begin, %start], [%next_row, %note], [%next_row, %substitute], [%row, %drained]
         %filled = phi i64 [0, %start], [%one_more, %note], [%filled, %substitute], [0, %drained]
         %is_first = phi i1 [true, %start], [%is_first, %note], [%is_first, %substitute], [false, %drained]
         %row.32 = trunc i64 %row to i32
         %next_row = add i64 %row, 1
-        %rows_remain = icmp ult i64 %row, %rows
+        %rows_remain = icmp ult i64 %row, %end
         %lanes_remain = icmp ult i64 %filled, {lanes}
         %goes_on = and i1 %rows_remain, %lanes_remain
         br i1 %goes_on, label %choose, label %full

@@ -1,5 +1,6 @@
 """To be trusted on a card, a kernel must give the bits of its *host reference*: its program, compiled for the host."""
 
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -25,8 +26,7 @@ def check(kernel: Kernel, program: Program, launch: Callable[..., Any]) -> None:
             with ThreadPoolExecutor(1) as thread:
                 found = thread.submit(_run_on, card, launch, operands).result()
         except Exception as error:
-            cause = str(error).partition("\n")[0]
-            raise UnsupportedError(f"the {card.device_kind} could not run it ({cause})") from error
+            raise UnsupportedError(f"the {card.device_kind} could not run it ({_cause(error)})") from error
         expected = compile_host_reference(kernel, program)(*operands)
         if not all(np.array_equal(x.view(y.dtype), y, equal_nan=True) for x, y in zip(found, expected, strict=True)):
             raise UnsupportedError(f"its results on the {card.device_kind} were not those on the host")
@@ -42,6 +42,13 @@ def made_up_operands(kernel: Kernel) -> list[np.ndarray]:
         return np.where(generator.random(shape) < 0.25, 0, numbers).astype(row.dtype)
 
     return [made_up(row) for row in kernel.operands]
+
+
+def _cause(error: Exception) -> str:
+    cause = str(error).partition("\n")[0]
+    if re.search("RESOURCE_EXHAUSTED|out.of.memory", cause, re.IGNORECASE):
+        return f"{cause}; a kernel's own memory lies outside JAX's pool, so set XLA_PYTHON_CLIENT_MEM_FRACTION=0.5"
+    return cause
 
 
 def _one_card_of_each_kind() -> list[Any]:
