@@ -58,6 +58,8 @@ def _print_devices() -> bool:
     cards = gpu.find_cards()
     for card in cards:
         _print("GPU", card)
+    if advice := gpu.driver_advice(cards):
+        _print("GPU driver", advice)
     if not any(device.platform == "gpu" for device in devices):
         for cause in gpu.why_unused(cards):
             _print("GPU unused", cause)

@@ -12,6 +12,7 @@ import jax
 from jaxenv.runtime.packages import installed_version
 
 PLUGINS = ("jax-cuda12-plugin", "jax-cuda13-plugin")
+_OLDEST_DRIVER_WITH_GRAPHS = 545  # That is CUDA 12.3, from which a graph can hold a branch.
 _OLDEST_DRIVERS = {12: 525, 13: 580}  # By CUDA's version, as JAX's installation guide gives them.
 _CUDA_13_CAPABILITY = 7.5
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -38,6 +39,15 @@ def find_cards() -> list[Card]:
             listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout
             return [Card(*[*line.split(", "), "unknown"][:3]) for line in listing.splitlines() if ", " in line]
     return []
+
+
+def driver_advice(cards: list[Card]) -> str | None:
+    if all(int(card.driver.partition(".")[0]) >= _OLDEST_DRIVER_WITH_GRAPHS for card in cards):
+        return None
+    return (
+        "With this driver, XLA cannot make a step one CUDA graph, so the host waits for the card at every step. "
+        f"For speed, install version {_OLDEST_DRIVER_WITH_GRAPHS} or newer."
+    )
 
 
 def why_unused(cards: list[Card]) -> list[str]:

@@ -87,6 +87,13 @@ def test_an_unused_gpu_is_in_the_report_and_is_no_failure(doctor, machine, monke
     assert re.search(r'GPU unused .* is 0.7.2, but it must match jaxlib 0.12.1.*--upgrade "jax\[cuda12\]!=', report)
 
 
+@pytest.mark.parametrize(("driver", "is_advised"), [("535.104.05", True), ("545.23.06", False)])
+def test_a_driver_without_graphs_gets_advice(doctor, machine, monkeypatch, driver, is_advised):
+    monkeypatch.setattr(engines, "ENGINES", {})
+    machine(f"Tesla T4, {driver}, 7.5", {})
+    assert ("install version 545" in doctor()[1]) == is_advised
+
+
 @pytest.mark.parametrize(
     ("card", "plugins", "platforms", "cause"),
     [
