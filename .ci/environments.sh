@@ -78,10 +78,14 @@ python_of() {
   return 1
 }
 
-install_window_tools() {
-  command -v Xvfb >/dev/null && command -v xdotool >/dev/null && return
-  local as_root=()
+install_window_tools() { install_tools Xvfb:xvfb xdotool:xdotool; }
+
+# install_tools COMMAND:PACKAGE...: installs those that are missing, with apt.
+install_tools() {
+  local each missing=() as_root=()
+  for each in "$@"; do command -v "${each%:*}" >/dev/null || missing+=("${each#*:}"); done
+  ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -qq --yes --no-install-recommends xvfb xdotool >/dev/null
+  "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }

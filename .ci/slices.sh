@@ -1,7 +1,7 @@
 # All the tests that the gate leaves out, in slices of under 15 minutes on two cores.
 
 NUM_SLOW_SLICES=8 # The slow tests are dealt out over these. When one nears 15 minutes, raise this number.
-OTHER_SLICES=(all_on_oldest suites suites_on_oldest consumers offline colab)
+OTHER_SLICES=(all_on_oldest suites suites_on_oldest consumers offline colab arm)
 NUM_SLICES=$((NUM_SLOW_SLICES + ${#OTHER_SLICES[@]}))
 
 run_slice() {
@@ -53,6 +53,19 @@ slice_offline() {
 slice_colab() {
   use newest
   pytest -m slow --numprocesses=0 tests/test_install_cell.py
+}
+
+# The kernels for a 64-bit ARM processor, under emulation.
+slice_arm() {
+  install_tools qemu-aarch64-static:qemu-user-static
+  local arm=$work/environments/arm
+  rm -rf "$arm"
+  micromamba create --quiet --yes --prefix "$arm" --platform linux-aarch64 --override-channels --channel conda-forge \
+    python=3.12 libstdcxx sysroot_linux-aarch64=2.28
+  uv pip install --target "$arm/site" --python-version 3.12 --python-platform aarch64-manylinux_2_28 --only-binary :all: \
+    --constraints .ci/pins/newest.txt --requirements pyproject.toml
+  PYTHONPATH=.:$arm/site qemu-aarch64-static -cpu neoverse-n1 -L "$arm/aarch64-conda-linux-gnu/sysroot" -E PYTHONHOME="$arm" \
+    "$arm/bin/python3.12" -W error::RuntimeWarning tests/kernels/on_arm.py
 }
 
 # Some suites can download files, and Ray probes the network, so they get only loopback.
