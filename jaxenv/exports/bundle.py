@@ -1,8 +1,10 @@
-"""Many small arrays as one. Passing or fetching an array costs far more than its bytes do."""
+"""Many small arrays as a few. Passing or fetching an array costs far more than its bytes do."""
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,50 +13,82 @@ import numpy as np
 
 from jaxenv.core.trees import PyTree
 
-_MOST_ENTRIES = 1024  # Beyond this, the extra copy costs more than it saves.
+# XLA runs a CPU program in the calling thread if none of its arrays has more than 512 bytes. Otherwise it may wake
+# other threads, which takes longer than one instance's step.
+_MOST_WORDS = 128
 
 
-class _Place(NamedTuple):
-    start: int
-    stop: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+class _Layout(NamedTuple):
+    records: tuple[np.dtype[Any], ...]  # Each pack as a structured dtype, which NumPy takes apart in one call.
+    casts: tuple[tuple[int, Any], ...]  # The packed leaves that then lack their type: bools, and scalars.
+    others: tuple[int, ...]  # Where the other leaves belong.
+    structure: Any
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Bundle:
-    words: jax.Array  # The bits of the small bool and 32-bit leaves, one after another.
-    others: list[jax.Array]
-    places: tuple[_Place | None, ...] = dataclasses.field(metadata={"static": True})  # None for the others.
-    structure: Any = dataclasses.field(metadata={"static": True})
+    layout: _Layout
+    arrays: Sequence[Any]  # Packs of the small bool and 32-bit leaves, as 32-bit words, and then the other leaves.
 
-    def open(self, convert: Callable[[Any], Any] = jnp.asarray) -> PyTree:
-        """The tree. With `np.asarray`, the small leaves are fetched, read-only, and the others stay where they are."""
-        words, others = convert(self.words), iter(self.others)
-        return self.structure.unflatten([next(others) if at is None else _cut(words, at) for at in self.places])
+    def open(self) -> PyTree:
+        """The tree of a bundle with one instance, in JAX."""
+        records, casts, _, _ = self.layout
+        leaves = [leaf for i, record in enumerate(records) for leaf in _fields(self.arrays[i], record)]
+        for i, kind in casts:
+            leaves[i] = leaves[i].astype(kind)
+        return self._tree(leaves, whole=False)
+
+    def fetch(self, whole: bool = False) -> PyTree:
+        """The tree with new NumPy arrays and scalars for the small leaves, and if `whole`, for the others too."""
+        records, casts, _, _ = self.layout
+        leaves: list[Any] = []
+        for i, record in enumerate(records):
+            leaves += np.ndarray((), record, np.array(self.arrays[i], order="C")).item()
+        for i, kind in casts:
+            leaves[i] = kind(leaves[i])
+        return self._tree(leaves, whole)
+
+    def refilled(self, tree: PyTree) -> "Bundle":
+        """`bundle(tree)`, with this very layout if the new one equals it, which spares `jit` comparing them."""
+        new = bundle(tree)
+        return Bundle(self.layout, new.arrays) if new.layout == self.layout else new
+
+    def _tree(self, leaves: list[Any], whole: bool) -> PyTree:
+        records, _, others, structure = self.layout
+        for i, place in enumerate(others, start=len(records)):
+            leaves.insert(place, np.array(self.arrays[i])[()] if whole else self.arrays[i])
+        return structure.unflatten(leaves)
 
 
-def bundle(tree: PyTree, batch_shape: tuple[int, ...] = ()) -> Bundle:
+jax.tree_util.register_pytree_node(Bundle, operator.attrgetter("arrays", "layout"), Bundle)  # The quickest kind.
+
+
+def bundle(tree: PyTree, num_envs: int = 1) -> Bundle:
     """Pack a tree's small leaves together.
 
     In a batch, a leaf is small if it has one number an instance. Those need no reordering, on any devices.
     """
     leaves, structure = jax.tree.flatten(tree)
-    rows, others, end = [jnp.zeros((0, *batch_shape), jnp.uint32)], [], 0
-    places: list[_Place | None] = []
+    largest, capacity = (_MOST_WORDS, _MOST_WORDS) if num_envs == 1 else (num_envs, math.inf)
+    fits = [0 < leaf.size <= largest and (leaf.dtype == bool or leaf.dtype.itemsize == 4) for leaf in leaves]
+    others = tuple(i for i, is_small in enumerate(fits) if not is_small)
+    small = list(itertools.compress(leaves, fits))
+    casts = tuple((i, leaf.dtype.type) for i, leaf in enumerate(small) if leaf.dtype == bool or not leaf.ndim)
+    groups = _grouped([leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf for leaf in small], capacity)
+    records = tuple(np.dtype([("", leaf.dtype, leaf.shape) for leaf in group]) for group in groups)
+    packs = [jnp.concatenate([leaf.view(jnp.uint32).reshape(-1, num_envs) for leaf in group]) for group in groups]
+    return Bundle(_Layout(records, casts, others, structure), packs + [leaves[i] for i in others])
+
+
+def _grouped(leaves: list[jax.Array], capacity: float) -> list[list[jax.Array]]:
+    groups: list[list[jax.Array]] = []
     for leaf in leaves:
-        width = leaf.size // math.prod(batch_shape)
-        if width > (1 if batch_shape else _MOST_ENTRIES) or (leaf.dtype != bool and leaf.dtype.itemsize != 4):
-            others.append(leaf)
-            places.append(None)
-            continue
-        words = leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf.view(jnp.uint32)
-        rows.append(words.reshape(width, *batch_shape))
-        places.append(_Place(end, end := end + width, leaf.shape, leaf.dtype))
-    return Bundle(jnp.concatenate(rows), others, tuple(places), structure)
+        if not groups or sum(each.size for each in groups[-1]) + leaf.size > capacity:
+            groups.append([])
+        groups[-1].append(leaf)
+    return groups
 
 
-def _cut(words: Any, place: _Place) -> Any:
-    part = words[place.start : place.stop].reshape(place.shape)
-    return part.astype(bool) if place.dtype.kind == "b" else part.view(place.dtype)
+def _fields(pack: jax.Array, record: Any) -> Iterator[jax.Array]:
+    for field, offset in record.fields.values():
+        yield pack[offset // 4 : (offset + field.itemsize) // 4].reshape(field.shape).view(field.base)

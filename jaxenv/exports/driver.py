@@ -3,7 +3,7 @@
 import collections
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -14,7 +14,6 @@ from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
-from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
@@ -24,13 +23,40 @@ from jaxenv.exports import untrusted
 from jaxenv.exports.attributes import read_from_instances
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
-from jaxenv.exports.shared import checked_render_mode, has_reset_info, in_space, key_for, own_actions, reset_info, row
+from jaxenv.exports.shared import (
+    check_actions,
+    checked_render_mode,
+    has_reset_info,
+    in_space,
+    key_for,
+    own_actions,
+    reset_info,
+    row,
+)
 from jaxenv.native.envs import NativeState, NativeVectorEnv
 from jaxenv.runtime.devices import copied_to, spare_cpu
-from jaxenv.runtime.xla import on_one_thread
+from jaxenv.runtime.xla import materialize, on_one_thread
 from jaxenv.wrappers.layers import env_states, keeping_final_states, render_final
 
 Seeds = int | Sequence[int | None] | None
+
+
+class Outcome(NamedTuple):
+    """What the exports read of a `VectorTimeStep`, which is slower to make. Its arrays may be JAX's, or read-only."""
+
+    obs: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: Any
+    status: Any
+    final_obs: Any
+    episode_return: Any
+    episode_length: Any
+
+    @classmethod
+    def of(cls, ts: VectorTimeStep) -> Self:
+        return cls(*(getattr(ts, name) for name in cls._fields))
 
 
 class Step(NamedTuple):
@@ -60,22 +86,25 @@ class Driver:
         self.envs = envs = keeping_final_states(envs) if render_mode and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
+        # Passing each of one instance's arrays to a step would take longer than the step.
+        self._bundles_state = self.num_envs == 1 and envs.mesh is None and not jax_arrays and not self.bridge
         self._reset_info: PyTree = None  # For this state, if the last step brought it along.
         self._jax_arrays = jax_arrays
         self._device: Any = None
         self._actions = envs.action_space
         # A bridge steps sooner without jit, unless it has wrappers.
         compiled: Any = (lambda method: method) if isinstance(envs, BridgedVectorEnv) else jax.jit
-        self._reset, self._reset_where = compiled(envs.reset), compiled(envs.reset_where)
-        self._observe, self._describe_starts = compiled(envs.observe), compiled(functools.partial(_reset_infos, envs))
+        self._reset, self._reset_where = compiled(envs.reset), compiled(functools.partial(_reset_where, envs))
+        self._observe = compiled(_opening(envs.observe))
+        self._describe_starts = compiled(_opening(functools.partial(_reset_infos, envs)))
         self._step = compiled(
             envs.step if jax_arrays or envs is self.bridge else functools.partial(_bundled_step, envs)
         )
         if not jax_arrays and not self.bridge:
             self._step_sooner()
         draw = functools.partial(render_final, envs)
-        self._draw = draw if self.bridge else jax.jit(draw)
-        self._draw_current = envs.render if self.bridge else jax.jit(envs.render)
+        self._draw = draw if self.bridge else jax.jit(_opening(draw))
+        self._draw_current = envs.render if self.bridge else jax.jit(_opening(envs.render))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The copy shares the compiled functions."""
@@ -111,34 +140,33 @@ class Driver:
         groups = self._seed_groups(seeds, np.ones(self.num_envs, bool) if mask is None else mask)
         if not self.has_begun:
             seed = next(iter(groups), None)
-            self._state, _ = self._call(self._reset, key_for(seed))
-            self._state = copied_to(self._device, self._state) if self._device else self._state
+            state, _ = self._call(self._reset, key_for(seed))
+            state = jax.jit(bundle)(state) if self._bundles_state else state
+            self._state = copied_to(self._device, state) if self._device else state
             self.waiting = ~groups.pop(seed, np.zeros(self.num_envs, bool))
         for seed, members in groups.items():
             # One that is waiting has begun an episode already, and a second reset would skip that.
             if (anew := members & ~self.waiting if seed is None else members).any():
-                self._state, _ = self._call(
-                    self._reset_where, self._state, anew, None if seed is None else key_for(seed)
-                )
+                self._state = self._call(self._reset_where, self._state, anew, None if seed is None else key_for(seed))
             self.waiting &= ~members
         return self._observe(self._state)
 
-    def step(self, actions: Any, mask: np.ndarray | None = None) -> VectorTimeStep:
-        """Step all instances, or those in the mask. The result's arrays may be JAX's, or read-only."""
+    def step(self, actions: Any, mask: np.ndarray | None = None) -> Outcome:
+        """Step all instances, or those in the mask."""
         refuse_in_a_fork()
         if not self.has_begun:
             raise RuntimeError("These envs have not been reset, or failed in the last step. Call reset first.")
-        actions = own_actions(self._actions, actions)
+        actions = own_actions(self._actions, actions, keep_jax=not self._bundles_state)
         if not self.bridge:  # A Gym env decides for itself.
-            check_choices(self._actions, actions, (self.num_envs,), mask)
-        self._state, ts = self._call(self._step, self._state, actions, mask)
-        ts, self._reset_info = ts.open(np.asarray) if isinstance(ts, Bundle) else (ts, None)
+            check_actions(self._actions, actions, (self.num_envs,), mask)
+        self._state, results = self._call(self._step, self._state, actions, mask)
+        ts: Outcome
+        ts, self._reset_info = results.fetch() if isinstance(results, Bundle) else (Outcome.of(results), None)
         done = np.asarray(ts.terminated) | np.asarray(ts.truncated)
         self.waiting = done if mask is None else np.where(mask, done, self.waiting)
-        if (status := np.asarray(ts.status)).any():
+        if np.count_nonzero(status := np.asarray(ts.status)):
             untrusted.report(status.max())
-        result: VectorTimeStep = ts
-        return result
+        return ts
 
     def reset_info(self) -> dict[str, Any]:
         """What Gymnasium's env reports at a reset. A row holds only if its instance is at an episode's start."""
@@ -146,7 +174,7 @@ class Driver:
             self._reset_info = self._describe_starts(self._state) if has_reset_info(self.env) else {}
         return dict(self._reset_info)
 
-    def to_numpy(self, ts: VectorTimeStep) -> Step:
+    def to_numpy(self, ts: Outcome) -> Step:
         flags, info = (np.array(ts.terminated), np.array(ts.truncated)), jax.tree.map(np.array, dict(ts.info))
         return Step(self.copied(ts.final_obs), np.array(ts.reward, float), *flags, info, np.asarray(ts.status).tolist())
 
@@ -164,7 +192,7 @@ class Driver:
         """An attribute of each of these Gym envs, or a parameter of each of these native instances."""
         if self.env is None:
             return self.gym_envs(f"Reading {name!r}").get_attr(name, ids)
-        return read_from_instances(self.envs, self._state if self.has_begun else None, name, ids)
+        return read_from_instances(self.envs, _opened(self._state) if self.has_begun else None, name, ids)
 
     def gym_envs(self, caller: str) -> BridgedVectorEnv:
         """The bridged envs, for calls that only Gym envs can honour."""
@@ -177,7 +205,8 @@ class Driver:
 
     def _step_sooner(self) -> None:
         """Waking another thread, or allocating a new state, takes longer than a cheap env's step."""
-        donated = 0 if self.envs is self.envs.unwrapped else ()  # Ctrl-C must not cost a wrapper its statistics.
+        # Ctrl-C must not cost a wrapper its statistics, and a bundle is too small to gain.
+        donated = 0 if self.envs is self.envs.unwrapped and not self._bundles_state else ()
         step = functools.partial(_bundled_step, self.envs)
         self._step = jax.jit(step, donate_argnums=donated, compiler_options=on_one_thread())
         self._device = spare_cpu() if self.envs.mesh is None and jax.default_backend() == "cpu" else None
@@ -194,7 +223,7 @@ class Driver:
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         try:
-            return raising_host_errors(self.envs, function)(*arguments)
+            return (raising_host_errors(self.envs, function) if self.bridge else function)(*arguments)
         except (BridgeError, KeyboardInterrupt):
             self._state = None if self.bridge else self._state  # A bridge's state is void after a failure.
             raise
@@ -214,8 +243,29 @@ class Driver:
 
 def _bundled_step(envs: VectorEnv, state: PyTree, actions: PyTree, mask: jax.Array | None) -> tuple[PyTree, Bundle]:
     """In a large batch, some episode starts at most steps, and a second call would cost more than its `info` does."""
-    state, ts = envs.step(state, actions, mask)
-    return state, bundle((ts, _reset_infos(envs, state)), (envs.num_envs,))
+    after, ts = envs.step(_opened(state), actions, mask)
+    return _kept_like(state, after), bundle((Outcome.of(ts), _reset_infos(envs, after)), envs.num_envs)
+
+
+def _reset_where(envs: VectorEnv, state: PyTree, mask: jax.Array, key: jax.Array | None) -> PyTree:
+    return _kept_like(state, envs.reset_where(_opened(state), mask, key)[0])
+
+
+@jax.jit
+def _open(state: Bundle) -> PyTree:
+    return materialize(state.open())
+
+
+def _opened(state: PyTree) -> PyTree:
+    return _open(state) if isinstance(state, Bundle) else state
+
+
+def _opening(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda state, *arguments: function(_opened(state), *arguments)
+
+
+def _kept_like(before: PyTree, after: PyTree) -> PyTree:
+    return before.refilled(after) if isinstance(before, Bundle) else after
 
 
 def _reset_infos(envs: VectorEnv, state: PyTree) -> dict[str, jax.Array]:

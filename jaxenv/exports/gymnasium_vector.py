@@ -10,11 +10,10 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector import VectorEnv as TheirVectorEnv
 from gymnasium.vector.utils import batch_space
 
-from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import select
 from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.attributes import Guarded
-from jaxenv.exports.driver import Driver, Seeds
+from jaxenv.exports.driver import Driver, Outcome, Seeds
 from jaxenv.exports.shared import checked_render_mode, refuse_options, row
 from jaxenv.exports.viewer import RENDER_MODES, WATCHED_MODES, Viewer, listed_modes
 
@@ -62,7 +61,7 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
         if self.render_mode in WATCHED_MODES:
             self._viewer.watch(self, self._driver.frames(self._ended), began, stepped=np.zeros_like(began))
         obs = _select(self._ended, self._last_obs, obs) if self._ended.any() else obs
-        return self._output(obs), self._with_reset_info({}, began)
+        return self._output(obs), self._with_reset_info({}, began) if began.any() else {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
@@ -70,24 +69,25 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
                 f"Instance {self._ended.argmax()} has ended, and auto-reset is disabled. "
                 "Call reset(options={'reset_mask': terminated | truncated}) before the next step."
             )
-        active = ~self._ended
-        ts = self._driver.step(actions, active if self.autoreset_mode is AutoresetMode.NEXT_STEP else None)
-        done = self._driver.waiting & active
+        driver, active = self._driver, ~self._ended
+        ts = driver.step(actions, active if self.autoreset_mode is AutoresetMode.NEXT_STEP else None)
+        done = driver.waiting & active
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             obs, info, began = ts.obs, self._same_step_info(ts, done), done
-            self._driver.waiting = np.zeros_like(done)
+            driver.waiting = np.zeros(self.num_envs, bool)
         else:  # Where an instance sat the step out, `final_obs` is the first of its new episode.
             obs, info, began = ts.final_obs, self._masked(ts.info, active), self._ended
-            self._driver.waiting = done.copy()
+            driver.waiting = done.copy()
             vars(self).update(_ended=done, _last_obs=obs)  # Sooner than through __setattr__.
-        info = self._with_reset_info(info, began)
-        if done.any():
+        if np.count_nonzero(began):
+            info = self._with_reset_info(info, began)
+        if np.count_nonzero(done):
             info = self._totals(ts, done) | info
         if self.render_mode in WATCHED_MODES:
             self._viewer.watch(self, self._driver.frames(self._ended), began, stepped=active)
         if self._jax_arrays:
             return obs, ts.reward, ts.terminated, ts.truncated, info
-        return self._output(obs), np.array(ts.reward, float), np.array(ts.terminated), np.array(ts.truncated), info
+        return driver.copied(obs), np.array(ts.reward, float), np.array(ts.terminated), np.array(ts.truncated), info
 
     def render(self) -> Any:
         match self.render_mode:
@@ -132,10 +132,10 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
                 values = np.array(values)
                 if count < len(present):
                     values[~present] = 0
-            masked |= {name: values, f"_{name}": present.copy()}
+            masked[name], masked[f"_{name}"] = values, present.copy()
         return masked
 
-    def _totals(self, ts: VectorTimeStep, done: np.ndarray) -> dict[str, Any]:
+    def _totals(self, ts: Outcome, done: np.ndarray) -> dict[str, Any]:
         """The episodes' totals.
 
         They are not under "episode": Gymnasium's RecordEpisodeStatistics refuses an info that has that already.
@@ -145,19 +145,16 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
 
     def _with_reset_info(self, info: dict[str, Any], began: np.ndarray) -> dict[str, Any]:
         """An instance that has begun an episode reports on that, in place of a step."""
-        starts = self._driver.reset_info()
-        if not starts or not began.any():
-            return info
         xp = jnp if self._jax_arrays else np
-        for name, values in starts.items():
+        for name, values in self._driver.reset_info().items():
             rows = began.reshape(-1, *[1] * (values.ndim - 1))
             info[name] = xp.where(rows, values, info.get(name, 0))
             info[f"_{name}"] = began | info.get(f"_{name}", False)
         return info
 
-    def _same_step_info(self, ts: VectorTimeStep, done: np.ndarray) -> dict[str, Any]:
+    def _same_step_info(self, ts: Outcome, done: np.ndarray) -> dict[str, Any]:
         info = self._masked(ts.info, ~done)
-        if not done.any():
+        if not np.count_nonzero(done):
             return info
         final_obs = ts.final_obs
         if not self._jax_arrays:

@@ -1,15 +1,19 @@
 """What the stateful exports share: seeds, copies for the caller, and refusals."""
 
+import functools
 import secrets
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
+from gymnasium import spaces
 
-from jaxenv.bridges.host.gym_spaces import GymSpace, as_batch
+from jaxenv.bridges.host.gym_spaces import GymSpace, in_own_dtype
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.env import Env
+from jaxenv.core.spaces import Box, Discrete
+from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree, as_array
 
@@ -21,19 +25,36 @@ def key_for(seed: int | None) -> jax.Array:
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
-def in_space(space: GymSpace, values: PyTree) -> Any:
+def in_space(space: Any, values: PyTree) -> Any:
     """New NumPy arrays in the space's containers and dtypes."""
-    if space.shape is not None:  # One array, for which walking a tree would take longer than the copy.
+    if space.shape is not None:
         return np.array(values, space.dtype)
-    return as_batch(space, map(np.asarray, jax.tree.leaves(values)))
+    if isinstance(space, spaces.Dict):
+        return {name: _part_in_space(part, values[name]) for name, part in space.items()}
+    return tuple(map(_part_in_space, space, values))
 
 
-def own_actions(space: Any, actions: Any) -> PyTree:
-    """Copies of the actions, since JAX may read them after the caller has changed its own."""
+def _part_in_space(space: GymSpace, values: PyTree) -> Any:
+    """Holding values against bounds takes longer than the copy."""
+    is_bounded = isinstance(space, spaces.Box) and np.count_nonzero(space.bounded_below | space.bounded_above)
+    return in_own_dtype(space, np.asarray(values)) if is_bounded else in_space(space, values)
+
+
+def own_actions(space: Any, actions: Any, keep_jax: bool = False) -> PyTree:
+    """NumPy's copies of the actions, since JAX may read them after the caller has changed its own."""
     if isinstance(space, ArraySpace):
-        return actions if isinstance(actions, jax.Array) else np.array(actions)
+        return actions if keep_jax and isinstance(actions, jax.Array) else np.array(actions)
     plain = dict(actions) if isinstance(actions, Mapping) else actions  # To JAX, an OrderedDict is another tree.
-    return jax.tree.map(own_actions, space.spaces, plain)
+    return jax.tree.map(functools.partial(own_actions, keep_jax=keep_jax), space.spaces, plain)
+
+
+def check_actions(space: Any, actions: PyTree, batch_shape: tuple[int, ...] = (), mask: Any = None) -> None:
+    """`check_choices`, which takes as long as one instance's step, unless there is plainly nothing to find."""
+    if type(space) is Box and space.dtype.kind == "f":
+        return
+    is_one_choice = type(space) is Discrete and actions.size == 1 and actions.dtype.kind in "iu"
+    if not (is_one_choice and 0 <= actions.item() - space.start < space.n):
+        check_choices(space, actions, batch_shape, mask)
 
 
 def row(tree: PyTree, i: Any) -> Any:

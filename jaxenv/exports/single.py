@@ -1,6 +1,9 @@
 """One Env with a state, a key and a time limit, for the exports that have no batch."""
 
-from typing import Any, NamedTuple, Self
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,60 +11,76 @@ import numpy as np
 
 from jaxenv.core.env import Env, check_is_env
 from jaxenv.core.random import Purpose, stream
-from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import check_single_agent
 from jaxenv.exports import untrusted
 from jaxenv.exports.bundle import Bundle, bundle
 from jaxenv.exports.forks import refuse_in_a_fork
-from jaxenv.exports.shared import in_space, key_for, own_actions, reset_info
+from jaxenv.exports.shared import check_actions, in_space, key_for, own_actions, reset_info
 from jaxenv.native.instance import Instance
+from jaxenv.runtime.devices import spare_cpu
+from jaxenv.runtime.xla import on_one_thread
 
 _BEFORE_THE_FIRST = np.uint32(2**32 - 1)  # An episode's number.
 
 
-class Outcome(NamedTuple):
-    obs: Any
-    reward: float
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
+def _program(method: Callable[..., Any]) -> functools.cached_property[Any]:
+    """A jitted method, which on a CPU runs in the calling thread. JAX is not started until the first call."""
+
+    def jitted(self: Any) -> Any:
+        if jax.default_backend() != "cpu":
+            return jax.jit(types.MethodType(method, self))
+        there = jax.device_put(np.uint32(0), spare_cpu()).sharding
+        options = {"in_shardings": there, "out_shardings": there, "compiler_options": on_one_thread()}
+        return functools.partial(_outside_any_mesh, jax.jit(types.MethodType(method, self), **options))
+
+    return functools.cached_property(jitted)
+
+
+def _outside_any_mesh(program: Callable[..., Any], *arguments: Any) -> Any:
+    """Under a learner's `jax.set_mesh`, JAX refuses a program for another device."""
+    if jax.sharding.get_abstract_mesh().empty:
+        return program(*arguments)
+    with jax.set_mesh(None):
+        return program(*arguments)
 
 
 class _Programs:
     """An env's compiled functions. Copies share them, since a tree search makes a copy for every node."""
 
     def __init__(self, env: Env) -> None:
-        instance = Instance(env, None)
-
-        @jax.jit
-        def start(stream: jax.Array, number: jax.Array) -> tuple[Bundle, PyTree, PyTree]:
-            episode = instance.start(stream, number)
-            info = reset_info(*instance.unpack(episode))
-            return bundle((episode, stream, number, jnp.uint32(0))), episode.obs, info
-
-        @jax.jit
-        def step(state: Bundle, action: PyTree) -> tuple[Bundle, Bundle]:
-            episode, stream, number, length = state.open()
-            episode, ts = instance.advance(episode, stream, number, length, env.action_space.conform(action, "action"))
-            timed_out = env.max_episode_steps is not None and length + 1 >= env.max_episode_steps
-            scalars = jnp.stack([ts.reward, ts.terminated, ts.truncated | timed_out, ts.status], dtype=float)
-            return bundle((episode, stream, number, length + 1)), bundle((ts.obs, scalars, ts.info))
-
-        @jax.jit
-        def change_stream(state: Bundle, stream: jax.Array) -> Bundle:
-            episode, _, _, length = state.open()
-            return bundle((episode, stream, jnp.asarray(_BEFORE_THE_FIRST), length))
-
-        self.env, self.start, self.step, self.change_stream = env, start, step, change_stream
-        self.draw = jax.jit(lambda state: env.render(instance.unpack(state.open()[0])[1]))
+        self.env, self._instance = env, Instance(env, None)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Programs, (self.env,)
+
+    @_program
+    def start(self, stream: jax.Array, number: jax.Array) -> tuple[Bundle, Bundle]:
+        episode = self._instance.start(stream, number)
+        info = reset_info(*self._instance.unpack(episode))
+        return bundle((episode, stream, number, jnp.uint32(0))), bundle((episode.obs, info))
+
+    @_program
+    def step(self, state: Bundle, action: PyTree) -> tuple[Bundle, Bundle]:
+        episode, stream, number, length = state.open()
+        action, limit = self.env.action_space.conform(action, "action"), self.env.max_episode_steps
+        episode, ts = self._instance.advance(episode, stream, number, length, action)
+        timed_out = limit is not None and length + 1 >= limit
+        scalars = jnp.stack([ts.reward, ts.terminated, ts.truncated | timed_out, ts.status], dtype=float)
+        return state.refilled((episode, stream, number, length + 1)), bundle((ts.obs, scalars, ts.info))
+
+    @_program
+    def change_stream(self, state: Bundle, stream: jax.Array) -> Bundle:
+        episode, _, _, length = state.open()
+        return state.refilled((episode, stream, jnp.asarray(_BEFORE_THE_FIRST), length))
+
+    @_program
+    def draw(self, state: Bundle) -> jax.Array:
+        return self.env.render(self._instance.unpack(state.open()[0])[1])
 
 
 class Single:
@@ -76,7 +95,7 @@ class Single:
 
     def __getstate__(self) -> dict[str, Any]:
         """With NumPy's arrays, loading a copy needs no device."""
-        return {**vars(self), "_state": jax.device_get(self._state), "_stream": jax.device_get(self._stream)}
+        return {**vars(self), "_state": jax.device_get(self._state)}
 
     @property
     def env(self) -> Env:
@@ -85,7 +104,7 @@ class Single:
     def seed(self, seed: int | None) -> None:
         """Seed the episodes from the next reset on."""
         refuse_in_a_fork()
-        self._stream, self._number = stream(key_for(seed), Purpose.INSTANCES), 0
+        self._stream, self._number = np.array(stream(key_for(seed), Purpose.INSTANCES)), 0
 
     def seed_at_once(self, seed: int) -> None:
         """Seed the rest of the running episode too."""
@@ -97,21 +116,23 @@ class Single:
         refuse_in_a_fork()
         if self._stream is None:
             self.seed(None)
-        self._state, obs, info = self._programs.start(self._stream, np.uint32(self._number))
+        self._state, results = self._programs.start(self._stream, np.array(self._number, np.uint32))
         self._number += 1
-        return in_space(self.observation_space, obs), _on_host(info)
+        obs, info = results.fetch(whole=True)
+        return in_space(self.observation_space, obs), info
 
-    def step(self, action: Any) -> Outcome:
-        check_choices(self._actions, action := own_actions(self._actions, action))
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """The observation, the reward, `terminated`, `truncated` and `info`."""
+        check_actions(self._actions, action := own_actions(self._actions, action))
         state, results = self._programs.step(self._begun(), action)
-        obs, scalars, info = results.open(np.asarray)
-        reward, terminated, truncated, status = np.asarray(scalars).tolist()
+        obs, scalars, info = results.fetch(whole=True)
+        reward, terminated, truncated, status = scalars.tolist()
         if status:
             untrusted.report(int(status))
+            info = untrusted.with_status(info, int(status))
         else:
             self._state = state
-        info = untrusted.with_status(_on_host(info), int(status))
-        return Outcome(in_space(self.observation_space, obs), reward, terminated != 0, truncated != 0, info)
+        return in_space(self.observation_space, obs), reward, terminated != 0, truncated != 0, info
 
     def render(self) -> np.ndarray:
         return np.array(self._programs.draw(self._begun()))
@@ -121,7 +142,3 @@ class Single:
         if self._state is None:
             raise RuntimeError("This env has not been reset. Call reset first.")
         return self._state
-
-
-def _on_host(info: PyTree) -> dict[str, Any]:
-    return jax.tree.map(lambda x: np.array(x)[()], info) if info else {}
