@@ -1,7 +1,7 @@
 # All the tests that the gate leaves out, in slices of under 15 minutes on two cores.
 
 NUM_SLOW_SLICES=8 # The slow tests are dealt out over these. When one nears 15 minutes, raise this number.
-OTHER_SLICES=(all_on_oldest suites suites_on_oldest consumers offline colab arm)
+OTHER_SLICES=(all_on_oldest suites suites_on_oldest consumers offline colab_from_a_wheel colab_otherwise arm)
 NUM_SLICES=$((NUM_SLOW_SLICES + ${#OTHER_SLICES[@]}))
 
 run_slice() {
@@ -50,9 +50,13 @@ slice_offline() {
   done
 }
 
-slice_colab() {
+slice_colab_from_a_wheel() { colab "upload or url"; }
+slice_colab_otherwise() { colab "not (upload or url)"; }
+
+# Each case installs several gigabytes.
+colab() {
   use newest
-  pytest -m slow --numprocesses=0 tests/test_install_cell.py
+  pytest -m slow -k "$1" --numprocesses=0 tests/test_install_cell.py
 }
 
 # The kernels for a 64-bit ARM processor, under emulation.
