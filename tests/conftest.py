@@ -67,15 +67,14 @@ def pytest_collection_modifyitems(config, items):
     if not find_cards():
         _keep(config, items, lambda item: not item.get_closest_marker("gpu"))
     _keep_one_case_of_sampled_tests(items)
-    groups = {item: _group_of(item) for item in items}
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(groups[item]))
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
     yield  # pytest applies -m and -k.
     number, count = map(int, config.getoption("slice").split("/"))
     if not 1 <= number <= count:
         raise pytest.UsageError(f"--slice must be from 1/{count} to {count}/{count}.")
-    dealt = sorted({groups[item] for item in items})[number - 1 :: count]
-    _keep(config, items, lambda item: groups[item] in dealt)
+    dealt = sorted({_group_of(item) for item in items})[number - 1 :: count]
+    _keep(config, items, lambda item: _group_of(item) in dealt)
 
 
 def _keep(config, items, is_kept):
