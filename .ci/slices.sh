@@ -1,7 +1,9 @@
 # All the tests that the gate leaves out, in slices of under 15 minutes on two cores.
 
 NUM_SLOW_SLICES=8 # The slow tests are dealt out over these. When one nears 15 minutes, raise this number.
-OTHER_SLICES=(all_on_oldest suites suites_on_oldest consumers offline colab_from_a_wheel colab_otherwise arm)
+OTHER_SLICES=(
+  default_on_oldest suites suites_on_oldest consumers offline colab_from_a_wheel colab_otherwise arm slow_on_oldest
+)
 NUM_SLICES=$((NUM_SLOW_SLICES + ${#OTHER_SLICES[@]}))
 
 run_slice() {
@@ -14,10 +16,16 @@ slice_of_slow() {
   JAXENV_TEST_OPTIMIZED=1 pytest -m slow --ignore tests/test_install_cell.py --slice "$1/$NUM_SLOW_SLICES"
 }
 
-slice_all_on_oldest() {
+slice_default_on_oldest() {
   install_window_tools
   use oldest
-  pytest -m "every_jax or not slow"
+  pytest
+}
+
+slice_slow_on_oldest() {
+  install_window_tools
+  use oldest
+  pytest -m "every_jax and slow"
 }
 
 slice_suites() {
