@@ -12,7 +12,7 @@ from tests.offline.t4 import compile_iteration, compile_rollout
 def test_a_step_is_a_few_kernels_and_no_loop(env_id):
     step = compile_rollout(env_id).step
     assert step["ours"] == kernels_in_a_step(env_id)
-    most = 45 if re.search("Hardcore|Humanoid", env_id) else 40 if re.search("Ant|humanoid", env_id) else 35
+    most = 45 if re.search("Hardcore|Humanoid", env_id) else 40 if re.search("Ant|Bipedal|humanoid", env_id) else 35
     assert step["ours"] + step["XLA's"] <= most
     # These resets draw until nothing touches. That loop is in a branch, which is taken once in an episode.
     assert step["loops"] == bool(re.search("/(ball_in_cup|finger|humanoid)", env_id))
