@@ -198,6 +198,7 @@ def python(folder, *arguments, check=True):
         timeout=600,
     )
     assert not check or result.returncode == 0, result.stderr
+    result.stderr = re.sub(".*cpu_aot_loader.*\n", "", result.stderr)  # jaxlib 0.10's false alarm at each cache hit.
     return result
 
 

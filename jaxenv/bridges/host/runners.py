@@ -21,7 +21,8 @@ from jaxenv.bridges.host.worker import STEPPED, STOP, progress_view
 _POLL_SECONDS = 0.05
 _MOST_JOBS_IN_A_PIPE = 32  # Their replies fit in the other, so a worker need not wait for them to be read.
 _SECONDS_TO_FINISH_A_JOB = 1.0  # When closing.
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from jaxenv.bridges.host.worker import main; main(*{})"
+# Some versions of OpenCV leave their folder on the path, where their `typing` would hide Python's.
+_BOOTSTRAP = "import sys, typing; sys.path[:] = sys.argv[1:]; from jaxenv.bridges.host.worker import main; main(*{})"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _FIXED_HASHES = {"PYTHONHASHSEED": "0"}  # So that all workers go through a set of strings in one order.
 _NO_GPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
