@@ -11,6 +11,7 @@ import jaxenv
     [
         ("finger-spin", {"friction_scale": 2.0}, "Leave friction_scale at 1"),
         ("walker-walk", {"move_speed": -1.0}, "move_speed"),
+        ("humanoid-walk", {"move_speed": np.inf}, "move_speed"),
         ("reacher-easy", {"target_radius": 0.0}, "target_radius"),
         ("walker-walk", {"frame_skip": 2}, "ActionRepeat"),
         ("finger-spin", {"frame_skip": 2}, "ActionRepeat"),  # That is its own, so no action would be repeated.

@@ -208,6 +208,11 @@ class ControlTask(MujocoEnv):
         return qpos
 
 
+def check_move_speed(speed: float) -> None:
+    if not (isinstance(speed, numbers.Real) and 0 <= speed < math.inf):
+        raise ValueError(f"move_speed must be a finite number that is not negative, but got {speed!r}.")
+
+
 def normalized(vector: jax.Array) -> jax.Array:
     return vector * jax.lax.rsqrt(jnp.sum(vector * vector))
 

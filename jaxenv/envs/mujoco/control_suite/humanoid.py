@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv import check_fields, field
+from jaxenv import field
 from jaxenv.mujoco import Kinematics, built_in_model
 
-from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes, in_axes
+from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes, check_move_speed, in_axes
 from .rewards import bell, gentleness, ramp, short_of
 
 _STAND_HEIGHT = 1.4
@@ -36,7 +36,7 @@ class Humanoid(ControlTask):
     _sensors = TORSO_VELOCITY
 
     def __check_init__(self) -> None:
-        check_fields(self, not_negative=["move_speed"])
+        check_move_speed(self.move_speed)
 
     @property
     def _shapes(self) -> Shapes:

@@ -4,10 +4,10 @@ from typing import Any
 
 import jax
 
-from jaxenv import check_fields, field
+from jaxenv import field
 from jaxenv.mujoco import Kinematics, built_in_model
 
-from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes
+from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes, check_move_speed
 from .rewards import bell, ramp, short_of
 
 _STAND_HEIGHT = 1.2
@@ -29,7 +29,7 @@ class Walker(ControlTask):
     _sensors = TORSO_VELOCITY
 
     def __check_init__(self) -> None:
-        check_fields(self, not_negative=["move_speed"])
+        check_move_speed(self.move_speed)
 
     @property
     def _shapes(self) -> Shapes:
