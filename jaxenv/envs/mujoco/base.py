@@ -57,6 +57,7 @@ class MujocoEnv(Env):
         max_contacts: The most contacts of a step, apart from those with planes. The default is 128, or more for many
             loose bodies, and 32 for a built-in model. "max" is the most that is possible, which is usually 256.
         readings: Which of `MujocoState`'s readings are computed. Fewer are faster.
+        camera: The name or the number of the camera that `render` uses. -1 is the free one, and None the task's own.
         camera_azimuth: The direction in which the camera looks, in degrees from the x axis.
         camera_elevation: The same from the horizon, and negative for a view from above.
         camera_distance: In metres. The default fits the model in.
@@ -88,6 +89,7 @@ class MujocoEnv(Env):
     render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
     max_contacts: int | str | None = field(default=None, static=True, kw_only=True)
     readings: tuple[str, ...] = field(default=READINGS, static=True, kw_only=True)
+    camera: str | int | None = field(default=None, static=True, kw_only=True)
     camera_azimuth: float = field(default=115.0, static=True, kw_only=True)
     camera_elevation: float = field(default=-14.0, static=True, kw_only=True)
     camera_distance: float | None = field(default=None, static=True, kw_only=True)
@@ -309,6 +311,15 @@ class MujocoEnv(Env):
         if self.flat_view and has_usual_camera and flat_picture.is_planar(self._model):
             return flat_picture.draw(self._model, self._as_drawn(physics.qpos), self.flat_view, self.render_size)
         return self.render_pose(physics.qpos, mocap_pos=physics.mocap_pos, mocap_quat=physics.mocap_quat)
+
+    def render_camera(
+        self, state: Any, camera: str | int | None = None, *, size: tuple[int, int] | None = None, kind: str = "rgb"
+    ) -> jax.Array:
+        """What a camera sees: "rgb", "depth" or "segmentation"."""
+        image = (self if size is None else self.replace(render_size=size)).render(state)
+        return {"rgb": image, "depth": image[..., 0] / jnp.float32(50), "segmentation": image[..., :2].astype("int32")}[
+            kind
+        ]
 
     def render_pose(
         self,
