@@ -57,6 +57,8 @@ class MujocoEnv(Env):
         max_contacts: The most contacts of a step, apart from those with planes. The default is 128, or more for many
             loose bodies, and 32 for a built-in model. "max" is the most that is possible, which is usually 256.
         readings: Which of `MujocoState`'s readings are computed. Fewer are faster.
+        soft_derivatives: Whether derivatives hold the impedance of contacts and limits constant. They are then not
+            exact, but vary far less over a rollout. The step itself stays as it is.
         camera: The name or the number of the camera that `render` uses. -1 is the free one, and None the task's own.
         camera_azimuth: The direction in which the camera looks, in degrees from the x axis.
         camera_elevation: The same from the horizon, and negative for a view from above.
@@ -90,6 +92,7 @@ class MujocoEnv(Env):
     max_contacts: int | str | None = field(default=None, static=True, kw_only=True)
     readings: tuple[str, ...] = field(default=READINGS, static=True, kw_only=True)
     camera: str | int | None = field(default=None, static=True, kw_only=True)
+    soft_derivatives: bool = field(default=False, static=True, kw_only=True)
     camera_azimuth: float = field(default=115.0, static=True, kw_only=True)
     camera_elevation: float = field(default=-14.0, static=True, kw_only=True)
     camera_distance: float | None = field(default=None, static=True, kw_only=True)
@@ -357,7 +360,7 @@ class MujocoEnv(Env):
         if limit is None and isinstance(self.xml_file, BuiltIn):  # They stay far below it, and need no large kernel.
             limit = USUAL_CONTACTS
         variation = Variation(scales_from(self._model, self.scale_factors()), values_from(self, self._model))
-        return Engine(self._model, variation, limit, self.hfield_data)
+        return Engine(self._model, variation, limit, self.hfield_data, self.soft_derivatives)
 
     @property
     def _array_readings(self) -> list[str]:

@@ -20,7 +20,9 @@ class MujocoFamily(Family[Model]):
     keyword = "xml_file"
     noun = "model"
     format_version = schema.VERSION
-    own_keywords = frozenset({"camera_azimuth", "camera_elevation", "camera_distance", "readings", "max_contacts"})
+    own_keywords = frozenset(
+        {"camera_azimuth", "camera_elevation", "camera_distance", "readings", "max_contacts", "soft_derivatives"}
+    )
 
     def asset_of(self, env: Any) -> Model | None:
         is_default = type(env).__module__.startswith("jaxenv.") and env.xml_file == getattr(type(env), "xml_file", None)

@@ -98,6 +98,7 @@ class Engine:
     variation: Variation
     max_contacts: int | None = None
     hfield_data: Any = None
+    soft_derivatives: bool = False
 
     def simulate(
         self, extras: Sequence[str], qpos: jax.Array, qvel: jax.Array, inputs: Inputs, steps: int
