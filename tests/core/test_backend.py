@@ -75,3 +75,9 @@ def test_calls_from_plain_python_compile_once(caplog):
     with jax.log_compiles():
         call()
     assert not caplog.records
+
+
+def test_a_safe_root_has_no_slope_at_zero():
+    values, slopes = jax.vmap(jax.value_and_grad(ops.safe_sqrt))(jnp.array([0.0, 4.0]))
+    close(values, [0, 2])
+    close(slopes, [0, 0.25])

@@ -3,13 +3,13 @@
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.mujoco import Kinematics, Marker, built_in_model
 
 from .base import ControlState, ControlTask, Shapes, disc
 from .rewards import bell, short_of
+from .vectors import norm
 
 
 class Acrobot(ControlTask):
@@ -38,9 +38,7 @@ class Acrobot(ControlTask):
         return [upper[0, 2], lower[0, 2], upper[2, 2], lower[2, 2]], pose.qvel
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
-        gap = short_of(
-            self._size_of_site("target")[0], jnp.linalg.norm(pose.site_xpos("target") - pose.site_xpos("tip"))
-        )
+        gap = short_of(self._size_of_site("target")[0], norm(pose.site_xpos("target") - pose.site_xpos("tip")))
         return gap == 0 if self.sparse else bell(gap)
 
     def _marker(self, state: ControlState, pose: Kinematics) -> Marker:

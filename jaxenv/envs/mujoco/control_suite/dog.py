@@ -15,7 +15,7 @@ from . import needs
 from .base import ControlState, ControlTask, Shapes, check_move_speed, disc
 from .rewards import bell, ramp, reciprocal, short_of, uprightness
 from .starts import heading, normals
-from .vectors import gyro_and_velocimeter, in_axes, motion_at
+from .vectors import gyro_and_velocimeter, in_axes, motion_at, norm
 
 _STAND_SHARE = 0.9  # Of the heights in the reference pose.
 _UPRIGHT = math.cos(math.radians(30))
@@ -164,8 +164,8 @@ class DogFetch(_Dog):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         ball, radius = pose.geom_xpos("ball"), self._radius_of("target")
-        from_mouth = sum(jnp.linalg.norm(ball - pose.site_xpos(x)) for x in ("upper_bite", "lower_bite")) / 2
-        from_target = jnp.linalg.norm(ball - pose.geom_xpos("target"))
+        from_mouth = sum(norm(ball - pose.site_xpos(x)) for x in ("upper_bite", "lower_bite")) / 2
+        from_target = norm(ball - pose.geom_xpos("target"))
         reached = (6 * reciprocal(short_of(self._size_of_site("upper_bite")[0], from_mouth) / _BITE_MARGIN) + 1) / 7
         fetched = (reciprocal(short_of(radius, from_target) / self._radius_of("floor")) + 1) / 2
         return self._standing(state, pose) * jnp.where(from_target < 2 * radius, 1, reached) * fetched

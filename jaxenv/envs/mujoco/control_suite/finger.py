@@ -110,7 +110,7 @@ class Turn(_Finger):
 
     def _gap(self, state: ControlState, pose: Kinematics) -> jax.Array:
         x, _, z = state.target - pose.site_xpos("tip")
-        return jnp.sqrt(x * x + z * z) - self.target_radius
+        return ops.safe_sqrt(x * x + z * z) - self.target_radius
 
     @kernel
     def _draw_target(self, key: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ from jaxenv.mujoco import Kinematics, Marker, built_in_model
 
 from .base import ControlState, ControlTask, Shapes
 from .rewards import bell, short_of
-from .vectors import in_axes, normalized
+from .vectors import in_axes, norm, normalized
 
 _HINGES = "tail1 tail_twist tail2 finright_roll finright_pitch finleft_roll finleft_pitch"
 
@@ -70,7 +70,7 @@ class Swim(Upright):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         radii = self._radius_of("mouth") + self._radius_of("target")
-        arrived = bell(short_of(radii, jnp.linalg.norm(_from_mouth(state, pose))) / (2 * radii))
+        arrived = bell(short_of(radii, norm(_from_mouth(state, pose))) / (2 * radii))
         return (7 * arrived + (1 + _upright(pose)) / 2) / 8
 
     @kernel

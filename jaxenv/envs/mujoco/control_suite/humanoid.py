@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxenv import field
 from jaxenv.mujoco import Kinematics, built_in_model
+from jaxenv.ops import safe_sqrt
 
 from .base import TORSO_VELOCITY, ControlState, ControlTask, Shapes, check_move_speed
 from .rewards import bell, gentleness, ramp, short_of, uprightness
@@ -60,7 +61,7 @@ class Humanoid(ControlTask):
         standing = bell(4 * short_of(pose.xpos("head")[2] / _STAND_HEIGHT, 1))
         upright, (x, y, _) = uprightness(pose.xmat(self._torso)[2, self._spine], 0.9), pose.subtree_linvel(self._torso)
         if self.move_speed:
-            moving = (1 + 5 * ramp(short_of(jnp.sqrt(x * x + y * y) / self.move_speed, 1))) / 6
+            moving = (1 + 5 * ramp(short_of(safe_sqrt(x * x + y * y) / self.move_speed, 1))) / 6
         else:
             moving = (bell(x / 2) + bell(y / 2)) / 2
         return standing * upright * gentleness(controls) * moving

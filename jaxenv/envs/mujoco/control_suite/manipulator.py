@@ -16,6 +16,7 @@ from .arm import CLOSE, Arm, in_plane
 from .base import ControlState, Shapes
 from .rewards import bell, short_of
 from .starts import first_accepted
+from .vectors import norm
 
 _SHARE_IN_HAND = _SHARE_IN_TARGET = 0.1
 
@@ -60,7 +61,7 @@ class Manipulator(Arm):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         def nearness(site: str, other: str) -> jax.Array:
-            return bell(short_of(CLOSE, jnp.linalg.norm(pose.site_xpos(site) - pose.site_xpos(other))) / (2 * CLOSE))
+            return bell(short_of(CLOSE, norm(pose.site_xpos(site) - pose.site_xpos(other))) / (2 * CLOSE))
 
         if not self.use_peg:
             return nearness("ball", "target_ball")

@@ -12,6 +12,7 @@ from jaxenv.mujoco import Kinematics, Marker, built_in_model
 
 from .base import ControlState, ControlTask, Shapes, disc
 from .rewards import bell, gentleness, short_of
+from .vectors import norm
 
 
 class PointMass(ControlTask):
@@ -37,7 +38,7 @@ class PointMass(ControlTask):
         return pose.qpos, pose.qvel
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
-        distance = jnp.linalg.norm(pose.geom_xpos("target") - pose.geom_xpos("pointmass"))
+        distance = norm(pose.geom_xpos("target") - pose.geom_xpos("pointmass"))
         return bell(short_of(1, distance / self._radius_of("target"))) * gentleness(controls)
 
     def _marker(self, state: ControlState, pose: Kinematics) -> Marker:

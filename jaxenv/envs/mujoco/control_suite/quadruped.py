@@ -17,7 +17,7 @@ from .base import ControlState, ControlTask, Shapes, disc
 from .rewards import ramp, short_of, uprightness
 from .starts import first_accepted, heading, normals
 from .terrain import bumpy_bowl
-from .vectors import gyro_and_velocimeter, in_axes, normalized
+from .vectors import gyro_and_velocimeter, in_axes, norm, normalized
 
 _LIFT = 0.01  # In metres, at each try for a height without contacts.
 _HAIR = 1e-6  # An upright robot's toes clear the floor at a whole number of lifts, so rounding must not decide.
@@ -153,7 +153,7 @@ class QuadrupedEscape(_Quadruped):
         return jnp.stack([pose.site_xpos(x) for x in sites]), jnp.stack([pose.site_xmat(x)[:, 2] for x in sites])
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
-        escaped = jnp.minimum(jnp.linalg.norm(pose.site_xpos("workspace")) / self._radius, 1)
+        escaped = jnp.minimum(norm(pose.site_xpos("workspace")) / self._radius, 1)
         return uprightness(_upright(pose), _ESCAPE_TILT) * escaped
 
     def _unmet_needs(self) -> Iterator[str]:
@@ -193,7 +193,7 @@ class QuadrupedFetch(_Quadruped):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         def nearness(site: str, slack: float) -> jax.Array:
-            distance = jnp.linalg.norm((pose.site_xpos(site) - pose.xpos("ball"))[:2])
+            distance = norm((pose.site_xpos(site) - pose.xpos("ball"))[:2])
             return ramp(short_of(self._size_of_site(site)[0] + slack, distance) / diagonal)
 
         diagonal = math.sqrt(2) * self._radius_of("floor")

@@ -16,6 +16,7 @@ from jaxenv.mujoco import Kinematics, Marker, built_in_model
 from .arm import CLOSE, Arm, in_plane
 from .base import ControlState, Shapes
 from .rewards import bell, short_of
+from .vectors import norm
 
 _HAND_AWAY = 0.1  # In metres.
 
@@ -49,7 +50,7 @@ class Stacker(Arm):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         target = state.target + (pose.site_xpos("target") - pose.xpos("target"))
-        hand, *boxes = (jnp.linalg.norm(pose.site_xpos(site) - target) for site in ("grasp", *self._props))
+        hand, *boxes = (norm(pose.site_xpos(site) - target) for site in ("grasp", *self._props))
         arrived = bell(jnp.min(jnp.array(boxes)) / (2 * self._radius_of("target")))
         return arrived * bell(short_of(hand, _HAND_AWAY) / CLOSE)
 

@@ -12,7 +12,7 @@ from jaxenv.mujoco import Kinematics, Marker, built_in_model
 from . import needs
 from .base import ControlState, ControlTask, Shapes, disc
 from .rewards import long_tail, short_of
-from .vectors import in_axes
+from .vectors import in_axes, norm
 
 _SHARE_OF_NEAR_TARGETS = 0.2
 
@@ -43,7 +43,7 @@ class Swimmer(ControlTask):
         return pose.qpos[3:], _from_nose(state, pose), velocities
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
-        return long_tail(short_of(1, jnp.linalg.norm(_from_nose(state, pose)) / self._radius_of("target")) / 5)
+        return long_tail(short_of(1, norm(_from_nose(state, pose)) / self._radius_of("target")) / 5)
 
     def _unmet_needs(self) -> Iterator[str]:
         yield from super()._unmet_needs()

@@ -4,6 +4,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.mujoco import Kinematics
+from jaxenv.ops import safe_sqrt
+
+
+def norm(vector: jax.Array) -> jax.Array:
+    return safe_sqrt(jnp.sum(vector * vector))
 
 
 def normalized(vector: jax.Array) -> jax.Array:

@@ -54,9 +54,9 @@ class Pusher(GymnasiumTask):
         state = self.simulate(state, action)
         tips, cylinder, goal = self._places(state)
         info = {
-            "reward_dist": -self.reward_dist_weight * jnp.linalg.norm(cylinder - goal),
+            "reward_dist": -self.reward_dist_weight * ops.safe_sqrt(jnp.sum(jnp.square(cylinder - goal))),
             "reward_ctrl": -self.reward_control_weight * sum_of_squares(action),
-            "reward_near": -self.reward_near_weight * jnp.linalg.norm(cylinder - tips),
+            "reward_near": -self.reward_near_weight * ops.safe_sqrt(jnp.sum(jnp.square(cylinder - tips))),
         }
         return state, TimeStep(obs=self.observe(state), reward=sum(info.values()), terminated=False, info=info)
 

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, check_fields, kernel
 from jaxenv.mujoco import Kinematics, MujocoState
-from jaxenv.ops import sin_cos, uniform
+from jaxenv.ops import safe_sqrt, sin_cos, uniform
 from jaxenv.spaces import Box
 
 from .base import PandaEnv
@@ -225,7 +225,7 @@ def _within(bounds: tuple[tuple[float, ...], ...], fractions: jax.Array) -> jax.
 
 
 def _length(vector: jax.Array) -> jax.Array:
-    return jnp.sqrt((vector**2).sum())
+    return safe_sqrt((vector**2).sum())
 
 
 def _nearness(vector: jax.Array, scale: float) -> jax.Array:

@@ -8,6 +8,8 @@ import math
 import jax
 import jax.numpy as jnp
 
+from jaxenv.ops import safe_sqrt
+
 _SHOULDER_HEIGHT = 0.333
 _UPPER_ARM, _FOREARM = (0.0825, 0.316), (-0.0825, 0.384)  # How far each leads forward and up, with all joints at zero.
 _WRIST_TO_GRIPPER = 0.088, -0.207  # The same from the sixth joint to the site between the fingertips.
@@ -20,7 +22,7 @@ def arm_angles(place: jax.Array, yaw: jax.Array) -> jax.Array:
     forward, up = jnp.sqrt(x**2 + y**2) - _WRIST_TO_GRIPPER[0], z - _WRIST_TO_GRIPPER[1] - _SHOULDER_HEIGHT
     upper, lower = math.hypot(*_UPPER_ARM), math.hypot(*_FOREARM)
     cos = jnp.clip((forward**2 + up**2 - upper**2 - lower**2) / (2 * upper * lower), -1, 1)
-    sin = jnp.sqrt(1 - cos**2)  # Of the bend between the two links.
+    sin = safe_sqrt(1 - cos**2)  # Of the bend between the two links.
     shoulder = jnp.arctan2(forward, up) - jnp.arctan2(lower * sin, upper + lower * cos) - math.atan2(*_UPPER_ARM)
     elbow = math.atan2(*_FOREARM) - math.atan2(*_UPPER_ARM) - jnp.arctan2(sin, cos)
     base = jnp.arctan2(y, x)

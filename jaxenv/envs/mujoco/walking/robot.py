@@ -63,8 +63,8 @@ def depth(kind: str, size: Numbers, up: Any) -> Any:
     """How far a geom reaches below its centre. `up` is the world's z axis in the geom's own axes."""
     if kind == "box":
         return sum(half * abs(x) for half, x in zip(size, up, strict=True))
-    if kind == "cylinder":
-        return size[0] * (up[0] ** 2 + up[1] ** 2) ** 0.5 + size[1] * abs(up[2])
+    if kind == "cylinder":  # The tiny term keeps the gradient of an upright one finite.
+        return size[0] * (up[0] ** 2 + up[1] ** 2 + 1e-30) ** 0.5 + size[1] * abs(up[2])
     return size[0] + size[1] * abs(up[2]) if kind == "capsule" else size[0]
 
 

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, check_fields, kernel
 from jaxenv.mujoco import Marker, MujocoState, built_in_model
-from jaxenv.ops import sin_cos, uniform
+from jaxenv.ops import safe_sqrt, sin_cos, uniform
 from jaxenv.spaces import Box, Dict
 
 from .base import LeggedEnv, Motion
@@ -338,7 +338,7 @@ def _is_told_to_move(state: WalkState) -> jax.Array:
 
 def _errors(state: WalkState, motion: Motion) -> tuple[jax.Array, jax.Array]:
     """How far the velocity and the rate of turning are from the command."""
-    return jnp.sqrt(((motion.velocity[:2] - state.command[:2]) ** 2).sum()), jnp.abs(motion.spin[2] - state.command[2])
+    return safe_sqrt(((motion.velocity[:2] - state.command[:2]) ** 2).sum()), jnp.abs(motion.spin[2] - state.command[2])
 
 
 def _info(rewards: dict[str, jax.Array], totals: jax.Array) -> dict[str, jax.Array]:
