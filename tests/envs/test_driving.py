@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import jaxenv
 from jaxenv.driving import Vehicles, index_segments, make_road, pad_polylines
+from jaxenv.envs.driving import picture
+from jaxenv.envs.driving.road import locate
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, touches
 from jaxenv.planning import CEM
 from jaxenv.wrappers import StateObservation
@@ -221,3 +223,22 @@ def test_the_constrained_planner_keeps_up_without_a_cost():
     _, traj = jaxenv.rollout(envs, envs.reset(key())[0], planner, key(), 60, carry=planner.initial_carry(2))
     assert not traj.info["cost"].any()
     assert traj.info["speed"].mean() > 0.8 * traj.info["traffic_speed"].mean()
+
+
+@pytest.mark.parametrize(("size", "road"), [((30, 42), "curves"), ((84, 84), "highway"), ((200, 310), "ring")])
+@pytest.mark.sampled
+def test_the_picture_shows_the_lanes_where_a_query_finds_them(size, road, monkeypatch):
+    env = jaxenv.make("Driving-v0", road=road, render_size=size, num_vehicles=1)
+    states = jax.jit(jax.vmap(env.reset))(jax.random.split(key(), 6))[0]
+    states = states._replace(car=states.car._replace(heading=jnp.linspace(-3, 3, 6), x=states.car.x + np.arange(6)))
+    drawn = jax.jit(jax.vmap(env.render))(states)
+
+    def query_every_point(width, reach, road, pose, left):
+        (x, y, sin, cos), ahead = pose, (jnp.arange(width) + 0.5) * 60 / width - 18
+        here = locate(road, x + cos * ahead - sin * left, y + sin * ahead + cos * left)
+        return here.distance, jnp.sin(0.7 * here.place.along)
+
+    monkeypatch.setattr(picture, "_look_up_row", query_every_point)
+    expected = jax.jit(jax.vmap(lambda state: env.render(state)))(states)
+    assert 0.02 < (expected == np.array([0x59, 0x63, 0x6F]).reshape(1, 1, 1, 3)).all(axis=-1).mean() < 0.3
+    close(drawn.astype(int), expected.astype(int), 1)

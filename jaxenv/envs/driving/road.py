@@ -14,6 +14,7 @@ from jaxenv.core.struct import Struct, field
 from jaxenv.envs.driving.polylines import in_float32, plane_polylines
 from jaxenv.envs.driving.segments import NearestSegments, SegmentIndex, index_segments
 from jaxenv.envs.driving.vehicles import LENGTH
+from jaxenv.kernels.records import read
 
 ROAD_EDGE = 0.6  # In lane widths from the nearest centre line, for the car's centre.
 
@@ -70,6 +71,19 @@ def locate(road: Road, x: jax.Array, y: jax.Array) -> Whereabouts:
     run, rise = (found.end_x - found.start_x) / (end - start), (found.end_y - found.start_y) / (end - start)
     distance = jnp.where(found.mask, found.distance, road._closest.radius)
     return Whereabouts(place, distance, run.astype(float), rise.astype(float))
+
+
+def distance_and_along(road: Road, x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """What a picture needs of `locate`, for one point in a kernel."""
+    distance, lane, segment, fraction = road._closest._one_by_one(x, y)
+    point = read(road._lanes.first_point, lane) + segment
+    start, end = read(road._along_of_point, point), read(road._along_of_point, point + 1)
+    return distance, start + fraction * (end - start)
+
+
+def may_be_within(road: Road, x: jax.Array, y: jax.Array, reach: float) -> jax.Array:
+    """False only for a point that is further than `reach` from every lane, or that `locate` would find lost."""
+    return road._closest._may_be_within(x, y, reach)
 
 
 def pose_at(road: Road, place: Place) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -15,13 +15,17 @@ from jax.typing import ArrayLike
 from jaxenv import ops
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.struct import Struct, field, is_traced
+from jaxenv.core.trees import select
 from jaxenv.envs.driving.polylines import REACH, in_float32, plane_polylines
+from jaxenv.kernels import any_lane
+from jaxenv.kernels.records import ZERO, read
 
 _CELLS_IN_A_RADIUS = 12
 _CELLS_ACROSS = 256  # A grid that would have more cells than this for each one along the polylines gets larger cells.
 _FEWEST_CELLS, _MOST_CELLS = 250_000, 16_000_000
 _MOST_ENTRIES = 250_000_000  # In all the cells' lists.
 _MOST_RADII = 2.0**15  # From the origin. Further out, float32 could put a point in a cell that does not cover it.
+_SLACK = 0.75  # In cells: half a diagonal, and a little for rounding.
 _SEGMENTS_A_BATCH = 512
 _Pairs: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # Of a cell and a segment: cell, distance, segment.
 
@@ -87,13 +91,40 @@ class SegmentIndex(Struct):
         found: NearestSegments = self._nearest(x, y, count)
         return found
 
-    @jax.jit(static_argnames="count")
-    def _nearest(self, x: jax.Array, y: jax.Array, count: int) -> NearestSegments:
+    def _list_at(self, x: jax.Array, y: jax.Array) -> jax.Array:
         column, row = (
             jnp.clip(jnp.nan_to_num((value - corner) / self._cell_size), 0, size - 1).astype(jnp.int32)
             for value, corner, size in zip((x, y), self._corner, self._list_of_cell.shape, strict=True)
         )
-        listed, x, y = self._lists[self._list_of_cell[column, row]], x[..., None], y[..., None]
+        number: jax.Array = self._list_of_cell[column, row]
+        return number
+
+    def _may_be_within(self, x: jax.Array, y: jax.Array, reach: float) -> jax.Array:
+        """Far cheaper than a query. A cell's list begins with the segment that is nearest to its centre."""
+        first = self._lists[self._list_at(x, y), 0]
+        square, _ = self._segments.take(first).project(x, y)
+        is_near: jax.Array = (first >= 0) & (square <= (reach + 2 * _SLACK * self._cell_size) ** 2)
+        return is_near
+
+    def _one_by_one(self, x: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:
+        """The nearest segment's distance, polyline, number and fraction. In a kernel, it stops at the list's end."""
+        lists, width = self._lists.ravel(), self._lists.shape[1]
+        start = width * self._list_at(x, y)
+
+        def closer(loop: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            n, listed, best = loop
+            tried = *read(self._segments, listed).project(x, y), listed
+            is_closer = (listed >= 0) & (tried[0] < best[0])
+            following = jnp.where(n < width, read(lists, start + n), -1)
+            return n + 1, following, select(is_closer, tried, best)
+
+        loop = np.int32(1), read(lists, start), (jnp.full_like(x, self.radius**2), jnp.zeros_like(x), ZERO)
+        square, fraction, found = jax.lax.while_loop(lambda loop: any_lane(loop[1] >= 0), closer, loop)[2]
+        return jnp.sqrt(square), *read((self._polyline, self._number_in_polyline), found), fraction
+
+    @jax.jit(static_argnames="count")
+    def _nearest(self, x: jax.Array, y: jax.Array, count: int) -> NearestSegments:
+        listed, x, y = self._lists[self._list_at(x, y)], x[..., None], y[..., None]
         squares, _ = self._segments.take(listed).project(x, y)
         squares = ops.materialize(jnp.where((listed >= 0) & (squares <= self.radius**2), squares, jnp.inf))
         places = squares.argmin(axis=-1, keepdims=True) if count == 1 else jax.lax.top_k(-squares, count)[1]
@@ -160,7 +191,7 @@ def _candidates(grid: _Grid, segments: _Segments, count: int, radius: float) -> 
     No point of a cell is further than `slack` from its centre, so no distance differs by more from the centre's.
     What is too far within a batch of segments is too far among all, so the batches are thinned out one by one.
     """
-    slack = 0.75 * grid.cell_size  # Half a diagonal, and a little for rounding.
+    slack = _SLACK * grid.cell_size
 
     def thinned(parts: Iterable[_Pairs]) -> _Pairs:
         cells, distances, ids = map(np.concatenate, zip(*parts, strict=True))
