@@ -62,6 +62,10 @@ class Family(abc.ABC, Generic[A]):
     def from_stored(self, stored: Any, format_version: int) -> A:
         """Read what `to_stored` gave, in this version or an earlier one."""
 
+    def without_pictures(self, asset: A) -> A:
+        """What is enough of the asset for a run that observes no pictures."""
+        return asset
+
     def is_same(self, a: A, b: A) -> bool:
         return a == b
 
@@ -74,6 +78,10 @@ class Family(abc.ABC, Generic[A]):
     ) -> dict[str, Any]:
         """The parameters that make a stored run's task today, even where `make` refuses the stored ones."""
         return dict(parameters)
+
+    def current_fields(self, env_fields: Mapping[str, str]) -> dict[str, str]:
+        """A stored run's `env_fields`, of any family, without those of this one whose meaning has changed."""
+        return dict(env_fields)
 
 
 def families() -> dict[str, Family[Any]]:
