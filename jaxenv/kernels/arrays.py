@@ -58,6 +58,13 @@ def owned(b: Builder, array: Array, dtype: DType) -> Stored:
     return Stored(b.scratch(list(values.flat), dtype), values.shape)
 
 
+def as_common(array: Array) -> Stored:
+    """An input of the kernel, which all lanes then share. A small one comes as the loads of its entries."""
+    memory = array.memory if isinstance(array, Stored) else np.asarray(array, object).flat[0].memory
+    memory.is_common = True
+    return Stored(memory, shape_of(array), owned=False)
+
+
 def overwrite(b: Builder, targets: Sequence[Memory], arrays: Sequence[Array]) -> None:
     """All are read before any is written, since one may be another's target."""
     pairs = zip(targets, arrays, strict=True)

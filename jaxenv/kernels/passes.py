@@ -90,7 +90,7 @@ def limit_turns(program: Program, most: int) -> bool:
 
 def find_varying(program: Program) -> set[Statement]:
     """The values and memories that may differ between lanes. All lanes share the others, which are scalars."""
-    varying: set[Statement] = {*program.inputs, *program.results}
+    varying: set[Statement] = {*(x for x in program.inputs if not x.is_common), *program.results}
 
     def visit(block: Block, depth: int, parted_at: int) -> None:
         """`parted_at` is the depth of the innermost block that some lanes may have skipped."""

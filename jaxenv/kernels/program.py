@@ -66,6 +66,7 @@ class Memory:
     is_written: bool = False  # After it was filled.
     is_read_only: bool = False
     is_indexed: bool = False  # By a computed index. Scratch that is not can live in registers.
+    is_common: bool = False  # Whether it is an input that is the same in all lanes.
     content: bytes | None = None  # Of a scalar program's table, which is no statement.
     base: "Memory | None" = None  # It is a view of that memory's bytes, and no statement.
 
@@ -230,7 +231,7 @@ def _line(statement: Statement) -> str:
         memory = statement.memory and statement.memory.id
         return f"{statement.id} {statement.instruction} {statement.dtype.str} {memory} {operands}"
     if isinstance(statement, Memory):
-        return f"{statement.id} memory {statement.dtype.str} {statement.size} {operands}"
+        return f"{statement.id} memory {statement.dtype.str} {statement.size} {operands}" + "*" * statement.is_common
     if isinstance(statement, Store):
         return f"store {statement.memory.id} {operands}"
     if isinstance(statement, Call):

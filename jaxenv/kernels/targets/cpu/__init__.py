@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled, header, without_collections
+from jaxenv.kernels.neighbours import NUM_NEIGHBOURS
 from jaxenv.kernels.passes import prune, take_copies
 from jaxenv.kernels.program import Call, Program, UnsupportedError, walk
 from jaxenv.kernels.targets.cpu import direct, ffi, linking, machine, products, rows, scalar, threads, vectors
@@ -132,6 +133,8 @@ def _choose_lanes(program: Program) -> int:
     """
     is_short = 4 * sum(x.size for x in program.inputs + program.results) < len(walk(program.body)) < _SHORT_PROGRAM
     lanes, each = machine.register_width() * (2 if is_short else 1), vectors.stack_bytes(program)
+    if any(x.is_common for x in program.inputs):
+        lanes = min(lanes, NUM_NEIGHBOURS)
     while lanes > _FEWEST_LANES and lanes * each > vectors.MOST_STACK_BYTES:
         lanes //= 2
     return lanes

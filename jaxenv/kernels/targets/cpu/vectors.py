@@ -60,9 +60,12 @@ def symbol(kernel: Any) -> str:
 
 
 def left_in_rows(program: Program) -> set[Memory]:
-    """The inputs of which nothing is read, or little of a large one. Each comes as the addresses of its rows."""
+    """The inputs of which nothing is read, or little of a large one, and those that the lanes have in common.
+
+    Each comes as the addresses of its rows.
+    """
     loads = collections.Counter(each.memory for each in walk(program.body) if isinstance(each, Value))
-    return {x for x in program.inputs if not loads[x] or x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])}
+    return {x for x in program.inputs if x.is_common or not loads[x] or x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])}
 
 
 def stack_bytes(program: Program) -> int:
@@ -206,7 +209,7 @@ class _Renderer:
     def _load(self, memory: Memory, index: Value) -> str:
         wide = memory in self._varying or index in self._varying
         kind, address = self._type(_cell(memory), wide), self._address(memory, index)
-        if index in self._varying or memory in self._in_rows:
+        if index in self._varying or (memory in self._in_rows and not memory.is_common):
             every_lane = f"{self._flags} splat (i1 true)"
             code = f"call {kind} @llvm.masked.gather({address}, i32 1, {every_lane}, {kind} poison)"
         else:
@@ -231,7 +234,9 @@ class _Renderer:
         """With its type: a pointer, or one for each lane."""
         self._lengthen_stretch(0 if _is_in_registers(memory) else _COST_OF_AN_ACCESS)
         base, cell = f"ptr {'@' if memory.is_table else '%'}m{memory.id}", self._cell_type(memory)
-        if memory in self._in_rows and isinstance(index, Value):
+        if memory.is_common:
+            base = f"ptr {self._new(f'load ptr, {base}')}"
+        elif memory in self._in_rows and isinstance(index, Value):
             rows = f"<{self._lanes} x ptr> {self._new(f'load <{self._lanes} x ptr>, {base}, align 8')}"
             offsets = f"<{self._lanes} x i32> {self._operand(index, wide=True)}"
             return (

@@ -1,0 +1,32 @@
+"""The pictures of MuJoCo's OpenGL renderer, made by tracing rays in a kernel."""
+
+from jaxenv.render.tracer.pictures import draw, look
+from jaxenv.render.tracer.scene import (
+    KINDS,
+    Frame,
+    Heightfield,
+    Lens,
+    Light,
+    Material,
+    Mesh,
+    Scene,
+    Shape,
+    Texture,
+    View,
+)
+
+__all__ = [
+    "KINDS",
+    "Frame",
+    "Heightfield",
+    "Lens",
+    "Light",
+    "Material",
+    "Mesh",
+    "Scene",
+    "Shape",
+    "Texture",
+    "View",
+    "draw",
+    "look",
+]

@@ -1,0 +1,93 @@
+"""Quick arithmetic for pixels, which need three digits and no care for NaN, and reading a kernel's tables."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.kernels import Packed, any_lane
+from jaxenv.kernels.packed import Layout
+from jaxenv.kernels.records import read
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.space import Vec3
+
+T = TypeVar("T")
+_ROUNDER = np.float32(1.5 * 2**23)  # Adding it leaves a small number's nearest integer in the lowest bits.
+_ONE, _ROOT_OF_HALF = np.array([1, 0.5**0.5], np.float32).view(np.int32)
+
+
+def smaller(a: Scalar, b: Scalar) -> Scalar:
+    return jnp.where(a < b, a, b)
+
+
+def larger(a: Scalar, b: Scalar) -> Scalar:
+    return jnp.where(a > b, a, b)
+
+
+def between(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    """A NaN becomes `low`."""
+    return smaller(larger(x, low), high)
+
+
+def product(a: Vec3, b: Vec3) -> Vec3:
+    return Vec3(a.x * b.x, a.y * b.y, a.z * b.z)
+
+
+def unit(v: Vec3) -> Vec3:
+    return v * jax.lax.rsqrt(v.dot(v) + 1e-30)
+
+
+def whole(x: Scalar) -> Any:
+    """The nearest int32 of a float whose size is below four million."""
+    return bits_of(x + _ROUNDER) - _ROUNDER.view(np.int32)
+
+
+def bits_of(x: Scalar) -> Any:
+    return jax.lax.bitcast_convert_type(x, np.int32)
+
+
+def float_of(bits: Any) -> Scalar:
+    return jax.lax.bitcast_convert_type(bits, np.float32)
+
+
+def power_of_two(exponent: Any) -> Scalar:
+    """Of an int32 from -126 to 127."""
+    return float_of((exponent << 23) + _ONE)
+
+
+def log2(x: Scalar) -> Scalar:
+    """Near 1, where a high power would magnify its error, it is the most precise."""
+    exponent = bits_of(x) - _ROOT_OF_HALF >> 23
+    rest = float_of(bits_of(x) - (exponent << 23)) - 1
+    return exponent.astype(np.float32) + rest * (1.4421 + rest * (-0.72415 + rest * (0.5110 - rest * 0.3278)))
+
+
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    """Of a base up to 1. One that is not positive counts as tiny."""
+    logarithm = larger(log2(larger(base, 1e-30)) * exponent, -30.0)
+    rest = logarithm - (floor := jnp.floor(logarithm))
+    return power_of_two(whole(floor)) * (1 + rest * (0.69511 + rest * (0.22764 + rest * 0.07725)))
+
+
+def if_any_lane(flag: Scalar, change: Callable[[T], T], value: T) -> T:
+    """The change must be harmless to the lanes without the flag."""
+    changed: T = jax.lax.cond(any_lane(flag), change, lambda same: same, value)
+    return changed
+
+
+def one_of(index: Scalar, choices: Sequence[Callable[[], T]]) -> T:
+    """The index is a float from a table."""
+    chosen: T = choices[0]() if len(choices) == 1 else jax.lax.switch(whole(index), choices)
+    return chosen
+
+
+def row_of(table: Packed[T], index: Any) -> T:
+    return Packed(read(table.values, index), table.layout).unpack()
+
+
+def table_of(records: Sequence[T]) -> Packed[T]:
+    """From records of Python's numbers."""
+    rows: Any = np.array([jax.tree.leaves(each) for each in records], np.float32)
+    return Packed(rows, Layout.of(records[0]))

@@ -1,0 +1,174 @@
+"""The little of a scene that decides a kernel's code, and the records of its tables.
+
+A kernel works in an *eye's* coordinates, in which x points right, y down and z ahead. The camera is an eye, and so are
+its image in the mirror and each light that casts shadows. A *layer* is what the camera or its image sees.
+"""
+
+from typing import Any, NamedTuple
+
+from jaxenv.kernels import Packed
+from jaxenv.physics.math.rays import Ray
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.space import Axes, Vec3
+from jaxenv.render.tracer.scene import Lens, Light, Numbers
+
+BLOCK = 4  # Neighbouring lanes draw a square of pixels with this side.
+OPAQUE = 0.995  # The least alpha that counts as opaque.
+# OpenGL's four places in a pixel, from its middle.
+SAMPLES = (-0.125, 0.375), (0.375, 0.125), (-0.375, -0.125), (0.125, -0.375)
+
+
+class Plan(NamedTuple):
+    lens: Lens
+    num_shapes: int
+    kinds: tuple[str, ...]  # Those of the shapes, without repeats.
+    mappings: tuple[str, ...]  # The ways in which they wear textures.
+    lights: tuple[Light, ...]
+    mirror: int | None  # Its shape.
+    multisample: bool
+    is_exact: bool  # Whether meshes keep all their triangles.
+    znear: float
+    zfar: float
+    shadow_clip: float
+    shadow_scale: float
+    sky_width: int | None
+    haze: tuple[int, float, Numbers] | None  # The plane that it lies on, its width and its colour.
+
+    @property
+    def num_layers(self) -> int:
+        return 1 if self.mirror is None else 2
+
+    @property
+    def pitch(self) -> tuple[float, float]:
+        """A pixel's width and height, in the units of the lens."""
+        (height, width), left, right, bottom, top, _ = self.lens
+        return (right - left) / width, (top - bottom) / height
+
+    @property
+    def offsets(self) -> list[tuple[float, float]]:
+        """Those of a pixel's samples."""
+        across, down = self.pitch
+        return [(x * across, y * down) for x, y in SAMPLES] if self.multisample else [(0.0, 0.0)]
+
+    @property
+    def shadow_lights(self) -> list[int]:
+        return [i for i, light in enumerate(self.lights) if light.casts_shadow and light.kind != "headlight"]
+
+
+class Look(NamedTuple):
+    """What stays the same of a shape."""
+
+    kind: Scalar  # Its place in the plan's `kinds`.
+    mapping: Scalar  # The same for `mappings`, or -1 without a texture.
+    emission: Scalar
+    specular: Scalar
+    shininess: Scalar  # As an exponent.
+    texture: "Atlas"
+    texrepeat: tuple[Scalar, Scalar]
+    texuniform: Scalar
+    levels: "Levels"
+    grid: "Grid"
+    quad: tuple[Scalar, Scalar]  # The sides of a plane's quads.
+
+
+class Atlas(NamedTuple):
+    """Where a texture is among the texels."""
+
+    page: Scalar = 0.0
+    width: Scalar = 1.0
+    height: Scalar = 1.0
+    rows_a_face: Scalar = 0.0  # Zero if all faces are one.
+    last_level: Scalar = 0.0
+
+
+class Levels(NamedTuple):
+    """A mesh's levels of detail among the roots. Each after the first two may be twice as far off as the last."""
+
+    first: Scalar = 0.0
+    count: Scalar = 1.0
+    least_error: Scalar = 1.0  # That of the second.
+
+
+class Grid(NamedTuple):
+    """Where a height field is among the heights, and its `size`."""
+
+    page: Scalar = 0.0
+    rows: Scalar = 2.0
+    columns: Scalar = 2.0
+    size: Vec3 = Vec3(1.0, 1.0, 1.0)
+    base: Scalar = 0.0
+
+
+class Rectangle(NamedTuple):
+    left: Scalar
+    right: Scalar
+    top: Scalar
+    bottom: Scalar
+
+    def holds(self, x: Scalar, y: Scalar) -> Scalar:
+        return (self.left < x) & (x < self.right) & (self.top < y) & (y < self.bottom)
+
+
+class Eye(NamedTuple):
+    """Its place and its axes, in the world or in a shape's own frame."""
+
+    origin: Vec3
+    axes: Axes
+
+    def ray(self, x: Scalar, y: Scalar, is_orthographic: bool) -> Ray:
+        """A distance along it is a depth."""
+        if is_orthographic:
+            return Ray(self.axes.apply(Vec3(x, y), self.origin), self.axes.z)
+        return Ray(self.origin, self.axes.apply(Vec3(x, y), self.axes.z))
+
+
+class Sight(NamedTuple):
+    """A shape, as an eye sees it."""
+
+    eye: Eye
+    size: Vec3
+    outline: Rectangle  # Its left is past its right if the shape is out of sight.
+    nearest: Scalar  # A depth that is no more than the shape's.
+    farthest: Scalar
+
+
+class Lamp(NamedTuple):
+    """A light, in a layer's coordinates."""
+
+    pos: Vec3
+    direction: Vec3
+    ambient: Vec3
+    diffuse: Vec3
+    specular: Vec3
+
+
+class Layer(NamedTuple):
+    clip: tuple[Vec3, Scalar]  # It shows the points whose product with the vector exceeds the number.
+    lamps: tuple[Lamp, ...]
+    axes: Axes  # The eye's, in the world.
+    brightness: Scalar
+
+
+class Assets(NamedTuple):
+    """The tables that all frames share. Those that a scene has no use for are None."""
+
+    looks: Packed[Look]
+    texels: Any = None
+    sky: Any = None
+    roots: Any = None
+    nodes: Any = None
+    triangles: Any = None
+    casters: Any = None  # The shapes that cast shadows, in groups.
+    groups: Any = None  # Where each group begins and ends.
+
+
+class Tables(NamedTuple):
+    """Those of one frame."""
+
+    sights: Packed[Sight]  # Of each shape, for each layer and then for each light that casts shadows.
+    layers: Any = None
+    rgba: Any = None
+    to_lights: Any = None  # The camera's `Eye`, in the coordinates of each light that casts shadows.
+    group_outlines: Any = None  # For each such light and each group of casters.
+    glasses: Any = None  # The number of transparent shapes, and then those shapes from the nearest on.
+    heights: Any = None

@@ -1,0 +1,127 @@
+"""Textures as one table of words, and OpenGL's trilinear filter on it.
+
+A texture's levels lie one below the other, each with a border of one texel, so that a filter need not wrap or clamp.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.kernels.records import read
+from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.space import Vec3
+from jaxenv.render.tracer.arithmetic import between, bits_of, larger, power_of_two, whole
+from jaxenv.render.tracer.plan import Atlas
+from jaxenv.render.tracer.scene import Texture
+
+PAGE = 1024  # A table of floats cannot hold a large index, so it counts pages of this many entries.
+_MASKS = 0xFF, 0xFF00, 0xFF0000
+
+
+def in_pages(entries: np.ndarray) -> np.ndarray:
+    return np.pad(entries.ravel(), (0, -entries.size % PAGE))
+
+
+@functools.lru_cache(64)
+def atlas_of(texture: Texture) -> tuple[Atlas, np.ndarray]:
+    """With its texels, which start on page 0."""
+    level, (height, width) = _faces(texture), texture.pixels.shape[-3:-1]
+    last_level = max(height, width).bit_length() - 1
+    texels = np.zeros((len(level), _first_row(height, 0.5**last_level, last_level) + 3, width + 2), np.int32)
+    for number in range(last_level + 1):
+        words, row = _words(level, "edge" if texture.is_cube else "wrap"), _first_row(height, 0.5**number, number)
+        texels[:, row : row + words.shape[1], : words.shape[2]] = words
+        level = _halved(level)
+    return Atlas(0, width, height, texels.shape[1] * (len(texels) > 1), last_level), in_pages(texels)
+
+
+@functools.lru_cache(16)
+def sky_texels(skybox: Texture, pitch: float) -> np.ndarray:
+    """The sky is as far away in every frame, so it is filtered once, for pixels of this size."""
+    level, blur = _faces(skybox), max(math.log2(pitch * skybox.pixels.shape[1] / 2), 0)
+    for _ in range(int(blur)):
+        level = _halved(level)
+    level = level + (_resampled(_halved(level), level.shape[1:3]) - level) * np.float32(blur % 1)
+    return _words(np.broadcast_to(level, (6, *level.shape[1:])), "edge")
+
+
+def _faces(texture: Texture) -> np.ndarray:
+    shades = np.arange(256, dtype=np.float32) / 255
+    if texture.is_srgb:
+        shades = np.where(shades <= 0.04045, shades / 12.92, ((shades + 0.055) / 1.055) ** 2.4)
+    faces: np.ndarray = (255 * shades)[texture.pixels.reshape(-1, *texture.pixels.shape[-3:])]
+    return faces
+
+
+def _halved(faces: np.ndarray) -> np.ndarray:
+    return _resampled(faces, [max(count // 2, 1) for count in faces.shape[1:3]])
+
+
+def _resampled(faces: np.ndarray, size: Any) -> np.ndarray:
+    """Linearly, as OpenGL makes a level from the last."""
+    for axis, count in enumerate(size, start=1):
+        places = np.clip((np.arange(count) + 0.5) * faces.shape[axis] / count - 0.5, 0, faces.shape[axis] - 1)
+        before, after = (faces.take(rounded(places).astype(int), axis) for rounded in (np.floor, np.ceil))
+        faces = before + (after - before) * (places % 1).astype(np.float32).reshape(-1, *[1] * (3 - axis))
+    return faces
+
+
+def _words(faces: np.ndarray, border: Any) -> np.ndarray:
+    red, green, blue = np.moveaxis(np.rint(faces).astype(np.int32), -1, 0)
+    return np.pad(red | green << 8 | blue << 16, ((0, 0), (1, 1), (1, 1)), border)
+
+
+def _first_row(height: Any, scale: Any, level: Any) -> Any:
+    row = 2 * height * (1 - scale) + 4 * level
+    return int(row) if isinstance(row, float) else jnp.floor(row)
+
+
+def trilinear(texels: Any, atlas: Atlas, face: Scalar, u: Scalar, v: Scalar, square_step: Scalar) -> Vec3:
+    """The colour at `u` and `v` from 0 to 1. `square_step` is the square of a pixel's size in texels."""
+    # A float's bits are nearly its logarithm. OpenGL allows that.
+    blur = between(bits_of(square_step).astype(np.float32) * 2.0**-24 - 63.5, 0.0, atlas.last_level)
+    sharper, stride, first = jnp.floor(blur), whole(atlas.width) + 2, whole(atlas.page) * PAGE
+    scale, total = power_of_two(-whole(sharper)), Vec3()
+    blurrier = between(sharper + 1, 0.0, atlas.last_level), larger(scale / 2, power_of_two(-whole(atlas.last_level)))
+    for level, scale, weight in ((sharper, scale, 1 - (blur - sharper)), (*blurrier, blur - sharper)):  # noqa: B020
+        width, height = (larger(jnp.floor(count * scale), 1.0) for count in (atlas.width, atlas.height))
+        above = _first_row(atlas.height, scale, level) + face * atlas.rows_a_face
+        total = add_bilinear(total, texels, first, stride, u * width + 0.5, v * height + 0.5, above, weight)
+    return as_color(total)
+
+
+def add_bilinear(
+    total: Vec3, texels: Any, first: Any, stride: Any, x: Scalar, y: Scalar, above: Scalar, weight: Scalar
+) -> Vec3:
+    """Adds the four texels around a place, which counts the border. Each channel keeps its place in the word."""
+    column, row = jnp.floor(x), jnp.floor(y)
+    index, lower = first + whole(row + above) * stride + whole(column), weight * (y - row)
+    for start, share in ((index, weight - lower), (index + stride, lower)):
+        right = share * (x - column)
+        for word, part in zip(read_two(texels, start), (share - right, right), strict=True):
+            total += Vec3(*((word & mask).astype(np.float32) for mask in _MASKS)) * part
+    return total
+
+
+def read_two(texels: Any, start: Any) -> tuple[Any, Any]:
+    return read(texels, start), read(texels, start + 1)
+
+
+def as_color(total: Vec3) -> Vec3:
+    return Vec3(*(x * (1 / mask) for x, mask in zip(total, _MASKS, strict=True)))
+
+
+def on_cube(toward: Vec3) -> tuple[Scalar, Scalar, Scalar, Scalar]:
+    """The face of a cube map, `u` and `v` on it, and how far one unit across the direction moves them."""
+    x, y, z = toward
+    by_x = (abs(x) >= abs(y)) & (abs(x) >= abs(z))
+    by_y = ~by_x & (abs(y) >= abs(z))
+    major = jnp.where(by_x, x, jnp.where(by_y, y, z))
+    per_major = 0.5 / major
+    rate = abs(per_major)
+    u = jnp.where(by_x, -z, x) * jnp.where(by_y, rate, per_major)
+    v = jnp.where(by_y, z * per_major, -y * rate)
+    return jnp.where(by_x, 0.0, jnp.where(by_y, 2.0, 4.0)) + (major < 0), u + 0.5, v + 0.5, rate
