@@ -6,8 +6,30 @@ typed program, which becomes vector code on a CPU and a thread's code on an NVID
 
 from jaxenv.kernels import records
 from jaxenv.kernels.any_lane import any_lane
+from jaxenv.kernels.derivatives.marks import (
+    constant,
+    is_differentiated,
+    no_derivative,
+    settle,
+    with_derivative_of,
+    with_slopes,
+)
 from jaxenv.kernels.packed import Packed, on_scalars, pack
 from jaxenv.kernels.sums import sum_of_products
 from jaxenv.kernels.tracing import traced_once
 
-__all__ = ["Packed", "any_lane", "on_scalars", "pack", "records", "sum_of_products", "traced_once"]
+__all__ = [
+    "Packed",
+    "any_lane",
+    "constant",
+    "is_differentiated",
+    "no_derivative",
+    "on_scalars",
+    "pack",
+    "records",
+    "settle",
+    "sum_of_products",
+    "traced_once",
+    "with_derivative_of",
+    "with_slopes",
+]

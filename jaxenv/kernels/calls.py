@@ -16,11 +16,12 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
 from jaxenv.kernels.cache import in_memory
 from jaxenv.kernels.definitions import is_key
+from jaxenv.kernels.derivatives import marks, rules
 from jaxenv.kernels.kernel import Kernel, Options, with_parts, without_collections
 from jaxenv.kernels.masks import NO_MASK, Mask
 from jaxenv.kernels.primitive import run
 from jaxenv.kernels.program import UnsupportedError
-from jaxenv.kernels.remembered import remembered, settings
+from jaxenv.kernels.remembered import remembered, settings, with_settings
 from jaxenv.kernels.translate import refuse_effects
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ OnRefusal = Callable[[str], None]  # It is told why a function runs as plain JAX
 _DICTS = dict, collections.defaultdict
 # Any other object could hide traced values.
 _PLAIN_LEAVES = jax.Array, np.ndarray, np.generic, np.dtype, numbers.Number, str, bytes, enum.Enum, range, type
+rules.register()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Bound:
             merged.insert(position, x)
         if self.jvp is None:
             return self.function(*merged, **kwargs)
-        # The rule stays in the kernel's jaxpr, where JAX finds it when the kernel gives way to its function.
+        # The rule stays in the kernel's jaxpr, where JAX finds it when it differentiates that.
         with_rule = jax.custom_jvp(self.function, nondiff_argnums=[position for position, _ in self.static])
         with_rule.defjvp(self.jvp)
         return with_rule(*merged, **kwargs)
@@ -83,7 +85,16 @@ def _shared_trace(
     trace = functools.partial(_trace, options, function, structure, types, masked)
     args, kwargs = structure.unflatten(types)
     call = function.function, function.jvp, function.static, args, list(kwargs.items())
-    return trace() if options.safeguards else remembered(options, masked, call, trace)
+    kernel, results = trace() if options.safeguards else remembered(options, masked, call, trace)
+    if options.derives_program:
+        kernel.for_derivatives = functools.partial(_with_marks, settings(), trace)
+    return kernel, results
+
+
+@functools.lru_cache(4)  # A long jaxpr is many small objects, which slow Python down.
+def _with_marks(values: tuple[Any, ...], trace: Callable[[], tuple[Kernel, Any]]) -> Any:
+    with marks.differentiating():
+        return with_settings(values, trace)[0].jaxpr
 
 
 def _trace(options: Options, function: Bound, structure: Any, types: Sequence[Any], masked: bool) -> tuple[Kernel, Any]:

@@ -65,11 +65,12 @@ def kernel(  # type: ignore[misc]
         if not callable(function) or isinstance(function, type):
             raise TypeError(f"jaxenv.kernel takes a function, such as an env's step, but got {function!r}.")
         name = getattr(function, "__qualname__", type(function).__name__)
-        options, warn = Options(name, max_operations, safeguards), functools.partial(_warn_once, name)
+        options = Options(name, max_operations, safeguards, derives_program=jvp is of_the_program)
+        rule, warn = None if options.derives_program else jvp, functools.partial(_warn_once, name)
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            bound = calls.Bound(function, jvp, _static_arguments(name, positions, args))
+            bound = calls.Bound(function, rule, _static_arguments(name, positions, args))
             args = tuple(x for i, x in enumerate(args) if i not in positions)
             if safeguards and not is_being_compiled():
                 return mask.apply(functools.partial(bound, *args, **kwargs))
@@ -80,6 +81,10 @@ def kernel(  # type: ignore[misc]
         return call
 
     return decorate if function is None else decorate(function)
+
+
+def of_the_program() -> None:
+    """As the `jvp` of a kernel that has `static_argnums` and no safeguards, it has the program differentiated."""
 
 
 @contextlib.contextmanager

@@ -23,6 +23,7 @@ class Options(NamedTuple):
     name: str
     max_operations: int = USUAL_MAX_OPERATIONS
     safeguards: bool = True
+    derives_program: bool = False  # Whether its program is differentiated, and not its function by JAX.
 
 
 class Row(NamedTuple):
@@ -42,8 +43,11 @@ class Kernel:
     If it is `masked`, the inputs are followed by a substitute for each result, and by whether to compute.
     """
 
-    is_scalar = False  # Whether the scalar front end wrote it, so that it has no jaxpr.
+    is_scalar = False  # Whether the scalar front end wrote it, so that plain JAX cannot run it.
+    has_jaxpr = True
     routines: Sequence[Any] = ()  # Those of the scalar front end that it calls.
+    call: str | None = None  # What a later process knows it by.
+    for_derivatives: Callable[[], Any]  # If it `derives_program`, this gives the jaxpr with the marks for that.
 
     def __init__(self, options: Options, jaxpr: Any, masked: bool = False) -> None:
         self.options, self.jaxpr, self.masked = options, jaxpr, masked
@@ -82,6 +86,10 @@ class Kernel:
     @property
     def operands(self) -> list[Row]:
         return [*self.inputs, *self.results, Row(FLAG, 1)] if self.masked else self.inputs
+
+    @functools.cached_property
+    def derivatives(self) -> dict[Any, Any]:
+        return {}
 
     @functools.cached_property
     def digest(self) -> str:

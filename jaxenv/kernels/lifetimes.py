@@ -41,7 +41,7 @@ def _lifetimes(body: Block) -> dict[Memory, tuple[int, int]]:
     def visit(block: Block) -> None:
         for statement in block:
             now = next(clock)
-            if isinstance(statement, Memory) and not statement.is_table:
+            if isinstance(statement, Memory) and not (statement.is_table or statement.is_tape):
                 spans[statement] = now, now
             elif isinstance(statement, Value | Store) and statement.memory in spans:
                 spans[statement.memory] = spans[statement.memory][0], now

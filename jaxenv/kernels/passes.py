@@ -10,6 +10,7 @@ from jaxenv.kernels.program import (
     INDEX,
     Block,
     Call,
+    Grow,
     Loop,
     Memory,
     Program,
@@ -37,7 +38,7 @@ def prune(program: Program) -> None:
                 has_effect = not needed.isdisjoint(statement.results)
                 needed.update((statement.operands + statement.results) * has_effect)
             else:
-                has_effect = isinstance(statement, Store) and statement.memory in needed
+                has_effect = isinstance(statement, (Store, Grow)) and statement.memory in needed
             if has_effect or statement in needed:
                 needed.update([statement, *values_read(statement)])
                 if isinstance(statement, Value) and statement.memory:

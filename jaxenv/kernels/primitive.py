@@ -9,10 +9,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.extend.backend import backends
-from jax.extend.core import Primitive, jaxpr_as_fun, set_current_trace
-from jax.interpreters import ad, batching, mlir, partial_eval
+from jax.extend.core import Primitive, jaxpr_as_fun
+from jax.interpreters import mlir
 
 from jaxenv.kernels import targets
+from jaxenv.kernels.derivatives.kernels import Derivative
 from jaxenv.kernels.kernel import Kernel, batch_shape
 from jaxenv.kernels.targets import plain
 
@@ -68,7 +69,7 @@ def _compile_and_run(*operands: jax.Array, kernel: Kernel) -> Any:
     return kernel_p.bind(*operands, kernel=kernel)
 
 
-def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], kernel: Kernel) -> tuple[Any, list[Any]]:
+def in_more_rows(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], kernel: Kernel) -> Any:
     """A further `vmap` makes more rows."""
     if all(axis is None for axis in axes):
         return kernel_p.bind(*operands, kernel=kernel), [None] * len(kernel.results)
@@ -82,48 +83,6 @@ def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], ker
 
     results = kernel_p.bind(*map(rows, operands, axes), kernel=kernel)
     return [x.reshape(*shape, x.shape[-1]) for x in results], [0] * len(results)
-
-
-def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Kernel) -> tuple[Any, list[Any]]:
-    """A kernel gives way to its function, which holds any `jvp` rule. A result with no tangent there has none here."""
-    moving = {i: x for i, x in enumerate(tangents) if not isinstance(x, ad.Zero)}
-    are_still = [True] * len(kernel.results)
-
-    @jax.custom_jvp
-    def watched(results: Any) -> Any:
-        return results
-
-    def note_zeros(primals: Any, tangents: Any) -> Any:
-        are_still[:] = [isinstance(x, jax.custom_derivatives.SymbolicZero) for x in tangents[0]]
-        return primals[0], tangents[0]
-
-    watched.defjvp(note_zeros, symbolic_zeros=True)
-
-    def compute(moved: dict[int, Any]) -> Any:
-        return watched(plain.call(kernel, *(moved.get(i, x) for i, x in enumerate(operands))))
-
-    results, changes = jax.jvp(compute, [{i: operands[i] for i in moving}], [moving])
-    zeros = [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
-    return results, [zero if still else x for x, zero, still in zip(changes, zeros, are_still, strict=True)]
-
-
-def _split(trace: Any, *operands: Any, kernel: Kernel) -> Any:
-    """In a `custom_jvp` rule, a kernel may give both values and tangents, which reverse mode has to part."""
-    if not kernel.options.safeguards or all(x.is_known() for x in operands):
-        return trace.default_process_primitive(kernel_p, operands, {"kernel": kernel})
-    with set_current_trace(trace):
-        return plain.call(kernel, *operands)
-
-
-def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> list[Any]:
-    """For a linear function, such as a part of a `custom_jvp` rule."""
-    unknown = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
-
-    def compute(given: dict[int, Any]) -> Any:
-        return plain.call(kernel, *(given.get(i, x) for i, x in enumerate(operands)))
-
-    (found,) = jax.linear_transpose(compute, unknown)(list(map(ad.instantiate_zeros, cotangents)))
-    return [found.get(i) for i in range(len(operands))]
 
 
 def _check(*arguments: Any, kernel: Kernel) -> Any:
@@ -146,9 +105,13 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
         )
     if batch_shape(context.avals_in) == (0,):  # CUDA refuses to launch no threads.
         return mlir.lower_fun(lambda *_: [jnp.zeros(x.shape, x.dtype) for x in context.avals_out])(context, *operands)
+    splits = platform == "cpu" and not exported and _has_the_pool(context.module_context)
+    if isinstance(kernel, Derivative):
+        return mlir.lower_fun(kernel.lowered(None if exported else platform or "this platform", splits))(
+            context, *operands
+        )
     if exported:  # It must run where this process's kernels are not.
         return mlir.lower_fun(functools.partial(plain.call, kernel))(context, *operands)
-    splits = platform == "cpu" and _has_the_pool(context.module_context)
     return mlir.lower_fun(targets.route(kernel, platform or "this platform", splits).call)(context, *operands)
 
 
@@ -157,10 +120,6 @@ def _has_the_pool(module: Any) -> bool:
     return getattr(module.axis_context, "num_devices", 0) == 1 and module.backend in backends().values()
 
 
-batching.fancy_primitive_batchers[kernel_p] = _batch
-ad.primitive_jvps[kernel_p] = _differentiate
-partial_eval.custom_partial_eval_rules[kernel_p] = _split
-ad.primitive_transposes[kernel_p] = _transpose
 with contextlib.suppress(ImportError):  # The table has no public name, so a later JAX may move it.
     from jax._src.checkify import default_checkify_rule, error_checks
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from jaxenv.kernels.program import (
     Block,
     Fill,
+    Grow,
     Invoke,
     Jump,
     Label,
@@ -61,6 +62,8 @@ def _simple(statement: Statement) -> str:
             return f"{_entry(memory, index)} = {_name(value)}"
         case Fill(memory, index, value, mask):
             return f"from {_entry(memory, index)} on, where {_name(mask)} = {_name(value)}"
+        case Grow(memory, size):
+            return f"grow m{memory.id} to {_name(size)}"
         case Memory():
             return f"{_declared(statement)} = [{', '.join(map(_name, statement.initial))}]"
         case Label(id):

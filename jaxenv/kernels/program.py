@@ -67,6 +67,7 @@ class Memory:
     is_read_only: bool = False
     is_indexed: bool = False  # By a computed index. Scratch that is not can live in registers.
     is_common: bool = False  # Whether it is an input that is the same in all lanes.
+    is_tape: bool = False  # Of a derivative. It is not filled, and an index is a start plus a constant.
     content: bytes | None = None  # Of a scalar program's table, which is no statement.
     base: "Memory | None" = None  # It is a view of that memory's bytes, and no statement.
 
@@ -100,6 +101,14 @@ class Loop:
     condition: Value
     body: "Block"
     may_not_end: bool = False  # On some inputs.
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Grow:
+    """Makes a tape at least this long. Only a CPU's program has it."""
+
+    memory: Memory
+    size: Value
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -168,7 +177,7 @@ class Meet:
 
 
 _OfTheScalarFrontEnd: TypeAlias = Fill | Label | Jump | Switch | Invoke | Return | Meet
-Statement: TypeAlias = Value | Memory | Store | When | Loop | Call | _OfTheScalarFrontEnd
+Statement: TypeAlias = Value | Memory | Store | When | Loop | Grow | Call | _OfTheScalarFrontEnd
 Block: TypeAlias = list[Statement]
 
 
@@ -177,6 +186,7 @@ class Program:
     inputs: list[Memory]
     results: list[Memory]
     body: Block
+    may_use_heap: bool = False  # For what the stack, or a GPU thread's own memory, cannot hold.
 
     def digest(self) -> str:
         """Programs with one digest compute the same."""
@@ -197,6 +207,8 @@ def values_read(statement: Statement) -> tuple[Value, ...]:
         return statement.index, statement.value
     if isinstance(statement, When | Loop):
         return (statement.condition,)
+    if isinstance(statement, Grow):
+        return (statement.size,)
     return statement.initial if isinstance(statement, Memory) else ()  # No pass reads the scalar front end's programs.
 
 
@@ -232,7 +244,7 @@ def _line(statement: Statement) -> str:
         return f"{statement.id} {statement.instruction} {statement.dtype.str} {memory} {operands}"
     if isinstance(statement, Memory):
         return f"{statement.id} memory {statement.dtype.str} {statement.size} {operands}" + "*" * statement.is_common
-    if isinstance(statement, Store):
+    if isinstance(statement, Store | Grow):
         return f"store {statement.memory.id} {operands}"
     if isinstance(statement, Call):
         return f"call {statement.kernel.identity} {[x.id for x in statement.operands + statement.results]}"

@@ -51,7 +51,7 @@ def remembered(options: Options, masked: bool, call: Any, trace: Callable[[], Tr
     """What `trace` gives. `call` must hold all that decides it, apart from the source and JAX's settings."""
     if cache.folder() is None:
         return trace()
-    trace = functools.cache(functools.partial(_with_settings, settings(), trace))
+    trace = functools.cache(functools.partial(with_settings, settings(), trace))
     try:
         key = json.dumps(written((options, masked, call, settings(), jax.__version__, np.__version__, sys.version)))
         with without_collections():
@@ -60,10 +60,10 @@ def remembered(options: Options, masked: bool, call: Any, trace: Callable[[], Tr
                 trace.cache_clear()
     except UnsupportedError:
         return trace()
-    return _Remembered(options, masked, dict(facts), trace), results
+    return _Remembered(options, masked, dict(facts, call=key), trace), results
 
 
-def _with_settings(values: tuple[Any, ...], trace: Callable[[], Traced]) -> Traced:
+def with_settings(values: tuple[Any, ...], trace: Callable[[], Traced]) -> Traced:
     with contextlib.ExitStack() as stack:
         for setting, value in zip(_SETTINGS.values(), values, strict=True):
             stack.enter_context(setting(value))

@@ -201,6 +201,8 @@ def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
     """A kernel inside another. Under a `vmap` of its own, it is repeated for each row."""
     if kernel.is_scalar:
         raise UnsupportedError("a kernel cannot hold an emulator")
+    if not kernel.has_jaxpr:
+        raise UnsupportedError("a kernel cannot hold a derivative of the physics")
     if kernel.masked:
         raise UnsupportedError("a kernel cannot hold another that has `where`, as Box2D's physics has")
     batch, rows = max(shape_of(x)[:-1] for x in operands), []

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from jaxenv import kernel
 from jaxenv.kernels import on_scalars
+from jaxenv.kernels.decorator import of_the_program
 
 T = TypeVar("T")
 _MAX_OPERATIONS = 1_000_000
@@ -19,7 +20,7 @@ def physics_kernel(function: Callable[..., Any], *static: Hashable, **options: A
     compiled = kernel(
         on_scalars(function, num_static=len(static)),
         static_argnums=range(len(static)),
-        jvp=_refuse_derivatives,
+        jvp=of_the_program,
         max_operations=_MAX_OPERATIONS,
         safeguards=False,
         **options,
@@ -31,10 +32,3 @@ def as_floats(tree: T) -> T:
     """Its leaves in the default precision, so that Python's numbers and arrays of any type share one trace."""
     floats: T = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(float)), tree)
     return floats
-
-
-def _refuse_derivatives(*_: Any) -> NoReturn:
-    raise TypeError(
-        "This env's physics cannot be differentiated. Pass its actions, state and parameters through "
-        "jax.lax.stop_gradient."
-    )

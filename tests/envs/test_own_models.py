@@ -99,7 +99,6 @@ def test_bad_input():
         "no body 3": lambda: env.kinematics(state.qpos).xpos(3),
         "A marker needs": lambda: env.render_pose(state.qpos, marker=Marker("cone", (1,), (0, 0, 0))),
         r"qpos must have shape \(2,\)": lambda: env.reset_to(np.zeros(3), np.zeros(2)),
-        "cannot be differentiated": lambda: jax.grad(lambda a: env.step(key(), state, a)[1].obs[0])(jnp.zeros(1)),
     }
     for message, case in cases.items():
         with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):

@@ -223,10 +223,10 @@ def test_gradients():
 
         return total
 
-    assert_unchanged(lambda f: jax.value_and_grad(loss(f), (0, 1)), function, X, 0.3, is_compiled=False)
-    assert_unchanged(lambda f: jax.vmap(jax.jacfwd(f)), swing, X, is_compiled=False)
-    assert_unchanged(lambda f: jax.grad(lambda x: jax.jit(jax.vmap(f))(x).sum()), swing, X, is_compiled=False)
-    assert_unchanged(lambda f: jax.hessian(lambda x: jax.checkpoint(f)(x).sum()), swing, X[0], is_compiled=False)
+    assert_unchanged(lambda f: jax.value_and_grad(loss(f), (0, 1)), function, X, 0.3)
+    assert_unchanged(lambda f: jax.vmap(jax.jacfwd(f)), swing, X)
+    assert_unchanged(lambda f: jax.grad(lambda x: jax.jit(jax.vmap(f))(x).sum()), swing, X)
+    assert_unchanged(lambda f: jax.hessian(lambda x: jax.checkpoint(f)(x).sum()), swing, X[0])
 
 
 def solves(x):

@@ -75,12 +75,6 @@ def test_under_shard_map_and_with_sharded_inputs():
     equal(jax.jit(rows)(jax.device_put(x, jax.NamedSharding(mesh, jax.P("i")))), rows(x))
 
 
-def test_a_gradient_is_refused_unless_it_is_stopped():
-    with pytest.raises(TypeError, match=r"cannot be differentiated.*stop_gradient"):
-        jax.grad(lambda x: run(loops, x, 1.0)[0])(0.5)
-    assert jax.grad(lambda x: x * run(loops, jax.lax.stop_gradient(x), 1.0)[0])(0.5) == 3.5
-
-
 def test_no_instances_and_no_entries():
     assert jax.vmap(lambda x: run(loops, x, 1.0)[0])(jnp.zeros(0)).shape == (0,)
     equal(jax.vmap(lambda x: run(lambda x, none: (x + len(none),), x, jnp.zeros(0))[0])(jnp.ones(3)), np.ones(3))

@@ -26,7 +26,7 @@ class ScalarKernel(Kernel):
         examples: It gives operands with this many rows, on which a card is checked. The default makes them up.
     """
 
-    is_scalar = True
+    is_scalar, has_jaxpr = True, False
 
     def __init__(
         self,

@@ -33,13 +33,14 @@ LOCK = threading.RLock()
 class Route(NamedTuple):
     call: Call
     description: str
+    is_compiled: bool = True
 
 
 def is_turned_off() -> bool:
     return os.environ.get(PLAIN_XLA_VARIABLE, "") not in ("", "0")
 
 
-def route(kernel: Kernel, platform: str, splits: bool = False) -> Route:
+def route(kernel: Kernel, platform: str, splits: bool = False, warns: bool = True) -> Route:
     """`splits` is for a CPU, where a large batch then runs on XLA's threads."""
     if platform not in COMPILERS:
         return _fallback(kernel, f"there is no target for {platform}")
@@ -49,7 +50,8 @@ def route(kernel: Kernel, platform: str, splits: bool = False) -> Route:
         try:
             call = _compiled(kernel, platform)
         except UnsupportedError as reason:
-            _warn_once(platform, kernel.options.name, str(reason), _fallback_of(kernel))
+            if warns:
+                _warn_once(platform, kernel.options.name, str(reason), _fallback_of(kernel))
             return _fallback(kernel, str(reason))
         if (folder := os.environ.get(DUMP_VARIABLE, "")) not in ("", "0"):
             _dump(kernel, _target(platform), Path(folder))
@@ -121,7 +123,7 @@ def _dump(kernel: Kernel, target: ModuleType, folder: Path) -> None:
 
 def _fallback(kernel: Kernel, reason: str) -> Route:
     call = _call_back if kernel.is_scalar else plain.call
-    return Route(functools.partial(call, kernel), f"{_fallback_of(kernel)}, because {reason}")
+    return Route(functools.partial(call, kernel), f"{_fallback_of(kernel)}, because {reason}", is_compiled=False)
 
 
 def _fallback_of(kernel: Kernel) -> str:

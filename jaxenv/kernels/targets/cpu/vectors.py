@@ -14,6 +14,7 @@ from jaxenv.kernels.program import (
     Block,
     Call,
     DType,
+    Grow,
     Loop,
     Memory,
     Program,
@@ -24,11 +25,13 @@ from jaxenv.kernels.program import (
     When,
     walk,
 )
+from jaxenv.kernels.targets.cpu import heap
 from jaxenv.kernels.targets.cpu.instructions import computed, literal, scalar_type
 
 ENTRY = "lanes"
 ALIGNMENT = 64
 MOST_STACK_BYTES = 1 << 20
+_LARGEST_ARENA_OF_A_DERIVATIVE = 1 << 14  # On the stack, in bytes for each lane.
 _LONGEST_STRETCH, _COST_OF_AN_ACCESS = 1000, 12  # As statements.
 
 
@@ -65,15 +68,23 @@ def left_in_rows(program: Program) -> set[Memory]:
     Each comes as the addresses of its rows.
     """
     loads = collections.Counter(each.memory for each in walk(program.body) if isinstance(each, Value))
-    return {x for x in program.inputs if x.is_common or not loads[x] or x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])}
+    return {
+        x for x in program.inputs if x.is_common or not loads[x] or x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])
+    }
 
 
 def stack_bytes(program: Program) -> int:
     """For each lane."""
     operands, (offsets, size) = {*program.inputs, *program.results} - left_in_rows(program), arena_of(program)
-    scratch = (x for x in walk(program.body) if isinstance(x, Memory) and not x.is_table and x not in offsets)
+    scratch = (x for x in walk(program.body) if isinstance(x, Memory) and not (x.is_table or x.is_tape or x in offsets))
     # A scalar is no more than any other value.
-    return size + sum(x.size * x.dtype.itemsize for x in [*operands, *scratch] if x.size > 1)
+    return size * (not _has_arena_on_heap(program, size)) + sum(
+        x.size * x.dtype.itemsize for x in [*operands, *scratch] if x.size > 1
+    )
+
+
+def _has_arena_on_heap(program: Program, size: int) -> bool:
+    return program.may_use_heap and size > _LARGEST_ARENA_OF_A_DERIVATIVE
 
 
 def spread(name: str, typed_scalar: str, lanes: int) -> str:
@@ -106,19 +117,26 @@ class _Renderer:
         if stack_bytes(self._program) * self._lanes > MOST_STACK_BYTES:
             raise UnsupportedError(f"a kernel may use {MOST_STACK_BYTES // self._lanes:,} bytes for each instance")
         self._lines += [self._table(each) for each in scratch if each.is_table]
+        self._lines += [heap.DECLARATIONS] * self._program.may_use_heap
         pointers = "".join(f"ptr noalias %m{each.id}, " for each in buffers)
         self._lines.append(f"define internal void @{ENTRY}({pointers}i64 %count) noinline alignstack({ALIGNMENT}) {{")
         offsets, size = arena_of(self._program)
-        own = [x for x in scratch if not x.is_table and x not in offsets]
+        own = [x for x in scratch if not (x.is_table or x.is_tape or x in offsets)]
         self._lines += [f"%m{x.id} = alloca [{padded(x)} x {self._cell_type(x)}]" for x in own]
-        self._lines += [f"%arena = alloca i8, i32 {size * self._lanes}, align {ALIGNMENT}"] * bool(size)
+        on_heap = [f"%m{x.id}" for x in scratch if x.is_tape]
+        self._lines += [heap.open_tape(f"%m{x.id}", x.size, self._cell_bytes(x)) for x in scratch if x.is_tape]
+        if _has_arena_on_heap(self._program, size):
+            self._lines.append(heap.allocate("%arena", size * self._lanes))
+            on_heap.append("%arena")
+        elif size:
+            self._lines.append(f"%arena = alloca i8, i32 {size * self._lanes}, align {ALIGNMENT}")
         self._lines += [f"%m{x.id} = getelementptr i8, ptr %arena, i64 {at * self._lanes}" for x, at in offsets.items()]
         if sizes := [len(x.operands + x.results) for x in walk(self._program.body) if isinstance(x, Call)]:
             self._lines.append(f"%buffers = alloca ptr, i32 {max(sizes)}")
         count = self._spread(self._new("trunc i64 %count to i32"), "i32")
         in_use = self._new(f"icmp ult <{self._lanes} x i32> {self._lane_numbers()}, {count}")
         self._block(self._program.body, 0, _Lanes(in_use, 0))
-        return "\n".join([*self._lines, "br label %leave\nleave:\nret void\n}\n"])
+        return "\n".join([*self._lines, "br label %leave\nleave:", *map(heap.free, on_heap), "ret void\n}\n"])
 
     def _block(self, block: Block, depth: int, lanes: _Lanes) -> None:
         for statement in block:
@@ -133,6 +151,9 @@ class _Renderer:
                 self._fill(statement)
             elif isinstance(statement, When):
                 self._when(statement, depth + 1, lanes)
+            elif isinstance(statement, Grow):
+                tape, size = statement.memory, self._name(statement.size)
+                self._lines.append(heap.grow(f"%m{tape.id}", size, self._cell_bytes(tape), next(self._names)))
             elif isinstance(statement, Call):
                 self._call(statement)
             else:
@@ -197,10 +218,10 @@ class _Renderer:
     # Memory.
 
     def _fill(self, memory: Memory) -> None:
-        if memory.is_table:
+        if memory.is_table or memory.is_tape:
             return
         if memory.is_indexed and all(x.number is not None and not any(x.number.tobytes()) for x in memory.initial):
-            size = memory.size * memory.dtype.itemsize * (self._lanes if memory in self._varying else 1)
+            size = memory.size * self._cell_bytes(memory)
             self._lines.append(f"call void @llvm.memset(ptr %m{memory.id}, i8 0, i64 {size}, i1 false)")
             return
         for i, value in enumerate(memory.initial):
@@ -234,6 +255,11 @@ class _Renderer:
         """With its type: a pointer, or one for each lane."""
         self._lengthen_stretch(0 if _is_in_registers(memory) else _COST_OF_AN_ACCESS)
         base, cell = f"ptr {'@' if memory.is_table else '%'}m{memory.id}", self._cell_type(memory)
+        if memory.is_tape:  # In two steps, so that the constant is part of the instruction.
+            assert isinstance(index, Value)
+            (start, offset), tape = index.operands, self._new(f"load ptr, {base}.at")
+            record = self._new(f"getelementptr inbounds {cell}, ptr {tape}, i32 {self._name(start)}")
+            return f"ptr {self._new(f'getelementptr inbounds {cell}, ptr {record}, i32 {offset.number}')}"
         if memory.is_common:
             base = f"ptr {self._new(f'load ptr, {base}')}"
         elif memory in self._in_rows and isinstance(index, Value):
@@ -253,6 +279,9 @@ class _Renderer:
 
     def _cell_type(self, memory: Memory) -> str:
         return self._type(_cell(memory), memory in self._varying)
+
+    def _cell_bytes(self, memory: Memory) -> int:
+        return memory.dtype.itemsize * (self._lanes if memory in self._varying else 1)
 
     def _table(self, memory: Memory) -> str:
         kind = self._cell_type(memory)
