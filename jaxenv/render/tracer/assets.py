@@ -80,8 +80,11 @@ def _kind(shape: Shape) -> str:
 def _mapping(shape: Shape) -> str:
     if (texture := shape.material.texture) is None:
         return ""
-    has_own = isinstance(shape.data, Mesh) and shape.data.texcoords is not None
-    return "cube" if texture.is_cube else "given" if has_own else "projected"
+    if texture.is_cube:
+        return "cube"
+    if isinstance(shape.data, Mesh) and shape.data.texcoords is not None:
+        return "given"
+    return "projected" if shape.kind in ("plane", "hfield", "mesh") else "wrapped"
 
 
 def _atlases(images: list[Texture]) -> tuple[dict[Texture, Atlas], np.ndarray]:

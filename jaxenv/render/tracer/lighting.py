@@ -11,9 +11,9 @@ from jaxenv.kernels.records import read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.render.tracer.arithmetic import if_any_lane, larger, power, product, row_of, smaller, unit
-from jaxenv.render.tracer.plan import Lamp, Look, Plan
+from jaxenv.render.tracer.plan import Beam, Hit, Lamp, Look, Plan, Stage
 from jaxenv.render.tracer.scene import Light
-from jaxenv.render.tracer.surfaces import Beam, Hit, Stage, nearest_hits, root_for
+from jaxenv.render.tracer.surfaces import nearest_hits, root_for
 
 _WITHOUT_LIGHTS = 0.3  # The ambient light of a scene that has no other.
 
@@ -23,7 +23,6 @@ class Spot(NamedTuple):
 
     point: Vec3
     normal: Vec3  # A unit vector.
-    flatness: Scalar = 1.0  # The length of the mean normal, where a pixel shows several.
 
 
 def passes(plan: Plan, lamps: Sequence[Lamp], look: Look, color: Vec3, spot: Spot) -> list[Vec3]:
@@ -42,7 +41,7 @@ def at_most_one(color: Vec3) -> Vec3:
 def _lit(light: Light, lamp: Lamp, look: Look, color: Vec3, spot: Spot, to_eye: Vec3) -> Vec3:
     to_light = unit(lamp.pos - spot.point) if light.kind == "spot" else -lamp.direction
     incidence = spot.normal.dot(to_light)
-    matt = product(color, lamp.ambient + lamp.diffuse * (larger(incidence, 0.0) * spot.flatness))
+    matt = product(color, lamp.ambient + lamp.diffuse * larger(incidence, 0.0))
     gleam = power(spot.normal.dot(unit(to_light + to_eye)), look.shininess) * look.specular
     total = matt + lamp.specular * jnp.where(incidence > 0, gleam, 0.0)
     return total * _reach(light, lamp, spot.point, to_light) if light.kind == "spot" else total

@@ -1,6 +1,6 @@
 """Where a pixel's rays meet a mesh. All lanes walk its tree together, so they read each box and triangle as scalars."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,8 @@ from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer.arithmetic import between, float_of, if_any_lane, larger, log2, smaller, whole
-from jaxenv.render.tracer.plan import Assets, Levels
+from jaxenv.render.tracer.plan import Assets, Beam, Hit, Levels
 from jaxenv.render.tracer.trees import LEAF_BITS, MOST_PENDING, NORMAL_BITS
-
-if TYPE_CHECKING:
-    from jaxenv.render.tracer.surfaces import Beam, Hit
 
 
 def root_of(assets: Assets, levels: Levels, error: Scalar) -> Any:
@@ -24,10 +21,10 @@ def root_of(assets: Assets, levels: Levels, error: Scalar) -> Any:
     return read(assets.roots, whole(levels.first + level))
 
 
-def nearest_hits(assets: Assets, root: Any, number: Scalar, beam: "Beam", hits: list["Hit"]) -> list["Hit"]:
+def nearest_hits(assets: Assets, root: Any, number: Scalar, beam: Beam, hits: list[Hit]) -> list[Hit]:
     per_direction = Vec3(*(1 / jnp.where(abs(x) < 1e-12, 1e-12, x) for x in beam.middle.direction))
 
-    def open_node(node: Any, pending: Chosen, hits: list["Hit"]) -> tuple[Chosen, list["Hit"]]:
+    def open_node(node: Any, pending: Chosen, hits: list[Hit]) -> tuple[Chosen, list[Hit]]:
         far = hits[0].depth
         for hit in hits[1:]:
             far = larger(far, hit.depth)
@@ -35,14 +32,14 @@ def nearest_hits(assets: Assets, root: Any, number: Scalar, beam: "Beam", hits: 
             pending = pending.appended(child, _passes(beam, per_direction, list(map(float_of, box)), far))
         return pending, hits
 
-    def open_leaf(leaf: Any, pending: Chosen, hits: list["Hit"]) -> tuple[Chosen, list["Hit"]]:
-        def add(i: Any, hits: list["Hit"]) -> list["Hit"]:
+    def open_leaf(leaf: Any, pending: Chosen, hits: list[Hit]) -> tuple[Chosen, list[Hit]]:
+        def add(i: Any, hits: list[Hit]) -> list[Hit]:
             return _with_triangle(assets.triangles, i, number, beam, hits)
 
         first = ~leaf >> LEAF_BITS
         return pending, jax.lax.fori_loop(first, first + (~leaf & 2**LEAF_BITS - 1), add, hits)
 
-    def open_last(walk: tuple[Chosen, list["Hit"]]) -> Any:
+    def open_last(walk: tuple[Chosen, list[Hit]]) -> Any:
         (indices, size), hits = walk
         last = read(indices, size - 1)
         return jax.lax.cond(last < 0, open_leaf, open_node, last, Chosen(indices, size - 1), hits)
@@ -52,7 +49,7 @@ def nearest_hits(assets: Assets, root: Any, number: Scalar, beam: "Beam", hits: 
     return found
 
 
-def _passes(beam: "Beam", per_direction: Vec3, box: list[Scalar], far: Scalar) -> Scalar:
+def _passes(beam: Beam, per_direction: Vec3, box: list[Scalar], far: Scalar) -> Scalar:
     """Whether any of the rays may enter the box, which is its centre and half of each side."""
     enters, leaves = beam.near, far
     for center, half, start, rate in zip(box[:3], box[3:], beam.middle.start, per_direction, strict=True):
@@ -61,7 +58,7 @@ def _passes(beam: "Beam", per_direction: Vec3, box: list[Scalar], far: Scalar) -
     return enters <= leaves
 
 
-def _with_triangle(triangles: Any, i: Any, number: Scalar, beam: "Beam", hits: list["Hit"]) -> list["Hit"]:
+def _with_triangle(triangles: Any, i: Any, number: Scalar, beam: Beam, hits: list[Hit]) -> list[Hit]:
     """By Cramer's rule, in which most products are the same for all rays from one point."""
     words = jnp.unstack(read(triangles, i))
     corner, first, second = (Vec3(*map(float_of, words[n : n + 3])) for n in (0, 3, 6))
@@ -81,14 +78,14 @@ def _with_triangle(triangles: Any, i: Any, number: Scalar, beam: "Beam", hits: l
         is_seen = is_inside & (area > 0) if hit.normal is not None else is_inside
         meetings.append((is_seen & (beam.near < depth) & (depth < hit.depth), depth, u, v))
 
-    def nearer(hits: list["Hit"]) -> list["Hit"]:
+    def nearer(hits: list[Hit]) -> list[Hit]:
         words = jnp.unstack(read(triangles, i))  # Again, so that they are not loaded in vain.
         return [choose(x[0], _hit(hit, words[9:], number, *x[1:]), hit) for hit, x in zip(hits, meetings, strict=True)]
 
     return if_any_lane(jnp.any(jnp.stack([each[0] for each in meetings])), nearer, hits)
 
 
-def _hit(like: "Hit", words: Any, number: Scalar, depth: Scalar, u: Scalar, v: Scalar) -> "Hit":
+def _hit(like: Hit, words: Any, number: Scalar, depth: Scalar, u: Scalar, v: Scalar) -> Hit:
     def mixed(a: Vec3, b: Vec3, c: Vec3) -> Vec3:
         return a + (b - a) * u + (c - a) * v
 

@@ -4,7 +4,11 @@ A kernel works in an *eye's* coordinates, in which x points right, y down and z 
 its image in the mirror and each light that casts shadows. A *layer* is what the camera or its image sees.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import jax.numpy as jnp
 
 from jaxenv.kernels import Packed
 from jaxenv.physics.math.rays import Ray
@@ -172,3 +176,52 @@ class Tables(NamedTuple):
     group_outlines: Any = None  # For each such light and each group of casters.
     glasses: Any = None  # The number of transparent shapes, and then those shapes from the nearest on.
     heights: Any = None
+
+
+class Stage(NamedTuple):
+    """All that a kernel knows."""
+
+    plan: Plan
+    assets: Assets
+    tables: Tables
+
+
+class Hit(NamedTuple):
+    """The nearest surface that a ray has met so far."""
+
+    depth: Scalar
+    number: Scalar = -1.0  # Of its shape.
+    normal: Any = None  # Of any length. A plane leaves it as it is.
+    texcoord: Any = None  # `u`, `v` and their change in a metre, if any mesh has them.
+
+
+class Beam(NamedTuple):
+    """The rays of one pixel."""
+
+    rays: Sequence[Ray]
+    middle: Ray
+    spread: Scalar  # How far the others may be from the middle one, within the shape.
+    near: Scalar  # Surfaces before this depth are cut away.
+
+
+class Subject(NamedTuple):
+    """A shape in a layer."""
+
+    layer: Any
+    shape: Any
+    look: Look
+    sight: Sight
+    color: Vec3
+
+    def is_a(self, plan: Plan, *kinds: str) -> Scalar:
+        flags = (self.look.kind == plan.kinds.index(kind) for kind in kinds if kind in plan.kinds)
+        return functools.reduce(jnp.logical_or, flags, jnp.bool(False))
+
+
+class Patch(NamedTuple):
+    """The middle of the samples that show the shape."""
+
+    x: Scalar
+    y: Scalar
+    depth: Scalar
+    normal: Vec3  # Their mean, in the shape's frame.

@@ -9,8 +9,7 @@ from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.render.tracer import textures
 from jaxenv.render.tracer.arithmetic import if_any_lane, larger, row_of
-from jaxenv.render.tracer.plan import Plan
-from jaxenv.render.tracer.surfaces import Stage
+from jaxenv.render.tracer.plan import Plan, Stage
 
 _RADIUS = 0.7  # As a share of `zfar`.
 

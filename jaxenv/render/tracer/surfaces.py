@@ -1,8 +1,7 @@
 """Where rays meet each kind of shape, in its own frame."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 
@@ -12,36 +11,9 @@ from jaxenv.physics.math.space import Vec3, Z
 from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer import heightfields, meshes
 from jaxenv.render.tracer.arithmetic import one_of, row_of
-from jaxenv.render.tracer.plan import Assets, Look, Plan, Sight, Tables
-
+from jaxenv.render.tracer.plan import Beam, Hit, Look, Sight, Stage
 
 MESH_ERROR = 0.5  # In pixels.
-
-
-class Stage(NamedTuple):
-    """All that a kernel knows."""
-
-    plan: Plan
-    assets: Assets
-    tables: Tables
-
-
-class Hit(NamedTuple):
-    """The nearest surface that a ray has met so far."""
-
-    depth: Scalar
-    number: Scalar = -1.0  # Of its shape.
-    normal: Any = None  # Of any length. A plane leaves it as it is.
-    texcoord: Any = None  # `u`, `v` and their change in a metre, if any mesh has them.
-
-
-class Beam(NamedTuple):
-    """The rays of one pixel."""
-
-    rays: Sequence[Ray]
-    middle: Ray
-    spread: Scalar  # How far the others may be from the middle one, within the shape.
-    near: Scalar  # Surfaces before this depth are cut away.
 
 
 def nearest_hits(

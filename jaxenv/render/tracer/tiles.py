@@ -20,9 +20,9 @@ from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.render.canvas.words import word_of
 from jaxenv.render.tracer import sky
 from jaxenv.render.tracer.arithmetic import between, if_any_lane, row_of, whole
-from jaxenv.render.tracer.plan import BLOCK, OPAQUE, Assets, Eye, Plan, Rectangle, Tables
-from jaxenv.render.tracer.shading import Subject, shade
-from jaxenv.render.tracer.surfaces import Beam, Hit, Stage, nearest_hits, root_for
+from jaxenv.render.tracer.plan import BLOCK, OPAQUE, Assets, Beam, Eye, Hit, Plan, Rectangle, Stage, Subject, Tables
+from jaxenv.render.tracer.shading import shade
+from jaxenv.render.tracer.surfaces import nearest_hits, root_for
 
 T = TypeVar("T")
 _MOST_BLOCKS = 32
