@@ -83,6 +83,10 @@ def one_of(index: Scalar, choices: Sequence[Callable[[], T]]) -> T:
     return chosen
 
 
+def entries(table: Any, first: Any, count: int) -> Sequence[Any]:
+    return jnp.unstack(jax.lax.dynamic_slice_in_dim(table, first, count, allow_negative_indices=False))
+
+
 def row_of(table: Packed[T], index: Any) -> T:
     return Packed(read(table.values, index), table.layout).unpack()
 

@@ -10,10 +10,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.kernels.records import read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer.arithmetic import between, bits_of, larger, power_of_two, whole
+from jaxenv.render.tracer.arithmetic import between, bits_of, entries, larger, power_of_two, whole
 from jaxenv.render.tracer.plan import Atlas
 from jaxenv.render.tracer.scene import Texture
 
@@ -101,13 +100,9 @@ def add_bilinear(
     index, lower = first + whole(row + above) * stride + whole(column), weight * (y - row)
     for start, share in ((index, weight - lower), (index + stride, lower)):
         right = share * (x - column)
-        for word, part in zip(read_two(texels, start), (share - right, right), strict=True):
+        for word, part in zip(entries(texels, start, 2), (share - right, right), strict=True):
             total += Vec3(*((word & mask).astype(np.float32) for mask in _MASKS)) * part
     return total
-
-
-def read_two(texels: Any, start: Any) -> tuple[Any, Any]:
-    return read(texels, start), read(texels, start + 1)
 
 
 def as_color(total: Vec3) -> Vec3:

@@ -26,6 +26,7 @@ from jaxenv.kernels.program import (
     walk,
 )
 from jaxenv.kernels.targets.cpu import heap
+from jaxenv.kernels.targets.cpu import gathers
 from jaxenv.kernels.targets.cpu.instructions import computed, literal, scalar_type
 
 ENTRY = "lanes"
@@ -139,10 +140,14 @@ class _Renderer:
         return "\n".join([*self._lines, "br label %leave\nleave:", *map(heap.free, on_heap), "ret void\n}\n"])
 
     def _block(self, block: Block, depth: int, lanes: _Lanes) -> None:
+        runs = gathers.runs_in(block, self._varying)
+        in_runs = {load for run in runs.values() for load in run}
         for statement in block:
             self._lengthen_stretch(1)
             if isinstance(statement, Value):
-                if not self._is_entry_of_an_input(statement):
+                if statement in runs:
+                    self._lines += gathers.render(runs[statement], self._lanes, self._name(statement.operands[0]))
+                elif statement not in in_runs and not self._is_entry_of_an_input(statement):
                     self._value(statement, lanes)
             elif isinstance(statement, Store):
                 masked = statement.memory.depth < lanes.parted_at  # The other lanes will read it again.
