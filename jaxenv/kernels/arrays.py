@@ -58,11 +58,20 @@ def owned(b: Builder, array: Array, dtype: DType) -> Stored:
     return Stored(b.scratch(list(values.flat), dtype), values.shape)
 
 
-def as_common(array: Array) -> Stored:
+def _in_common(b: Builder, array: Array, dtype: DType) -> Stored:
     """An input of the kernel, which all lanes then share. A small one comes as the loads of its entries."""
     memory = array.memory if isinstance(array, Stored) else np.asarray(array, object).flat[0].memory
     memory.is_common = True
     return Stored(memory, shape_of(array), owned=False)
+
+
+def _unfilled(b: Builder, array: Array, dtype: DType) -> Stored:
+    stored = owned(b, array, dtype)
+    stored.memory.is_unfilled = True
+    return stored
+
+
+PROMISES = {"in_common": _in_common, "unfilled": _unfilled}
 
 
 def overwrite(b: Builder, targets: Sequence[Memory], arrays: Sequence[Array]) -> None:

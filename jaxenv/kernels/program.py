@@ -66,6 +66,7 @@ class Memory:
     is_written: bool = False  # After it was filled.
     is_read_only: bool = False
     is_indexed: bool = False  # By a computed index. Scratch that is not can live in registers.
+    is_unfilled: bool = False  # Whether a target may leave out the filling.
     is_common: bool = False  # Whether it is an input that is the same in all lanes.
     is_tape: bool = False  # Of a derivative. It is not filled, and an index is a start plus a constant.
     content: bytes | None = None  # Of a scalar program's table, which is no statement.
@@ -243,7 +244,8 @@ def _line(statement: Statement) -> str:
         memory = statement.memory and statement.memory.id
         return f"{statement.id} {statement.instruction} {statement.dtype.str} {memory} {operands}"
     if isinstance(statement, Memory):
-        return f"{statement.id} memory {statement.dtype.str} {statement.size} {operands}" + "*" * statement.is_common
+        promises = " common" * statement.is_common + " unfilled" * statement.is_unfilled
+        return f"{statement.id} memory {statement.dtype.str} {statement.size} {operands}" + promises
     if isinstance(statement, Store | Grow):
         return f"store {statement.memory.id} {operands}"
     if isinstance(statement, Call):

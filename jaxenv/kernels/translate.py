@@ -138,8 +138,8 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
         if _is_long_and_element_wise(callee):
             return for_each_element(b, functools.partial(call, b, callee), operands, kinds)
         return call(b, callee, operands)
-    if name == "in_common":
-        return [arrays.as_common(operands[0])]
+    if name in arrays.PROMISES:
+        return [arrays.PROMISES[name](b, operands[0], type_of(kinds[0]))]
     if name == "custom_vmap_call":
         raise UnsupportedError("a kernel cannot follow a custom_vmap rule")
     for kind in kinds:

@@ -77,12 +77,6 @@ def if_any_lane(flag: Scalar, change: Callable[[T], T], value: T) -> T:
     return changed
 
 
-def one_of(index: Scalar, choices: Sequence[Callable[[], T]]) -> T:
-    """The index is a float from a table."""
-    chosen: T = choices[0]() if len(choices) == 1 else jax.lax.switch(whole(index), choices)
-    return chosen
-
-
 def entries(table: Any, first: Any, count: int) -> Sequence[Any]:
     return jnp.unstack(jax.lax.dynamic_slice_in_dim(table, first, count, allow_negative_indices=False))
 

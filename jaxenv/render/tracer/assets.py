@@ -1,6 +1,8 @@
 """From a scene to the plan of its kernel, and to the tables that all its frames share."""
 
 import functools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,12 @@ import numpy as np
 from jaxenv.physics.math.space import Vec3
 from jaxenv.render.tracer import textures
 from jaxenv.render.tracer.arithmetic import table_of
-from jaxenv.render.tracer.plan import OPAQUE, Assets, Atlas, Grid, Levels, Look, Plan
+from jaxenv.render.tracer.plan import OPAQUE, Assets, Atlas, Grid, Lattice, Levels, Look, Plan
 from jaxenv.render.tracer.scene import KINDS, Heightfield, Lens, Mesh, Scene, Shape, Texture
 from jaxenv.render.tracer.trees import forest_of
 
 MOST_PIXELS_A_SIDE, MOST_TRIANGLES, MOST_TEXELS = 4096, 2**22, 2**26
-GROUP_SIZE = 8
+_MOST_CORNERS = 16  # Along a side of a plane, that are lit.
 _MOST_LIGHTS = 8  # OpenGL's. MuJoCo leaves out the others.
 _MOST_QUADS = 200  # Along a side of a plane.
 
@@ -29,7 +31,6 @@ def prepared(scene: Scene, lens: Lens, in_color: bool) -> tuple[Plan, Assets]:
     tables: dict[str, Any] = {}
     if in_color:
         plan = _with_colors(plan, scene)
-        tables |= _casters(shapes) if plan.shadow_lights else {}
         if scene.skybox is not None:
             sky = textures.sky_texels(scene.skybox, 0.0 if lens.is_orthographic else max(plan.pitch))
             plan, tables["sky"] = plan._replace(sky_width=sky.shape[1] - 2, haze=_haze(scene)), sky.ravel()
@@ -38,7 +39,7 @@ def prepared(scene: Scene, lens: Lens, in_color: bool) -> tuple[Plan, Assets]:
         atlases, tables["texels"] = _atlases([x.material.texture for x in shapes if x.material.texture])
     if meshes := [(x.data, _mapping(x) == "given") for x in shapes if isinstance(x.data, Mesh)]:
         levels, tables["roots"], tables["nodes"], tables["triangles"] = forest_of(meshes, plan.is_exact)
-    looks = [_look(plan, scene, x, atlases, levels) for x in shapes]
+    looks = [_look(plan, scene, x, atlases, levels, y) for x, y in zip(shapes, _lattices(scene), strict=True)]
     return plan, Assets(table_of(looks), **tables)
 
 
@@ -96,18 +97,9 @@ def _atlases(images: list[Texture]) -> tuple[dict[Texture, Atlas], np.ndarray]:
     return atlases, np.concatenate(parts)
 
 
-def _casters(shapes: tuple[Shape, ...]) -> dict[str, np.ndarray]:
-    """Shapes that follow each other are mostly near each other. The ground is everywhere, so it has its own groups."""
-    casters, groups = [], []
-    for is_ground in (False, True):
-        own = [i for i, x in enumerate(shapes) if x.casts_shadow and (x.kind in ("plane", "hfield")) == is_ground]
-        for first in range(0, len(own), GROUP_SIZE):
-            groups.append((len(casters), len(casters) + len(members := own[first : first + GROUP_SIZE])))
-            casters += members
-    return {"casters": np.array(casters or [0], np.int32), "groups": np.array(groups or [(0, 0)], np.int32)}
-
-
-def _look(plan: Plan, scene: Scene, shape: Shape, atlases: dict[Any, Atlas], levels: dict[Any, Levels]) -> Look:
+def _look(
+    plan: Plan, scene: Scene, shape: Shape, atlases: dict[Any, Atlas], levels: dict[Any, Levels], lattice: Lattice
+) -> Look:
     material, mapping = shape.material, _mapping(shape)
     return Look(
         kind=plan.kinds.index(_kind(shape)),
@@ -120,7 +112,8 @@ def _look(plan: Plan, scene: Scene, shape: Shape, atlases: dict[Any, Atlas], lev
         texuniform=float(material.texuniform),
         levels=levels.get((shape.data, mapping == "given"), Levels()),
         grid=_grid(scene, shape.data) if isinstance(shape.data, Heightfield) else Grid(),
-        quad=(_quad(scene, shape, 0), _quad(scene, shape, 1)),
+        lattice=lattice,
+        casts_shadow=float(shape.casts_shadow),
     )
 
 
@@ -133,6 +126,21 @@ def _grid(scene: Scene, field: Heightfield) -> Grid:
     fields = heightfields_of(scene)
     page = sum(-(-x.shape[0] * x.shape[1] // textures.PAGE) for x in fields[: fields.index(field)])
     return Grid(page, field.shape[0], field.shape[1], Vec3(*field.size[:3]), field.size[3])
+
+
+def _lattices(scene: Scene) -> Iterator[Lattice]:
+    first = 0
+    for shape in scene.shapes:
+        if shape.kind != "plane":
+            yield Lattice()
+            continue
+        quad = _quad(scene, shape, 0), _quad(scene, shape, 1)
+        counts = [
+            min(2 * math.ceil(x / y) + 1, _MOST_CORNERS) if x else _MOST_CORNERS
+            for x, y in zip(shape.size, quad, strict=False)
+        ]
+        yield Lattice(first, quad, tuple(counts))
+        first += counts[0] * counts[1]
 
 
 def _quad(scene: Scene, shape: Shape, axis: int) -> float:

@@ -18,8 +18,7 @@ def eyes_of(plan: Plan, mat: Any, lights: Any, mirror: Any) -> tuple[list[Viewer
 
     Each light has the fields of a `Lamp`. The mirror is a point on it, its normal and its reflectance.
     """
-    right, up, back = (Vec3(*column) for column in zip(*mat, strict=True))
-    camera, lamps = Eye(Vec3(), Axes(right, -up, -back)), []
+    camera, lamps = Eye(Vec3(), axes_of(mat)), []
     for light, fields in zip(plan.lights, lights, strict=True):
         lamp = Lamp(*(Vec3(*each) for each in fields))
         lamps.append(lamp._replace(direction=camera.axes.z if light.kind == "headlight" else unit(lamp.direction)))
@@ -35,6 +34,12 @@ def eyes_of(plan: Plan, mat: Any, lights: Any, mirror: Any) -> tuple[list[Viewer
     casting = [_viewer_at(plan, plan.lights[i], lamps[i]) for i in plan.shadow_lights]
     to_lights = [Eye(x.eye.axes.undo(-x.eye.origin), Axes(*map(x.eye.axes.undo, camera.axes))) for x in casting]
     return viewers + casting, layers, to_lights
+
+
+def axes_of(mat: Any) -> Axes:
+    """Those of a camera's eye, from the rows of its rotation matrix."""
+    right, up, back = (Vec3(*column) for column in zip(*mat, strict=True))
+    return Axes(right, -up, -back)
 
 
 def _layer(eye: Eye, clip: tuple[Vec3, Scalar], lamps: list[Lamp], brightness: Scalar) -> Layer:

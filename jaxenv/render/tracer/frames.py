@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv import kernel
-from jaxenv.kernels import Packed, on_scalars, pack
-from jaxenv.render.tracer.assets import GROUP_SIZE, heightfields_of
+from jaxenv.kernels import Packed, on_scalars
+from jaxenv.render.tracer.assets import heightfields_of
 from jaxenv.render.tracer.eyes import eyes_of
-from jaxenv.render.tracer.plan import OPAQUE, Assets, Plan, Rectangle, Sight, Tables
+from jaxenv.render.tracer.ground import lit_corners
+from jaxenv.render.tracer.plan import OPAQUE, Assets, Plan, Sight, Tables
 from jaxenv.render.tracer.scene import Frame, Heightfield, Mesh, Scene, Shape
 from jaxenv.render.tracer.sights import Bounds, sight_of
 from jaxenv.render.tracer.textures import PAGE
@@ -39,10 +40,13 @@ def tables_of(scene: Scene, plan: Plan, assets: Assets, frame: Frame, mat: Any, 
     is_plane, sight = np.array([shape.kind == "plane" for shape in scene.shapes]), sights[0].unpack()
     rgba = rgba * jnp.where((is_plane & (sight.eye.origin.z < 0))[:, None], np.float32([1, 1, 1, _FROM_BEHIND]), 1)
     tables = tables._replace(layers=layers, rgba=rgba, glasses=_glasses(scene, frame, rgba, sight, bounds))
-    if plan.shadow_lights:
-        outlines = sights[plan.num_layers :].unpack().outline
-        tables = tables._replace(to_lights=to_lights, group_outlines=_around_groups(assets, outlines))
-    return tables
+    if len(planes := np.flatnonzero(is_plane)):
+        words, firsts = zip(
+            *(lit_corners(plan, layers[0], sights[0, i], assets.looks[i], rgba[i]) for i in planes), strict=True
+        )
+        first_corners = jnp.stack(firsts)[np.maximum(np.cumsum(is_plane) - 1, 0)]
+        tables = tables._replace(corners=jnp.concatenate(words), first_corners=first_corners)
+    return tables._replace(to_lights=to_lights if plan.shadow_lights else None)
 
 
 def _own(parts: Any, name: str, given: Any) -> Any:
@@ -92,17 +96,10 @@ def _fixed_box(shape: Shape) -> Any:
 def _glasses(scene: Scene, frame: Frame, rgba: Any, sight: Sight, bounds: Bounds) -> Any:
     may_be = [frame.rgba is not None or x.kind == "plane" or 0 < x.rgba[3] < OPAQUE for x in scene.shapes]
     if not len(shapes := np.flatnonzero(may_be).astype(np.int32)):
-        return None
+        return np.zeros(1, np.int32)
     distance = sight.eye.origin.length() - jnp.linalg.norm(bounds.half, axis=1) - bounds.radius
     distance = jnp.where(np.array([shape.kind == "plane" for shape in scene.shapes]), 1e10, distance)
     is_glass = ((rgba[:, 3] > 0) & (rgba[:, 3] < OPAQUE))[shapes]
     if len(shapes) > 1:
         shapes = jax.lax.sort_key_val(jnp.where(is_glass, distance[shapes], np.inf), shapes)[1]  # type: ignore[assignment]
     return jnp.append(is_glass.sum(), shapes)
-
-
-def _around_groups(assets: Assets, outlines: Rectangle) -> Packed[Rectangle]:
-    first, end = assets.groups.T[..., None]
-    members = assets.casters[np.minimum(first + np.arange(GROUP_SIZE), end - 1)]
-    picks = jnp.min, jnp.max, jnp.min, jnp.max
-    return pack(Rectangle(*(pick(x[:, members], axis=-1).ravel() for pick, x in zip(picks, outlines, strict=True))))

@@ -1,37 +1,49 @@
 """Where a shape wears its texture, as in MuJoCo 4.2."""
 
-import functools
 import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 
+from jaxenv.kernels.records import Chosen
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer import textures
-from jaxenv.render.tracer.arithmetic import between, larger, one_of, product
-from jaxenv.render.tracer.plan import Patch, Plan, Stage, Subject
+from jaxenv.render.tracer.arithmetic import between, larger, product
+from jaxenv.render.tracer.plan import Eye, Patch, Pixel, Plan, Subject
+from jaxenv.render.tracer.tile import Tile, by_name
 
 Place = tuple[Scalar, Scalar, Scalar, Scalar]  # A face, `u`, `v` and the square of a pixel's size in texels.
 _SMALL = 1 / 32  # The share of a step over which a slope is measured.
 
 
-def texture_color(stage: Stage, subject: Subject, patch: Patch, texcoord: Vec3 | None) -> Vec3:
-    plan, eye = stage.plan, subject.sight.eye
-    ray = eye.ray(patch.x, patch.y, plan.lens.is_orthographic)
-    per_slope, scale = 1 / patch.normal.dot(ray.direction), 1.0 if plan.lens.is_orthographic else patch.depth
-    # To where the next pixel in the row, and that in the column, meet the tangent plane.
-    steps = [
-        (axis - ray.direction * (patch.normal.dot(axis) * per_slope)) * (pitch * scale)
+def apply_texture(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -> Pixel:
+    plan, eye = tile.plan, subject.sight.eye
+    ways = {"projected": _projected, "wrapped": _wrapped, "cube": _on_cube, "given": _given}
+
+    def by_way(name: str, pixels: Pixel) -> Pixel:
+        def locate(_: Scalar, pixel: Pixel) -> Pixel:
+            point = pixel.patch.texcoord if name == "given" else eye.axes.apply(pixel.patch.point, eye.origin)
+            return pixel._replace(in_texture=ways[name](plan, subject, point, _steps(plan, eye, pixel.patch)))
+
+        return tile.update(blocks, locate, pixels)
+
+    def multiply(_: Scalar, pixel: Pixel) -> Pixel:
+        color = textures.trilinear(tile.assets.texels, subject.look.texture, *pixel.in_texture)
+        return pixel._replace(shade=product(pixel.shade, color))
+
+    return tile.update(blocks, multiply, by_name(plan.mappings, subject.look.mapping, by_way, pixels))
+
+
+def _steps(plan: Plan, eye: Eye, patch: Patch) -> list[Vec3]:
+    """From the patch to where the next pixel in its row, and that in its column, meet its tangent plane."""
+    toward, scale = (eye.axes.z, 1.0) if plan.lens.is_orthographic else (eye.axes.apply(patch.point), patch.point.z)
+    per_slope = 1 / patch.normal.dot(toward)
+    return [
+        (axis - toward * (patch.normal.dot(axis) * per_slope)) * (pitch * scale)
         for axis, pitch in zip(eye.axes, plan.pitch, strict=False)
     ]
-    ways = {"projected": _projected, "wrapped": _wrapped, "cube": _on_cube, "given": _given}
-    places = [
-        functools.partial(ways[name], plan, subject, texcoord if name == "given" else ray.at(patch.depth), steps)
-        for name in plan.mappings
-    ]
-    return textures.trilinear(stage.assets.texels, subject.look.texture, *one_of(subject.look.mapping, places))
 
 
 def _projected(plan: Plan, subject: Subject, point: Vec3, steps: Sequence[Vec3]) -> Place:

@@ -1,5 +1,6 @@
 """A frame's pictures: the kernels are called for each pixel of each block, and their results are put in order."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +12,16 @@ from jaxenv import kernel
 from jaxenv.render.canvas.words import without_gaps
 from jaxenv.render.tracer.assets import prepared
 from jaxenv.render.tracer.frames import tables_of
+from jaxenv.render.tracer.passes import draw_tile, look_at_tile
 from jaxenv.render.tracer.plan import BLOCK
 from jaxenv.render.tracer.scene import Frame, Lens, Scene, Shape, View
-from jaxenv.render.tracer.tiles import draw_tile, look_at_tile, tile_counts
+from jaxenv.render.tracer.sky import draw_sky
+from jaxenv.render.tracer.tile import tile_counts
 
 
 def draw(scene: Scene, frame: Frame, lens: Lens, view: View) -> jax.Array:
     """The picture, as uint8 of shape [height, width, 3]."""
-    words, (height, width) = _by_tiles(draw_tile, scene, frame, lens, view, in_color=True), lens.size
+    words, (height, width) = _by_tiles(scene, frame, lens, view, in_color=True), lens.size
     rows = jax.vmap(_as_bytes)(words.reshape(-1, *words.shape[-2:]))
     return _in_rows(rows.reshape(*words.shape[:3], -1), 3)[:height, :width]
 
@@ -28,12 +31,12 @@ def look(scene: Scene, frame: Frame, lens: Lens, view: View) -> tuple[jax.Array,
 
     They are `zfar` and -1 where there is none. Transparent shapes count like the others.
     """
-    found, (height, width) = _by_tiles(look_at_tile, scene, frame, lens, view, in_color=False), lens.size
+    found, (height, width) = _by_tiles(scene, frame, lens, view, in_color=False), lens.size
     depth, number = (_in_rows(x.swapaxes(-1, -2), 1)[:height, :width, 0] for x in found)
     return depth, number.astype(np.int32)
 
 
-def _by_tiles(for_tile: Callable[..., Any], scene: Scene, frame: Frame, lens: Lens, view: View, in_color: bool) -> Any:
+def _by_tiles(scene: Scene, frame: Frame, lens: Lens, view: View, in_color: bool) -> Any:
     """The results have axes for the rows of tiles, their tiles, the row and column in a block, and the blocks."""
     if not scene.shapes:  # No table may be empty.
         scene = scene._replace(shapes=(Shape("sphere", (1.0, 0.0, 0.0), (0.0,) * 4),))
@@ -46,10 +49,23 @@ def _by_tiles(for_tile: Callable[..., Any], scene: Scene, frame: Frame, lens: Le
     lanes = np.indices((BLOCK, BLOCK), np.float32)[::-1].reshape(2, -1).T
     with jax.enable_x64(False):
         tables = tables_of(scene, plan, assets, frame, mat, in_color)
-        found = jax.vmap(lambda corner: jax.vmap(lambda lane: for_tile(plan, assets, tables, corner, lane))(lanes))(
-            corners
-        )
+        if not in_color:
+            found = in_tiles(functools.partial(look_at_tile, plan, assets, tables))(corners, lanes)
+        else:
+            skies = (
+                None
+                if assets.sky is None
+                else in_tiles(functools.partial(draw_sky, plan, assets.sky, mat))(corners, lanes)
+            )
+            found = in_tiles(functools.partial(draw_tile, plan, assets._replace(sky=None), tables), 0)(
+                corners, lanes, skies
+            )
     return jax.tree.map(lambda x: x.reshape(rows, tiles, BLOCK, BLOCK, blocks), found)
+
+
+def in_tiles(for_lane: Callable[..., Any], *axes: int) -> Callable[..., Any]:
+    """It takes each tile's corner, each lane's place in a block, and any arrays with an axis for both."""
+    return jax.vmap(jax.vmap(for_lane, (None, 0, *axes)), (0, None, *axes))
 
 
 def _in_rows(tiles: jax.Array, num_channels: int) -> jax.Array:

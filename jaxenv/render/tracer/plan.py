@@ -5,6 +5,7 @@ its image in the mirror and each light that casts shadows. A *layer* is what the
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from jaxenv.kernels import Packed
 from jaxenv.physics.math.rays import Ray
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3
+from jaxenv.physics.math.vectors import choose
+from jaxenv.render.tracer.arithmetic import larger, smaller
 from jaxenv.render.tracer.scene import Lens, Light, Numbers
 
 BLOCK = 4  # Neighbouring lanes draw a square of pixels with this side.
@@ -72,7 +75,16 @@ class Look(NamedTuple):
     texuniform: Scalar
     levels: "Levels"
     grid: "Grid"
-    quad: tuple[Scalar, Scalar]  # The sides of a plane's quads.
+    lattice: "Lattice"
+    casts_shadow: Scalar
+
+
+class Lattice(NamedTuple):
+    """Where a plane's corners are among those that are lit."""
+
+    first: Scalar = 0.0
+    quad: tuple[Scalar, ...] = (1.0, 1.0)  # The distances between them, along x and y.
+    counts: tuple[Scalar, ...] = (2.0, 2.0)
 
 
 class Atlas(NamedTuple):
@@ -108,6 +120,27 @@ class Rectangle(NamedTuple):
     right: Scalar
     top: Scalar
     bottom: Scalar
+
+    @classmethod
+    def nowhere(cls) -> "Rectangle":
+        return cls(math.inf, -math.inf, math.inf, -math.inf)
+
+    def unless(self, flag: Scalar) -> "Rectangle":
+        return choose(flag, self.nowhere(), self)
+
+    def around(self, other: "Rectangle") -> "Rectangle":
+        return Rectangle(*(pick(a, b) for pick, a, b in zip((smaller, larger) * 2, self, other, strict=True)))
+
+    def within(self, other: "Rectangle") -> "Rectangle":
+        return Rectangle(*(pick(a, b) for pick, a, b in zip((larger, smaller) * 2, self, other, strict=True)))
+
+    def overlaps(self, other: "Rectangle") -> Scalar:
+        return (
+            (self.left < other.right)
+            & (other.left < self.right)
+            & (self.top < other.bottom)
+            & (other.top < self.bottom)
+        )
 
     def holds(self, x: Scalar, y: Scalar) -> Scalar:
         return (self.left < x) & (x < self.right) & (self.top < y) & (y < self.bottom)
@@ -162,8 +195,6 @@ class Assets(NamedTuple):
     roots: Any = None
     nodes: Any = None
     triangles: Any = None
-    casters: Any = None  # The shapes that cast shadows, in groups.
-    groups: Any = None  # Where each group begins and ends.
 
 
 class Tables(NamedTuple):
@@ -173,17 +204,10 @@ class Tables(NamedTuple):
     layers: Any = None
     rgba: Any = None
     to_lights: Any = None  # The camera's `Eye`, in the coordinates of each light that casts shadows.
-    group_outlines: Any = None  # For each such light and each group of casters.
+    corners: Any = None  # The light on the corners of the planes' quads.
+    first_corners: Any = None  # For each shape that is a plane, where those start.
     glasses: Any = None  # The number of transparent shapes, and then those shapes from the nearest on.
     heights: Any = None
-
-
-class Stage(NamedTuple):
-    """All that a kernel knows."""
-
-    plan: Plan
-    assets: Assets
-    tables: Tables
 
 
 class Hit(NamedTuple):
@@ -205,13 +229,12 @@ class Beam(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """A shape in a layer."""
+    """A shape and the eye that it is drawn for, by their numbers and their records."""
 
-    layer: Any
+    eye: Any
     shape: Any
     look: Look
     sight: Sight
-    color: Vec3
 
     def is_a(self, plan: Plan, *kinds: str) -> Scalar:
         flags = (self.look.kind == plan.kinds.index(kind) for kind in kinds if kind in plan.kinds)
@@ -219,9 +242,23 @@ class Subject(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """The middle of the samples that show the shape."""
+    """What a pixel shows of one shape."""
 
-    x: Scalar
-    y: Scalar
-    depth: Scalar
-    normal: Vec3  # Their mean, in the shape's frame.
+    point: Vec3  # In the eye's coordinates.
+    normal: Vec3  # A unit vector in the shape's frame.
+    texcoord: Any
+
+
+class Pixel(NamedTuple):
+    """A lane's record of one pixel. From `share` on, it is of the shape that is being painted."""
+
+    hits: list[Hit]  # One for each sample.
+    near: Scalar  # Surfaces before this depth are cut away.
+    behind: Any = None  # The samples' depths without the transparent shapes.
+    color: Any = None
+    reflection: Any = None  # The colour of the layer before.
+    share: Any = None  # Of the samples.
+    patch: Any = None
+    from_lights: Any = None  # The patch's x, y and depth for each light that casts shadows.
+    shade: Any = None  # The patch's colour. Its red is negative until it is lit.
+    in_texture: Any = None  # A face, `u`, `v` and the square of a pixel's size in texels.

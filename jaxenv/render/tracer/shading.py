@@ -1,106 +1,110 @@
-"""The colour that one shape gives a pixel. As in OpenGL, it is found once, for all the samples that show the shape."""
+"""The colour that one shape gives its pixels. As in OpenGL, it is found once for all the samples that show the shape."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 
+from jaxenv.kernels.records import Chosen, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3, Z
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer import lighting
-from jaxenv.render.tracer.arithmetic import larger, product, row_of, smaller, unit
-from jaxenv.render.tracer.lighting import Spot
-from jaxenv.render.tracer.mapping import texture_color
-from jaxenv.render.tracer.plan import Eye, Hit, Patch, Plan, Stage, Subject
+from jaxenv.render.tracer import ground, lighting, mapping, shadows
+from jaxenv.render.tracer.arithmetic import between, row_of, smaller, unit
+from jaxenv.render.tracer.plan import OPAQUE, Eye, Patch, Pixel, Subject
+from jaxenv.render.tracer.tile import Tile
 
-T = TypeVar("T")
-_OWN_EYE = Eye(Vec3(), Axes())
-_LIFT = 0.4  # In pixels. A mesh or a height field can shade itself, so its points look for shadows from above it.
+OWN_EYE = Eye(Vec3(), Axes())
 
 
-def shade(
-    stage: Stage, subject: Subject, x: Scalar, y: Scalar, hits: Sequence[Hit], shows: Sequence[Scalar], is_opaque: bool
-) -> tuple[Vec3, Patch]:
-    """Only an opaque shape of the first layer lies in shadows."""
-    plan, eye = stage.plan, subject.sight.eye
-    patch = _patch(plan, subject, x, y, hits, shows)
-    point = _OWN_EYE.ray(patch.x, patch.y, plan.lens.is_orthographic).at(patch.depth)
-    spot = Spot(point, unit(eye.axes.undo(patch.normal)))
-    lamps = row_of(stage.tables.layers, subject.layer).lamps
-    light = functools.partial(lighting.passes, plan, lamps, subject.look, subject.color)
-    first, *others = _by_kind(plan, subject, lambda: _on_quad(plan, subject, point, light), lambda: light(spot))
-    color = lighting.at_most_one(sum(others, first)) if others else first
-    if is_opaque and others:
-        is_wanted = functools.reduce(jnp.logical_or, shows)
-        in_shadows = functools.partial(_with_shadows, stage, subject, spot, first, others, is_wanted)
-        color = jax.lax.cond(subject.layer == 0, in_shadows, lambda: color)
+def paint(tile: Tile, subject: Subject, pixels: Pixel) -> Pixel:
+    """Adds an opaque shape's share of each pixel, or blends a transparent one over it."""
+    plan, (*rgb, alpha) = tile.plan, jnp.unstack(read(tile.tables.rgba, subject.shape))
+    blocks = tile.choose(tile.blocks_in(subject.sight.outline), lambda _, x: _any(_shows(subject, x)), pixels)
+    is_plane, has_shadows = subject.is_a(plan, "plane"), (subject.eye == 0) & (alpha >= OPAQUE)
+    if "plane" in plan.kinds:
+        pixels = tile.update(_only_if(is_plane, blocks), functools.partial(_on_plane, tile, subject), pixels)
+    pixels = tile.update(_only_if(~is_plane, blocks), functools.partial(_on_solid, tile, subject), pixels)
+    for n in range(len(plan.shadow_lights)):
+        pixels = shadows.cast(tile, n, subject, _only_if(has_shadows, blocks), pixels)
+    unlit = blocks
+    if "plane" in plan.kinds:
+        pixels = tile.update(
+            _only_if(is_plane & has_shadows, blocks), lambda _, x: ground.interpolate(tile, subject, x), pixels
+        )
+        unlit = tile.choose(blocks, lambda _, x: (x.shade.x < 0) & (x.share > 0), pixels)
+    layer = row_of(tile.tables.layers, subject.eye)
+    light = functools.partial(_lit, tile, subject, layer.lamps, Vec3(*rgb) * layer.brightness, has_shadows)
+    pixels = tile.update(unlit, light, pixels)
     if plan.mappings:
-        mapped = functools.partial(texture_color, stage, subject, patch, _first_texcoord(hits, shows))
-        color = jax.lax.cond(subject.look.mapping < 0, lambda: color, lambda: product(color, mapped()))
-    return color, patch
+        pixels = mapping.apply_texture(tile, subject, _only_if(subject.look.mapping >= 0, blocks), pixels)
+    return tile.update(blocks, functools.partial(_blended, tile, subject, alpha), pixels)
 
 
-def _patch(plan: Plan, subject: Subject, x: Scalar, y: Scalar, hits: Sequence[Hit], shows: Sequence[Scalar]) -> Patch:
-    share = 1 / larger(sum(jnp.where(each, 1.0, 0.0) for each in shows), 1.0)
-
-    def mean(values: Any) -> Scalar:
-        return sum(jnp.where(each, value, 0.0) for each, value in zip(shows, values, strict=True)) * share
-
-    across, down = zip(*plan.offsets, strict=True)
-    x, y = x + mean(across), y + mean(down)
-
-    def on_plane() -> Patch:
-        ray = subject.sight.eye.ray(x, y, plan.lens.is_orthographic)
-        return Patch(x, y, -ray.start.z / ray.direction.z, Z)
-
-    def on_solid() -> Patch:
-        normal = Vec3(*map(mean, zip(*(unit(hit.normal) for hit in hits), strict=True)))
-        return Patch(x, y, mean([hit.depth for hit in hits]), normal)
-
-    return _by_kind(plan, subject, on_plane, on_solid)
+def _only_if(flag: Scalar, blocks: Chosen) -> Chosen:
+    return blocks._replace(size=jnp.where(flag, blocks.size, 0))
 
 
-def _by_kind(plan: Plan, subject: Subject, on_plane: Callable[[], T], on_solid: Callable[[], T]) -> T:
-    found: T = jax.lax.cond(subject.is_a(plan, "plane"), on_plane, on_solid) if "plane" in plan.kinds else on_solid()
-    return found
+def _shows(subject: Subject, pixel: Pixel) -> list[Scalar]:
+    return [hit.number == subject.shape.astype(np.float32) for hit in pixel.hits]
 
 
-def _on_quad(plan: Plan, subject: Subject, point: Vec3, light: Callable[[Spot], list[Vec3]]) -> list[Vec3]:
-    """OpenGL lights only the corners of triangles, and interpolates. On a plane they are far enough apart to show."""
-    eye, spans = subject.sight.eye, []
-    for at, quad, half in zip(eye.axes.apply(point, eye.origin), subject.look.quad, subject.sight.size, strict=False):
-        half, start = jnp.where(half > 0, half, jnp.inf), jnp.floor(at * (1 / quad)) * quad
-        low, high = larger(start, -half), smaller(start + quad, half)
-        spans.append((low - at, high - at, (at - low) / larger(high - low, 1e-9)))
-    (left, right, across), (bottom, top, up) = spans
-    is_lower = across + up < 1
-    corners = (right, bottom), (left, top), choose(is_lower, (left, bottom), (right, top))
-    weights = jnp.where(is_lower, across, 1 - up), jnp.where(is_lower, up, 1 - across), abs(across + up - 1)
-    lit = [light(Spot(point + eye.axes.undo(Vec3(*corner)), eye.axes.undo(Z))) for corner in corners]
-    return [sum((x * w for x, w in zip(each, weights, strict=True)), Vec3()) for each in zip(*lit, strict=True)]
+def _any(flags: list[Scalar]) -> Scalar:
+    return functools.reduce(jnp.logical_or, flags)
 
 
-def _with_shadows(
-    stage: Stage, subject: Subject, spot: Spot, total: Vec3, parts: Sequence[Vec3], is_wanted: Scalar
-) -> Vec3:
-    plan = stage.plan
-    is_concave = subject.is_a(plan, "mesh", "hfield")
-    lift = jnp.where(is_concave, _LIFT * max(plan.pitch), 0.0) * (1.0 if plan.lens.is_orthographic else spot.point.z)
-    point, skipped = spot.point + spot.normal * lift, jnp.where(is_concave, -1, subject.shape)
-    for n, (i, part) in enumerate(zip(plan.shadow_lights, parts, strict=True)):
-        lamp = row_of(stage.tables.layers, 0).lamps[i]
-        faces_it = spot.normal.dot(lamp.pos - point if plan.lights[i].kind == "spot" else -lamp.direction) > 0
-        is_lit = faces_it & lighting.is_lit(stage, n, point, skipped, is_wanted & faces_it)
-        total += Vec3().unless(is_lit, part)
-    return total
+def share_of(flags: list[Scalar]) -> Scalar:
+    return sum(jnp.where(flag, 1 / len(flags), 0.0) for flag in flags)
 
 
-def _first_texcoord(hits: Sequence[Hit], shows: Sequence[Scalar]) -> Any:
-    """A mean could cross a seam."""
-    found = hits[-1].texcoord
-    for hit, is_shown in zip(hits[-2::-1], shows[-2::-1], strict=True):
-        found = choose(is_shown, hit.texcoord, found)
-    return found
+def _with_patch(pixel: Pixel, share: Scalar, patch: Patch) -> Pixel:
+    return pixel._replace(share=share, patch=patch, shade=Vec3(-1.0, pixel.shade.y, pixel.shade.z))
+
+
+def _on_plane(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
+    """At the pixel's middle, even if that is past the plane's edge."""
+    plan, eye = tile.plan, subject.sight.eye
+    ray = eye.ray(x, tile.y, plan.lens.is_orthographic)
+    depth = -ray.start.z / ray.direction.z
+    point = OWN_EYE.ray(x, tile.y, plan.lens.is_orthographic).at(
+        jnp.where(depth > 0, smaller(depth, plan.zfar), plan.zfar)
+    )
+    return _with_patch(pixel, share_of(_shows(subject, pixel)), pixel.patch._replace(point=point, normal=Z))
+
+
+def _on_solid(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
+    """At the mean of its samples."""
+    plan, shows, share = tile.plan, _shows(subject, pixel), share_of(_shows(subject, pixel))
+
+    def total(values: Any) -> Scalar:
+        return sum(jnp.where(is_shown, value, 0.0) for is_shown, value in zip(shows, values, strict=True))
+
+    per_count = 1 / (share * len(shows))
+    across, down, depth = (
+        total(x) * per_count for x in (*zip(*plan.offsets, strict=True), [x.depth for x in pixel.hits])
+    )
+    normal = unit(Vec3(*map(total, zip(*(unit(hit.normal) for hit in pixel.hits), strict=True))))
+    texcoord = pixel.hits[-1].texcoord
+    for hit, is_shown in zip(pixel.hits[:-1], shows, strict=False):  # A mean of these could cross a seam.
+        texcoord = choose(is_shown, hit.texcoord, texcoord)
+    point = OWN_EYE.ray(x + across, tile.y + down, plan.lens.is_orthographic).at(depth)
+    return _with_patch(pixel, share, Patch(point, normal, texcoord))
+
+
+def _lit(tile: Tile, subject: Subject, lamps: Any, color: Vec3, has_shadows: Scalar, _: Scalar, pixel: Pixel) -> Pixel:
+    normal = subject.sight.eye.axes.undo(pixel.patch.normal)
+    total, *parts = lighting.passes(tile.plan, lamps, subject.look, color, pixel.patch.point, normal)
+    for part, place in zip(parts, pixel.from_lights, strict=True):
+        total += part.unless(has_shadows & (place.z <= 0), Vec3())
+    total = Vec3(*(smaller(x, jnp.where(has_shadows, jnp.inf, 1.0)) for x in total))
+    return pixel._replace(shade=choose(pixel.shade.x < 0, total, pixel.shade))
+
+
+def _blended(tile: Tile, subject: Subject, alpha: Scalar, _: Scalar, pixel: Pixel) -> Pixel:
+    shade, is_opaque = pixel.shade, alpha >= OPAQUE
+    if tile.plan.mirror is not None:  # Of a box, only the top reflects.
+        is_mirror = (subject.shape == tile.plan.mirror) & is_opaque
+        shade += pixel.reflection.unless(~is_mirror | (pixel.patch.normal.z < 0.5), Vec3())
+    shade = Vec3(*(between(x, 0.0, 1.0) for x in shade)) - pixel.color * jnp.where(is_opaque, 0.0, 1.0)
+    return pixel._replace(color=pixel.color + shade * (pixel.share * jnp.where(is_opaque, 1.0, alpha)))

@@ -12,7 +12,6 @@ from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer.arithmetic import larger, product, smaller
 from jaxenv.render.tracer.plan import Eye, Rectangle, Sight
 
-_NOWHERE = Rectangle(jnp.inf, -jnp.inf, jnp.inf, -jnp.inf)
 _SIGNS = list(itertools.product((-1.0, 1.0), repeat=3))
 
 
@@ -42,28 +41,25 @@ def sight_of(viewer: Viewer, pos: list[Scalar], mat: list[list[Scalar]], size: l
     nearest, farthest = nearest - bounds.radius, farthest + bounds.radius
     outline = _outline(viewer, corners, bounds.radius)
     # A rounded box that reaches behind the eye may show anywhere.
-    outline = _overlap(choose((nearest < viewer.near) & (bounds.radius > 0), viewer.window, outline), viewer.window)
+    outline = choose((nearest < viewer.near) & (bounds.radius > 0), viewer.window, outline).within(viewer.window)
     is_seen = (
         (farthest > viewer.near)
         & (bounds.radius >= 0)
         & (outline.left < outline.right)
         & (outline.top < outline.bottom)
     )
-    return Sight(eye, Vec3(*size), choose(is_seen, outline, _NOWHERE), larger(nearest, 0.0), farthest)
+    return Sight(eye, Vec3(*size), choose(is_seen, outline, Rectangle.nowhere()), larger(nearest, 0.0), farthest)
 
 
 def _outline(viewer: Viewer, corners: dict[tuple[float, ...], Vec3], radius: Scalar) -> Rectangle:
     """Around the corners that are ahead of the eye, and the places where edges pass behind it."""
-    parts = [choose(x.z >= viewer.near, _around_ball(viewer, x, radius), _NOWHERE) for x in corners.values()]
+    parts = [choose(x.z >= viewer.near, _around_ball(viewer, x, radius), Rectangle.nowhere()) for x in corners.values()]
     for (first, a), (second, b) in itertools.combinations(corners.items(), 2):
         if sum(x != y for x, y in zip(first, second, strict=True)) == 1:
             cut = a + (b - a) * ((viewer.near - a.z) / (b.z - a.z))
             x, y = (each / jnp.where(viewer.is_orthographic > 0, 1.0, viewer.near) for each in (cut.x, cut.y))
-            parts.append(choose((a.z < viewer.near) != (b.z < viewer.near), Rectangle(x, x, y, y), _NOWHERE))
-    picks = smaller, larger, smaller, larger
-    return Rectangle(
-        *(functools.reduce(pick, edges) for pick, edges in zip(picks, zip(*parts, strict=True), strict=True))
-    )
+            parts.append(choose((a.z < viewer.near) != (b.z < viewer.near), Rectangle(x, x, y, y), Rectangle.nowhere()))
+    return functools.reduce(Rectangle.around, parts)
 
 
 def _around_ball(viewer: Viewer, center: Vec3, radius: Scalar) -> Rectangle:
@@ -73,9 +69,3 @@ def _around_ball(viewer: Viewer, center: Vec3, radius: Scalar) -> Rectangle:
         middle, reach = choose(viewer.is_orthographic > 0, (x, radius), in_perspective)
         edges += [middle - reach, middle + reach]
     return Rectangle(*edges)
-
-
-def _overlap(a: Rectangle, b: Rectangle) -> Rectangle:
-    return Rectangle(
-        larger(a.left, b.left), smaller(a.right, b.right), larger(a.top, b.top), smaller(a.bottom, b.bottom)
-    )

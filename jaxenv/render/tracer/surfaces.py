@@ -1,64 +1,99 @@
 """Where rays meet each kind of shape, in its own frame."""
 
 import functools
+import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv.physics.math.rays import SHAPES, Ray
 from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3, Z
+from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer import heightfields, meshes
-from jaxenv.render.tracer.arithmetic import one_of, row_of
-from jaxenv.render.tracer.plan import Beam, Hit, Look, Sight, Stage
+from jaxenv.render.tracer.arithmetic import between, larger, row_of
+from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Sight, Subject
+from jaxenv.render.tracer.tile import Tile, by_name
 
 MESH_ERROR = 0.5  # In pixels.
 
 
-def nearest_hits(
-    stage: Stage, number: Scalar, look: Look, sight: Sight, root: Any, beam: Beam, hits: list[Hit]
-) -> list[Hit]:
-    """The hits, with those replaced that this shape hides. `root` is that of a mesh's tree."""
+def claim(tile: Tile, subject: Subject, pixels: Pixel) -> Pixel:
+    """The shape takes each sample in which it is the nearest so far."""
+    blocks = tile.blocks_in(subject.sight.outline)
 
-    def on_kind(kind: str) -> list[Hit]:
-        if kind == "mesh":
-            return meshes.nearest_hits(stage.assets, root, number, beam, hits)
-        found = []
-        for ray, hit in zip(beam.rays, hits, strict=True):
-            depth, normal = _meet(stage, kind, look, sight.size, ray, (beam.near, hit.depth))
-            is_nearer = (beam.near < depth) & (depth < hit.depth)
-            hit = hit._replace(**choose(is_nearer, {"depth": depth, "number": number}, _where(hit)))
-            keeps_normal = hit.normal is None or kind == "plane"
-            found.append(hit if keeps_normal else hit._replace(normal=choose(is_nearer, normal, hit.normal)))
-        return found
+    def as_kind(kind: str, pixels: Pixel) -> Pixel:
+        def beam(x: Scalar, pixel: Pixel) -> Beam:
+            return _beam(tile, subject.sight, x, pixel.near)
 
-    return one_of(look.kind, [functools.partial(on_kind, kind) for kind in stage.plan.kinds])
+        def take(x: Scalar, pixel: Pixel) -> Pixel:
+            return pixel._replace(hits=nearest_hits(tile, kind, subject, beam(x, pixel), pixel.hits))
 
+        if kind != "capsule":
+            return tile.update(blocks, take, pixels)
+        # A slanted one fills little of its outline.
+        return tile.update(tile.choose(blocks, lambda *x: _passes_near(beam(*x), subject.sight), pixels), take, pixels)
 
-def _where(hit: Hit) -> dict[str, Scalar]:
-    return {"depth": hit.depth, "number": hit.number}
+    return by_name(tile.plan.kinds, subject.look.kind, as_kind, pixels)
 
 
-def _meet(stage: Stage, kind: str, look: Look, size: Vec3, ray: Ray, span: tuple[Scalar, Scalar]) -> tuple[Any, Vec3]:
-    if kind == "plane":
-        return _meet_plane(ray, size), Z
-    if kind == "hfield":
-        return heightfields.meet(stage.tables.heights, look.grid, ray, *span)
-    return SHAPES[kind](ray, size)
+def _beam(tile: Tile, sight: Sight, x: Scalar, near: Scalar) -> Beam:
+    offsets, is_orthographic = tile.plan.offsets, tile.plan.lens.is_orthographic
+    start, direction = middle = sight.eye.ray(x, tile.y, is_orthographic)
+    shifts = [sight.eye.axes.apply(Vec3(*offset)) for offset in offsets]
+    rays = [Ray(start + shift, direction) if is_orthographic else Ray(start, direction + shift) for shift in shifts]
+    spread = max(math.hypot(*offset) for offset in offsets) * (1.0 if is_orthographic else sight.farthest)
+    return Beam(rays, middle, spread, near)
 
 
-def _meet_plane(ray: Ray, size: Vec3) -> Scalar:
+def _passes_near(beam: Beam, sight: Sight) -> Scalar:
+    """Whether a ray may meet the endless tube of a capsule."""
+    (x, y, _), (dx, dy, _) = beam.middle
+    return (x * dy - y * dx) ** 2 <= (sight.size.x + beam.spread) ** 2 * (dx * dx + dy * dy)
+
+
+def nearest_hits(tile: Tile, kind: str, subject: Subject, beam: Beam, hits: list[Hit]) -> list[Hit]:
+    """The hits, with those replaced that this shape hides."""
+    number, size = subject.shape.astype(np.float32), subject.sight.size
+    if kind == "mesh":
+        return meshes.nearest_hits(tile.assets, _root(tile, subject), number, beam, hits)
+    own = {"plane": _meet_plane, "capsule": functools.partial(_meet_capsule, subject.sight.nearest)}
+    found = []
+    for ray, hit in zip(beam.rays, hits, strict=True):
+        if kind == "hfield":
+            depth, normal = heightfields.meet(tile.tables.heights, subject.look.grid, ray, beam.near, hit.depth)
+        else:
+            depth, normal = (SHAPES | own)[kind](ray, size)
+        fields = {"depth": depth, "number": number} | (
+            {} if normal is None or hit.normal is None else {"normal": normal}
+        )
+        old = {name: getattr(hit, name) for name in fields}
+        found.append(hit._replace(**choose((beam.near < depth) & (depth < hit.depth), fields, old)))
+    return found
+
+
+def _meet_plane(ray: Ray, size: Vec3) -> tuple[Scalar, None]:
     depth = -ray.start.z / ray.direction.z
     x, y, _ = ray.at(depth)
     half_x, half_y = (jnp.where(half > 0, half, jnp.inf) for half in (size.x, size.y))
-    return jnp.where((abs(x) <= half_x) & (abs(y) <= half_y), depth, jnp.inf)
+    return jnp.where((abs(x) <= half_x) & (abs(y) <= half_y), depth, jnp.inf), None
 
 
-def root_for(stage: Stage, look: Look, shape: Any) -> Any:
+def _meet_capsule(nearest: Scalar, ray: Ray, size: Vec3) -> tuple[Scalar, Vec3]:
+    """The ray first meets the ball that is level with where it enters the endless tube. A miss gives NaN.
+
+    It starts anew close to the capsule, where the squares keep their precision.
+    """
+    (x, y, z), (dx, dy, dz) = ray.at(nearest), ray.direction
+    a, b, c = larger(dx * dx + dy * dy, 1e-12), x * dx + y * dy, x * x + y * y - size.x * size.x
+    z -= between(z - dz * (b + jnp.sqrt(larger(b * b - a * c, 0.0))) / a, -size.y, size.y)
+    a, b, c = a + dz * dz, b + z * dz, c + z * z
+    back = (b + jnp.sqrt(b * b - a * c)) / a
+    return nearest - back, Vec3(x, y, z) - ray.direction * back
+
+
+def _root(tile: Tile, subject: Subject) -> Any:
     """That of the tree with as much detail as the camera can see. All eyes use it, so that shadows fit their shapes."""
-    plan, assets, tables = stage
-    if "mesh" not in plan.kinds:
-        return None
-    depth = 1.0 if plan.lens.is_orthographic else row_of(tables.sights, shape).nearest
-    return meshes.root_of(assets, look.levels, MESH_ERROR * min(plan.pitch) * depth)
+    depth = 1.0 if tile.plan.lens.is_orthographic else row_of(tile.tables.sights, subject.shape).nearest
+    return meshes.root_of(tile.assets, subject.look.levels, MESH_ERROR * min(tile.plan.pitch) * depth)

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from jaxenv.kernels.kernel import Kernel, batch_shape, call_compiled, header, without_collections
-from jaxenv.kernels.neighbours import NUM_NEIGHBOURS
 from jaxenv.kernels.passes import prune, take_copies
 from jaxenv.kernels.program import Call, Program, UnsupportedError, walk
+from jaxenv.kernels.promises import NUM_NEIGHBOURS
 from jaxenv.kernels.targets.cpu import direct, ffi, linking, machine, products, rows, scalar, threads, vectors
 
 SUFFIX = ".ll"

@@ -42,7 +42,9 @@ def render(run: list[Value], lanes: int, indices: str) -> list[str]:
             lines.append(f"{name}.{lane}.{2 * width} = shufflevector {halves}, {_mask(range(2 * count * width))}")
     kind = f"<{count * lanes} x {entry}>"
     for i, load in enumerate(run):
-        lines.append(f"%v{load.id} = shufflevector {kind} {name}.0.{lanes}, {kind} poison, {_mask(range(i, count * lanes, count))}")
+        lines.append(
+            f"%v{load.id} = shufflevector {kind} {name}.0.{lanes}, {kind} poison, {_mask(range(i, count * lanes, count))}"
+        )
     return lines
 
 

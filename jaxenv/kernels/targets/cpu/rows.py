@@ -20,7 +20,7 @@ _ALL_ROWS = f"""
 def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int], copies: Mapping[int, int]) -> str:
     """It takes an array of the buffers' addresses. Buffer `n` is copied to or from `%lanes{n}`, which has vectors.
 
-    For the inputs that are `left_in_rows`, that has the address of each lane's row. Idle lanes read the first row.
+    For the inputs and results that are `left_in_rows`, that has the address of each lane's row. Idle lanes read the first row.
     The results in `copies` repeat an input, and go from row to row. So do the substitutes, before any row is computed.
     """
     numbered = list(enumerate([*kernel.operands, *kernel.results], start=1))
@@ -29,7 +29,9 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int], copies: Ma
     substitutes = [(len(inputs) + 1 + i, *result) for i, result in enumerate(results)]
     in_all_rows, in_wanted_rows = (substitutes, repeated) if kernel.masked else (repeated, [])
     copied_in = [(n, row) for n, row in inputs if n - 1 not in left_in_rows and row.size]
-    copied_out = [(n, row) for i, (n, row) in enumerate(results) if row.size and i not in copies]
+    copied_out = [
+        (n, row) for i, (n, row) in enumerate(results) if row.size and i not in copies and n - 1 not in left_in_rows
+    ]
     sizes = {n: row.num_bytes for n, row in copied_in + copied_out} | {i + 1: 8 for i in left_in_rows}
     mask = len(kernel.operands)
     return f"""{_ALL_ROWS}

@@ -25,8 +25,7 @@ from jaxenv.kernels.program import (
     When,
     walk,
 )
-from jaxenv.kernels.targets.cpu import heap
-from jaxenv.kernels.targets.cpu import gathers
+from jaxenv.kernels.targets.cpu import gathers, heap
 from jaxenv.kernels.targets.cpu.instructions import computed, literal, scalar_type
 
 ENTRY = "lanes"
@@ -223,7 +222,7 @@ class _Renderer:
     # Memory.
 
     def _fill(self, memory: Memory) -> None:
-        if memory.is_table or memory.is_tape:
+        if (memory.is_unfilled and memory.is_indexed) or memory.is_table or memory.is_tape:
             return
         if memory.is_indexed and all(x.number is not None and not any(x.number.tobytes()) for x in memory.initial):
             size = memory.size * self._cell_bytes(memory)
