@@ -8,8 +8,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels import is_differentiated
 from jaxenv.physics.math.scalars import Scalar, dot, is_known, minus, plus, times, where
 from jaxenv.runtime.angles import sin_cos
+
+_SLIGHT = 1e-9  # A turn by no angle has no axis, but it has a derivative. Below this angle, that is the series'.
 
 
 @jax.tree_util.register_dataclass
@@ -104,6 +107,12 @@ class Quaternion(NamedTuple):
         sin, cos = _sin_cos(times(angle, 0.5))
         return cls(cos, axis * sin)
 
+    @classmethod
+    def by(cls, turn: Vec3) -> "Quaternion":
+        """Make one from a rotation vector."""
+        w, vector = cls.about(turn.direction(X), angle := turn.length())
+        return cls(w, vector.unless(angle < _SLIGHT, turn * 0.5) if is_differentiated() else vector)
+
     def numbers(self) -> list[Scalar]:
         return [self.w, *self.vector]
 
@@ -122,6 +131,13 @@ class Quaternion(NamedTuple):
         """Return the rotation the shorter way round, so the angle is at most pi."""
         half = jnp.arctan2(self.vector.length(), jnp.abs(self.w))
         return self.vector.direction(X) * jnp.where(self.w < 0, -1.0, 1.0), 2 * half
+
+    def rotation_vector(self) -> tuple[Vec3, Scalar]:
+        """Return it as a vector and a factor, which are the axis and the angle wherever there is an axis."""
+        axis, angle = self.axis_and_angle()
+        if not is_differentiated():
+            return axis, angle
+        return axis.unless(angle < _SLIGHT, self.vector * (2 / self.w)), where(angle < _SLIGHT, 1.0, angle)
 
 
 def _sin_cos(angle: Scalar) -> tuple[Scalar, Scalar]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxenv.kernels.records import repeat
 from jaxenv.physics.math.scalars import Scalar, is_known, plus, plus_times
-from jaxenv.physics.math.space import Quaternion, Vec3, X
+from jaxenv.physics.math.space import Quaternion, Vec3
 from jaxenv.physics.mujoco.model import Model
 from jaxenv.physics.mujoco.smooth.activations import Activations
 
@@ -118,8 +118,7 @@ def _displaced(model: Model, positions: Sequence[Scalar], displacement: Sequence
     for joint, at, dofs in zip(model.joints, model.position_ranges(), model.speed_ranges(), strict=True):
         own, by = positions[at.start : at.stop], displacement[dofs.start : dofs.stop]
         if joint.has_quaternion:
-            turn = Vec3(*by[-3:])
-            turned = Quaternion.of(own[-4:]).after(Quaternion.about(turn.direction(X), turn.length()))
+            turned = Quaternion.of(own[-4:]).after(Quaternion.by(Vec3(*by[-3:])))
             result += [*map(plus, own[:-4], by[:-3]), *turned.numbers()]
         else:
             result += map(plus, own, by)

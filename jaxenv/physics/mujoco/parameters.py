@@ -1,15 +1,27 @@
 """The numbers of a model that may differ between instances. One that nothing varies stays known while tracing."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import is_differentiated
 from jaxenv.physics.math.scalars import Scalar, times
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.mujoco.model import WORLD, Model, Pair
 
-FRICTION_MIXES: dict[str, Any] = {"max": jnp.maximum, "min": jnp.minimum, "geometric": lambda a, b: jnp.sqrt(a * b)}
+
+def _sharing_ties(choose: Any, a: Scalar, b: Scalar) -> Scalar:
+    """Most geoms have the floor's friction. Each of the two then has half the slope, as in a central difference."""
+    return jnp.where(a == b, (a + b) / 2, choose(a, b)) if is_differentiated() else choose(a, b)
+
+
+FRICTION_MIXES: dict[str, Any] = {
+    "max": functools.partial(_sharing_ties, jnp.maximum),
+    "min": functools.partial(_sharing_ties, jnp.minimum),
+    "geometric": lambda a, b: jnp.sqrt(a * b),
+}
 
 
 class Scales(NamedTuple):
@@ -77,6 +89,11 @@ class Parameters:
     def __init__(self, model: Model, scales: Scales, given: Values, pair_friction: Any = None) -> None:
         self._model, self.scales = model, scales
         self._of_pairs = dict(zip((x for x in model.pairs if x.is_explicit), pair_friction or (), strict=False))
+        if is_differentiated():
+            given = given._replace(
+                dof_armature=_alike_in_spins(model, given.dof_armature),
+                dof_damping=_alike_in_spins(model, given.dof_damping),
+            )
         self.values = Values(*(own if x is None else x for own, x in zip(own_values(model), given, strict=True)))
 
     def gravity(self) -> Vec3:
@@ -113,6 +130,18 @@ class Parameters:
         if pair.leader is not None:
             return scaled[geoms.index(pair.leader)]
         return FRICTION_MIXES["max" if pair.is_explicit else model.fricmix](*scaled)
+
+
+def _alike_in_spins(model: Model, by_dof: Sequence[Scalar] | None) -> list[Scalar] | None:
+    """The three values of a spin must be equal. With their mean in their place, a step along a gradient keeps that."""
+    if by_dof is None:
+        return None
+    values = list(by_dof)
+    for joint, dofs in zip(model.joints, model.speed_ranges(), strict=True):
+        if joint.has_quaternion:
+            spin = slice(dofs.stop - 3, dofs.stop)
+            values[spin] = [sum(values[spin]) / 3] * 3
+    return values
 
 
 def _for_each_dof(model: Model, by_joint: Sequence[Scalar]) -> list[Scalar]:

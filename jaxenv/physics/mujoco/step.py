@@ -83,8 +83,8 @@ class Variation(NamedTuple):
     pair_friction: Any = None  # For each explicit pair, in the columns that `geom_friction` has.
     invweight: InvWeights | None = None  # In place of those that mj_setConst would derive from the rest.
 
-    def applied(self, model: Model, mocap: Mocap | None = None) -> Tree:
-        return tree_of(model).varied(self.scales, self.values, mocap, self.pair_friction)
+    def applied(self, model: Model, mocap: Mocap | None = None, soft_derivatives: bool = False) -> Tree:
+        return tree_of(model).varied(self.scales, self.values, mocap, self.pair_friction, soft_derivatives)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,7 +174,7 @@ class Engine:
         """The kernel's last result says whether its contacts overflowed. Such an instance is computed again."""
         constants = self.run(_set_constants, ())  # It runs once for all the instances that share their variation.
         operands = constants, self.assets(), *as_floats((qpos, qvel, inputs))
-        usual, *larger = capacities(self.model, self.max_contacts)
+        (usual, *larger), static = capacities(self.model, self.max_contacts), (self.soft_derivatives, *static)
         results = physics_kernel(function, self.model, usual, *static)(*operands)
         for capacity in larger * may_overflow:
             again = physics_kernel(function, self.model, capacity, *static, where=results[-1], otherwise=results)
@@ -209,6 +209,7 @@ def _set_constants(model: Model, variation: Variation) -> _Constants:
 def _simulate(
     model: Model,
     capacity: Capacity,
+    soft_derivatives: bool,
     steps: int | None,
     wanted: Sequence[str],
     constants: _Constants,
@@ -217,7 +218,7 @@ def _simulate(
     qvel: Joints,
     inputs: Inputs,
 ) -> tuple[Any, ...]:
-    tree = constants.variation.applied(model, inputs.mocap)
+    tree = constants.variation.applied(model, inputs.mocap, soft_derivatives)
     solver = Solver(tree, capacity, constants.invweight, inputs, assets)
     activations, start = Activations(tree, usable_controls(model, inputs.ctrl)), State(qpos, qvel, inputs.act)
     (qpos, qvel, act), moved, earlier, lagging_act, last = integrate(
@@ -241,9 +242,16 @@ def _status(solver: Solver, last: Evaluation, numbers: Joints) -> Scalar:
 
 
 def _sense(
-    model: Model, capacity: Capacity, constants: _Constants, assets: Any, qpos: Joints, qvel: Joints, inputs: Inputs
+    model: Model,
+    capacity: Capacity,
+    soft_derivatives: bool,
+    constants: _Constants,
+    assets: Any,
+    qpos: Joints,
+    qvel: Joints,
+    inputs: Inputs,
 ) -> tuple[Joints, Scalar]:
-    tree = constants.variation.applied(model, inputs.mocap)
+    tree = constants.variation.applied(model, inputs.mocap, soft_derivatives)
     solver = Solver(tree, capacity, constants.invweight, inputs, assets)
     last = solver.start(qpos, qvel)
     if sensors_need_forces(model):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import is_differentiated
 from jaxenv.kernels.records import read, repeat
 from jaxenv.physics.math.scalars import Scalar, epsilon, is_known, plus, where
 from jaxenv.physics.math.space import Axes, Vec3, Z
@@ -79,7 +80,10 @@ def convex_convex(
 
 def search_of(furthest: Callable[[Vec3, Scalar], Vertex], first: Convex, second: Convex, size: Scalar) -> Search:
     rounding, radii = max(_ROUNDINGS * epsilon(), _FINEST) * size, (first.form.radii + second.form.radii).length()
-    return Search(furthest, rounding, jnp.maximum(rounding, jnp.minimum(_SHARE_OF_RADII * radii, TOLERANCE)))
+    tolerance = jnp.maximum(rounding, jnp.minimum(_SHARE_OF_RADII * radii, TOLERANCE))
+    return Search(
+        furthest, rounding, tolerance, lambda x: (first.carried(x.on_first), second.carried(x.on_first - x.point))
+    )
 
 
 def completed(
@@ -87,6 +91,7 @@ def completed(
 ) -> Outcome:
     """Go on from where `gjk.nearest` has stopped."""
     simplex = where_any_lane(wanted & overlaps, lambda: epa.deepest(search, simplex, wanted & overlaps), simplex)
+    simplex = gjk.carried(search, simplex) if is_differentiated() else simplex
     deepest = Deepest(simplex.on_first(), simplex.normal, where(overlaps, simplex.upper, simplex.lower))
     if not is_known(is_curved := first.form.is_curved | second.form.is_curved, False):
         rough = deepest

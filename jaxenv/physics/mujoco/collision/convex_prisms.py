@@ -63,8 +63,14 @@ def searched(prism: Prism, solid: ConvexSolid, margin: Scalar, wanted: Scalar) -
         b, j = solid.shape.furthest(solid.hulls, -direction, wanted)
         return gjk.Vertex(a - b, a, (i + where(is_down, ZERO + 3, ZERO), j))
 
+    def ends_of(vertex: gjk.Vertex) -> tuple[Vec3, Vec3]:
+        """A prism changes its shape with the heights."""
+        number = vertex.numbers[0]
+        x, y, z = corners[0].unless(_at_the_top(number) == 1, corners[1]).unless(_at_the_top(number) == 2, corners[2])
+        return Vec3(x, y, where(number > 2, bottom, z)), solid.shape.carried(vertex.on_first - vertex.point)
+
     top, size = _top(prism), length + highest([abs(x.z) for x in corners])
-    search = search_of(furthest, top, solid.shape, size)
+    search = search_of(furthest, top, solid.shape, size)._replace(ends_of=ends_of)
     simplex, overlaps = gjk.nearest(search, prism.up, margin, wanted)
     found = completed(search, top, solid.shape, simplex, overlaps, wanted := wanted & (simplex.upper > -margin))
     point, normal, overlap = found.deepest

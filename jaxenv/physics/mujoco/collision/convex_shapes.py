@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.kernels import constant
 from jaxenv.kernels.records import ZERO, read, repeat
 from jaxenv.physics.math.scalars import Scalar, is_known, times, where
 from jaxenv.physics.math.space import Axes, Vec3
@@ -127,6 +128,10 @@ class Convex(NamedTuple):
     def outline(self, hulls: Hulls, face: Any, i: Any) -> Vec3:
         """Return one of a face's vertices."""
         return self.placed(hulls.point(face + (FACE + 3 * i)))
+
+    def carried(self, point: Vec3) -> Vec3:
+        """Return the same point, with the derivative of one that is fixed to this shape."""
+        return self.axes.apply(constant(self.axes.undo(point - self.center)), self.center)
 
     def placed(self, point: Vec3) -> Vec3:
         return self.axes.apply(scaled(point, self.form.scale), self.center)

@@ -61,7 +61,8 @@ def deepest(search: Search, start: Simplex, wanted: Scalar) -> Simplex:
     def attempt(state: tuple[Any, Simplex, Simplex, Scalar]) -> tuple[Any, Simplex, Simplex, Scalar]:
         n, old, start, is_open = state
         finer = where(n == 0, (1 - _DARING) * search.rounding, 0.0)
-        new = _grown(Search(search.furthest, search.rounding - finer, search.tolerance - finer), start, is_open)
+        closer = search._replace(rounding=search.rounding - finer, tolerance=search.tolerance - finer)
+        new = _grown(closer, start, is_open)
         upper = jnp.minimum(old.upper, new.upper)
         lower = jnp.maximum(*(where(x.lower > upper + search.tolerance, -math.inf, x.lower) for x in (old, new)))
         best = choose(is_open, choose(new.upper < old.upper + search.tolerance, new, old)._replace(lower=lower), old)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels import constant, with_derivative_of
 from jaxenv.kernels.records import ZERO
 from jaxenv.physics.math.scalars import Scalar, where
 from jaxenv.physics.math.space import Vec3, X
@@ -32,6 +33,7 @@ class Search(NamedTuple):
     furthest: Callable[[Vec3, Scalar], Vertex]  # In a direction, for the lanes that have the flag.
     rounding: Scalar  # The length that is lost in the noise.
     tolerance: Scalar  # For the overlap.
+    ends_of: Callable[[Vertex], tuple[Vec3, Vec3]]  # Its point of each shape, with the derivative of a fixed one.
 
 
 class Simplex(NamedTuple):
@@ -74,6 +76,20 @@ def nearest(search: Search, guess: Vec3, reach: Scalar, wanted: Scalar) -> tuple
     unknown = Simplex((Vertex(Vec3(), Vec3(), (ZERO, ZERO)),) * 3, ZERO, guess.direction(X), -math.inf, math.inf)
     _, simplex, _, overlaps = jax.lax.while_loop(lambda state: state[2], step, (ZERO, unknown, wanted, False))
     return simplex, overlaps
+
+
+def carried(search: Search, simplex: Simplex) -> Simplex:
+    """Return the result of a search with its derivative, which is that of its vertices alone."""
+    simplex, vertices = constant(simplex), []
+    for vertex in simplex.vertices:
+        on_first, on_second = search.ends_of(vertex)
+        vertices.append(Vertex(on_first - on_second, on_first, vertex.numbers))
+    a, b, c = (vertex.point for vertex in vertices)
+    way = a.unless(simplex.size == 2, (b - a).cross(a).cross(b - a)).unless(simplex.size == 3, normal_of(a, b, c))
+    way = (way * where(way.dot(simplex.normal) < 0, -1.0, 1.0)).direction(simplex.normal, shortest=0.0)
+    normal = with_derivative_of(simplex.normal, way)
+    lower, upper = (with_derivative_of(x, normal.dot(a)) for x in (simplex.lower, simplex.upper))
+    return Simplex(tuple(vertices), simplex.size, normal, lower, upper)
 
 
 def normal_of(a: Vec3, b: Vec3, c: Vec3) -> Vec3:

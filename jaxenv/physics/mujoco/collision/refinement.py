@@ -7,6 +7,7 @@ settles what freedom is left.
 
 from typing import Any, NamedTuple
 
+from jaxenv.kernels import constant, is_differentiated, with_derivative_of
 from jaxenv.kernels.records import ZERO, repeat
 from jaxenv.physics.math.scalars import Scalar, where
 from jaxenv.physics.math.space import Vec3
@@ -35,7 +36,11 @@ class _Feature(NamedTuple):
 
 
 def refined(search: Search, first: Convex, second: Convex, simplex: Simplex, rough: Deepest, wanted: Scalar) -> Deepest:
-    """Return the better contact, or the rough one if the features were not the right ones."""
+    """Return the better contact, or the rough one if the features were not the right ones.
+
+    Its derivative is always that of Newton's steps, since a curved shape's furthest point is not fixed to it.
+    """
+    rough = constant(rough)
     numbers = list(zip(*(vertex.numbers for vertex in simplex.vertices), strict=True))
     a = _feature(first, [x.on_first for x in simplex.vertices], numbers[0], rough.on_first)
     others = [x.on_first - x.point for x in simplex.vertices]
@@ -72,7 +77,10 @@ def refined(search: Search, first: Convex, second: Convex, simplex: Simplex, rou
     is_near = move < _FURTHEST_MOVE * (first.form.radii + second.form.radii).length()
     is_single = (a.rank == 0) | (b.rank == 0) | ((a.rank == 1) & (b.rank == 1) & is_fixed)
     better = Deepest(rough.on_first.unless(is_near & is_single, point), normal, overlap)
-    return choose(wanted & (overlap <= simplex.upper + search.rounding), better, rough)
+    best = choose(wanted & (overlap <= simplex.upper + search.rounding), better, rough)
+    if is_differentiated():
+        return with_derivative_of(best, better._replace(on_first=rough.on_first.unless(is_single, point)))
+    return best
 
 
 def _feature(shape: Convex, points: list[Vec3], numbers: tuple[Any, ...], touching: Vec3) -> _Feature:

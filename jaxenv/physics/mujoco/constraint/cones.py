@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import constant, is_differentiated
 from jaxenv.physics.math.scalars import TINY, Scalar, dot, epsilon, minus, plus, times, where
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.mujoco.constraint.rows import Cost, Review
@@ -112,6 +113,9 @@ class Elliptic:
     def terms(self, law: Law, state: Rows) -> list[tuple[Rows, Scalar]]:
         """Return mixes of the rows, with their weights: the two edges of the wedge, and each direction across it."""
         wedge, slope = _Wedge.of(law.shape, state), law.shape
+        if is_differentiated():  # Where it sticks, any direction serves. At rest, its derivative would be vast.
+            direction = [where(wedge.trailing > 0, constant(x), x) for x in wedge.direction]
+            wedge = wedge._replace(direction=direction)
         weight, (first, *others) = law.efc_D / (1 + slope * slope), wedge.direction
         leading = [1.0, *(slope * x for x in wedge.direction)], where(wedge.leading > 0, weight, 0.0)
         trailing = [-slope, *wedge.direction], where(wedge.trailing > 0, weight, 0.0)

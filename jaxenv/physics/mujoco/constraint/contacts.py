@@ -47,7 +47,7 @@ class Sources:
 
     def __init__(self, tree: Tree, invweight: InvWeights, pairs: Sequence[Pair], cone: Cone) -> None:
         model, self._cone, self._whole = tree.model, cone, invweight.whole
-        self._impratio, self._mix = model.impratio, FRICTION_MIXES[model.fricmix]
+        self._impratio, self._mix, self._is_soft = model.impratio, FRICTION_MIXES[model.fricmix], tree.soft_derivatives
         frictions, places = list[list[Scalar]](), dict[Pair | int, int]()
         ranks, count = _ranks(model) if model.noslip else {}, {1: 0, 4: 2, 6: 3}.get(cone.dim, 1)
 
@@ -80,7 +80,7 @@ class Sources:
         frictions = list(map(self._mix, *(read(self._frictions, i) for i in source.frictions)))
         scales, factor, shape = self._cone.friction(frictions, source.condim, self._impratio)
         both = plus(*(read(self._invweights, i) for i in source.bodies))
-        impedance = contact_impedance(source.solparam, dist, both, factor, self._whole)
+        impedance = contact_impedance(source.solparam, dist, both, factor, self._whole, self._is_soft)
         return Softness(scales, Law(impedance.efc_D, shape), impedance)
 
 

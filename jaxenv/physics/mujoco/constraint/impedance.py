@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import constant
 from jaxenv.physics.math.scalars import TINY, Scalar, epsilon, is_known, where
 from jaxenv.physics.mujoco.model import Limit, SolverParameters
 
@@ -26,7 +27,7 @@ class RowImpedance(NamedTuple):
 
 
 def contact_impedance(
-    solparam: SolverParameters, dist: Scalar, invweight: Scalar, factor: Scalar, whole_invweight: Scalar
+    solparam: SolverParameters, dist: Scalar, invweight: Scalar, factor: Scalar, whole_invweight: Scalar, is_soft: bool
 ) -> RowImpedance:
     """Return the impedance of a contact's rows, whose invweight is that of its bodies times `factor`.
 
@@ -35,7 +36,7 @@ def contact_impedance(
     Ours stops where softening costs as much as rounding. `whole_invweight` is that of all the moving mass.
     """
     least_efc_R = epsilon() ** 0.5 * jnp.maximum(invweight, whole_invweight)
-    return _make_impedance(solparam, dist, invweight * factor, least_efc_R)
+    return _make_impedance(solparam, dist, invweight * factor, least_efc_R, is_soft)
 
 
 def nearer_limit(limit: Limit, position: Scalar) -> tuple[Scalar, Scalar]:
@@ -44,8 +45,8 @@ def nearer_limit(limit: Limit, position: Scalar) -> tuple[Scalar, Scalar]:
     return jnp.where(from_lower < from_upper, 1.0, -1.0), jnp.minimum(from_lower, from_upper)
 
 
-def limit_impedance(solparam: SolverParameters, dist: Scalar, invweight: Scalar) -> RowImpedance:
-    return _make_impedance(solparam, dist, invweight, least_efc_R=TINY)
+def limit_impedance(solparam: SolverParameters, dist: Scalar, invweight: Scalar, is_soft: bool) -> RowImpedance:
+    return _make_impedance(solparam, dist, invweight, TINY, is_soft)
 
 
 def equality_impedance(solparam: SolverParameters, size: Scalar, error: Scalar, invweight: Scalar) -> RowImpedance:
@@ -61,9 +62,12 @@ def friction_impedance(solparam: SolverParameters, invweight: Scalar) -> RowImpe
     return RowImpedance(impedance / ((1 - impedance) * jnp.maximum(invweight, TINY)), 0.0, solparam.damping)
 
 
-def _make_impedance(solparam: SolverParameters, dist: Scalar, invweight: Scalar, least_efc_R: Scalar) -> RowImpedance:
+def _make_impedance(
+    solparam: SolverParameters, dist: Scalar, invweight: Scalar, least_efc_R: Scalar, is_soft: bool
+) -> RowImpedance:
+    """The impedance rises steeply within a millimetre or so. A derivative that `is_soft` leaves that out."""
     depth = solparam.margin - dist
-    impedance = _solimp_curve(solparam, depth)
+    impedance = _solimp_curve(solparam, constant(depth) if is_soft else depth)
     scaled_efc_R = jnp.maximum((1 - impedance) * invweight, impedance * least_efc_R)
     efc_D = jnp.where(depth > 0, impedance / scaled_efc_R, 0)
     return RowImpedance(efc_D, solparam.stiffness * impedance * depth, solparam.damping)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 
-from jaxenv.kernels import any_lane
+from jaxenv.kernels import any_lane, constant, is_differentiated, settle
 from jaxenv.kernels.records import ZERO
 from jaxenv.physics.math.scalars import Scalar, epsilon, minus, plus, times
 from jaxenv.physics.mujoco.constraint.line_search import line_search
@@ -47,6 +47,9 @@ class Problem(Protocol[Rows]):
 
     def acceleration(self, qacc: Joints) -> Acceleration: ...
 
+    def at_solution(self, rows: Rows, found: Rows, at: Acceleration) -> tuple[Acceleration, Rows]:
+        """Return the solution that was found from these rows, with its implicit derivative."""
+
 
 class _Iterate(NamedTuple):
     qacc: Joints
@@ -66,7 +69,8 @@ class _Refined(NamedTuple):
 def converge(problem: Problem[Rows], rows: Rows, num_dofs: int) -> tuple[Joints, Rows, Scalar]:
     """Return qacc, the rows, and whether it gave up. It starts from these active rows, which is its warm start.
 
-    A lane that has converged computes the same again while it waits for the others.
+    A lane that has converged computes the same again while it waits for the others. That whole step depends on earlier
+    ones only through flags, so its derivative is the solution's.
     """
 
     def iterate(carry: tuple[Any, _Iterate]) -> tuple[Any, _Iterate]:
@@ -79,7 +83,7 @@ def converge(problem: Problem[Rows], rows: Rows, num_dofs: int) -> tuple[Joints,
 
         def searched(rows: Rows) -> _Iterate:
             start, way = problem.acceleration(last.qacc), problem.acceleration(list(map(minus, target.qacc, last.qacc)))
-            alpha = line_search(problem.along(rows, start, way), _MOST_TRIES, last.has_changed)
+            alpha = constant(line_search(problem.along(rows, start, way), _MOST_TRIES, last.has_changed))
             at, late = _advanced(target, way, alpha - 1), (count - _WHOLE_STEPS).astype(float)
             rows, review = problem.reviewed(rows, at, Review(True, _TOLERANCE * epsilon() * late * late))
             return _Iterate(at.qacc, rows, review.found_change, review.found_change | (alpha != 1))
@@ -89,7 +93,7 @@ def converge(problem: Problem[Rows], rows: Rows, num_dofs: int) -> tuple[Joints,
     def goes_on(carry: tuple[Any, _Iterate]) -> Scalar:
         return any_lane(carry[1].is_open) & (carry[0] < _MOST_ITERATIONS)
 
-    _, end = jax.lax.while_loop(goes_on, iterate, (ZERO, _Iterate([0.0] * num_dofs, rows, True, True)))
+    _, end = settle(goes_on, iterate, (ZERO, _Iterate([0.0] * num_dofs, rows, True, True)))
     return end.qacc, end.rows, end.is_open
 
 
@@ -118,7 +122,8 @@ def refine(problem: Problem[Rows], rows: Rows, warm_start: Joints) -> tuple[Join
 
     start = _Refined(problem.acceleration(warm_start), rows, 0.0, True, True)
     _, end = jax.lax.while_loop(goes_on, iterate, (ZERO, start))
-    return end.at.qacc, end.rows, end.is_open
+    at, rows = problem.at_solution(rows, end.rows, end.at) if is_differentiated() else end[:2]
+    return at.qacc, rows, end.is_open
 
 
 def stop_early(
@@ -135,7 +140,12 @@ def stop_early(
         tries = jnp.where(count == 0, 2, max(limits.ls_iterations, 2))
 
         def search(way: Acceleration, is_wanted: Scalar) -> Scalar:
-            return line_search(problem.along(rows, at, way), tries, is_wanted)
+            alpha = line_search(problem.along(rows, at, way), tries, is_wanted)
+            if not is_differentiated():
+                return alpha
+            # A whole step that changes no row is the best. At rest the search sees only rounding, and may end anywhere.
+            _, review = problem.reviewed(rows, _advanced(at, way, 1.0), Review(is_searched=True))
+            return jnp.where((count > 0) & ~review.found_change, 1, alpha)
 
         if by_island:
             (way, alphas), alpha = by_island(search, way, is_wanted, count == 0), 1.0

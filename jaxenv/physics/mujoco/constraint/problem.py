@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels import constant
 from jaxenv.physics.math.scalars import Scalar, dot, minus, plus, times
 from jaxenv.physics.mujoco.constraint import systems
 from jaxenv.physics.mujoco.constraint.capacity import Capacity
@@ -47,10 +49,11 @@ class Problem:
     def acceleration(self, qacc: Joints) -> Acceleration:
         return Acceleration(qacc, link_accelerations(self.tree, self.frames, qacc))
 
-    def solved(self, rows: Rows, start: Acceleration | None = None) -> tuple[Acceleration, Rows]:
+    def solved(self, rows: Rows, start: Acceleration | None = None, is_nil: bool = False) -> tuple[Acceleration, Rows]:
+        """`is_nil` says that `start` is the solution, so that the matrix's derivative does not matter."""
         equations, rows = self._equations(rows, start or self.acceleration([0.0] * len(self.dynamics.forces)))
         if self._capacity.method == "cholesky":
-            return systems.by_cholesky(equations, self._mass_matrix), rows
+            return systems.by_cholesky(equations, self._mass_matrix, is_nil), rows
         if self._capacity.method == "elimination":
             return systems.by_elimination(equations), rows
         step, room = systems.by_updates(equations, rows.room, is_tight=bool(self._capacity.terms))
@@ -61,6 +64,18 @@ class Problem:
             return self.solved(rows, start)
         target, rows = self.solved(rows)
         return self.acceleration(list(map(minus, target.qacc, start.qacc))), rows
+
+    def at_solution(self, rows: Rows, found: Rows, at: Acceleration) -> tuple[Acceleration, Rows]:
+        """Hold constant all that the iterations gave. One more step then goes nowhere, but has the derivative."""
+        (scalars, world, general, room), at = constant((found, at))
+        if self.world:
+            world = world._replace(contacts=rows.world.contacts)
+        if self.general:
+            general = general._replace(contacts=rows.general.contacts, hints=rows.general.hints, rows=rows.general.rows)
+        start = self.acceleration(at.qacc)
+        step, rows = self.solved(Rows(scalars, world, general, room), start, is_nil=True)
+        at = jax.tree.map(plus, start, step)
+        return at, self.reviewed(rows, at, Review(is_searched=True))[0]
 
     def reviewed(self, rows: Rows, at: Acceleration, review: Review) -> tuple[Rows, Review]:
         (scalars, review), (_, world, general, room) = self.scalars.reviewed(rows.scalars, at.qacc, review), rows

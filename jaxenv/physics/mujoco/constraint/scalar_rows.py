@@ -3,6 +3,7 @@
 Which degrees of freedom each acts on is known while tracing. An active one that acts on just one adds to its armature.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -136,21 +137,20 @@ class ScalarRows:
     def _limits(self) -> Iterator[Row]:
         """Yield the nearer limit of each joint and tendon, as in `mj_instantiateLimit`."""
         pose, invweight = self._pose, self._invweight
+        impedance = functools.partial(limit_impedance, is_soft=pose.tree.soft_derivatives)
         for link, frame, own in zip(pose.tree.links, pose.link_frames, invweight.joints, strict=False):
             if (limit := link.joint.limit) and link.joint.kind == "ball":
                 axis, angle = Quaternion.of(pose.qpos[n] for n in link.positions).axis_and_angle()
                 jacobian = dict(zip(link.dofs, -frame.rotation.apply(axis), strict=True))
-                yield self._row(jacobian, limit_impedance(limit.solparam, max(limit[:2]) - angle, own))
+                yield self._row(jacobian, impedance(limit.solparam, max(limit[:2]) - angle, own))
             elif limit:
                 sign, dist = nearer_limit(limit, pose.qpos[link.positions.start])
-                yield self._row({link.dofs.start: sign}, limit_impedance(limit.solparam, dist, own), is_unit=True)
+                yield self._row({link.dofs.start: sign}, impedance(limit.solparam, dist, own), is_unit=True)
         for i, tendon in enumerate(pose.model.tendons):
             if limit := tendon.limit:
                 sign, dist = nearer_limit(limit, pose.tendons[i].length)
                 jacobian = {dof: times(sign, x) for dof, x in self._of_tendon(i).items()}
-                yield self._row(
-                    jacobian, limit_impedance(limit.solparam, dist, invweight.at_least(invweight.tendons[i]))
-                )
+                yield self._row(jacobian, impedance(limit.solparam, dist, invweight.at_least(invweight.tendons[i])))
 
     def _frictions(self) -> Iterator[Row]:
         """Yield the friction loss of each joint and tendon, as in `mj_instantiateFriction`."""

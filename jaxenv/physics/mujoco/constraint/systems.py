@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import constant, is_differentiated
 from jaxenv.kernels.records import ZERO, blank, read, repeat, table, write
-from jaxenv.physics.math.scalars import Scalar, dot, epsilon, plus, plus_times, times
+from jaxenv.physics.math.scalars import Scalar, dot, epsilon, minus, plus, plus_times, times
 from jaxenv.physics.math.vectors import choose
 from jaxenv.physics.mujoco.collision.shapes import if_any_lane
 from jaxenv.physics.mujoco.constraint.elimination import System
@@ -106,11 +107,19 @@ def by_elimination(equations: Equations) -> Acceleration:
 
 def _eliminated(equations: Equations, tree: ArticulatedTree, joint_forces: list[Scalar]) -> list[Scalar]:
     diagonal = [1 / x for x in tree.inverse_d]
-    solution = equations.fold(tree, System.with_row, System.diagonal(diagonal, joint_forces)).solution()
+    system = equations.fold(tree, System.with_row, System.diagonal(diagonal, joint_forces))
+    solution = constant(system.solution())
+    if is_differentiated():  # The elimination passes over zeros, which have derivatives. So solve for the residual.
+
+        def add(forces: list[Scalar], row: list[Scalar], weight: Scalar, target: Scalar) -> list[Scalar]:
+            return plus_times(forces, row, weight * (target - long_dot(row, solution)))
+
+        residual = equations.fold(tree, add, list(map(minus, joint_forces, map(times, diagonal, solution))))
+        solution = list(map(plus, solution, System(constant(system.lower), jnp.stack(residual)).solution()))
     return list(map(times, diagonal, solution))
 
 
-def by_cholesky(equations: Equations, mass_matrix: Symmetric) -> Acceleration:
+def by_cholesky(equations: Equations, mass_matrix: Symmetric, is_nil: bool) -> Acceleration:
     """Form the whole matrix and factor it. A term then costs the same however many there are."""
     tree, frames, links = equations.tree, equations.frames, range(len(equations.tree.links))
     matrix = mass_matrix + Symmetric.diagonal(equations.diagonal) + composite(tree, frames, equations.load_on)
@@ -125,7 +134,7 @@ def by_cholesky(equations: Equations, mass_matrix: Symmetric) -> Acceleration:
         entries |= repeat(
             _num_that_act(listed), lambda n, block: _with_terms(block, last, _spelt_out(listed.at(n))), block
         )
-    qacc = Factors(entries, last).solved([entries[last, j] for j in range(last)])
+    qacc = Factors(constant(entries) if is_nil else entries, last).solved([entries[last, j] for j in range(last)])
     return Acceleration(qacc, link_accelerations(tree, frames, qacc))
 
 

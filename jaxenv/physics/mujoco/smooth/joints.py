@@ -18,7 +18,7 @@ def with_passive_forces(
         if is_known(stiffness, 0) or joint.kind == "free":
             springs += [0.0] * len(dofs)
         elif joint.has_quaternion:
-            axis, angle = Quaternion.of(qpos[i] for i in positions).axis_and_angle()
+            axis, angle = Quaternion.of(qpos[i] for i in positions).rotation_vector()
             springs += axis * (stiffness * angle)
         else:
             springs.append(times(stiffness, minus(qpos[positions.start], joint.spring_rest)))

@@ -44,7 +44,7 @@ def turned_by(tree: Tree, actuator: Actuator, qpos: Sequence[Scalar]) -> Scalar:
         turns, sites = link_turns(tree, qpos), (tree.model.sites[i] for i in actuator.sites)
         own, reference = (quaternion_of(tree, turns, x.body, x.orientation or ()) for x in sites)
         turn = reference.inverse().after(own)
-    axis, angle = turn.axis_and_angle()
+    axis, angle = turn.rotation_vector()
     return times(dot(axis, actuator.gears[-3:]), angle)
 
 

@@ -32,11 +32,20 @@ class Tree:
             self.links.append(self._link(i, *ranges))
         self.parameters = Parameters(model, Scales.ones(model), Values())
         self.mocap: Mocap | None = None
+        self.soft_derivatives = False
 
-    def varied(self, scales: Scales, values: Values, mocap: Mocap | None, pair_friction: Any = None) -> "Tree":
+    def varied(
+        self,
+        scales: Scales,
+        values: Values,
+        mocap: Mocap | None,
+        pair_friction: Any = None,
+        soft_derivatives: bool = False,
+    ) -> "Tree":
         """Return the tree of one instance, with its own parameters and the poses of its mocap bodies."""
         tree = copy.copy(self)
         tree.parameters, tree.mocap = Parameters(self.model, scales, values, pair_friction), mocap
+        tree.soft_derivatives = soft_derivatives
         return tree
 
     def center_of(self, body: int) -> Vec3:

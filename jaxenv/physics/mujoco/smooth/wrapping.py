@@ -3,8 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels import constant, is_differentiated
 from jaxenv.kernels.records import repeat
 from jaxenv.physics.math.scalars import TINY, Scalar, dot, epsilon, is_known, where
 from jaxenv.physics.math.space import Vec3, X, Y, Z
@@ -118,15 +120,20 @@ def _through(radius: float, a: Vec, b: Vec, is_wanted: Scalar) -> Arc:
     def on_ring(share: Scalar) -> Vec:
         return _unit(first + (second - first) * share) * radius
 
+    def pull(point: Vec) -> Scalar:
+        return point.cross(_unit(a - point) + _unit(b - point))
+
     def halve(_: Any, search: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
         share, step = search
-        point = on_ring(share)
-        pull = point.cross(_unit(a - point) + _unit(b - point)) * a.cross(b)
-        return share + jnp.where(pull > 0, step, -step), step / 2
+        return share + jnp.where(pull(on_ring(share)) * a.cross(b) > 0, step, -step), step / 2
 
     touches = _nearest_to_center(a, b).length() > radius
     halvings = where(touches & is_wanted, round(-math.log2(epsilon())), 0)
     point = on_ring(repeat(halvings, halve, (jnp.asarray(0.5, float), jnp.asarray(0.25, float)))[0])
+    if is_differentiated():  # Halving has no derivative, but one of Newton's steps along the ring has.
+        point = constant(point)
+        miss, slope = jax.jvp(pull, [point], [point.left()])
+        point -= point.left() * (miss / constant(slope))
     return Arc(point, point, 0.0, touches)
 
 
