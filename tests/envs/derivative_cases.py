@@ -14,7 +14,7 @@ from tests.envs.symmetric_poses import Poses, assets_for, geom_of
 from tests.envs.test_constraints import CONES, NOSLIP, arm, heap, settling_states
 from tests.envs.test_convex import converged
 from tests.envs.test_scenes import FLOOR, LOOSE, scene, world
-from tests.envs.test_variation import AROUND_THE_ARM, ARM, drawn, with_arrays
+from tests.envs.test_variation import ARM, AROUND_THE_ARM, drawn, with_arrays
 
 COUNT = 24
 SCALES = tuple(f"{name}_scale" for name in Scales._fields)
@@ -71,17 +71,17 @@ class Case(NamedTuple):
     outliers: int = 0  # The states that may be beyond it.
 
 
-def _filled_arm(option=""):
-    m = world(ARM, f'density="9" viscosity=".01" {option}', rest=AROUND_THE_ARM)
+def _filled_arm(option):
+    m = world(ARM, option, rest=AROUND_THE_ARM)
     return with_arrays(m, {name: drawn(m, name) for name in ("dof_armature", "dof_damping", "dof_frictionloss")})
 
 
 _BALL_JOINT = """<body pos="0 0 1"><joint name="b" type="ball" stiffness="30" range="0 20"/>
 <geom type="box" size=".1 .2 .05"/></body><body pos="1 0 1" gravcomp="1"><freejoint/><geom size=".1"/></body>"""
 _BALL_SERVO = '<actuator><position joint="b" gear=".1 .2 .3" kp="90"/></actuator>'
-_STILL = f"""{FLOOR}<body pos="0 0 .0499"><freejoint/><geom type="box" size=".1 .2 .05"/></body>
+_STILL = f"""{FLOOR}<body pos="0 0 .0499"><freejoint/><geom type="box" size=".1 .2 .05" friction="1.2"/></body>
 <body pos="1 0 1"><joint name="j" axis="0 1 0" range="-9 9"/><geom size=".1" pos=".3 0 0"/></body>"""
-_ROLLING = f"""{FLOOR}<body pos="0 0 .0999"><freejoint/><geom size=".1" condim="6"/></body>"""
+_ROLLING = f"""{FLOOR}<body pos="0 0 .0999"><freejoint/><geom size=".1" condim="6" friction="1.2 .01 .02"/></body>"""
 _WELDED = '<body name="a" gravcomp="1"><freejoint/><geom type="box" size=".1 .2 .05"/></body>'
 
 
@@ -144,7 +144,7 @@ _BY_FORMULA = "marble-stick stick-beam marble-disc stick-log stick-disc marble-b
 _POLYTOPES = "marble-rock stick-drum brick-rock rock-drum"
 _CURVED = "marble-lentil egg-lentil lentil-brick log-disc log-brick"
 CASES = {
-    "fields": Case(_filled_arm, readings=("sensors",), fields=Values._fields),
+    "fields": Case(lambda: _filled_arm('density="9" viscosity=".01"'), readings=("sensors",), fields=Values._fields),
     "scales": Case(lambda: _filled_arm('integrator="implicitfast"'), fields=SCALES),
     **{f"planar-{seed}": Case(lambda seed=seed: _generated(seed)) for seed in range(4)},
     **{f"scene-{seed}": Case(lambda seed=seed: scene(seed), readings=_FORCES) for seed in range(3)},

@@ -12,8 +12,11 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+import jaxenv
 from jaxenv.mujoco import MujocoState
+from tests.envs.real_mujoco import random_actions, real_env, real_steps
 from tests.envs.test_scales import edited
+from tests.envs.test_spatial_models import Own
 
 STEP = 1e-7
 _DIRECTIONS = 2
@@ -129,6 +132,15 @@ class Differences:
             )
         columns = zip([*arrays, *sensors], map(np.array, zip(*rows, strict=True)), strict=True)
         return {name: x for name, x in columns if x.size}
+
+
+def of_a_gymnasium_task(env_id, count):
+    """Our env, MuJoCo's model with a solver that converges, and states of random play."""
+    real, ours = real_env(env_id), jaxenv.make(env_id)
+    real.model.opt.solver, real.model.opt.iterations, real.model.opt.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 200, 0
+    steps = real_steps(real, random_actions, 3 * count)
+    states = as_in_float32(some_of({"qpos": steps["qpos"], "qvel": steps["qvel"], "ctrl": steps["action"]}, count))
+    return Own(xml_file=ours.xml_file, frame_skip=ours.frame_skip, readings=()), real.model, states
 
 
 def as_in_float32(states):

@@ -101,7 +101,8 @@ class BipedalWalker(Env):
         kicks = Motion(Vec(on_hull * push * HULL.inverse_mass, self.gravity) * WALKER.dt, 0.0)
         order = np.array(SOLVING_ORDER)
         action, speeds = action[order], _MOTOR_SPEEDS[order]
-        motors = Motor(speeds * jnp.sign(action), self.motor_torque * jnp.minimum(jnp.abs(action), 1))
+        way = jnp.where(action < 0, -1, 1)  # At zero there is no torque, and the gradient is that of a positive action.
+        motors = Motor(speeds * way, self.motor_torque * jnp.minimum(jnp.abs(action), 1))
         return step(WALKER, world, pack(kicks), pack(motors))
 
 

@@ -175,5 +175,5 @@ def _observe(world: World) -> list[jax.Array]:
 def _shaping(obs: list[jax.Array]) -> jax.Array:
     """The reward is the change in this."""
     x, y, x_speed, y_speed, angle, _, right_leg, left_leg = obs
-    error = Vec(x, y).length() + Vec(x_speed, y_speed).length() + jnp.abs(angle)
+    error = sum(ops.safe_sqrt(v.dot(v)) for v in (Vec(x, y), Vec(x_speed, y_speed))) + jnp.abs(angle)
     return 10 * (right_leg + left_leg) - 100 * error
