@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
+from jaxenv.kernels import is_differentiated
 from jaxenv.physics.math.scalars import Scalar, dot, minus, plus, times
 from jaxenv.runtime.angles import sin_cos
 
@@ -97,4 +98,7 @@ def least(candidates: Iterable[tuple[Scalar, T]]) -> tuple[Scalar, T]:
 
 
 def clamp(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    """On a bound it has the slope of the inside, which a saturated control needs. Bounds that meet keep their own."""
+    if is_differentiated():
+        return jnp.where(x < low, low, jnp.where(x > high, high, x))
     return jnp.minimum(jnp.maximum(x, low), high)

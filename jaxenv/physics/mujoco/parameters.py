@@ -1,6 +1,5 @@
 """The numbers of a model that may differ between instances. One that nothing varies stays known while tracing."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,17 +10,7 @@ from jaxenv.physics.math.scalars import Scalar, times
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.mujoco.model import WORLD, Model, Pair
 
-
-def _sharing_ties(choose: Any, a: Scalar, b: Scalar) -> Scalar:
-    """Most geoms have the floor's friction. Each of the two then has half the slope, as in a central difference."""
-    return jnp.where(a == b, (a + b) / 2, choose(a, b)) if is_differentiated() else choose(a, b)
-
-
-FRICTION_MIXES: dict[str, Any] = {
-    "max": functools.partial(_sharing_ties, jnp.maximum),
-    "min": functools.partial(_sharing_ties, jnp.minimum),
-    "geometric": lambda a, b: jnp.sqrt(a * b),
-}
+FRICTION_MIXES: dict[str, Any] = {"max": jnp.maximum, "min": jnp.minimum, "geometric": lambda a, b: jnp.sqrt(a * b)}
 
 
 class Scales(NamedTuple):

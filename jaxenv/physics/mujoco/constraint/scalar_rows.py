@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from jaxenv.physics.math.scalars import Scalar, is_known, plus, times, where
 from jaxenv.physics.math.space import Quaternion
+from jaxenv.physics.math.vectors import clamp
 from jaxenv.physics.mujoco.constraint.equalities import equality_rows
 from jaxenv.physics.mujoco.constraint.impedance import RowImpedance, friction_impedance, limit_impedance, nearer_limit
 from jaxenv.physics.mujoco.constraint.invweight import InvWeights
@@ -113,7 +114,7 @@ class ScalarRows:
     def forces(self, qacc: Sequence[Scalar]) -> Forces:
         return Forces(
             [x.efc_D * jnp.maximum(x.residual(qacc), 0) for x in self.limits],
-            [jnp.clip(x.pull(qacc), -x.loss, x.loss) for x in self.frictions],
+            [clamp(x.pull(qacc), -x.loss, x.loss) for x in self.frictions],
             [x.pull(qacc) for x in self.equalities],
         )
 
