@@ -24,28 +24,35 @@ def runs_in(block: Block, varying: Collection[Statement]) -> dict[Value, list[Va
 
 
 def render(run: list[Value], lanes: int, indices: str) -> list[str]:
-    """Defines each of its loads."""
-    first, count, entry = run[0], len(run), scalar_type(run[0].dtype)
-    assert first.memory
-    name, lines = f"%v{first.id}", [f"%v{first.id}.table = load ptr, ptr %m{first.memory.id}"]
+    """Defines each of its loads. It takes them two at a time, which LLVM transposes best."""
+    assert run[0].memory
+    name, entry = f"%v{run[0].id}", scalar_type(run[0].dtype)
+    lines = [f"{name}.table = load ptr, ptr %m{run[0].memory.id}"]
     for lane in range(lanes):
         lines += [
             f"{name}.{lane}.index = extractelement <{lanes} x i32> {indices}, i64 {lane}",
             f"{name}.{lane}.offset = zext i32 {name}.{lane}.index to i64",
-            f"{name}.{lane}.at = getelementptr {entry}, ptr {name}.table, i64 {name}.{lane}.offset",
-            f"{name}.{lane}.1 = load <{count} x {entry}>, ptr {name}.{lane}.at, align 4",
+            f"{name}.{lane}.row = getelementptr {entry}, ptr {name}.table, i64 {name}.{lane}.offset",
         ]
+    for first in range(0, len(run), 2):
+        lines += _transposed(run[first : first + 2], [f"{name}.{lane}.row" for lane in range(lanes)], first)
+    return lines
+
+
+def _transposed(loads: list[Value], rows: list[str], first: int) -> list[str]:
+    name, entry, count, lanes, lines = f"%v{loads[0].id}", scalar_type(loads[0].dtype), len(loads), len(rows), []
+    for lane, row in enumerate(rows):
+        lines.append(f"{name}.{lane}.at = getelementptr {entry}, ptr {row}, i64 {first}")
+        lines.append(f"{name}.{lane}.1 = load <{count} x {entry}>, ptr {name}.{lane}.at, align 4")
     for width in (1 << n for n in range(lanes.bit_length() - 1)):
         kind = f"<{count * width} x {entry}>"
         for lane in range(0, lanes, 2 * width):
             halves = f"{kind} {name}.{lane}.{width}, {kind} {name}.{lane + width}.{width}"
             lines.append(f"{name}.{lane}.{2 * width} = shufflevector {halves}, {_mask(range(2 * count * width))}")
-    kind = f"<{count * lanes} x {entry}>"
-    for i, load in enumerate(run):
-        lines.append(
-            f"%v{load.id} = shufflevector {kind} {name}.0.{lanes}, {kind} poison, {_mask(range(i, count * lanes, count))}"
-        )
-    return lines
+    joined = f"<{count * lanes} x {entry}> {name}.0.{lanes}, <{count * lanes} x {entry}> poison"
+    return lines + [
+        f"%v{x.id} = shufflevector {joined}, {_mask(range(i, count * lanes, count))}" for i, x in enumerate(loads)
+    ]
 
 
 def _mask(places: range) -> str:

@@ -253,7 +253,9 @@ class _Renderer:
         if mask:
             old = self._new(f"load {kind}, {address}, {aligned}")
             stored = self._new(f"select {self._flags} {mask}, {kind} {stored}, {kind} {old}")
-        self._lines.append(f"store {kind} {stored}, {address}, {aligned}")
+        # LLVM would turn a choice between the old entry and a new one into AVX2's masked store, which AMD's cores crawl at.
+        is_choice = wide and (mask or value.instruction == "select") and not _is_in_registers(memory)
+        self._lines.append(f"store {'volatile' if is_choice else ''} {kind} {stored}, {address}, {aligned}")
 
     def _address(self, memory: Memory, index: Value | int) -> str:
         """With its type: a pointer, or one for each lane."""
