@@ -15,7 +15,7 @@ from jaxenv.physics.math.space import Vec3
 
 T = TypeVar("T")
 _ROUNDER = np.float32(1.5 * 2**23)  # Adding it leaves a small number's nearest integer in the lowest bits.
-_ONE, _ROOT_OF_HALF = np.array([1, 0.5**0.5], np.float32).view(np.int32)
+_ONE = np.float32(1).view(np.int32)
 
 
 def smaller(a: Scalar, b: Scalar) -> Scalar:
@@ -57,18 +57,14 @@ def power_of_two(exponent: Any) -> Scalar:
     return float_of((exponent << 23) + _ONE)
 
 
-def log2(x: Scalar) -> Scalar:
-    """Near 1, where a high power would magnify its error, it is the most precise."""
-    exponent = bits_of(x) - _ROOT_OF_HALF >> 23
-    rest = float_of(bits_of(x) - (exponent << 23)) - 1
-    return exponent.astype(np.float32) + rest * (1.4421 + rest * (-0.72415 + rest * (0.5110 - rest * 0.3278)))
-
-
-def power(base: Scalar, exponent: Scalar) -> Scalar:
-    """Of a base up to 1. One that is not positive counts as tiny."""
-    logarithm = larger(log2(larger(base, 1e-30)) * exponent, -30.0)
-    rest = logarithm - (floor := jnp.floor(logarithm))
-    return power_of_two(whole(floor)) * (1 + rest * (0.69511 + rest * (0.22764 + rest * 0.07725)))
+def root_to_the(exponent: Scalar, above: Scalar, below: Scalar) -> Scalar:
+    """A power of the root of `above / below`, which is at most 1. It is within 0.2% of 1 for an exponent from 8 on."""
+    z = (below - above) / (below + above)
+    second = z * z
+    fourth = second * second
+    fall = z * exponent * (1 + second / 3 + fourth * (0.2 + 0.5 * fourth))  # Minus the result's logarithm.
+    fall = smaller(fall, 16.0)
+    return (1 + fall * (fall / 512 - 1 / 16)) ** 16
 
 
 def if_any_lane(flag: Scalar, change: Callable[[T], T], value: T) -> T:

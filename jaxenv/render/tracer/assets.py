@@ -14,7 +14,7 @@ from jaxenv.render.tracer.plan import OPAQUE, Assets, Atlas, Grid, Lattice, Leve
 from jaxenv.render.tracer.scene import KINDS, Heightfield, Lens, Mesh, Scene, Shape, Texture
 from jaxenv.render.tracer.trees import forest_of
 
-MOST_PIXELS_A_SIDE, MOST_TRIANGLES, MOST_TEXELS = 4096, 2**22, 2**26
+MOST_PIXELS_A_SIDE, MOST_TRIANGLES, MOST_TEXELS = 4096, 2**22, 2**25
 _MOST_CORNERS = 16  # Along a side of a plane, that are lit.
 _MOST_LIGHTS = 8  # OpenGL's. MuJoCo leaves out the others.
 _MOST_QUADS = 200  # Along a side of a plane.

@@ -11,13 +11,12 @@ import numpy as np
 
 from jaxenv import kernel
 from jaxenv.kernels import Packed, on_scalars
-from jaxenv.kernels.records import read
+from jaxenv.kernels.records import Chosen, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3, Z
-from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer import lighting
 from jaxenv.render.tracer.arithmetic import between, entries, larger, smaller, whole
-from jaxenv.render.tracer.plan import Layer, Look, Pixel, Plan, Sight, Subject
+from jaxenv.render.tracer.plan import Cell, Lattice, Layer, Look, Pixel, Plan, Sight, Subject
 from jaxenv.render.tracer.tile import Tile
 
 _BITS = 10  # Of a colour's channel in a word.
@@ -57,29 +56,37 @@ def _corner(plan: Plan, layer: Layer, sight: Sight, look: Look, rgba: list[Scala
 _light_corner = kernel(on_scalars(_corner, 1), static_argnums=0, safeguards=False)
 
 
-def interpolate(tile: Tile, subject: Subject, pixel: Pixel) -> Pixel:
-    """Sets the pixel's shade, where its quad's corners are lit."""
-    plan, (eye, size, *_), lattice = tile.plan, subject.sight, subject.look.lattice
-    firsts, cells, shares = jnp.unstack(read(tile.tables.first_corners, subject.shape)), [], []
-    for at, half, quad, first in zip(
-        eye.axes.apply(pixel.patch.point, eye.origin), size, lattice.quad, firsts, strict=False
-    ):
+def interpolate(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -> Pixel:
+    """Sets the shade of the pixels whose quad's corners are lit."""
+    firsts = jnp.unstack(read(tile.tables.first_corners, subject.shape))
+    pixels = tile.update(blocks, lambda _, x: x._replace(cell=_cell(tile.plan, subject, firsts, x.patch.point)), pixels)
+    return tile.update(blocks, lambda _, x: x._replace(shade=_shade(tile, subject.look.lattice, x)), pixels)
+
+
+def _cell(plan: Plan, subject: Subject, firsts: Any, point: Vec3) -> Cell:
+    """Its first entry is negative outside the corners that are lit. The quads at a plane's edge are narrower."""
+    (eye, size, *_), lattice, places = subject.sight, subject.look.lattice, []
+    for at, half, quad, first in zip(eye.axes.apply(point, eye.origin), size, lattice.quad, firsts, strict=False):
         most = jnp.where(half > 0, half / quad, jnp.inf)
         at = between(at * (1 / quad), 1e-4 - most, most - 1e-4)
-        low, high = larger(cell := jnp.floor(at), -most), smaller(cell + 1, most)
-        cells.append(cell - first)
-        shares.append((at - low) / (high - low))
-    (column, row), (across, up), (columns, rows), count = cells, shares, lattice.counts, 1 + len(plan.shadow_lights)
-    is_inside = (column >= 0) & (row >= 0) & (column < columns - 1) & (row < rows - 1)
-    index = whole(jnp.where(is_inside, (lattice.first + row * columns + column) * count, 0.0))
-    words = [x for step in (0, whole(columns) * count) for x in _sums(tile, index + step, pixel)]
-    is_lower = across + up < 1  # The quad's diagonal runs from its second corner to its third.
-    weights = *choose(is_lower, (across, up), (1 - up, 1 - across)), abs(across + up - 1)
+        low, high = larger(number := jnp.floor(at), -most), smaller(number + 1, most)
+        places.append((number - first, (at - low) / (high - low)))
+    ((column, across), (row, down)), (columns, rows) = places, lattice.counts
+    is_inside = (smaller(column, row) >= 0) & (column < columns - 1) & (row < rows - 1)
+    first = (lattice.first + row * columns + column) * (1 + len(plan.shadow_lights))
+    return Cell(whole(jnp.where(is_inside, first, -1.0)), across, down)
+
+
+def _shade(tile: Tile, lattice: Lattice, pixel: Pixel) -> Vec3:
+    (first, across, down), stride = pixel.cell, whole(lattice.counts[0]) * (1 + len(pixel.from_lights))
+    words = [*_sums(tile, first, pixel), *_sums(tile, first + stride, pixel)]
+    is_first = across + down < 1  # The quad's diagonal runs from its second corner to its third.
+    weights = smaller(across, 1 - down), smaller(down, 1 - across), abs(across + down - 1)
     masks, total = [2**_BITS - 1 << _BITS * i for i in range(3)], Vec3()
-    for word, weight in zip((words[1], words[2], jnp.where(is_lower, words[0], words[3])), weights, strict=True):
+    for word, weight in zip((words[1], words[2], jnp.where(is_first, words[0], words[3])), weights, strict=True):
         total += Vec3(*((word & mask).astype(np.float32) for mask in masks)) * weight
-    red, green, blue = (x * 2.0 ** (-_BITS * i) / _brightest(plan) for i, x in enumerate(total))
-    return pixel._replace(shade=Vec3(jnp.where(is_inside, red, -1.0), green, blue))
+    red, green, blue = (x * (2.0 ** (-_BITS * i) / _brightest(tile.plan)) for i, x in enumerate(total))
+    return Vec3(jnp.where(first < 0, -1.0, red), green, blue)
 
 
 def _sums(tile: Tile, index: Any, pixel: Pixel) -> list[Any]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer.arithmetic import larger, power, product, smaller, unit
+from jaxenv.render.tracer.arithmetic import larger, product, root_to_the, smaller, unit
 from jaxenv.render.tracer.plan import Lamp, Look, Plan
 from jaxenv.render.tracer.scene import Light
 
@@ -29,7 +29,9 @@ def _lit(light: Light, lamp: Lamp, look: Look, color: Vec3, point: Vec3, normal:
     to_light = unit(lamp.pos - point) if light.kind == "spot" else -lamp.direction
     incidence = normal.dot(to_light)
     matt = product(color, lamp.ambient + lamp.diffuse * larger(incidence, 0.0))
-    gleam = power(normal.dot(unit(to_light + to_eye)), look.shininess) * look.specular
+    # The cosine between the normal and the direction halfway between the two, without a root.
+    toward = larger(incidence + normal.dot(to_eye), 0.0)
+    gleam = root_to_the(look.shininess, toward * toward, 2 + 2 * to_light.dot(to_eye)) * look.specular
     total = matt + lamp.specular * jnp.where(incidence > 0, gleam, 0.0)
     return total * _reach(light, lamp, point, to_light) if light.kind == "spot" else total
 
@@ -40,4 +42,9 @@ def _reach(light: Light, lamp: Lamp, point: Vec3, to_light: Vec3) -> Scalar:
     fading = Vec3(*light.attenuation).dot(Vec3(1.0, distance, distance * distance))
     if light.cutoff > 90:  # It shines all around.
         return 1 / fading
-    return jnp.where(cosine >= math.cos(math.radians(light.cutoff)), power(cosine, light.exponent), 0.0) / fading
+    return (
+        jnp.where(
+            cosine >= math.cos(math.radians(light.cutoff)), root_to_the(light.exponent, cosine * cosine, 1.0), 0.0
+        )
+        / fading
+    )

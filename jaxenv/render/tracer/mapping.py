@@ -25,12 +25,13 @@ def apply_texture(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -
     def by_way(name: str, pixels: Pixel) -> Pixel:
         def locate(_: Scalar, pixel: Pixel) -> Pixel:
             point = pixel.patch.texcoord if name == "given" else eye.axes.apply(pixel.patch.point, eye.origin)
-            return pixel._replace(in_texture=ways[name](plan, subject, point, _steps(plan, eye, pixel.patch)))
+            place = ways[name](plan, subject, point, _steps(plan, eye, pixel.patch))
+            return pixel._replace(cell=textures.cell_in(subject.look.texture, *place))
 
         return tile.update(blocks, locate, pixels)
 
     def multiply(_: Scalar, pixel: Pixel) -> Pixel:
-        color = textures.trilinear(tile.assets.texels, subject.look.texture, *pixel.in_texture)
+        color = textures.bilinear(tile.assets.texels, textures.stride_of(subject.look.texture), pixel.cell)
         return pixel._replace(shade=product(pixel.shade, color))
 
     return tile.update(blocks, multiply, by_name(plan.mappings, subject.look.mapping, by_way, pixels))

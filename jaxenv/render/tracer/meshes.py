@@ -10,14 +10,14 @@ from jaxenv.kernels.records import Chosen, blank, read, write
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer.arithmetic import between, float_of, if_any_lane, larger, log2, smaller, whole
+from jaxenv.render.tracer.arithmetic import between, bits_of, float_of, if_any_lane, larger, smaller, whole
 from jaxenv.render.tracer.plan import Assets, Beam, Hit, Levels
 from jaxenv.render.tracer.trees import LEAF_BITS, MOST_PENDING, NORMAL_BITS
 
 
 def root_of(assets: Assets, levels: Levels, error: Scalar) -> Any:
     """That of the coarsest level that is off by no more than the error."""
-    level = between(jnp.floor(log2(error / levels.least_error + 1e-9)) + 1, 0.0, levels.count - 1)
+    level = between((bits_of(error / levels.least_error) >> 23).astype(np.float32) - 126, 0.0, levels.count - 1)
     return read(assets.roots, whole(levels.first + level))
 
 

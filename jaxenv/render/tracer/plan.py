@@ -93,7 +93,9 @@ class Atlas(NamedTuple):
     page: Scalar = 0.0
     width: Scalar = 1.0
     height: Scalar = 1.0
-    rows_a_face: Scalar = 0.0  # Zero if all faces are one.
+    rows_a_sheet: Scalar = 0.0
+    sheets_a_face: Scalar = 0.0  # Zero if all faces are one.
+    blends: Scalar = 1.0  # The sheets of each face.
     last_level: Scalar = 0.0
 
 
@@ -249,6 +251,14 @@ class Patch(NamedTuple):
     texcoord: Any
 
 
+class Cell(NamedTuple):
+    """A place between four entries of a table: the first of them, and the shares of the way to the others."""
+
+    first: Any
+    across: Scalar
+    down: Scalar
+
+
 class Pixel(NamedTuple):
     """A lane's record of one pixel. From `share` on, it is of the shape that is being painted."""
 
@@ -261,4 +271,4 @@ class Pixel(NamedTuple):
     patch: Any = None
     from_lights: Any = None  # The patch's x, y and depth for each light that casts shadows.
     shade: Any = None  # The patch's colour. Its red is negative until it is lit.
-    in_texture: Any = None  # A face, `u`, `v` and the square of a pixel's size in texels.
+    cell: Any = None  # Where the patch is among a plane's corners, or among texels.

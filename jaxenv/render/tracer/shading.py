@@ -30,9 +30,7 @@ def paint(tile: Tile, subject: Subject, pixels: Pixel) -> Pixel:
         pixels = shadows.cast(tile, n, subject, _only_if(has_shadows, blocks), pixels)
     unlit = blocks
     if "plane" in plan.kinds:
-        pixels = tile.update(
-            _only_if(is_plane & has_shadows, blocks), lambda _, x: ground.interpolate(tile, subject, x), pixels
-        )
+        pixels = ground.interpolate(tile, subject, _only_if(is_plane & has_shadows, blocks), pixels)
         unlit = tile.choose(blocks, lambda _, x: (x.shade.x < 0) & (x.share > 0), pixels)
     layer = row_of(tile.tables.layers, subject.eye)
     light = functools.partial(_lit, tile, subject, layer.lamps, Vec3(*rgb) * layer.brightness, has_shadows)
@@ -84,7 +82,7 @@ def _on_solid(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
     across, down, depth = (
         total(x) * per_count for x in (*zip(*plan.offsets, strict=True), [x.depth for x in pixel.hits])
     )
-    normal = unit(Vec3(*map(total, zip(*(unit(hit.normal) for hit in pixel.hits), strict=True))))
+    normal = unit(Vec3(*map(total, zip(*(hit.normal for hit in pixel.hits), strict=True))))
     texcoord = pixel.hits[-1].texcoord
     for hit, is_shown in zip(pixel.hits[:-1], shows, strict=False):  # A mean of these could cross a seam.
         texcoord = choose(is_shown, hit.texcoord, texcoord)

@@ -8,7 +8,7 @@ from jaxenv.kernels.records import Chosen, choose_among, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.render.tracer.arithmetic import row_of
-from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Rectangle, Subject
+from jaxenv.render.tracer.plan import Beam, Eye, Hit, Pixel, Plan, Rectangle, Subject
 from jaxenv.render.tracer.surfaces import nearest_hits
 from jaxenv.render.tracer.tile import Tile, by_name, each
 
@@ -20,8 +20,15 @@ def cast(tile: Tile, n: int, subject: Subject, blocks: Chosen, pixels: Pixel) ->
     plan, is_concave = tile.plan, subject.is_a(tile.plan, "mesh", "hfield")
     is_orthographic = plan.lights[plan.shadow_lights[n]].kind == "directional"
 
-    def aim(x: Scalar, pixel: Pixel) -> Pixel:
-        return _with_place(pixel, n, _place(tile, n, subject, pixel, is_concave))
+    camera, light = row_of(tile.tables.to_lights, n), tile.subject(plan.num_layers + n, subject.shape).sight.eye
+
+    def aim(_: Scalar, pixel: Pixel) -> Pixel:
+        point = pixel.patch.point
+        if {"mesh", "hfield"} & set(plan.kinds):
+            lift = jnp.where(is_concave, _LIFT * max(plan.pitch), 0.0) * (1.0 if plan.lens.is_orthographic else point.z)
+            point += subject.sight.eye.axes.undo(pixel.patch.normal) * lift
+        place = camera.axes.apply(point, camera.origin)
+        return _with_place(pixel, n, _projected(plan, light, is_orthographic, place, pixel))
 
     def widen(block: Any, around: Rectangle) -> Rectangle:
         x, y, depth = read(pixels.from_lights[n], block)
@@ -47,15 +54,9 @@ def _with_place(pixel: Pixel, n: int, place: Vec3) -> Pixel:
     return pixel._replace(from_lights=[place if i == n else x for i, x in enumerate(pixel.from_lights)])
 
 
-def _place(tile: Tile, n: int, subject: Subject, pixel: Pixel, is_concave: Scalar) -> Vec3:
+def _projected(plan: Plan, light: Eye, is_orthographic: bool, place: Vec3, pixel: Pixel) -> Vec3:
     """The pixel's x, y and depth as the light sees it. A surface that faces away is in its own shadow."""
-    plan, eye, camera = tile.plan, subject.sight.eye, row_of(tile.tables.to_lights, n)
-    is_orthographic = plan.lights[plan.shadow_lights[n]].kind == "directional"
-    point, light = pixel.patch.point, tile.subject(plan.num_layers + n, subject.shape).sight.eye
-    if {"mesh", "hfield"} & set(plan.kinds):
-        lift = jnp.where(is_concave, _LIFT * max(plan.pitch), 0.0) * (1.0 if plan.lens.is_orthographic else point.z)
-        point += eye.axes.undo(pixel.patch.normal) * lift
-    x, y, depth = camera.axes.apply(point, camera.origin)
+    x, y, depth = place
     x, y = (x, y) if is_orthographic else (x * (per_depth := 1 / depth), y * per_depth)
     is_lit = (pixel.share > 0) & (pixel.patch.normal.dot(light.ray(x, y, is_orthographic).direction) < 0)
     # Behind a spotlight, and beyond its shadow map, nothing casts a shadow.

@@ -15,9 +15,9 @@ from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.render.canvas.words import word_of
 from jaxenv.render.tracer import textures
-from jaxenv.render.tracer.arithmetic import larger, row_of
+from jaxenv.render.tracer.arithmetic import larger
 from jaxenv.render.tracer.eyes import axes_of
-from jaxenv.render.tracer.plan import Pixel, Plan
+from jaxenv.render.tracer.plan import Layer, Pixel, Plan
 from jaxenv.render.tracer.tile import Blocks, Tile
 
 _RADIUS = 0.7  # As a share of `zfar`.
@@ -32,10 +32,8 @@ def draw_sky(plan: Plan, texels: Any, mat: Any, corner: Any, lane: Any) -> jax.A
     def add(block: Any, words: Any) -> Any:
         toward = _direction(plan, axes, tile.x(block), tile.y)
         face, u, v, _ = textures.on_cube(Vec3(toward.x, toward.z, -toward.y))
-        total = textures.add_bilinear(
-            Vec3(), texels, 0, width + 2, u * width + 0.5, v * width + 0.5, face * (width + 2), 255.0
-        )
-        return write(words, block, word_of(textures.as_color(total)))
+        cell = textures.cell_at(0, width + 2, u * width, v * width, face * (width + 2))
+        return write(words, block, word_of(textures.bilinear(texels, width + 2, cell) * 255.0))
 
     words: jax.Array = tile.fold(tile.all_blocks(), add, tile.records(np.uint32(0)))
     return words
@@ -46,11 +44,11 @@ def _direction(plan: Plan, axes: Axes, x: Scalar, y: Scalar) -> Vec3:
     return axes.apply(Vec3(x, y) * scale, axes.z)
 
 
-def depth_of(tile: Tile, x: Scalar) -> Scalar:
+def depth_of(tile: Tile, layer: Layer, x: Scalar) -> Scalar:
     """That of what is behind everything."""
     if tile.plan.sky_width is None:
         return tile.plan.zfar
-    toward = _direction(tile.plan, row_of(tile.tables.layers, 0).axes, x, tile.y)
+    toward = _direction(tile.plan, layer.axes, x, tile.y)
     return _RADIUS * tile.plan.zfar / jnp.sqrt(larger(toward.x**2 + toward.y**2, toward.z**2))
 
 

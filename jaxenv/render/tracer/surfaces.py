@@ -12,7 +12,7 @@ from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
 from jaxenv.render.tracer import heightfields, meshes
-from jaxenv.render.tracer.arithmetic import between, larger, row_of
+from jaxenv.render.tracer.arithmetic import between, larger, row_of, unit
 from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Sight, Subject
 from jaxenv.render.tracer.tile import Tile, by_name
 
@@ -65,6 +65,8 @@ def nearest_hits(tile: Tile, kind: str, subject: Subject, beam: Beam, hits: list
             depth, normal = heightfields.meet(tile.tables.heights, subject.look.grid, ray, beam.near, hit.depth)
         else:
             depth, normal = (SHAPES | own)[kind](ray, size)
+        if kind in ("box", "cylinder", "hfield"):  # Their sides' normals differ in length, and a pixel takes the mean.
+            normal = unit(normal)
         fields = {"depth": depth, "number": number} | (
             {} if normal is None or hit.normal is None else {"normal": normal}
         )

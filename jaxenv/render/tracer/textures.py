@@ -1,6 +1,7 @@
 """Textures as one table of words, and OpenGL's trilinear filter on it.
 
-A texture's levels lie one below the other, each with a border of one texel, so that a filter need not wrap or clamp.
+A *sheet* has a texture's levels one below the other, each with a border, so that a filter need not wrap or clamp. Further
+sheets have each level blended with the next ahead of time, so that a pixel reads four texels and not eight.
 """
 
 import functools
@@ -13,10 +14,11 @@ import numpy as np
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.render.tracer.arithmetic import between, bits_of, entries, larger, power_of_two, whole
-from jaxenv.render.tracer.plan import Atlas
+from jaxenv.render.tracer.plan import Atlas, Cell
 from jaxenv.render.tracer.scene import Texture
 
 PAGE = 1024  # A table of floats cannot hold a large index, so it counts pages of this many entries.
+_SMALL = 2**20  # The most texels of a texture that gets four sheets. A larger one gets two.
 _MASKS = 0xFF, 0xFF00, 0xFF0000
 
 
@@ -29,12 +31,16 @@ def atlas_of(texture: Texture) -> tuple[Atlas, np.ndarray]:
     """With its texels, which start on page 0."""
     level, (height, width) = _faces(texture), texture.pixels.shape[-3:-1]
     last_level = max(height, width).bit_length() - 1
-    texels = np.zeros((len(level), _first_row(height, 0.5**last_level, last_level) + 3, width + 2), np.int32)
+    blends, rows = 4 if level.size <= 3 * _SMALL else 2, _first_row(height, 0.5**last_level, last_level) + 3
+    border, texels = "edge" if texture.is_cube else "wrap", np.zeros((len(level), blends, rows, width + 2), np.int32)
     for number in range(last_level + 1):
-        words, row = _words(level, "edge" if texture.is_cube else "wrap"), _first_row(height, 0.5**number, number)
-        texels[:, row : row + words.shape[1], : words.shape[2]] = words
-        level = _halved(level)
-    return Atlas(0, width, height, texels.shape[1] * (len(texels) > 1), last_level), in_pages(texels)
+        row, next_level = _first_row(height, 0.5**number, number), _halved(level)
+        change = _resampled(next_level, level.shape[1:3], border) - level
+        for blend in range(blends):
+            words = _words(level + change * (blend / blends), border)
+            texels[:, blend, row : row + words.shape[1], : words.shape[2]] = words
+        level = next_level
+    return Atlas(0, width, height, rows, blends * (len(texels) > 1), blends, last_level), in_pages(texels)
 
 
 @functools.lru_cache(16)
@@ -59,11 +65,14 @@ def _halved(faces: np.ndarray) -> np.ndarray:
     return _resampled(faces, [max(count // 2, 1) for count in faces.shape[1:3]])
 
 
-def _resampled(faces: np.ndarray, size: Any) -> np.ndarray:
+def _resampled(faces: np.ndarray, size: Any, border: str = "edge") -> np.ndarray:
     """Linearly, as OpenGL makes a level from the last."""
     for axis, count in enumerate(size, start=1):
-        places = np.clip((np.arange(count) + 0.5) * faces.shape[axis] / count - 0.5, 0, faces.shape[axis] - 1)
-        before, after = (faces.take(rounded(places).astype(int), axis) for rounded in (np.floor, np.ceil))
+        places, mode = (
+            (np.arange(count) + 0.5) * faces.shape[axis] / count - 0.5,
+            "wrap" if border == "wrap" else "clip",
+        )
+        before, after = (faces.take(rounded(places).astype(int), axis, mode=mode) for rounded in (np.floor, np.ceil))
         faces = before + (after - before) * (places % 1).astype(np.float32).reshape(-1, *[1] * (3 - axis))
     return faces
 
@@ -78,34 +87,33 @@ def _first_row(height: Any, scale: Any, level: Any) -> Any:
     return int(row) if isinstance(row, float) else jnp.floor(row)
 
 
-def trilinear(texels: Any, atlas: Atlas, face: Scalar, u: Scalar, v: Scalar, square_step: Scalar) -> Vec3:
-    """The colour at `u` and `v` from 0 to 1. `square_step` is the square of a pixel's size in texels."""
+def cell_in(atlas: Atlas, face: Scalar, u: Scalar, v: Scalar, square_step: Scalar) -> Cell:
+    """At `u` and `v` from 0 to 1. `square_step` is the square of a pixel's size in texels."""
     # A float's bits are nearly its logarithm. OpenGL allows that.
-    blur = between(bits_of(square_step).astype(np.float32) * 2.0**-24 - 63.5, 0.0, atlas.last_level)
-    sharper, stride, first = jnp.floor(blur), whole(atlas.width) + 2, whole(atlas.page) * PAGE
-    scale, total = power_of_two(-whole(sharper)), Vec3()
-    blurrier = between(sharper + 1, 0.0, atlas.last_level), larger(scale / 2, power_of_two(-whole(atlas.last_level)))
-    for level, scale, weight in ((sharper, scale, 1 - (blur - sharper)), (*blurrier, blur - sharper)):  # noqa: B020
-        width, height = (larger(jnp.floor(count * scale), 1.0) for count in (atlas.width, atlas.height))
-        above = _first_row(atlas.height, scale, level) + face * atlas.rows_a_face
-        total = add_bilinear(total, texels, first, stride, u * width + 0.5, v * height + 0.5, above, weight)
-    return as_color(total)
+    blur = bits_of(square_step).astype(np.float32) * 2.0**-24 + (0.5 / atlas.blends - 63.5)
+    level = jnp.floor(blur := between(blur, 0.0, atlas.last_level))
+    scale, sheet = power_of_two(-whole(level)), face * atlas.sheets_a_face + jnp.floor((blur - level) * atlas.blends)
+    width, height = (larger(jnp.floor(count * scale), 1.0) for count in (atlas.width, atlas.height))
+    above = _first_row(atlas.height, scale, level) + sheet * atlas.rows_a_sheet
+    return cell_at(whole(atlas.page) * PAGE, stride_of(atlas), u * width, v * height, above)
 
 
-def add_bilinear(
-    total: Vec3, texels: Any, first: Any, stride: Any, x: Scalar, y: Scalar, above: Scalar, weight: Scalar
-) -> Vec3:
-    """Adds the four texels around a place, which counts the border. Each channel keeps its place in the word."""
-    column, row = jnp.floor(x), jnp.floor(y)
-    index, lower = first + whole(row + above) * stride + whole(column), weight * (y - row)
-    for start, share in ((index, weight - lower), (index + stride, lower)):
-        right = share * (x - column)
-        for word, part in zip(entries(texels, start, 2), (share - right, right), strict=True):
-            total += Vec3(*((word & mask).astype(np.float32) for mask in _MASKS)) * part
-    return total
+def stride_of(atlas: Atlas) -> Any:
+    return whole(atlas.width) + 2
 
 
-def as_color(total: Vec3) -> Vec3:
+def cell_at(first: Any, stride: Any, x: Scalar, y: Scalar, above: Scalar) -> Cell:
+    """`x` and `y` count texels from the image's corner, and `above` the rows before its border."""
+    column, row = jnp.floor(x := x + 0.5), jnp.floor(y := y + 0.5)
+    return Cell(first + whole(row + above) * stride + whole(column), x - column, y - row)
+
+
+def bilinear(texels: Any, stride: Any, cell: Cell) -> Vec3:
+    total = Vec3()
+    for start, share in ((cell.first, 1 - cell.down), (cell.first + stride, cell.down)):
+        right = share * cell.across
+        for word, weight in zip(entries(texels, start, 2), (share - right, right), strict=True):
+            total += Vec3(*((word & mask).astype(np.float32) for mask in _MASKS)) * weight
     return Vec3(*(x * (1 / mask) for x, mask in zip(total, _MASKS, strict=True)))
 
 

@@ -6,12 +6,13 @@ turns a processor overlaps.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.kernels import any_lane
 from jaxenv.kernels.promises import in_common, unfilled
 from jaxenv.kernels.records import Chosen, blank, read, write
 from jaxenv.physics.math.scalars import Scalar
@@ -19,8 +20,20 @@ from jaxenv.render.tracer.arithmetic import between, row_of, whole
 from jaxenv.render.tracer.plan import BLOCK, Assets, Plan, Rectangle, Subject, Tables
 
 T = TypeVar("T")
-Blocks = Chosen | tuple[Any, Any]  # A list of them, or the first and the end.
 _MOST_BLOCKS = 32
+
+
+class Span(NamedTuple):
+    """Blocks that follow each other."""
+
+    first: Any
+    end: Any
+
+    def only_if(self, flag: Scalar) -> "Span":
+        return Span(self.first, jnp.where(flag, self.end, 0))
+
+
+Blocks = Chosen | Span
 
 
 def tile_counts(size: tuple[int, int]) -> tuple[int, int, int]:
@@ -48,14 +61,15 @@ class Tile:
 
     def touches(self, outline: Rectangle) -> Scalar:
         reach, right = self.plan.pitch[1] / 2, self._left + self.size * self._width
-        return outline.overlaps(Rectangle(self._left, right, self.y - reach, self.y + reach))
+        in_row = any_lane((outline.top < self.y + reach) & (self.y - reach < outline.bottom))
+        return in_row & (outline.left < right) & (self._left < outline.right)
 
-    def blocks_in(self, outline: Rectangle) -> Blocks:
+    def blocks_in(self, outline: Rectangle) -> Span:
         left, right = (jnp.floor((x - self._left) / self._width) for x in (outline.left, outline.right))
-        return whole(between(left, 0.0, self.size)), whole(between(right + 1, 0.0, self.size))
+        return Span(whole(between(left, 0.0, self.size)), whole(between(right + 1, 0.0, self.size)))
 
-    def all_blocks(self, is_wanted: Scalar = True) -> Blocks:
-        return 0, self.size if is_wanted is True else jnp.where(is_wanted, self.size, 0)
+    def all_blocks(self) -> Span:
+        return Span(0, self.size)
 
     def fold(self, blocks: Blocks, body: Callable[[Any, T], T], carry: T) -> T:
         if isinstance(blocks, Chosen):
