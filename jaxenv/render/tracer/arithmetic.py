@@ -1,16 +1,16 @@
 """Quick arithmetic for pixels, which need three digits and no care for NaN, and reading a kernel's tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.kernels import Packed, any_lane
+from jaxenv.kernels import Packed
 from jaxenv.kernels.packed import Layout
 from jaxenv.kernels.records import read
-from jaxenv.physics.math.scalars import Scalar
+from jaxenv.physics.math.scalars import Scalar, times
 from jaxenv.physics.math.space import Vec3
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def between(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
 
 
 def product(a: Vec3, b: Vec3) -> Vec3:
-    return Vec3(a.x * b.x, a.y * b.y, a.z * b.z)
+    return Vec3(*map(times, a, b))
 
 
 def unit(v: Vec3) -> Vec3:
@@ -65,12 +65,6 @@ def root_to_the(exponent: Scalar, above: Scalar, below: Scalar) -> Scalar:
     fall = z * exponent * (1 + second / 3 + fourth * (0.2 + 0.5 * fourth))  # Minus the result's logarithm.
     fall = smaller(fall, 16.0)
     return (1 + fall * (fall / 512 - 1 / 16)) ** 16
-
-
-def if_any_lane(flag: Scalar, change: Callable[[T], T], value: T) -> T:
-    """The change must be harmless to the lanes without the flag."""
-    changed: T = jax.lax.cond(any_lane(flag), change, lambda same: same, value)
-    return changed
 
 
 def entries(table: Any, first: Any, count: int) -> Sequence[Any]:

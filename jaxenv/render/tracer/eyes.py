@@ -13,8 +13,8 @@ from jaxenv.render.tracer.sights import Viewer
 _WIDEST_SHADOWS = 80.0  # Degrees from a spotlight's axis.
 
 
-def eyes_of(plan: Plan, mat: Any, lights: Any, mirror: Any) -> tuple[list[Viewer], list[Layer], list[Eye]]:
-    """With the camera's eye as each light sees it. The world's origin is at the camera.
+def eyes_of(plan: Plan, mat: Any, lights: Any, mirror: Any) -> tuple[list[Viewer], list[Layer]]:
+    """The world's origin is at the camera.
 
     Each light has the fields of a `Lamp`. The mirror is a point on it, its normal and its reflectance.
     """
@@ -32,8 +32,7 @@ def eyes_of(plan: Plan, mat: Any, lights: Any, mirror: Any) -> tuple[list[Viewer
     window = Rectangle(left, right_edge, -top, -bottom)
     viewers = [Viewer(eye, window, float(is_orthographic), plan.znear, plan.zfar) for eye in eyes]
     casting = [_viewer_at(plan, plan.lights[i], lamps[i]) for i in plan.shadow_lights]
-    to_lights = [Eye(x.eye.axes.undo(-x.eye.origin), Axes(*map(x.eye.axes.undo, camera.axes))) for x in casting]
-    return viewers + casting, layers, to_lights
+    return viewers + casting, layers
 
 
 def axes_of(mat: Any) -> Axes:

@@ -24,9 +24,7 @@ _sight_of = kernel(on_scalars(sight_of), static_argnums=(), safeguards=False)
 def tables_of(scene: Scene, plan: Plan, assets: Assets, frame: Frame, mat: Any, in_color: bool) -> Tables:
     """The frame's origin is at the camera, which has the rotation `mat`."""
     size, rgba = _sizes(scene, frame.size), _own(scene.shapes, "rgba", frame.rgba)
-    viewers, layers, to_lights = _eyes_of(
-        plan, mat, _lights(scene, frame)[: len(plan.lights)], _mirror(scene, plan, frame, size)
-    )
+    viewers, layers = _eyes_of(plan, mat, _lights(scene, frame)[: len(plan.lights)], _mirror(scene, plan, frame, size))
     bounds = _bounds(scene, size, rgba[:, 3] > 0)
     sights = jax.vmap(jax.vmap(_sight_of, (None, 0, 0, 0, 0)), (0, None, None, None, None))(
         viewers, frame.pos, frame.mat, size, bounds
@@ -46,7 +44,7 @@ def tables_of(scene: Scene, plan: Plan, assets: Assets, frame: Frame, mat: Any, 
         )
         first_corners = jnp.stack(firsts)[np.maximum(np.cumsum(is_plane) - 1, 0)]
         tables = tables._replace(corners=jnp.concatenate(words), first_corners=first_corners)
-    return tables._replace(to_lights=to_lights if plan.shadow_lights else None)
+    return tables
 
 
 def _own(parts: Any, name: str, given: Any) -> Any:

@@ -46,8 +46,7 @@ def _corner(plan: Plan, layer: Layer, sight: Sight, look: Look, rgba: list[Scala
         wanted, most = jnp.round(at / quad + (count - 1) * (0.45 * ahead - 0.5)), jnp.ceil(half / quad)
         firsts.append(larger(smaller(wanted, most - count + 1), -most))
         place.append(between((firsts[-1] + i) * quad, -half, half))
-    point, normal = eye.axes.undo(Vec3(*place) - eye.origin), eye.axes.undo(Z)
-    passes = lighting.passes(plan, layer.lamps, look, Vec3(*rgba[:3]), point, normal)
+    passes = lighting.passes(plan, layer.lamps, lighting.Surface(look, eye, Vec3(*rgba[:3])), Vec3(*place), Z)
     return [
         sum(whole(larger(x, 0.0) * _brightest(plan)) << _BITS * i for i, x in enumerate(each)) for each in passes
     ], firsts
@@ -65,8 +64,8 @@ def interpolate(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -> 
 
 def _cell(plan: Plan, subject: Subject, firsts: Any, point: Vec3) -> Cell:
     """Its first entry is negative outside the corners that are lit. The quads at a plane's edge are narrower."""
-    (eye, size, *_), lattice, places = subject.sight, subject.look.lattice, []
-    for at, half, quad, first in zip(eye.axes.apply(point, eye.origin), size, lattice.quad, firsts, strict=False):
+    size, lattice, places = subject.sight.size, subject.look.lattice, []
+    for at, half, quad, first in zip(point, size, lattice.quad, firsts, strict=False):
         most = jnp.where(half > 0, half / quad, jnp.inf)
         at = between(at * (1 / quad), 1e-4 - most, most - 1e-4)
         low, high = larger(number := jnp.floor(at), -most), smaller(number + 1, most)

@@ -24,7 +24,7 @@ def apply_texture(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -
 
     def by_way(name: str, pixels: Pixel) -> Pixel:
         def locate(_: Scalar, pixel: Pixel) -> Pixel:
-            point = pixel.patch.texcoord if name == "given" else eye.axes.apply(pixel.patch.point, eye.origin)
+            point = pixel.patch.texcoord if name == "given" else pixel.patch.point
             place = ways[name](plan, subject, point, _steps(plan, eye, pixel.patch))
             return pixel._replace(cell=textures.cell_in(subject.look.texture, *place))
 
@@ -39,7 +39,7 @@ def apply_texture(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -
 
 def _steps(plan: Plan, eye: Eye, patch: Patch) -> list[Vec3]:
     """From the patch to where the next pixel in its row, and that in its column, meet its tangent plane."""
-    toward, scale = (eye.axes.z, 1.0) if plan.lens.is_orthographic else (eye.axes.apply(patch.point), patch.point.z)
+    toward, scale = (eye.axes.z, 1.0) if plan.lens.is_orthographic else (patch.point - eye.origin, patch.depth)
     per_slope = 1 / patch.normal.dot(toward)
     return [
         (axis - toward * (patch.normal.dot(axis) * per_slope)) * (pitch * scale)

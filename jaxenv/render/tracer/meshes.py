@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.kernels import any_lane
 from jaxenv.kernels.records import Chosen, blank, read, write
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer.arithmetic import between, bits_of, float_of, if_any_lane, larger, smaller, whole
+from jaxenv.render.tracer.arithmetic import between, bits_of, float_of, larger, smaller, whole
 from jaxenv.render.tracer.plan import Assets, Beam, Hit, Levels
+from jaxenv.render.tracer.tile import only_if
 from jaxenv.render.tracer.trees import LEAF_BITS, MOST_PENDING, NORMAL_BITS
 
 
@@ -82,7 +84,7 @@ def _with_triangle(triangles: Any, i: Any, number: Scalar, beam: Beam, hits: lis
         words = jnp.unstack(read(triangles, i))  # Again, so that they are not loaded in vain.
         return [choose(x[0], _hit(hit, words[9:], number, *x[1:]), hit) for hit, x in zip(hits, meetings, strict=True)]
 
-    return if_any_lane(jnp.any(jnp.stack([each[0] for each in meetings])), nearer, hits)
+    return only_if(any_lane(jnp.any(jnp.stack([each[0] for each in meetings]))), nearer, hits)
 
 
 def _hit(like: Hit, words: Any, number: Scalar, depth: Scalar, u: Scalar, v: Scalar) -> Hit:

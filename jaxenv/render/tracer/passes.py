@@ -14,12 +14,25 @@ import numpy as np
 from jaxenv import kernel
 from jaxenv.kernels.records import Chosen, blank, choose_among, read, write
 from jaxenv.physics.math.scalars import Scalar
-from jaxenv.physics.math.space import Vec3
+from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.render.canvas.words import channels_of, word_of
 from jaxenv.render.tracer import sky
 from jaxenv.render.tracer.arithmetic import between, row_of
-from jaxenv.render.tracer.plan import OPAQUE, Assets, Cell, Hit, Layer, Patch, Pixel, Plan, Rectangle, Subject, Tables
-from jaxenv.render.tracer.shading import OWN_EYE, paint, share_of
+from jaxenv.render.tracer.plan import (
+    OPAQUE,
+    Assets,
+    Cell,
+    Eye,
+    Hit,
+    Layer,
+    Patch,
+    Pixel,
+    Plan,
+    Rectangle,
+    Subject,
+    Tables,
+)
+from jaxenv.render.tracer.shading import paint, share_of
 from jaxenv.render.tracer.surfaces import claim
 from jaxenv.render.tracer.tile import Span, Tile, each
 
@@ -62,7 +75,7 @@ def _form_of_pixels(plan: Plan) -> Pixel:
         color=Vec3(),
         reflection=Vec3(),
         share=0.0,
-        patch=Patch(Vec3(), Vec3(), texcoord),
+        patch=Patch(Vec3(), 0.0, Vec3(), texcoord),
         from_lights=[Vec3()] * len(plan.shadow_lights),
         shade=Vec3(),
         cell=Cell(0, 0.0, 0.0),
@@ -115,7 +128,7 @@ def _in_order(tile: Tile, layer: Any) -> tuple[Chosen, Any]:
 
 
 def _cleared(tile: Tile, layer: Layer, x: Scalar, pixel: Pixel) -> Pixel:
-    (normal, level), ray = layer.clip, OWN_EYE.ray(x, tile.y, tile.plan.lens.is_orthographic)
+    (normal, level), ray = layer.clip, Eye(Vec3(), Axes()).ray(x, tile.y, tile.plan.lens.is_orthographic)
     rise, depth = normal.dot(ray.direction), sky.depth_of(tile, layer, x)
     near = jnp.where(rise > 0, (level - normal.dot(ray.start)) / rise, jnp.inf)
     hits = [hit._replace(depth=depth, number=-1.0) for hit in pixel.hits]

@@ -205,7 +205,6 @@ class Tables(NamedTuple):
     sights: Packed[Sight]  # Of each shape, for each layer and then for each light that casts shadows.
     layers: Any = None
     rgba: Any = None
-    to_lights: Any = None  # The camera's `Eye`, in the coordinates of each light that casts shadows.
     corners: Any = None  # The light on the corners of the planes' quads.
     first_corners: Any = None  # For each shape that is a plane, where those start.
     glasses: Any = None  # The number of transparent shapes, and then those shapes from the nearest on.
@@ -244,10 +243,11 @@ class Subject(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """What a pixel shows of one shape."""
+    """What a pixel shows of one shape, in that shape's frame."""
 
-    point: Vec3  # In the eye's coordinates.
-    normal: Vec3  # A unit vector in the shape's frame.
+    point: Vec3
+    depth: Scalar
+    normal: Vec3  # A unit vector.
     texcoord: Any
 
 

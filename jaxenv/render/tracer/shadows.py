@@ -4,11 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from jaxenv.kernels import any_lane
 from jaxenv.kernels.records import Chosen, choose_among, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer.arithmetic import row_of
-from jaxenv.render.tracer.plan import Beam, Eye, Hit, Pixel, Plan, Rectangle, Subject
+from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Plan, Rectangle, Subject
 from jaxenv.render.tracer.surfaces import nearest_hits
 from jaxenv.render.tracer.tile import Tile, by_name, each
 
@@ -17,65 +17,60 @@ _LIFT = 0.4  # In pixels. A mesh or a height field can shade itself, so its poin
 
 def cast(tile: Tile, n: int, subject: Subject, blocks: Chosen, pixels: Pixel) -> Pixel:
     """Sets the pixels' `n`th `from_lights`, whose depth is zero in a shadow."""
-    plan, is_concave = tile.plan, subject.is_a(tile.plan, "mesh", "hfield")
-    is_orthographic = plan.lights[plan.shadow_lights[n]].kind == "directional"
-
-    camera, light = row_of(tile.tables.to_lights, n), tile.subject(plan.num_layers + n, subject.shape).sight.eye
-
-    def aim(_: Scalar, pixel: Pixel) -> Pixel:
-        point = pixel.patch.point
-        if {"mesh", "hfield"} & set(plan.kinds):
-            lift = jnp.where(is_concave, _LIFT * max(plan.pitch), 0.0) * (1.0 if plan.lens.is_orthographic else point.z)
-            point += subject.sight.eye.axes.undo(pixel.patch.normal) * lift
-        place = camera.axes.apply(point, camera.origin)
-        return _with_place(pixel, n, _projected(plan, light, is_orthographic, place, pixel))
+    eye = tile.plan.num_layers + n
+    lit = tile.subject(eye, subject.shape)
+    pixels = tile.update(blocks, lambda _, x: _with_place(x, n, _place(tile.plan, n, lit, x)), pixels)
 
     def widen(block: Any, around: Rectangle) -> Rectangle:
         x, y, depth = read(pixels.from_lights[n], block)
         return around.around(Rectangle(x, x, y, y).unless(depth <= 0))
 
     def may_shade(shape: Any) -> Scalar:
-        caster = tile.subject(plan.num_layers + n, shape)
-        return (
-            caster.sight.outline.overlaps(around)
-            & (caster.look.casts_shadow > 0)
-            & (is_concave | (shape != subject.shape))
-        )
+        caster, is_other = tile.subject(eye, shape), (shape != subject.shape) | _is_concave(tile.plan, subject)
+        return any_lane(caster.sight.outline.overlaps(around)) & (caster.look.casts_shadow > 0) & is_other
 
-    def shade(shape: Any, pixels: Pixel) -> Pixel:
-        return _behind(tile, n, tile.subject(plan.num_layers + n, shape), is_orthographic, blocks, pixels)
-
-    pixels = tile.update(blocks, aim, pixels)
     around = tile.fold(blocks, widen, Rectangle.nowhere())
-    return each(choose_among(plan.num_shapes, may_shade), shade, pixels)
+    casters = choose_among(tile.plan.num_shapes, may_shade)
+    return each(casters, lambda shape, x: _behind(tile, n, tile.subject(eye, shape), blocks, x), pixels)
+
+
+def _is_concave(plan: Plan, subject: Subject) -> Scalar:
+    return subject.is_a(plan, "mesh", "hfield")
+
+
+def _is_orthographic(plan: Plan, n: int) -> bool:
+    return plan.lights[plan.shadow_lights[n]].kind == "directional"
 
 
 def _with_place(pixel: Pixel, n: int, place: Vec3) -> Pixel:
     return pixel._replace(from_lights=[place if i == n else x for i, x in enumerate(pixel.from_lights)])
 
 
-def _projected(plan: Plan, light: Eye, is_orthographic: bool, place: Vec3, pixel: Pixel) -> Vec3:
+def _place(plan: Plan, n: int, lit: Subject, pixel: Pixel) -> Vec3:
     """The pixel's x, y and depth as the light sees it. A surface that faces away is in its own shadow."""
-    x, y, depth = place
-    x, y = (x, y) if is_orthographic else (x * (per_depth := 1 / depth), y * per_depth)
-    is_lit = (pixel.share > 0) & (pixel.patch.normal.dot(light.ray(x, y, is_orthographic).direction) < 0)
-    # Behind a spotlight, and beyond its shadow map, nothing casts a shadow.
-    is_mapped = (depth > plan.znear) & (depth < plan.zfar)
+    light, patch = lit.sight.eye, pixel.patch
+    offset = patch.point - light.origin
+    if {"mesh", "hfield"} & set(plan.kinds):
+        lift = jnp.where(_is_concave(plan, lit), _LIFT * max(plan.pitch), 0.0)
+        offset += patch.normal * (lift if plan.lens.is_orthographic else lift * patch.depth)
+    x, y, depth = light.axes.undo(offset)
+    x, y, toward = (x, y, light.axes.z) if _is_orthographic(plan, n) else (x * (1 / depth), y * (1 / depth), offset)
+    is_lit = (pixel.share > 0) & (patch.normal.dot(toward) < 0)
+    is_mapped = (depth > plan.znear) & (depth < plan.zfar)  # MuJoCo has no shadows at other depths.
     return Vec3(x, y, jnp.where(is_mapped, jnp.where(is_lit, depth * (1 - 1e-4), 0.0), plan.znear))
 
 
-def _behind(tile: Tile, n: int, caster: Subject, is_orthographic: bool, blocks: Chosen, pixels: Pixel) -> Pixel:
-    def may_be(x: Scalar, pixel: Pixel) -> Scalar:
+def _behind(tile: Tile, n: int, caster: Subject, blocks: Chosen, pixels: Pixel) -> Pixel:
+    def may_be(_: Scalar, pixel: Pixel) -> Scalar:
         place = pixel.from_lights[n]
         return caster.sight.outline.holds(place.x, place.y) & (caster.sight.nearest < place.z)
 
     def as_kind(kind: str, pixels: Pixel) -> Pixel:
         def darken(_: Scalar, pixel: Pixel) -> Pixel:
             x, y, depth = pixel.from_lights[n]
-            ray = caster.sight.eye.ray(x, y, is_orthographic)
-            (hit,) = nearest_hits(
-                tile, kind, caster, Beam([ray], ray, 0.0, tile.plan.znear), [Hit(depth, jnp.float32(-1))]
-            )
+            ray = caster.sight.eye.ray(x, y, _is_orthographic(tile.plan, n))
+            beam = Beam([ray], ray, 0.0, tile.plan.znear)
+            (hit,) = nearest_hits(tile, kind, caster, beam, [Hit(depth, jnp.float32(-1))])
             return _with_place(pixel, n, Vec3(x, y, jnp.where(hit.number < 0, depth, 0.0)))
 
         return tile.update(near, darken, pixels)

@@ -110,3 +110,9 @@ def by_name(names: Sequence[str], index: Scalar, change: Callable[[str, T], T], 
     """The change for the name at this index, which is a float from a table."""
     changed: T = jax.lax.switch(whole(index), [functools.partial(change, name) for name in names], value)
     return changed
+
+
+def only_if(flag: Scalar, change: Callable[[T], T], value: T) -> T:
+    """For a flag that all lanes share."""
+    changed: T = jax.lax.cond(flag, change, lambda same: same, value)
+    return changed

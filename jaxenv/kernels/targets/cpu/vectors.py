@@ -268,6 +268,9 @@ class _Renderer:
             return f"ptr {self._new(f'getelementptr inbounds {cell}, ptr {record}, i32 {offset.number}')}"
         if memory.is_common:
             base = f"ptr {self._new(f'load ptr, {base}')}"
+            if isinstance(index, Value) and index.instruction == "add" and index not in self._varying:
+                start, index = index.operands  # The same two steps, for a field of a record.
+                base = f"ptr {self._new(f'getelementptr {cell}, {base}, i32 {self._operand(start, wide=False)}')}"
         elif memory in self._in_rows and isinstance(index, Value):
             rows = f"<{self._lanes} x ptr> {self._new(f'load <{self._lanes} x ptr>, {base}, align 8')}"
             offsets = f"<{self._lanes} x i32> {self._operand(index, wide=True)}"
