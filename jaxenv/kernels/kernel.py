@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.kernels.cache import in_memory
@@ -137,6 +138,13 @@ def with_parts(jaxpr: Any, **parts: Any) -> Any:
 def batch_shape(operands: Sequence[Any]) -> tuple[int, ...]:
     """The number of rows, or nothing if all operands are shared."""
     return max((x.shape[:-1] for x in operands), default=())
+
+
+def with_rows(x: jax.Array, batch: tuple[int, ...]) -> jax.Array:
+    """The operand with a row for each instance."""
+    if x.ndim == 1 or x.shape[:-1] == batch:
+        return jnp.broadcast_to(x, (*batch, x.shape[-1]))
+    return x.repeat(batch[0] // len(x), axis=0)
 
 
 def header(operands: Sequence[Any]) -> np.ndarray:

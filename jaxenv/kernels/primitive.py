@@ -13,6 +13,7 @@ from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import mlir
 
 from jaxenv.kernels import targets
+from jaxenv.kernels.derivatives import lowering
 from jaxenv.kernels.derivatives.kernels import Derivative
 from jaxenv.kernels.kernel import Kernel, batch_shape
 from jaxenv.kernels.targets import plain
@@ -107,9 +108,9 @@ def _lower(platform: str | None, context: Any, *operands: Any, kernel: Kernel) -
         return mlir.lower_fun(lambda *_: [jnp.zeros(x.shape, x.dtype) for x in context.avals_out])(context, *operands)
     splits = platform == "cpu" and not exported and _has_the_pool(context.module_context)
     if isinstance(kernel, Derivative):
-        return mlir.lower_fun(kernel.lowered(None if exported else platform or "this platform", splits))(
-            context, *operands
-        )
+        is_at_hand = not exported and context.module_context.get_backend(optional=True) is not None
+        place = lowering.Place(None if exported else platform, splits, is_at_hand)
+        return mlir.lower_fun(functools.partial(lowering.call, kernel, place))(context, *operands)
     if exported:  # It must run where this process's kernels are not.
         return mlir.lower_fun(functools.partial(plain.call, kernel))(context, *operands)
     return mlir.lower_fun(targets.route(kernel, platform or "this platform", splits).call)(context, *operands)

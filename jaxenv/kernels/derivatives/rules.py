@@ -14,8 +14,8 @@ from jax.interpreters import ad, batching, partial_eval
 
 from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
 from jaxenv.kernels.derivatives import traced
-from jaxenv.kernels.derivatives.kernels import Derivative, Form, ProgramDerivative, kept, of_program, with_rows
-from jaxenv.kernels.kernel import Kernel, batch_shape
+from jaxenv.kernels.derivatives.kernels import Derivative, Form, ProgramDerivative, kept, of_program
+from jaxenv.kernels.kernel import Kernel, batch_shape, with_rows
 from jaxenv.kernels.primitive import in_more_rows, kernel_p
 from jaxenv.kernels.targets import plain
 from jaxenv.kernels.targets.batched import varying_like
@@ -79,7 +79,7 @@ def _of_linear_operands(operands: Sequence[Any], tangents: Sequence[Any], kernel
             "jaxenv's physics has no second derivative, which jax.hessian or a grad of a grad needs. Take finite "
             "differences of the first derivative, or use the Gauss-Newton matrix that its Jacobian gives."
         )
-    linear = [ad.instantiate_zeros(x) for x in tangents[split : len(tangents) - kernel.masked]]
+    linear = [ad.instantiate_zeros(tangents[i]) for i in kernel.linear_operands]
     return kernel_p.bind(*operands, kernel=kernel), _bind(kernel, operands, linear)
 
 
@@ -144,7 +144,7 @@ def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], ker
     """The rows of a Jacobian need one way there, and a way back for each."""
     if not (isinstance(kernel, ProgramDerivative) and kernel.form.is_reverse and mapped.size > 1):
         return in_more_rows(mapped, operands, axes, kernel)
-    linear = range(len(kernel.origin.inputs), len(operands) - kernel.masked)
+    linear = kernel.linear_operands
     if not (places := {i for i, axis in enumerate(axes) if axis is not None}) or not places <= set(linear):
         return in_more_rows(mapped, operands, axes, kernel)
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxenv.kernels.kernel import Kernel, batch_shape
+from jaxenv.kernels.kernel import Kernel, batch_shape, with_rows
 from jaxenv.kernels.passes import find_varying
 from jaxenv.kernels.program import Block, Loop, Memory, Program, Store, Value, When, blocks_of, walk
 
@@ -37,7 +37,7 @@ class _Lanes(NamedTuple):
 def call(kernel: Kernel, *operands: jax.Array) -> list[jax.Array]:
     batch = batch_shape(operands)
     count = math.prod(batch)
-    rows = [jnp.broadcast_to(x, (count, x.size)) if x.ndim == 1 else x.repeat(count // len(x), 0) for x in operands]
+    rows = [with_rows(x, (count,)) for x in operands]
     wanted = rows[-1][:, 0] if kernel.masked else jnp.ones(count, bool)
     results = _Interpreter(kernel.program(), count, operands).run(rows, wanted)
     if kernel.masked:

@@ -144,7 +144,8 @@ def _source(
     kernel: Kernel, program: Program, lanes: int, copies: Mapping[int, int], exact: bool, handlers: str = ""
 ) -> str:
     tables = vectors.left_in_rows(program)
-    numbers = [i for i, each in enumerate(program.inputs) if each in tables]
+    places = [*enumerate(program.inputs), *enumerate(program.results, start=len(kernel.operands))]
+    numbers = [i for i, each in places if each in tables]
     in_stretches = kernel.options.safeguards or len(walk(program.body)) > _LONG_PROGRAM
     body = vectors.render(program, lanes, exact, in_stretches)
     return linking.with_declarations(body + rows.render(kernel, lanes, numbers, copies) + handlers)

@@ -32,6 +32,7 @@ ENTRY = "lanes"
 ALIGNMENT = 64
 MOST_STACK_BYTES = 1 << 20
 _LARGEST_ARENA_OF_A_DERIVATIVE = 1 << 14  # On the stack, in bytes for each lane.
+_LONGEST_RESULT_OF_A_DERIVATIVE = 2048  # In the lanes.
 _LONGEST_STRETCH, _COST_OF_AN_ACCESS = 1000, 12  # As statements.
 
 
@@ -65,12 +66,12 @@ def symbol(kernel: Any) -> str:
 def left_in_rows(program: Program) -> set[Memory]:
     """The inputs of which nothing is read, or little of a large one, and those that the lanes have in common.
 
-    Each comes as the addresses of its rows.
+    Each comes as the addresses of its rows. So does a large result of a derivative, which the stack might not hold.
     """
     loads = collections.Counter(each.memory for each in walk(program.body) if isinstance(each, Value))
-    return {
-        x for x in program.inputs if x.is_common or not loads[x] or x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])
-    }
+    large = {x for x in program.inputs if x.size > max(MOST_UNROLLED_ON_ENTRY, 4 * loads[x])}
+    large |= {x for x in program.results if program.may_use_heap and x.size > _LONGEST_RESULT_OF_A_DERIVATIVE}
+    return large | {x for x in program.inputs if x.is_common or not loads[x]}
 
 
 def stack_bytes(program: Program) -> int:
@@ -150,6 +151,7 @@ class _Renderer:
                     self._value(statement, lanes)
             elif isinstance(statement, Store):
                 masked = statement.memory.depth < lanes.parted_at  # The other lanes will read it again.
+                masked |= statement.memory in self._in_rows  # The idle lanes have no row of their own.
                 self._store(statement.memory, statement.index, statement.value, lanes.mask if masked else None)
             elif isinstance(statement, Memory):
                 self._fill(statement)
@@ -246,7 +248,7 @@ class _Renderer:
         stored, aligned = self._operand(value, wide), f"align {memory.dtype.itemsize}"
         if _cell(memory) != memory.dtype:
             stored = self._new(f"zext {self._type(FLAG, wide)} {stored} to {kind}")
-        if index in self._varying:
+        if index in self._varying or memory in self._in_rows:
             chosen = f"{self._flags} {mask or 'splat (i1 true)'}"
             self._lines.append(f"call void @llvm.masked.scatter({kind} {stored}, {address}, i32 1, {chosen})")
             return

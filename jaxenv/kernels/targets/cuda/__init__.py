@@ -1,6 +1,5 @@
 """A kernel as PTX, with an instance in each thread. XLA launches it, and the card's driver compiles it."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -58,7 +57,8 @@ def source_of(kernel: Kernel) -> str:
 
 def _launcher(kernel: Kernel, program: Program) -> Callable[..., Sequence[jax.Array]]:
     name = _entry_name(kernel, program)
-    return functools.partial(_launch, kernel.result_types, name, ptx.render(kernel, program, name))
+    results, text = [*kernel.result_types, *ptx.global_scratch(program)], ptx.render(kernel, program, name)
+    return lambda *operands: _launch(results, name, text, *operands)[: len(kernel.results)]
 
 
 def _entry_name(kernel: Kernel, program: Program) -> str:

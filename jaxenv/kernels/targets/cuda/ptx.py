@@ -29,6 +29,7 @@ from jaxenv.kernels.program import (
 THREADS = 32  # In a block. Small blocks spread few instances over many multiprocessors.
 MOST_BUFFERS = 512  # A launch may have 4 kB of arguments.
 MOST_LOCAL_BYTES = 1 << 17
+_LARGEST_LOCAL_ARENA = MOST_LOCAL_BYTES // 2  # Of a derivative, which leaves room for its small arrays.
 _SHORTEST_IN_A_LOOP = 32
 
 # By instruction, and then by the NumPy kinds of its last operand. {t} is that operand's type and {b} its untyped bits,
@@ -68,6 +69,19 @@ def render(kernel: Kernel, program: Program, name: str) -> str:
     return Renderer(kernel, program).text(name)
 
 
+def global_scratch(program: Program) -> list[Row]:
+    """The buffers after the results: a derivative's tapes, and its arena if a thread's own memory is too small."""
+    tapes, arena = _in_global_memory(program)
+    return [Row(np.dtype(np.uint8), Row(x.dtype, x.size).num_bytes) for x in tapes] + [
+        Row(np.dtype(np.uint8), arena)
+    ] * bool(arena)
+
+
+def _in_global_memory(program: Program) -> tuple[list[Memory], int]:
+    size = arena_of(program).size if program.may_use_heap else 0
+    return [x for x in program.body if isinstance(x, Memory) and x.is_tape], size * (size > _LARGEST_LOCAL_ARENA)
+
+
 class Renderer:
     def __init__(self, kernel: Kernel, program: Program) -> None:
         self._kernel, self._program = kernel, program
@@ -76,18 +90,26 @@ class Renderer:
         self._registers: dict[object, str] = {}  # Of each value, each memory's address, and each (memory, index).
         self._counts: collections.Counter[str] = collections.Counter()
         self._labels = itertools.count()
+        self._global: set[Memory] = set()  # Scratch that lies there.
 
     def text(self, name: str) -> str:
-        num_buffers = 1 + len(self._kernel.operands) + len(self._kernel.results)
-        arrays = [each for each in walk(self._program.body) if isinstance(each, Memory) and each.is_indexed]
+        first_scratch = 1 + len(self._kernel.operands) + len(self._kernel.results)
+        tapes, global_bytes = _in_global_memory(self._program)
+        num_buffers = first_scratch + len(tapes) + bool(global_bytes)
+        arrays = [x for x in walk(self._program.body) if isinstance(x, Memory) and x.is_indexed and not x.is_tape]
         offsets, size = arena_of(self._program)
         arena = Memory(max((x.id for x in offsets), default=0), 0, np.dtype(np.uint8), size)  # It takes one's name.
-        local = [x for x in arrays if not x.is_table and x not in offsets] + [arena] * bool(size)
+        local = [x for x in arrays if not x.is_table and x not in offsets] + [arena] * (size > global_bytes)
         _check_limits(num_buffers, local)
         self._find_rows()
+        for n, tape in enumerate(tapes, start=first_scratch):
+            self._point_at_tape(n, tape)
+        if global_bytes:
+            self._point_at_row(num_buffers - 1, arena, may_be_shared=False)
+        self._global = {*tapes, *(offsets if global_bytes else ())}
         for each in arrays:
-            address = self._address_register(each)
-            self._emit(f"mov.u64 {address}, m{(arena if each in offsets else each).id}")
+            address, start = self._address_register(each), f"m{(arena if each in offsets else each).id}"
+            self._emit(f"mov.u64 {address}, {self._registers[arena] if each in self._global else start}")
             if offsets.get(each):
                 self._emit(f"add.u64 {address}, {address}, {offsets[each]}")
         self._block(self._program.body)
@@ -137,6 +159,17 @@ class Renderer:
             self._emit(f"ld.global.nc.u32 %word, [%header+{4 * n}]; setp.eq.u32 %flag, %word, 0")
             self._emit("selp.b32 %word, 0xffffffff, %word, %flag; div.u32 %word, %row, %word")
         self._emit(f"mad.wide.u32 {pointer}, {'%word' if may_be_shared else '%row'}, {stride}, {pointer}")
+
+    def _point_at_tape(self, n: int, tape: Memory) -> None:
+        """The threads' words of one index lie side by side, so that a warp reads them together."""
+        pointer, stride, size = (
+            self._address_register(tape),
+            self._register((tape, "stride"), INDEX),
+            tape.dtype.itemsize,
+        )
+        self._emit(f"ld.param.u64 {pointer}, [buffer{n}]; cvta.to.global.u64 {pointer}, {pointer}")
+        self._emit(f"mad.wide.u32 {pointer}, %row, {size}, {pointer}")
+        self._emit(f"ld.global.nc.u32 %word, [%header]; mul.lo.u32 {stride}, %word, {size}")
 
     def _copy(self, source: Memory, target: Memory) -> None:
         for i in range(source.size):
@@ -219,6 +252,8 @@ class Renderer:
 
     def _space(self, memory: Memory) -> str:
         """What the kernel does not both write and read can go through the non-coherent cache."""
+        if memory in self._global:
+            return "global"
         return "local" if memory.initial and not memory.is_table else "global.nc"
 
     def _cell(self, memory: Memory, index: Value | int) -> str | None:
@@ -231,7 +266,8 @@ class Renderer:
         base, size = self._registers[memory.base or memory], memory.dtype.itemsize
         if isinstance(index, int) or index.number is not None:
             return f"[{base}+{size * (index if isinstance(index, int) else int(index.number))}]"
-        self._emit(f"mad.wide.u32 %address, {self._operand(index)}, {size}, {base}")
+        stride = self._registers[memory, "stride"] if memory.is_tape else size
+        self._emit(f"mad.wide.u32 %address, {self._operand(index)}, {stride}, {base}")
         return "[%address+0]"
 
     def _address_register(self, memory: Memory) -> str:
