@@ -53,9 +53,9 @@ def _pushforward(kernel: Kernel, moving: tuple[int, ...], operands: Sequence[Any
     """None if the kernel had better give way to its function."""
     if kernel.options.derives_program:
         return of_program(kernel, Form(moving, tuple(i for i, x in enumerate(kernel.results) if x.dtype.kind == "f")))
-    if any(
-        operands[i].shape[-1] > MOST_UNROLLED_ON_ENTRY for i in moving
-    ):  # Each instance would get a whole cotangent.
+    # The cotangent of a large array, or of one that devices share, is a sum, which is best left to XLA.
+    axes = [x.manual_axis_type.varying for x in kernel.input_types]
+    if any(kernel.inputs[i].size > MOST_UNROLLED_ON_ENTRY or axes[i] != frozenset().union(*axes) for i in moving):
         return None
     return kept(kernel, moving, lambda: _if_self_contained(traced.pushforward(kernel, moving)))  # type: ignore[no-any-return]
 
