@@ -176,6 +176,8 @@ class BridgedVectorEnv(UnwrappedEnvs):
         return self.render(state, i) if state.frames is None else state.frames[1][i]
 
     def _frames(self, state: BridgeState, style: Style, final: bool) -> jax.Array:
+        if style.needs_a_camera:
+            raise style.refusal(f"the bridged {self.metadata.name}")
         assert state.frames is not None
         return jax.vmap(lambda frame: style.finish(lambda: resized(frame, style.size)))(state.frames[final])
 

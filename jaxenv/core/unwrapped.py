@@ -5,8 +5,9 @@ functions here and those in `wrappers/layers.py` reach them through any stack.
 """
 
 import abc
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, ParamSpec, Self, TypeVar
+from typing import ParamSpec, Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +20,27 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Style(NamedTuple):
+Camera: TypeAlias = str | int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
     size: tuple[int, int] | None  # The height and width, unless they are the env's own.
     finish: Callable[[Callable[[], jax.Array]], jax.Array]  # From a function that draws a frame, to the observation.
+    camera: Camera = None
+    kind: str = "rgb"
+
+    @property
+    def needs_a_camera(self) -> bool:
+        return self.camera is not None or self.kind != "rgb"
+
+    def refusal(self, name: str) -> ValueError:
+        """For an env that has only its `render`."""
+        option = f"kind={self.kind!r}" if self.camera is None else f"camera={self.camera!r}"
+        return ValueError(
+            f"{option} needs a native env with cameras, such as a MuJoCo task, and {name} only has the one picture "
+            "that its render gives. Leave camera and kind out."
+        )
 
 
 class UnwrappedEnvs(VectorEnv):

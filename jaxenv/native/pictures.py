@@ -39,6 +39,10 @@ def draw_some(style: Style, template: Instance, parts: tuple[PyTree, jax.Array, 
 @jax.jit(static_argnums=0)  # It is then traced once, for batches of any size.
 def _draw(style: Style, template: Instance, parameters: PyTree, episode: PyTree) -> jax.Array:
     env, state = template.with_parameters(parameters).unpack(episode)
+    if style.needs_a_camera:
+        if not hasattr(env, "render_camera"):
+            raise style.refusal(type(env).__name__)
+        return style.finish(lambda: env.render_camera(state, style.camera, size=style.size, kind=style.kind))
     if style.size is not None and "render_size" in env.__dataclass_fields__:  # Far cheaper than shrinking a frame.
         return style.finish(lambda: with_fields(env, {"render_size": style.size}).render(state))
     return style.finish(lambda: resized(env.render(state), style.size))

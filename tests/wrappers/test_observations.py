@@ -93,6 +93,75 @@ def test_pixels_of_a_built_in_env_are_its_rendering():
     assert np.abs(jax.jit(env.replace(render_size=(24, 32)).render)(env_state) - obs[1].astype(int)).max() <= 1
 
 
+class Filmed(Fading):
+    """Each camera shows its number times 100, and the steps."""
+
+    def render_camera(self, state, camera=None, *, size=None, kind="rgb"):
+        value = 100 * {None: 0, "side": 1, 2: 2}[camera] + state[0]
+        channels, dtype = {"rgb": ((3,), np.uint8), "depth": ((), np.float32), "segmentation": ((2,), np.int32)}[kind]
+        return jnp.full((*(size or (8, 8)), *channels), value, dtype)
+
+
+def test_several_cameras_and_kinds_beside_the_state_under_a_stack():
+    inner = jaxenv.vectorize(Filmed(), 4, per_env={"goal": [2.0, 9.0] * 2}, devices=jax.devices()[:2])
+    options = {"camera": ["side", 2], "kind": ["rgb", "depth"], "state_key": "state"}
+    envs = FrameStack(PixelObservation(inner, (4, 6), grayscale=True, **options), 2)
+    grey, depth = spaces.Box(0, 255, (2, 4, 6), np.uint8), spaces.Box(0, np.inf, (2, 4, 6))
+    pictures = {"pixels/side": grey, "pixels/2": grey, "depth/side": depth, "depth/2": depth}
+    assert envs.observation_space == spaces.Dict({**pictures, "state": FrameStack(inner, 2).observation_space})
+    ts = play(envs, 2)
+    for name, offset in {"pixels/side": 100, "pixels/2": 200, "depth/side": 100, "depth/2": 200, "state": 0}.items():
+        obs, final_obs = (x[name][1, :2].reshape(2, 2, -1)[..., 0] - offset for x in (ts.obs, ts.final_obs))
+        equal(obs, [[0, 0], [1, 2]])
+        equal(final_obs, [[1, 2], [1, 2]])
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"camera": np.int64(2)}, spaces.Box(0, 255, (8, 8, 3), np.uint8)),
+        ({"kind": "segmentation"}, spaces.Box(-1, 2**31 - 1, (8, 8, 2), np.int32)),
+        ({"kind": ["depth"]}, spaces.Dict({"depth": spaces.Box(0, np.inf, (8, 8))})),
+        ({"camera": [2]}, spaces.Dict({"pixels/2": spaces.Box(0, 255, (8, 8, 3), np.uint8)})),
+    ],
+)
+def test_only_a_list_makes_a_dict_of_pictures(options, expected):
+    assert PixelObservation(jaxenv.vectorize(Filmed(), 2), **options).observation_space == expected
+
+
+@pytest.mark.slow
+def test_a_dict_of_pictures_keeps_the_contract_and_goes_through_an_export():
+    def wrap(envs):
+        return PixelObservation(envs, (4, 6), camera=["side", 2], kind=["rgb", "segmentation"], state_key="state")
+
+    jaxenv.check_wrapper(wrap, Filmed())
+    exported = jaxenv.to_gymnasium(wrap(jaxenv.vectorize(Filmed(), 2)))
+    exported.reset(seed=0)
+    obs = exported.step(exported.action_space.sample())[0]
+    assert obs in exported.observation_space
+    equal(obs["segmentation/side"], np.full((2, 4, 6, 2), 101))
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "error", "message"),
+    [
+        (Fading(), {"camera": 0}, ValueError, "camera=0 needs a native env with cameras.* Fading only has"),
+        (Fading(), {"kind": ["rgb", "depth"]}, ValueError, "kind='depth' needs a native env with cameras"),
+        (Filmed(), {"kind": "dept"}, ValueError, "Did you mean 'depth'"),
+        (Filmed(), {"camera": 1.5}, TypeError, "a name or a number"),
+        (Filmed(), {"camera": True}, TypeError, "a name or a number"),
+        (Filmed(), {"camera": []}, ValueError, "at least one"),
+        (Filmed(), {"camera": [2, "2"]}, ValueError, "each only once"),
+        (Filmed(), {"kind": "depth", "grayscale": True}, ValueError, "Leave grayscale out"),
+        (Filmed(), {"state_key": True}, TypeError, "must be a name"),
+        (Filmed(), {"state_key": "pixels"}, ValueError, "the name of a picture"),
+    ],
+)
+def test_pictures_that_cannot_be_had_are_refused(env, options, error, message):
+    with pytest.raises(error, match=message):
+        PixelObservation(jaxenv.vectorize(env, 2), **options)
+
+
 def test_pixels_need_a_renderer():
     with pytest.raises(NotImplementedError, match="render"):
         PixelObservation(counters([2.0]))
