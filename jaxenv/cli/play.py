@@ -8,6 +8,7 @@ from jaxenv.core.registry import REGISTRY
 from jaxenv.core.vector import VectorEnv
 from jaxenv.realtime.playing.game import play
 from jaxenv.runtime.paths import local_path
+from jaxenv.training.pixels import seen_as
 from jaxenv.training.runs import assets
 from jaxenv.training.runs.run import Run, load
 from jaxenv.training.runs.spec import RunSpec
@@ -33,9 +34,13 @@ def run(arguments: argparse.Namespace) -> None:
     saved = None if arguments.policy is None else load(arguments.policy, network=given_network(arguments))
     record = None if arguments.record is None else local_path("--record", arguments.record)
     with _build(arguments, saved._spec if saved and saved._spec.env_id == arguments.env else None) as envs:
+        options = {name: getattr(arguments, name) for name in ("fps", "seconds", "seed")}
+        if saved and saved._spec.pixels:
+            envs = seen_as(saved._spec.pixels, envs)
+            if arguments.fps is None:
+                options["fps"] = envs.metadata.render_fps / saved._spec.action_repeat
         if saved:
             _check_fits(saved, arguments.env, as_single_agents(envs))
-        options = {name: getattr(arguments, name) for name in ("fps", "seconds", "seed")}
         returns = play(envs, saved.policy if saved else None, record=record, **options)
     print(f"Returns: {', '.join(f'{each:.1f}' for each in returns)}" if returns else "No episode ended.")
 

@@ -14,9 +14,11 @@ from jaxenv.cli.options import add_env_parameters, add_network, count, given_net
 from jaxenv.cli.scores import print_scores, usual_episodes
 from jaxenv.core.arguments import checked_count
 from jaxenv.runtime.processes import is_leader
-from jaxenv.training import PPOConfig, train
+from jaxenv.training import PixelConfig, PPOConfig, train
+from jaxenv.training.pixels import with_pixel_recipe
 from jaxenv.training.runs.pictures import GIF_FRAMES
 from jaxenv.training.runs.run_folder import RunFolder
+from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.runs.stored_ids import check_stored_ids
 from jaxenv.training.tuned import recipe_for
 
@@ -43,12 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--checkpoint-seconds", type=float, default=30.0, metavar="X", help="time between checkpoints (default: 30)"
     )
     parser.add_argument("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
-    add_network(
-        parser, "mlp, cnn, nature_cnn, gru or your own (default: nature_cnn for Atari, cnn for pictures, or mlp)"
-    )
+    add_network(parser, "mlp, cnn, nature_cnn, stack_cnn, gru or your own (default: one that suits the observations)")
     parser.add_argument(
         "--tuned-for", choices=["cpu", "accelerator"], help="whose default settings to take (default: this machine's)"
     )
+    _add_pixels(parser.add_argument_group("Training from pixels"))
     _add_experiment(parser.add_argument_group("Experiments"))
     several = parser.add_argument_group("Several processes, each started with the same other options")
     several.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
@@ -58,6 +59,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for spec in dataclasses.fields(PPOConfig):
         flag = "--" + spec.name.replace("_", "-")
         settings.add_argument(flag, help=spec.metadata["help"], **_FORMS[type(spec.default)])
+
+
+def _add_pixels(group: Any) -> None:
+    group.add_argument("--pixels", action="store_true", help="learn from the env's pictures, with settings for those")
+    group.add_argument("--frame-size", type=_size, metavar="N", help="a side, or HEIGHTxWIDTH (default: 84)")
+    group.add_argument("--frame-stack", type=count, metavar="N", help="frames that the policy sees (default: 3)")
+    group.add_argument(
+        "--action-repeat", type=count, metavar="N", help="steps an action lasts (default: 2 in the Control Suite, or 1)"
+    )
+    group.add_argument("--camera", type=_camera, metavar="NAME", help="a name or a number (default: the task's own)")
+    group.add_argument("--grayscale", action="store_true", default=None, help="drop the colour")
+    group.add_argument(
+        "--privileged-critic",
+        action=argparse.BooleanOptionalAction,
+        help="use the env's own observation in training, but not for acting (default: yes)",
+    )
 
 
 def _add_experiment(group: Any) -> None:
@@ -84,7 +101,9 @@ def _add_experiment(group: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    env_id, config, num_envs = _new_run(arguments) if arguments.resume is None else _resumed_run(arguments)
+    earlier = None if arguments.resume is None else RunFolder(arguments.resume).read_spec()
+    pixels = _pixels(arguments, earlier)
+    env_id, config, num_envs = _new_run(arguments) if earlier is None else _resumed_run(arguments, earlier)
     sweep, episodes = _sweep(arguments), arguments.episodes
     if episodes is not None:
         checked_count("--episodes", episodes, minimum=0)
@@ -108,6 +127,7 @@ def run(arguments: argparse.Namespace) -> None:
             eval_every=arguments.eval_every,
             eval_episodes=arguments.eval_episodes,
             gif_frames=arguments.gif_frames,
+            pixels=pixels,
         )
     except KeyboardInterrupt as interrupt:
         if not RunFolder(run_dir).config.exists():
@@ -135,6 +155,7 @@ def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig | None, int 
     if arguments.env is None:
         raise ValueError("Name an env, as in `jaxenv train CartPole-v1`. `jaxenv list` shows them all.")
     task = resolve(arguments.env, dict(arguments.parameters))
+    task = with_pixel_recipe(task) if arguments.pixels else task
     if task.bridged and arguments.tuned_for == "accelerator":
         raise ValueError("A bridged env runs on the CPU's cores, so it has no settings for an accelerator.")
     if arguments.tuned_for is None and not _given_settings(arguments):
@@ -145,8 +166,7 @@ def _new_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig | None, int 
     return task.env_id, config, recipe.num_envs_for(config) if is_chosen else arguments.num_envs
 
 
-def _resumed_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | None]:
-    earlier = RunFolder(arguments.resume).read_spec()
+def _resumed_run(arguments: argparse.Namespace, earlier: RunSpec) -> tuple[str, PPOConfig, int | None]:
     if earlier.env_id is None or earlier.varied:
         raise ValueError(
             "This run needs Python that its folder does not hold: its envs, randomize or a curriculum. "
@@ -162,6 +182,25 @@ def _resumed_run(arguments: argparse.Namespace) -> tuple[str, PPOConfig, int | N
 def _given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name) for name in PPOConfig.__dataclass_fields__}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _pixels(arguments: argparse.Namespace, earlier: RunSpec | None) -> PixelConfig | None:
+    options = {name: "frame_size" if name == "size" else name for name in PixelConfig.__dataclass_fields__}
+    given = {name: value for name, option in options.items() if (value := getattr(arguments, option)) is not None}
+    usual = (earlier and earlier.pixels) or (PixelConfig() if arguments.pixels else None)
+    if given and usual is None:
+        raise ValueError(f"--{options[next(iter(given))].replace('_', '-')} goes with --pixels.")
+    return usual and usual.replace(**given)
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d+)(?:x(\d+))?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 64 or 48x64")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+def _camera(text: str) -> str | int:
+    return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
 def _swept(text: str) -> tuple[str, list[float]]:

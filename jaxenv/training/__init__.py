@@ -6,9 +6,20 @@ actions = run.policy(key, obs)
 
 from jaxenv.training.callbacks import Progress
 from jaxenv.training.config import PPOConfig
+from jaxenv.training.pixels import PixelConfig
 from jaxenv.training.policy import RecurrentPolicy, TrainedPolicy
 from jaxenv.training.runs.run import Run, load
 from jaxenv.training.trainer import train
 from jaxenv.training.tuned import tuned_config
 
-__all__ = ["PPOConfig", "Progress", "RecurrentPolicy", "Run", "TrainedPolicy", "load", "train", "tuned_config"]
+__all__ = [
+    "PPOConfig",
+    "PixelConfig",
+    "Progress",
+    "RecurrentPolicy",
+    "Run",
+    "TrainedPolicy",
+    "load",
+    "train",
+    "tuned_config",
+]

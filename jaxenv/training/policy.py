@@ -1,5 +1,6 @@
 """A network together with its normalisers: from raw observations to actions, values and log-probabilities."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Prediction(NamedTuple):
     carry: PyTree
     distribution: distributions.Categorical | distributions.Gaussian
     value: jax.Array  # In the rewards that PPO learns from.
+    own_loss: jax.Array | None = None  # As in `Outputs`.
 
 
 class Agent(Struct):
@@ -125,7 +127,8 @@ def raw_inputs(policy: Agent, obs: PyTree) -> Inputs:
     """The network's inputs for a batch with one leading axis, before they are standardised."""
     parts, arrays = jax.tree.leaves(as_tree(policy.observation_space)), jax.tree.leaves(obs)
     flat = [(part, x) for part, x in zip(parts, arrays, strict=True) if policy._network.flattens(part)]
-    others = [x for part, x in zip(parts, arrays, strict=True) if not policy._network.flattens(part)]
+    prepared = policy._network.prepared
+    others = [prepared(x) for part, x in zip(parts, arrays, strict=True) if not policy._network.flattens(part)]
     vector = jnp.zeros((len(arrays[0]), 0), jnp.float32)
     if flat:
         vector = flatten(Tuple(part for part, _ in flat), tuple(x for _, x in flat))
@@ -138,13 +141,17 @@ def standardized(policy: Agent, inputs: Inputs) -> Inputs:
     return inputs._replace(vector=_standardize(policy.normalizer, inputs.vector))
 
 
-def _standardize(statistics: RunningStatistics, batch: jax.Array) -> jax.Array:
-    return statistics.standardize(batch.astype(float), EPSILON, CLIP).astype(jnp.float32)
+def _standardize(statistics: RunningStatistics, batch: jax.Array, least_deviation: float = 0.0) -> jax.Array:
+    return statistics.standardize(batch.astype(float), EPSILON + least_deviation**2, CLIP).astype(jnp.float32)
 
 
 def predict(policy: Agent, carry: PyTree, obs: PyTree) -> Prediction:
     """The prediction for a batch of raw observations with one leading axis."""
-    prediction = apply_network(policy, carry, standardized(policy, raw_inputs(policy, obs)))
+    return predict_from(policy, carry, raw_inputs(policy, obs))
+
+
+def predict_from(policy: Agent, carry: PyTree, inputs: Inputs) -> Prediction:
+    prediction = apply_network(policy, carry, standardized(policy, inputs))
     if (statistics := policy._value_statistics) is None:
         return prediction
     return prediction._replace(value=statistics.mean + prediction.value * deviation(statistics))
@@ -153,12 +160,13 @@ def predict(policy: Agent, carry: PyTree, obs: PyTree) -> Prediction:
 def apply_network(policy: Agent, carry: PyTree, inputs: Inputs) -> Prediction:
     """The value is the critic's own output, which may be standardised."""
     if policy._picture_normalizers is not None:  # Only here, so that an iteration's pictures are kept as bytes.
-        inputs = inputs._replace(others=list(map(_standardize, policy._picture_normalizers, inputs.others)))
-    carry, outputs, value = policy._network.apply(policy.weights, carry, inputs)
+        standardize = functools.partial(_standardize, least_deviation=policy._network.least_deviation)
+        inputs = inputs._replace(others=list(map(standardize, policy._picture_normalizers, inputs.others)))
+    carry, outputs, value, own_loss = policy._network.apply(policy.weights, carry, inputs)
     if distributions.is_continuous(policy.action_space):
         log_std = jnp.broadcast_to(policy.weights["log_std"], outputs.shape)
-        return Prediction(carry, distributions.Gaussian(outputs, log_std), value)
-    return Prediction(carry, distributions.categorical(policy.action_space, outputs, inputs.mask), value)
+        return Prediction(carry, distributions.Gaussian(outputs, log_std), value, own_loss)
+    return Prediction(carry, distributions.categorical(policy.action_space, outputs, inputs.mask), value, own_loss)
 
 
 def deviation(statistics: RunningStatistics) -> jax.Array:
@@ -188,7 +196,7 @@ def _check_carry(policy: Agent, carry: PyTree, leading: tuple[int, ...]) -> None
 
 def _act(policy: Agent, key: jax.Array | None, carry: PyTree, obs: PyTree) -> tuple[PyTree, jax.Array]:
     """The next carry and the actions, which without a key are the most likely ones."""
-    carry, distribution, _ = _predict_any(policy, carry, completed(policy._network, policy.observation_space, obs))
+    carry, distribution, *_ = _predict_any(policy, carry, completed(policy._network, policy.observation_space, obs))
     draw = distribution.mode() if key is None else distribution.sample(key)
     return carry, distributions.to_action(policy.action_space, draw)
 
@@ -199,6 +207,6 @@ def _value(policy: Agent, carry: PyTree, obs: PyTree) -> jax.Array:
 
 
 def _log_prob(policy: Agent, carry: PyTree, obs: PyTree, action: jax.Array) -> jax.Array:
-    _, distribution, value = _predict_any(policy, carry, completed(policy._network, policy.observation_space, obs))
+    _, distribution, value, _ = _predict_any(policy, carry, completed(policy._network, policy.observation_space, obs))
     action = policy.action_space.conform(action, "action", value.shape)
     return distributions.action_log_prob(policy.action_space, distribution, action)

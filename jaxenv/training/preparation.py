@@ -17,6 +17,7 @@ from jaxenv.training.networks.distributions import check_explorable, checked_act
 from jaxenv.training.networks.masks import check_mask
 from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.training.networks.privileged import has_privileged_state
+from jaxenv.training.pixels import PixelConfig, check_has_pixels, chosen_pixels, seen_as, with_pixel_recipe
 from jaxenv.training.ppo.learners import owns_its_envs
 from jaxenv.training.runs import assets
 from jaxenv.training.runs.experiment import Experiment
@@ -24,7 +25,7 @@ from jaxenv.training.runs.spec import RunSpec, describe, describe_task
 from jaxenv.training.runs.stored_ids import check_stored_ids
 from jaxenv.training.sizes import check_minibatches, size_and_devices, sized_for_this_hardware
 from jaxenv.training.tuned import is_built_in, recipe_for, with_tuned_parameters
-from jaxenv.training.wrapped import action_repeat, check_mask_arrives, flattening_as_stored
+from jaxenv.training.wrapped import action_repeat, check_mask_arrives, flattening_as_stored, observes_pictures
 from jaxenv.wrappers.agents_as_instances import as_single_agents
 
 _PLAIN = Experiment()
@@ -42,6 +43,7 @@ def prepare(
     cleanup: contextlib.ExitStack,
     network: Any = None,
     experiment: Experiment = _PLAIN,
+    pixels: bool | PixelConfig | None = None,
 ) -> tuple[VectorEnv, RunSpec]:
     """`earlier` is the run to resume, which supplies what the arguments leave out. `cleanup` closes what is built."""
     if config is not None and not isinstance(config, PPOConfig):
@@ -54,6 +56,8 @@ def prepare(
     num_seeds = checked_count("num_seeds", 1 if num_seeds is None else num_seeds)
     if isinstance(envs, str):
         task = _resolve(envs, parameters, earlier)
+        if pixels := chosen_pixels(pixels, envs, earlier.pixels if earlier else None):
+            check_has_pixels(task := with_pixel_recipe(task))
         _check_task(task, num_seeds, experiment)
         if config is None and num_envs is None and network is None and not experiment.sweep and is_built_in(task):
             config, size = sized_for_this_hardware(task, num_seeds)
@@ -62,15 +66,18 @@ def prepare(
             size = size_and_devices(task, num_envs, config, earlier, has_memory(network))
         network = task.recipe.get("network") if network is None else network
         envs = as_single_agents(cleanup.enter_context(task.build(*size, info_keys=experiment.info_keys)))
+        envs = seen_as(pixels, envs)
     else:
         _check_given_envs(envs, num_envs, parameters, num_seeds, experiment)
-        task, config = None, config or PPOConfig()
+        if pixels:
+            raise ValueError("pixels goes with an env id. Wrap a VectorEnv in PixelObservation and FrameStack.")
+        task, config, pixels = None, config or PPOConfig(), None
         envs = flattening_as_stored(envs, earlier.env_fields) if earlier else envs
     check_single_agent(envs, "PPO")
     spec = RunSpec(
         **_task_fields(task, envs),
         **_batch_fields(envs),
-        **_policy_fields(envs, network, config, earlier),
+        **_policy_fields(envs, network, config, pixels, earlier),
         seed=0 if seed is None else seed,
         num_seeds=num_seeds,
         config=config,
@@ -96,7 +103,7 @@ def _resolve(env_id: str, parameters: Mapping[str, Any] | None, earlier: RunSpec
 
 def _task_fields(task: Task | None, envs: VectorEnv) -> dict[str, Any]:
     """The spec's fields that say what the run trains on. Envs that the caller built have no task."""
-    asset = assets.asset_of(envs)
+    asset = assets.asset_of(envs, observes_pictures(envs))
     chosen = task.env._chosen_keywords() if task and task.env else {}
     return {
         "env_id": task.env_id if task else None,
@@ -119,10 +126,12 @@ def _batch_fields(envs: VectorEnv) -> dict[str, Any]:
     }
 
 
-def _policy_fields(envs: VectorEnv, network: Any, config: PPOConfig, earlier: RunSpec | None) -> dict[str, Any]:
+def _policy_fields(
+    envs: VectorEnv, network: Any, config: PPOConfig, pixels: PixelConfig | None, earlier: RunSpec | None
+) -> dict[str, Any]:
     """The spec's fields that say what the policy is, and how it meets the envs."""
     name = network if earlier and network is earlier.network else network_name(network, envs.observation_space)
-    standardizes = earlier.standardizes_pictures if earlier else _standardizes_pictures(envs, name, config)
+    standardizes = earlier.standardizes_pictures if earlier else _standardizes_pictures(envs, name, config, pixels)
     is_privileged = earlier.privileged_critic if earlier else _has_privileged_critic(envs, name)
     return {
         "network": name,
@@ -131,6 +140,7 @@ def _policy_fields(envs: VectorEnv, network: Any, config: PPOConfig, earlier: Ru
         "action_repeat": earlier.action_repeat if earlier else action_repeat(envs),
         "standardizes_pictures": standardizes,
         "privileged_critic": is_privileged,
+        "pixels": pixels,
     }
 
 
@@ -138,12 +148,10 @@ def _has_privileged_critic(envs: VectorEnv, network: str) -> bool:
     return network in BUILT_IN and has_privileged_state(envs.observation_space)
 
 
-def _standardizes_pictures(envs: VectorEnv, network: str, config: PPOConfig) -> bool:
-    return (
-        config.normalize_observations
-        and network in ("cnn", "nature_cnn", "gru")
-        and bool(pictures_in(envs.observation_space))
-    )
+def _standardizes_pictures(envs: VectorEnv, network: str, config: PPOConfig, pixels: PixelConfig | None) -> bool:
+    """A policy from `pixels` may meet another renderer, whose small differences only stack_cnn would not magnify."""
+    networks = ["stack_cnn"] if pixels else ["stack_cnn", "cnn", "nature_cnn", "gru"]
+    return config.normalize_observations and network in networks and bool(pictures_in(envs.observation_space))
 
 
 def _check_task(task: Task, num_seeds: int, experiment: Experiment) -> None:

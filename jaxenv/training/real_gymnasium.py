@@ -12,7 +12,9 @@ from jaxenv.core.registry import REGISTRY, is_from_another_package, make
 from jaxenv.core.stored import families, family_of_id
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.loops.policy import Actor
+from jaxenv.training.pixels import PixelConfig
 from jaxenv.training.real_ale import PreprocessedGame
+from jaxenv.training.real_pixels import SeenInPixels, rendering_keywords
 from jaxenv.training.runs import assets
 from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run, has_diverged
 from jaxenv.training.runs.spec import RunSpec
@@ -28,7 +30,10 @@ def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int
     num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
     check_stored_ids(run._spec, run._named_id)
     _check_same_task(run._spec)
-    envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
+    if run._spec.pixels:  # Drawing takes nearly all the time, and each env would need a context of OpenGL.
+        envs = [_make_for_pixels(run._spec, run._spec.pixels, max_steps)]
+    else:
+        envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
 
     def score(policy: Any, training_seed: int) -> np.ndarray:
         if has_diverged(policy):
@@ -48,7 +53,9 @@ def _check_same_task(spec: RunSpec) -> None:
         check_gym_has(name, also_known=())
     if spec.env_id not in gymnasium.registry:
         raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
-    if spec.asset and not assets.is_same(spec.asset, assets.asset_of(make(spec.env_id, **spec.parameters))):
+    if spec.asset is None:
+        return
+    if not assets.is_same(spec.asset, assets.asset_of(make(spec.env_id, **spec.parameters), spec.pixels is not None)):
         family = spec.asset.family
         raise ValueError(
             f"Gymnasium needs the {family.noun} as a file, and the run's {family.keyword} does not hold the one that "
@@ -56,7 +63,20 @@ def _check_same_task(spec: RunSpec) -> None:
         )
 
 
-def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
+def _make_for_pixels(spec: RunSpec, pixels: PixelConfig, max_steps: int | None) -> gymnasium.Env[Any, Any]:
+    assert spec.env_id is not None
+    ours: Any = assets.maker(spec.asset)(spec.env_id, **spec.parameters)
+    if not hasattr(ours, "render_camera"):
+        raise ValueError(
+            f"Gymnasium draws {spec.env_id} in another way, so a policy from its pixels would be lost there. Only a "
+            "MuJoCo task has its original's picture. Score the run in jaxenv instead."
+        )
+    limit = max_steps if max_steps is None else checked_count("max_steps", max_steps) * spec.action_repeat
+    keywords = rendering_keywords(spec.env_id, pixels, ours._camera_id(pixels.camera))
+    return SeenInPixels(_make(spec, limit, **keywords), pixels)
+
+
+def _make(spec: RunSpec, max_steps: int | None, **rendering: Any) -> gymnasium.Env[Any, Any]:
     assert spec.env_id is not None
     family = family_of_id(spec.env_id)
     only_ours = {"render_size", *(families()[family].own_keywords if family else ())}
@@ -68,7 +88,7 @@ def _make(spec: RunSpec, max_steps: int | None) -> gymnasium.Env[Any, Any]:
         return gymnasium.wrappers.TimeLimit(PreprocessedGame(make(spec.env_id, **parameters)), limit)
     parameters.pop("preprocess", None)
     try:
-        return gymnasium.make(spec.env_id, max_episode_steps=limit, **parameters)
+        return gymnasium.make(spec.env_id, max_episode_steps=limit, **parameters, **rendering)
     except TypeError as error:
         raise ValueError(
             f"Gymnasium's {spec.env_id} does not take the run's parameters {parameters}, so it has no such task. "

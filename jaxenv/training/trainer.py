@@ -20,6 +20,7 @@ from jaxenv.training.callbacks import Progress
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.curriculum import Curriculum, randomized, varied_parameters, with_randomizer
 from jaxenv.training.loop import Loop
+from jaxenv.training.pixels import PixelConfig
 from jaxenv.training.preparation import prepare
 from jaxenv.training.runs.experiment import Experiment
 from jaxenv.training.runs.history import History
@@ -52,6 +53,7 @@ def train(
     randomize: Callable[[jax.Array], Mapping[str, Any]] | None = None,
     curriculum: Callable[[Progress], Any] | None = None,
     gif_frames: int = GIF_FRAMES,
+    pixels: bool | PixelConfig | None = None,
 ) -> Run:
     """Train a policy with PPO. With several processes, all call it alike and train one policy; the first writes.
 
@@ -71,9 +73,9 @@ def train(
         checkpoint_seconds: The time between checkpoints. One is also written at the end, on Ctrl-C and on SIGTERM.
         progress: Whether to show progress on standard error.
         tensorboard: Whether to write the metrics for TensorBoard too, in the run folder.
-        network: "mlp", "cnn", "nature_cnn", "gru", a Flax module or a pair `(init, apply)`. The default is
-            "nature_cnn" for an Atari id, "cnn" for other pictures, and else the MLP. Your own maps a batch of
-            observations to `(logits or means, values)`.
+        network: "mlp", "cnn", "nature_cnn", "stack_cnn", "gru", a Flax module or a pair `(init, apply)`. The default
+            is "nature_cnn" for an Atari id, "stack_cnn" with `pixels`, "cnn" for other pictures, and else the MLP.
+            Your own maps a batch of observations to `(logits or means, values)`.
         sweep: Lists of values for some of PPO's real-valued settings. Every combination is trained with every seed,
             all at once.
         info_keys: Entries of `info`, such as "success", whose value at an episode's last step joins the metrics.
@@ -86,6 +88,8 @@ def train(
             episodes that begin from then on: a dict, or a `jax.tree_util.Partial` that draws one from a key.
             Evaluation leaves it out.
         gif_frames: The most steps that the run folder's GIF shows. With 0 there is none.
+        pixels: With an id, True or a `PixelConfig` trains on the env's pictures, with settings and a network for
+            those. The run keeps the choice, for scoring, playing and resuming.
     """
     _check_options(run_dir, resume, tensorboard, checkpoint_seconds, callback)
     gif_frames = checked_count("gif_frames", gif_frames, minimum=0)
@@ -102,7 +106,7 @@ def train(
         if jax.process_count() == 1:  # One of several has nothing to save, and would wait for the others as it exits.
             cleanup.enter_context(sigterm_as_interrupt())
         options: dict[str, Any] = {"num_envs": num_envs, "parameters": parameters, "seed": seed, "num_seeds": num_seeds}
-        options |= {"network": network, "experiment": experiment}
+        options |= {"network": network, "experiment": experiment, "pixels": pixels}
         envs, spec = prepare(envs, config, **options, earlier=earlier, cleanup=cleanup)
         varied, stages, spec = _vary(envs, spec, randomize, curriculum)
         if spec.env_id and spec.bridged and progress:
@@ -165,7 +169,7 @@ def _explaining_full_memory() -> Iterator[None]:
 
 def _check_agreement(spec: RunSpec, first_iteration: int) -> None:
     settings: tuple[object, ...] = spec.env_id, spec.parameters, spec.asset, spec.num_envs, spec.seeds, spec.config
-    settings += spec.network, spec.experiment, spec.varied
+    settings += spec.network, spec.experiment, spec.varied, spec.pixels
     if not processes.agree(zlib.crc32(repr(settings).encode()), first_iteration):
         raise ValueError(
             "The processes disagree on the run's settings, or on the checkpoint to resume from. Give all the same "

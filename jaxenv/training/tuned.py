@@ -7,6 +7,7 @@ from jaxenv.catalog.resolve import Task, resolve
 from jaxenv.core import registry
 from jaxenv.training.config import PPOConfig, num_iterations
 from jaxenv.training.hardware import Hardware, has_accelerator
+from jaxenv.training.pixels import with_pixel_recipe
 
 _DEFAULT_NUM_ENVS = 64
 _ENVS_ON_AN_ACCELERATOR = 2048
@@ -84,14 +85,18 @@ def usual_info_keys(envs: object) -> Sequence[str]:
     return entry.recipe_for({}).get("info_keys", ()) if entry else ()
 
 
-def tuned_config(env_id: str, *, accelerator: bool = False, parameters: Mapping[str, Any] | None = None) -> PPOConfig:
+def tuned_config(
+    env_id: str, *, accelerator: bool = False, parameters: Mapping[str, Any] | None = None, pixels: bool = False
+) -> PPOConfig:
     """The settings that `train(env_id)` uses: tuned ones for a built-in env, and the defaults for any other.
 
     With `accelerator`, they are those for a GPU or TPU, where a native env is trained with 2,048 instances. They are
     the same on every machine. Given no settings, `train` scales them up for a server or a large card.
     An Atari game has settings of its own for `parameters={"obs_type": "ram"}`.
+    With `pixels`, they are those of `train(env_id, pixels=True)`, which are the same for an accelerator.
 
     >>> jaxenv.training.tuned_config("HalfCheetah-v5").replace(total_steps=100_000).gamma
     0.98
     """
-    return recipe_for(resolve(env_id, parameters or {}), accelerator).config
+    task = resolve(env_id, parameters or {})
+    return recipe_for(with_pixel_recipe(task) if pixels else task, accelerator).config

@@ -8,14 +8,21 @@ import jax
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks
+from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.flatten_observation import FlattenObservation
+from jaxenv.wrappers.pixel_observation import PixelObservation
 
 
 def action_repeat(envs: VectorEnv) -> int:
     """How many of the env's own steps one action lasts, unless the episode ends."""
     return math.prod(each.repeats for each in _wrappers(envs) if isinstance(each, ActionRepeat))
+
+
+def observes_pictures(envs: VectorEnv) -> bool:
+    is_drawn = any(isinstance(each, PixelObservation) for each in _wrappers(envs))
+    return is_drawn or bool(pictures_in(envs.unwrapped.observation_space))
 
 
 def in_actions(lengths: jax.Array, action_repeat: int) -> jax.Array:

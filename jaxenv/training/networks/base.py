@@ -33,8 +33,15 @@ class Inputs(NamedTuple):
     """A batch of observations as a network gets it."""
 
     vector: jax.Array  # The arrays that the network wants flattened, side by side and standardised.
-    others: list[jax.Array]  # The rest, as the env gave them.
+    others: list[jax.Array]  # The rest, as `Network.prepared` gives them.
     mask: jax.Array | None  # Which actions are legal, shaped [rows, entries, choices].
+
+
+class Outputs(NamedTuple):
+    carry: PyTree
+    actor: jax.Array  # The logits or the means, of shape [rows, outputs].
+    value: jax.Array  # Of shape [rows].
+    own_loss: jax.Array | None = None  # For each row, what the network adds to PPO's loss.
 
 
 class Columns(NamedTuple):
@@ -56,6 +63,11 @@ class Network(abc.ABC):
 
     privileged: Columns | None = None
     mirror: Mirror | None = None  # Only while it is trained.
+    least_deviation = 0.0  # That `Inputs.others` is divided by, if it is standardised.
+
+    @property
+    def prepares(self) -> bool:
+        return type(self).prepared is not Network.prepared
 
     @abc.abstractmethod
     def flattens(self, part: ArraySpace) -> bool:
@@ -66,8 +78,12 @@ class Network(abc.ABC):
         """New weights, whose keys appear in checkpoints."""
 
     @abc.abstractmethod
-    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
-        """The next carry, the logits or means of shape [rows, outputs], and the values of shape [rows]."""
+    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> Outputs:
+        """What the network makes of a batch."""
+
+    def prepared(self, batch: jax.Array) -> jax.Array:
+        """An array of `Inputs.others`, after any work that has no weights, and so need not be done in each epoch."""
+        return batch
 
     def standardizes_others(self) -> bool:
         """Whether `Inputs.others` is to be standardised too, though it is not flattened."""

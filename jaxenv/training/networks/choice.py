@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import jax
+
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
-from jaxenv.core.spaces.containers import brief
+from jaxenv.core.spaces.containers import as_tree, brief
 from jaxenv.core.suggest import suggestion
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
@@ -13,8 +15,9 @@ from jaxenv.training.networks.mlp import MLP
 from jaxenv.training.networks.own import OwnNetwork, describe_network, functions_of
 from jaxenv.training.networks.pictures import SHORTEST_SIDE, pictures_in, shorter_side
 from jaxenv.training.networks.privileged import with_privileged_critic
+from jaxenv.training.networks.stack_cnn import StackCNN, is_stack
 
-BUILT_IN = ("mlp", "cnn", "nature_cnn", "gru")
+BUILT_IN = ("mlp", "cnn", "nature_cnn", "stack_cnn", "gru")
 _SHORTEST_SIDE_FOR_NATURE = 36
 
 
@@ -53,6 +56,9 @@ def build_network(
 def _built_in(name: str, space: Space, outputs: int, config: PPOConfig, standardizes_pictures: bool) -> Network:
     if name == "mlp":
         return MLP(config.hidden_sizes, outputs, config.activation)
+    if name == "stack_cnn":
+        _check_stacks(space, config)
+        return StackCNN(config.hidden_sizes, outputs, config.activation, standardizes_pictures)
     pictures = pictures_in(space)
     if name != "gru" and not pictures:
         raise ValueError(
@@ -69,3 +75,13 @@ def _built_in(name: str, space: Space, outputs: int, config: PPOConfig, standard
     from jaxenv.training.networks.shared_trunk import SharedTrunk  # Flax is slow to import.
 
     return SharedTrunk(pictures, config.hidden_sizes, outputs, config.activation, name, standardizes_pictures)
+
+
+def _check_stacks(space: Space, config: PPOConfig) -> None:
+    if not any(map(is_stack, jax.tree.leaves(as_tree(space)))):
+        raise ValueError(
+            "stack_cnn needs uint8 frames of shape [frames, height, width] or [frames, height, width, 3], but the "
+            f"observations are {brief(space)}. Train with pixels, or wrap the envs in PixelObservation and FrameStack."
+        )
+    if not config.hidden_sizes:
+        raise ValueError("stack_cnn needs a dense layer, but hidden_sizes is empty. Give one, such as (128,).")

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxenv.core import random
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
-from jaxenv.training.networks.base import ACTIVATIONS, Columns, Inputs, Network, for_actor_and_critic, matmul
+from jaxenv.training.networks.base import ACTIVATIONS, Columns, Inputs, Network, Outputs, for_actor_and_critic, matmul
 from jaxenv.training.networks.mirror import Mirror
 
 
@@ -32,15 +32,15 @@ class MLP(Network):
         def new_mlp(vector: jax.Array, num_outputs: int, output_gain: float) -> PyTree:
             shapes = itertools.pairwise((vector.shape[1], *self.hidden_sizes, num_outputs))
             gains = [math.sqrt(2)] * len(self.hidden_sizes) + [output_gain]
-            return {"layers": dict(enumerate(map(_new_layer, shapes, gains, keys)))}
+            return {"layers": dict(enumerate(map(new_layer, shapes, gains, keys)))}
 
         of_actor, of_critic = for_actor_and_critic(inputs.vector, self.privileged)
         actor = new_mlp(of_actor, self.num_outputs, 0.01)  # No action is preferred at first.
         return {"actor": actor, "critic": new_mlp(of_critic, 1, 1.0)}
 
-    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
+    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> Outputs:
         of_actor, of_critic = for_actor_and_critic(inputs.vector, self.privileged)
-        return carry, self._mlp(weights["actor"], of_actor), self._mlp(weights["critic"], of_critic)[:, 0]
+        return Outputs(carry, self._mlp(weights["actor"], of_actor), self._mlp(weights["critic"], of_critic)[:, 0])
 
     def _mlp(self, weights: PyTree, x: jax.Array) -> jax.Array:
         for i, layer in sorted(weights["layers"].items()):
@@ -49,7 +49,7 @@ class MLP(Network):
         return x
 
 
-def _new_layer(shape: tuple[int, int], gain: float, key: jax.Array) -> PyTree:
+def new_layer(shape: tuple[int, int], gain: float, key: jax.Array) -> PyTree:
     """The kernel's entries are as large as those of an orthogonal matrix times `gain`.
 
     A true one needs LAPACK, whose batched calls can deadlock when every CPU device makes one at once.

@@ -13,7 +13,7 @@ from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.trees import PyTree, named_leaves
-from jaxenv.training.networks.base import Inputs, Network
+from jaxenv.training.networks.base import Inputs, Network, Outputs
 from jaxenv.training.networks.distributions import is_continuous
 
 
@@ -39,7 +39,7 @@ class OwnNetwork(Network):
         _check_weights(weights)
         return {"network": weights}
 
-    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
+    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> Outputs:
         result = self.own_apply(weights["network"], *self._arguments(carry, inputs))
         names = ("outputs", "value") if carry is None else ("carry", "outputs", "value")
         if not isinstance(result, tuple | list) or len(result) != len(names):
@@ -52,7 +52,8 @@ class OwnNetwork(Network):
             )
         if getattr(value, "shape", None) not in ((rows,), (rows, 1)):
             raise ValueError(f"The network must give one value a row, but for {rows} rows it gave {_shape(value)}.")
-        return None if carry is None else result[0], outputs.astype(jnp.float32), value.ravel().astype(jnp.float32)
+        carry = None if carry is None else result[0]
+        return Outputs(carry, outputs.astype(jnp.float32), value.ravel().astype(jnp.float32))
 
     def initial_carry(self, count: int) -> PyTree:
         return None if self.own_initial_carry is None else self.own_initial_carry(count)

@@ -12,7 +12,7 @@ from flax import linen as nn
 
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree
-from jaxenv.training.networks.base import ACTIVATIONS, Columns, Inputs, Network, for_actor_and_critic, matmul
+from jaxenv.training.networks.base import ACTIVATIONS, Columns, Inputs, Network, Outputs, for_actor_and_critic, matmul
 from jaxenv.training.networks.pictures import divided_by_bound, is_picture, patches, windows, with_channels_last
 
 _PATCHES_A_SIDE = 20
@@ -48,9 +48,9 @@ class SharedTrunk(Network):
     def init(self, key: jax.Array, inputs: Inputs) -> dict[str, PyTree]:
         return dict(_Layers(self).init(key, self.initial_carry(len(inputs.vector)), inputs)["params"])
 
-    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> tuple[PyTree, jax.Array, jax.Array]:
+    def apply(self, weights: PyTree, carry: PyTree, inputs: Inputs) -> Outputs:
         result: PyTree = _Layers(self).apply({"params": weights}, carry, inputs)
-        return result
+        return Outputs(*result)
 
     def initial_carry(self, count: int) -> PyTree:
         return jnp.zeros((count, self.hidden_sizes[0]), jnp.float32) if self.has_memory else None

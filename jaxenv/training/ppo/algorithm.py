@@ -18,9 +18,20 @@ from jaxenv.loops.evaluate import chosen_info
 from jaxenv.loops.rollout import Trajectory, rollout
 from jaxenv.runtime.devices import on_each_device
 from jaxenv.training.config import PPOConfig, num_iterations
-from jaxenv.training.networks.base import Network
+from jaxenv.training.networks.base import Inputs, Network
 from jaxenv.training.networks.distributions import checked_action_space, to_action
-from jaxenv.training.policy import CLIP, EPSILON, Agent, deviation, initial_policy, predict, raw_inputs, standardized
+from jaxenv.training.policy import (
+    CLIP,
+    EPSILON,
+    Agent,
+    Prediction,
+    deviation,
+    initial_policy,
+    predict,
+    predict_from,
+    raw_inputs,
+    standardized,
+)
 from jaxenv.training.ppo import descent
 from jaxenv.training.ppo.descent import Batch, Metrics
 from jaxenv.training.wrapped import in_actions
@@ -51,6 +62,7 @@ class Choice(NamedTuple):
     log_prob: jax.Array
     value: jax.Array
     carry: PyTree  # After this step, and before any reset.
+    prepared: list[jax.Array] | None  # `Inputs.others`, if the network has worked on them.
 
 
 def start(envs: VectorEnv, network: Network, config: PPOConfig, key: jax.Array, swept: PyTree) -> TrainState:
@@ -92,9 +104,15 @@ def explore(
 
     Its carry is in a tuple, since `rollout` would take None for a policy without extras.
     """
-    memory, distribution, value = on_each_device(mesh, lambda policy, x: predict(policy, *x), policy, (*carry, obs))
+
+    def look(policy: Agent, seen: tuple[PyTree, PyTree]) -> tuple[Prediction, list[jax.Array] | None]:
+        inputs = raw_inputs(policy, seen[1])
+        return predict_from(policy, seen[0], inputs), inputs.others if policy._network.prepares else None
+
+    (memory, distribution, value, _), prepared = on_each_device(mesh, look, policy, (*carry, obs))
     draw = distribution.sample(key)
-    return (memory,), to_action(policy.action_space, draw), Choice(draw, distribution.log_prob(draw), value, memory)
+    choice = Choice(draw, distribution.log_prob(draw), value, memory, prepared)
+    return (memory,), to_action(policy.action_space, draw), choice
 
 
 def learn(
@@ -116,7 +134,7 @@ def learn(
 
     # The normalisers change only here, so that acting and learning in an iteration see the same inputs.
     state = state._replace(
-        policy=with_fields(policy, {"weights": weights, **_updated_normalizers(policy, traj.obs)}),
+        policy=with_fields(policy, {"weights": weights, **_updated_normalizers(policy, traj)}),
         adam=adam,
         iteration=state.iteration + 1,
         carry=traj.final_carry[0],
@@ -170,13 +188,20 @@ def _keys(state: TrainState) -> jax.Array:
     return jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key_data), state.iteration))
 
 
-def _updated_normalizers(policy: Agent, obs: PyTree) -> dict[str, PyTree]:
-    normalizer = policy.normalizer and policy.normalizer.update(raw_inputs(policy, _as_rows(obs)).vector)
+def _inputs_of(policy: Agent, traj: Trajectory, stride: int = 1) -> Inputs:
+    """The raw inputs of one step in `stride`, as rows."""
+    obs, prepared = _as_rows(jax.tree.map(lambda x: x[::stride], (traj.obs, traj.extras.prepared)))
+    inputs = raw_inputs(policy, obs)
+    return inputs if prepared is None else inputs._replace(others=prepared)
+
+
+def _updated_normalizers(policy: Agent, traj: Trajectory) -> dict[str, PyTree]:
+    normalizer = policy.normalizer and policy.normalizer.update(_inputs_of(policy, traj).vector)
     if normalizer and policy._network.mirror:
         normalizer = policy._network.mirror.symmetric_statistics(normalizer)
     if policy._picture_normalizers is None:
         return {"normalizer": normalizer}
-    pictures = raw_inputs(policy, _as_rows(jax.tree.map(lambda x: x[::_STEPS_A_PICTURE], obs))).others
+    pictures = _inputs_of(policy, traj, _STEPS_A_PICTURE).others
     updated = tuple(map(RunningStatistics.update, policy._picture_normalizers, pictures))
     return {"normalizer": normalizer, "_picture_normalizers": updated}
 
@@ -202,7 +227,7 @@ def _prepare_batch(
         policy = with_fields(policy, {"_value_statistics": statistics})
         target = (target - statistics.mean) / deviation(statistics)
     advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    inputs = standardized(policy, raw_inputs(policy, _as_rows(traj.obs)))
+    inputs = standardized(policy, _inputs_of(policy, traj))
     batch = Batch(inputs, *_as_rows((traj.extras.draw, traj.extras.log_prob, advantage, target)))
     if first_carry is None:
         return policy, batch

@@ -89,7 +89,7 @@ def _descend(
 
 
 def _loss(weights: PyTree, policy: Agent, batch: Batch, config: PPOConfig) -> tuple[jax.Array, Metrics]:
-    _, distribution, value = replay(with_fields(policy, {"weights": weights}), batch)
+    _, distribution, value, own_loss = replay(with_fields(policy, {"weights": weights}), batch)
     log_ratio = distribution.log_prob(batch.draw) - batch.log_prob
     ratio = jnp.exp(log_ratio)
     clipped_ratio = jnp.clip(ratio, 1 - config.clip_range, 1 + config.clip_range)
@@ -97,6 +97,7 @@ def _loss(weights: PyTree, policy: Agent, batch: Batch, config: PPOConfig) -> tu
     value_loss = 0.5 * ((value - batch.target) ** 2).mean()
     entropy = distribution.entropy().mean()
     loss = policy_loss + config.value_coef * value_loss - config.entropy_coef * entropy
+    loss += 0 if own_loss is None else own_loss.mean()
     approx_kl = (ratio - 1 - log_ratio).mean()
     return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "approx_kl": approx_kl}
 

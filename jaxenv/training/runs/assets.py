@@ -29,12 +29,17 @@ class Asset(NamedTuple):
         return families()[self.family_name]
 
 
-def asset_of(envs: Env | VectorEnv) -> Asset | None:
-    """The asset of the first env in `envs` that belongs to a family, if it has one."""
+def asset_of(envs: Env | VectorEnv, with_pictures: bool = False) -> Asset | None:
+    """The asset of the first env in `envs` that belongs to a family, if it has one.
+
+    What only its pictures need, such as meshes, is left out unless the policy sees those.
+    """
     for node in jax.tree.leaves(envs, lambda node: family_of(node) is not None):
         if name := family_of(node):
-            content = families()[name].asset_of(node)
-            return None if content is None else Asset(name, content)
+            family = families()[name]
+            if (content := family.asset_of(node)) is None:
+                return None
+            return Asset(name, content if with_pictures else family.without_pictures(content))
     return None
 
 

@@ -43,7 +43,7 @@ def _film(folder: RunFolder, run: Run, most_frames: int) -> None:
         if bridge := bridge_under(envs):
             _film_bridged(folder, envs, bridge, run, most_frames)
         elif fps := _frame_rate(envs):
-            envs = keeping_final_states(envs)
+            envs, fps = keeping_final_states(envs), fps / run._spec.action_repeat
             draw = jax.jit(lambda state: render_final(envs, state, 0))
             save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps, most_frames), fps)
 
@@ -66,7 +66,7 @@ def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, 
         logging.getLogger("jaxenv").warning("There is no GIF of this run. %s", str(error).partition("\n")[0])
 
 
-def _frame_rate(envs: VectorEnv) -> int | None:
+def _frame_rate(envs: VectorEnv) -> float | None:
     """A native env's frames a second, or None if it has no `render`. A faulty one raises."""
     env, _ = jax.eval_shape(lambda: envs.instance(envs.reset(jax.random.key(0))[0], 0))
     check_render(env)
@@ -74,7 +74,7 @@ def _frame_rate(envs: VectorEnv) -> int | None:
 
 
 def _play(
-    envs: VectorEnv, policy: Any, draw: Callable[[PyTree], jax.Array], fewest_frames: int, most_frames: int
+    envs: VectorEnv, policy: Any, draw: Callable[[PyTree], jax.Array], fewest_frames: float, most_frames: int
 ) -> Iterator[jax.Array]:
     """Frames of the first instance's episodes, from their first state to their last."""
     actor, count = Actor(policy, policy.initial_carry(envs.num_envs)), 0

@@ -25,6 +25,7 @@ from jaxenv.loops.evaluate import Evaluation, checked_info_keys, evaluate, repor
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.choice import BUILT_IN, build_network, network_name
+from jaxenv.training.pixels import seen_as
 from jaxenv.training.policy import EPSILON, Agent, initial_policy
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays
 from jaxenv.training.runs.assets import maker
@@ -227,7 +228,8 @@ def _build(run: Run, num_envs: int, info_keys: Sequence[str] = ()) -> VectorEnv:
     check_stored_ids(spec, run._named_id)
     task = resolve(spec.env_id, spec.parameters, spec.bridged, maker(spec.asset))
     _warn_of_changes(spec, describe_task(task))
-    return as_single_agents(task.build(math.ceil(num_envs / task.num_agents), info_keys=info_keys))
+    envs = task.build(math.ceil(num_envs / task.num_agents), info_keys=info_keys)
+    return seen_as(spec.pixels, as_single_agents(envs))
 
 
 def _warn_of_changes(spec: RunSpec, env_fields: Mapping[str, str]) -> None:

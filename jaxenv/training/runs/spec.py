@@ -23,6 +23,7 @@ from jaxenv.core.trees import is_key, named_leaves
 from jaxenv.runtime.packages import installed_version
 from jaxenv.training.config import PPOConfig, num_iterations
 from jaxenv.training.networks.distributions import checked_action_space
+from jaxenv.training.pixels import PixelConfig
 from jaxenv.training.runs import assets, older_formats
 from jaxenv.training.runs.arrays import Arrays
 from jaxenv.training.runs.experiment import Experiment
@@ -52,6 +53,7 @@ class RunSpec:
     action_repeat: int = 1  # The env's own steps that the run's lengths count as one.
     standardizes_pictures: bool = False  # If not, the built-in networks divide a picture by its largest bound.
     privileged_critic: bool = False  # Whether the observation's "privileged_state" is for the critic alone.
+    pixels: PixelConfig | None = None  # What the policy sees in place of the id's own observation.
     format_version: int = FORMAT_VERSION  # Of the file that this was read from. Format 1 holds no asset.
     folder: str | None = dataclasses.field(default=None, compare=False)  # That this was read from, as the user gave it.
 
@@ -104,6 +106,7 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         **({"action_repeat": spec.action_repeat} if spec.action_repeat > 1 else {}),
         **({"standardizes_pictures": True} if spec.standardizes_pictures else {}),
         **({"privileged_critic": True} if spec.privileged_critic else {}),
+        **({"pixels": {**field_values(spec.pixels), "size": list(spec.pixels.size)}} if spec.pixels else {}),
     }
 
 
@@ -119,11 +122,14 @@ def from_json(stored: dict[str, Any], asset_arrays: Arrays) -> RunSpec:
     if env_id and not stored["bridged"] and (family := family_of_id(env_id)):
         content = asset and asset.content
         parameters = families()[family].current_parameters(env_id, parameters, stored["env_fields"], content)
+    env_fields = dict(stored["env_fields"])
+    for each in families().values():
+        env_fields = each.current_fields(env_fields)
     return RunSpec(
         env_id=env_id,
         parameters=parameters,
         bridged=stored["bridged"],
-        env_fields=dict(stored["env_fields"]),
+        env_fields=env_fields,
         num_envs=stored["num_envs"],
         num_devices=stored["num_devices"],
         seed=stored["seed"],
@@ -138,6 +144,7 @@ def from_json(stored: dict[str, Any], asset_arrays: Arrays) -> RunSpec:
         action_repeat=stored.get("action_repeat", 1),
         standardizes_pictures=bool(stored.get("standardizes_pictures", False)),
         privileged_critic=bool(stored.get("privileged_critic", False)),
+        pixels=PixelConfig(**stored["pixels"]) if "pixels" in stored else None,
         format_version=version,
     )
 
@@ -149,6 +156,8 @@ def differences(stored: RunSpec, wanted: RunSpec) -> Iterator[str]:
     if stored.asset and stored.format_version > 1:  # Its family compares it, and knows what later releases added.
         apart += [name for name in old if f".{stored.asset.family.keyword}." in name]
     yield from changed_fields({name: value for name, value in old.items() if name not in apart}, new)
+    if (stored.pixels is None) != (wanted.pixels is None):
+        yield "pixels, not the env's own observation" if stored.pixels else "the env's own observation, not pixels"
     if stored.varied != wanted.varied:
         yield f"{stored.varied} as the parameters that randomize and curriculum vary, not {wanted.varied}"
     asset = stored.asset or wanted.asset
@@ -160,6 +169,7 @@ def flat_settings(spec: RunSpec) -> dict[str, Any]:
     """What config.json holds apart from the asset, without its nesting."""
     stored = to_json(dataclasses.replace(spec, asset=None))
     groups = [stored.pop(name) for name in ("ppo", "experiment", "env_fields")]
+    groups.append({f"pixels.{name}": value for name, value in stored.pop("pixels", {}).items()})
     return stored | {name: value for group in groups for name, value in group.items()}
 
 
