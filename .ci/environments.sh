@@ -78,12 +78,14 @@ python_of() {
   return 1
 }
 
-install_window_tools() { install_tools Xvfb:xvfb xdotool:xdotool; }
+install_window_tools() { install_tools Xvfb:xvfb xdotool:xdotool libOSMesa.so:libosmesa6; }
 
-# install_tools COMMAND:PACKAGE...: installs those that are missing, with apt.
+# install_tools NAME:PACKAGE...: installs the packages whose command or library is missing, with apt.
 install_tools() {
   local each missing=() as_root=()
-  for each in "$@"; do command -v "${each%:*}" >/dev/null || missing+=("${each#*:}"); done
+  for each in "$@"; do
+    command -v "${each%:*}" >/dev/null || [[ $(/sbin/ldconfig -p) == *"${each%:*}"* ]] || missing+=("${each#*:}")
+  done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq

@@ -1,3 +1,4 @@
+import ctypes.util
 import os
 import signal
 from pathlib import Path
@@ -10,6 +11,8 @@ from jax.experimental.compilation_cache import compilation_cache
 if not os.environ.get("JAXENV_TEST_OPTIMIZED"):  # Compiling takes most of the tests' time, and this saves a third.
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
+if ctypes.util.find_library("OSMesa"):  # Without it, only the tests that compare pictures fail, and not every import.
+    os.environ["MUJOCO_GL"] = "osmesa"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

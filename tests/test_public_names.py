@@ -20,7 +20,7 @@ PUBLIC = {
     "jaxenv.arms": "Grip LiftState PandaLift",
     "jaxenv.atari": "Atari AtariState human_normalized",
     "jaxenv.driving": "NearestSegments Road SegmentIndex Vehicles index_segments make_road pad_polylines",
-    "jaxenv.mujoco": "FlatView Kinematics Marker ModelInfo MujocoEnv MujocoState built_in_model load_model",
+    "jaxenv.mujoco": "FlatView Kinematics Marker ModelInfo MujocoEnv MujocoState Staging built_in_model load_model",
     "jaxenv.ops": "integers materialize normal_from safe_sqrt sin_cos stack_float32 uniform wrap_angle",
     "jaxenv.planning": "CEM MPPI Plan RandomShooting Simulation simulate",
     "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play",

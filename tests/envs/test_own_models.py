@@ -17,7 +17,8 @@ from tests.helpers import key
 
 @pytest.mark.parametrize("name", models.built_in_names())
 def test_the_stored_model_is_the_installed_one(name):
-    stored, installed = models.model_for(built_in_model(name)), from_source(name)
+    both = models.with_visuals(built_in_model(name)), from_source(name)
+    stored, installed = ((x._replace(visuals=None), vars(x.visuals)) for x in both)
     chex.assert_trees_all_equal_structs(stored, installed)
     for ours, theirs in zip(jax.tree.leaves(stored), jax.tree.leaves(installed), strict=True):
         assert ours == theirs or ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)

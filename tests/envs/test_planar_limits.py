@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import jaxenv
+from jaxenv.envs.mujoco.gymnasium.inverted_pendulum import InvertedPendulum
 from jaxenv.envs.mujoco.models import in_gymnasium
-from jaxenv.mujoco import built_in_model, load_model
+from jaxenv.mujoco import FlatView, built_in_model, load_model
 from tests.envs.real_mujoco import real_steps, saturated_actions
 from tests.envs.small_models import FRAME_SKIP, ModelWriter, mujocos_steps
 from tests.envs.test_own_models import Own
@@ -103,7 +104,7 @@ def test_an_env_keeps_the_model_that_its_file_held(tmp_path, monkeypatch):
 
 
 def test_a_bare_name_is_gymnasiums_file():
-    assert jaxenv.make("Walker2d-v5", xml_file="walker2d.xml")._model == load_model(in_gymnasium("walker2d.xml"))
+    assert jaxenv.make("Walker2d-v5", xml_file="walker2d.xml")._source == load_model(in_gymnasium("walker2d.xml"))
 
 
 def test_a_file_never_equals_the_built_in_model_of_its_name(tmp_path, monkeypatch):
@@ -117,12 +118,16 @@ def test_a_file_never_equals_the_built_in_model_of_its_name(tmp_path, monkeypatc
 
 
 def test_a_picture_is_flat_unless_the_camera_is_moved_or_the_model_leaves_its_plane():
-    env = jaxenv.make("InvertedPendulum-v5", render_size=(20, 20))
+    class Flat(InvertedPendulum):
+        flat_view = FlatView()
+
+    env = Flat(render_size=(20, 20))
     ball = env.replace(xml_file=load_model(mujoco.MjModel.from_xml_string(CART.format(1).replace("1 0 0", "1 1 1"))))
-    for each, is_flat in [(env, True), (env.replace(camera_azimuth=30.0), False), (ball, False)]:
+    others = env.replace(camera_azimuth=30.0), env.replace(camera=-1), ball, InvertedPendulum(render_size=(20, 20))
+    for each in (env, *others):
         state = each.state_at(each.init_qpos, each.init_qvel)
         traced = str(jax.make_jaxpr(each.render)(state))
-        assert (traced != str(jax.make_jaxpr(lambda x, each=each: each.render_pose(x.qpos))(state))) == is_flat
+        assert (traced != str(jax.make_jaxpr(each.render_camera)(state))) == (each is env)
 
 
 def test_a_scan_over_a_bare_step_in_a_users_shard_map():

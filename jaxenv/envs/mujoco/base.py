@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,30 +11,30 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import Env, Status, field
-from jaxenv.core.arguments import check_positive, checked_count
+from jaxenv.core.arguments import checked_count
 from jaxenv.core.finite import is_finite
 from jaxenv.core.status import worst
-from jaxenv.envs.mujoco import flat_picture, picture, rays
+from jaxenv.envs.mujoco import rays
 from jaxenv.envs.mujoco.keyframes import Keyframe
 from jaxenv.envs.mujoco.kinematics import Kinematics
-from jaxenv.envs.mujoco.markers import Marker, geom_at_origin
-from jaxenv.envs.mujoco.model_info import ModelInfo, id_of
+from jaxenv.envs.mujoco.model_info import ModelInfo, id_of, info_with_visuals
 from jaxenv.envs.mujoco.models import BuiltIn, load_model, model_for, settled
+from jaxenv.envs.mujoco.pictures.arrays import VISUAL_ARRAYS, visual_array
+from jaxenv.envs.mujoco.pictures.env import CameraEnv
 from jaxenv.envs.mujoco.states import READINGS, MujocoState, physics_in, reporting_status
 from jaxenv.envs.mujoco.variation import ARRAYS, as_arrays, check_variation, own_array, scales_from, values_from
 from jaxenv.physics.mujoco.constraint.capacity import USUAL_CONTACTS, largest_limit
 from jaxenv.physics.mujoco.inputs import Inputs, Mocap
-from jaxenv.physics.mujoco.model import Model, Numbers
+from jaxenv.physics.mujoco.model import Model
 from jaxenv.physics.mujoco.parameters import Scales
 from jaxenv.physics.mujoco.sensors import simulated_sensors
 from jaxenv.physics.mujoco.step import Engine, Variation
 from jaxenv.spaces import Box
 
 _EXTRAS = {"delta_qpos": "moved", "lagging_qpos": "lagging_qpos", "limit_forces": "limit_forces"}  # To the engine's.
-_CAMERA_FIELDS = "camera_azimuth", "camera_elevation", "camera_distance"
 
 
-class MujocoEnv(Env):
+class MujocoEnv(CameraEnv):
     """A task on a MuJoCo model. A subclass gives `observation_space`, `reset`, `step` and `observe`.
 
     If the physics diverges, its solver does not converge, or it has more contacts than `max_contacts`, the step is
@@ -45,6 +45,8 @@ class MujocoEnv(Env):
     replace those arrays of MuJoCo's model. Each is None until it is set, and `model_info.array` gives the model's own.
     The physics is then MuJoCo's with that array, after `mj_setConst`. The `*_scale` factors apply to what they give.
     `qpos0` shifts the zero of hinges and slides, like an error of calibration, and leaves `init_qpos` as it is.
+    `geom_rgba`, `mat_rgba`, `light_pos`, `light_dir`, `light_ambient`, `light_diffuse`, `light_specular`, `cam_pos` and
+    `cam_quat` do the same for the pictures.
 
     Attributes:
         xml_file: The path of the model, which is read once, or what `load_model` or `built_in_model` gives.
@@ -60,14 +62,18 @@ class MujocoEnv(Env):
         soft_derivatives: Whether derivatives hold the impedance of contacts and limits constant. They are then not
             exact, but vary far less over a rollout. The step itself stays as it is.
         camera: The name or the number of the camera that `render` uses. -1 is the free one, and None the task's own.
-        camera_azimuth: The direction in which the camera looks, in degrees from the x axis.
+        camera_azimuth: The direction in which the free camera looks, in degrees from the x axis. With this or one of
+            the next two set, the task's own camera is a free one too.
         camera_elevation: The same from the horizon, and negative for a view from above.
-        camera_distance: In metres. The default fits the model in.
+        camera_distance: Its distance in metres.
+        visual_file: The path of another model of the robot. Pictures show its geoms on the bodies of the same names.
+        default_camera: A class attribute. The task's own camera, if the model has it.
+        free_camera: A class attribute. The `azimuth`, `elevation`, `distance` and `lookat` of the free camera, as in
+            Gymnasium's `default_camera_config`. With it, that is the task's own camera if the model lacks the default.
         flat_view: A class attribute. With a `FlatView`, `render` draws a model that stays in the x-z or the x-y plane
             flat, as long as the camera's fields have the class's defaults.
     """
 
-    xml_file: Any = field(static=True, kw_only=True)
     frame_skip: int = field(default=1, kw_only=True)
     gravity_scale: float = field(default=1.0, kw_only=True)
     mass_scale: float = field(default=1.0, kw_only=True)
@@ -88,16 +94,10 @@ class MujocoEnv(Env):
     jnt_stiffness: Any = field(default=None, static=False, kw_only=True)
     wrap_prm: Any = field(default=None, static=False, kw_only=True)
     hfield_data: Any = field(default=None, static=False, kw_only=True)
-    render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
     max_contacts: int | str | None = field(default=None, static=True, kw_only=True)
     readings: tuple[str, ...] = field(default=READINGS, static=True, kw_only=True)
-    camera: str | int | None = field(default=None, static=True, kw_only=True)
     soft_derivatives: bool = field(default=False, static=True, kw_only=True)
-    camera_azimuth: float = field(default=115.0, static=True, kw_only=True)
-    camera_elevation: float = field(default=-14.0, static=True, kw_only=True)
-    camera_distance: float | None = field(default=None, static=True, kw_only=True)
 
-    flat_view: ClassVar[flat_picture.FlatView | None] = None
     _load_model = staticmethod(load_model)
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -111,14 +111,12 @@ class MujocoEnv(Env):
         takes_bare_names = any(isinstance(vars(cls).get("xml_file"), BuiltIn) for cls in type(self).__mro__)
         vars(self)["xml_file"] = settled(self.xml_file, takes_bare_names, self._load_model)
         vars(self).update(self.defaults_from_model(given))
-        vars(self).update(as_arrays(self))
+        vars(self).update(as_arrays(self, ARRAYS))
 
     def __check_init__(self) -> None:
         checked_count("frame_skip", self.frame_skip)
         check_variation(self, self._model)
         _check_names("readings", self.readings, READINGS)
-        if self.camera_distance is not None:
-            check_positive("camera_distance", self.camera_distance)
         most = largest_limit(self._model)
         if self.max_contacts not in (None, "max") and checked_count("max_contacts", self.max_contacts) > most:
             raise ValueError(f"max_contacts can be at most {most} for this model, but is {self.max_contacts}.")
@@ -142,7 +140,7 @@ class MujocoEnv(Env):
     @property
     def model_info(self) -> ModelInfo:
         """The facts of the model, such as its masses, joint ranges and geom sizes."""
-        return ModelInfo(self._model)
+        return info_with_visuals(self._model, lambda: self._visuals)
 
     @property
     def dt(self) -> float:
@@ -308,48 +306,6 @@ class MujocoEnv(Env):
         reading: jax.Array = sensors[name]
         return reading
 
-    def render(self, state: Any) -> jax.Array:
-        physics = physics_in(state)[0]
-        has_usual_camera = all(getattr(self, name) == getattr(type(self), name) for name in _CAMERA_FIELDS)
-        if self.flat_view and has_usual_camera and flat_picture.is_planar(self._model):
-            return flat_picture.draw(self._model, self._as_drawn(physics.qpos), self.flat_view, self.render_size)
-        return self.render_pose(physics.qpos, mocap_pos=physics.mocap_pos, mocap_quat=physics.mocap_quat)
-
-    def render_camera(
-        self, state: Any, camera: str | int | None = None, *, size: tuple[int, int] | None = None, kind: str = "rgb"
-    ) -> jax.Array:
-        """What a camera sees: "rgb", "depth" or "segmentation"."""
-        image = (self if size is None else self.replace(render_size=size)).render(state)
-        return {"rgb": image, "depth": image[..., 0] / jnp.float32(50), "segmentation": image[..., :2].astype("int32")}[
-            kind
-        ]
-
-    def render_pose(
-        self,
-        qpos: ArrayLike,
-        *,
-        marker: Marker | None = None,
-        hide: Collection[str] = (),
-        lookat: Numbers | None = None,
-        mocap_pos: Any = None,
-        mocap_quat: Any = None,
-    ) -> jax.Array:
-        """A picture in three dimensions, for a `render` of your own.
-
-        `hide` names geoms to leave out. `lookat` is a point that the camera looks at, in place of following the robot.
-        """
-        qpos, _ = self._checked_joints(qpos, self.init_qvel)
-        hidden = {id_of("geom", name, self._model.geoms) for name in hide}
-        geoms = [geom for i, geom in enumerate(self._model.geoms) if i not in hidden]
-        shift = None
-        if marker is not None:
-            geoms, shift = [*geoms, geom_at_origin(marker)], jnp.asarray(marker.pos, float)
-        center = None if lookat is None else tuple(map(float, lookat))
-        camera = picture.Camera(self.camera_azimuth, self.camera_elevation, self.camera_distance, center)
-        pose = picture.Pose(self._as_drawn(qpos), self._mocap(mocap_pos, mocap_quat), shift)
-        model = self._model._replace(geoms=tuple(geoms))
-        return picture.draw(model, pose, camera, self.render_size, self._engine.assets())
-
     @property
     def _model(self) -> Model:
         return model_for(self.xml_file)
@@ -385,6 +341,8 @@ class MujocoEnv(Env):
         return jnp.zeros(len(self._model.actuators))
 
     def _unset_value(self, name: str) -> Any:
+        if name in VISUAL_ARRAYS:
+            return visual_array(self._visuals, name)
         return own_array(self._model, name) if name in ARRAYS else None
 
     def _inputs(self, state: MujocoState, controls: jax.Array, qfrc: Any = None, xfrc: Any = None) -> Inputs:

@@ -1,15 +1,18 @@
 """The facts of a model that a task may rely on, under MuJoCo's names. The engine's own `Model` is free to change."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxenv.core.suggest import suggestion
-from jaxenv.envs.mujoco.models import model_for
+from jaxenv.envs.mujoco.models import model_for, with_visuals
+from jaxenv.envs.mujoco.pictures.arrays import VISUAL_ARRAYS, visual_array
+from jaxenv.envs.mujoco.pictures.looks import plain_visuals
 from jaxenv.envs.mujoco.variation import ARRAYS, own_array
 from jaxenv.physics.mujoco.model import Joint, Model, Numbers, Sensor
+from jaxenv.physics.mujoco.model.visuals import Visuals
 from jaxenv.physics.mujoco.smooth.activations import with_activations
 
 
@@ -63,6 +66,7 @@ class ModelInfo:
 
     def __init__(self, model: Any) -> None:
         self._model = model_for(model)
+        self._visuals: Callable[[], Visuals] = lambda: with_visuals(model).visuals or plain_visuals(self._model)
 
     @property
     def timestep(self) -> float:
@@ -132,6 +136,16 @@ class ModelInfo:
         """
         return [_sensor_info(self._model, x) for x in self._model.sensors]
 
+    @property
+    def cameras(self) -> list[str]:
+        """Each camera's name."""
+        return [x.name for x in self._visuals().cameras]
+
+    @property
+    def lights(self) -> list[str]:
+        """Each light's name. The headlight is not among them."""
+        return [x.name for x in self._visuals().lights]
+
     def array(self, name: str) -> np.ndarray:
         """A copy of an array that an env's field of the same name can replace, such as "body_mass".
 
@@ -139,8 +153,11 @@ class ModelInfo:
         the first in `geom_friction`, and after the third in `actuator_biasprm`. In `actuator_gainprm` they are those
         after the first, or after the third for an affine gain.
         """
+        if name in VISUAL_ARRAYS:
+            return visual_array(self._visuals(), name)
         if name not in ARRAYS:
-            raise ValueError(f"{name!r} is not an array that can be replaced. {suggestion(str(name), ARRAYS)}")
+            hint = suggestion(str(name), [*ARRAYS, *VISUAL_ARRAYS])
+            raise ValueError(f"{name!r} is not an array that can be replaced. {hint}")
         if np.isnan(array := own_array(self._model, name)).any():
             raise ValueError(f"This model is from an older run, which did not store {name}. Load it from its XML file.")
         return array
@@ -160,6 +177,13 @@ class ModelInfo:
     def site(self, name: str) -> SiteInfo:
         """The site of this name."""
         return self.sites[id_of("site", name, self.sites)]
+
+
+def info_with_visuals(model: Model, visuals: Callable[[], Visuals]) -> ModelInfo:
+    """The visuals are read only if they are asked for."""
+    info = ModelInfo(model)
+    info._visuals = visuals
+    return info
 
 
 def id_of(kind: str, part: str | int, parts: Sequence[Any]) -> int:

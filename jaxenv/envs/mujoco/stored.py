@@ -1,5 +1,6 @@
 """How runs keep MuJoCo tasks. A run holds the user's own model, and needs neither its file nor MuJoCo again."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from jaxenv.core import registry
 from jaxenv.core.env import Env
 from jaxenv.core.stored import Family, family_of
-from jaxenv.envs.mujoco.models import model_for
+from jaxenv.envs.mujoco.pictures.arrays import VISUAL_ARRAYS
+from jaxenv.envs.mujoco.pictures.env import STEERING_FIELDS
+from jaxenv.envs.mujoco.pictures.looks import sketched
 from jaxenv.physics.mujoco import schema, schema_1
 from jaxenv.physics.mujoco.model import Geom, Model
 from jaxenv.physics.mujoco.sensors.kinds import INERTIAL
@@ -21,12 +24,15 @@ class MujocoFamily(Family[Model]):
     noun = "model"
     format_version = schema.VERSION
     own_keywords = frozenset(
-        {"camera_azimuth", "camera_elevation", "camera_distance", "readings", "max_contacts", "soft_derivatives"}
+        {"camera", *STEERING_FIELDS, "visual_file", *VISUAL_ARRAYS, "readings", "max_contacts", "soft_derivatives"}
     )
 
     def asset_of(self, env: Any) -> Model | None:
         is_default = type(env).__module__.startswith("jaxenv.") and env.xml_file == getattr(type(env), "xml_file", None)
-        return None if is_default else model_for(env.xml_file)
+        return None if is_default and env.visual_file is None else env._source
+
+    def without_pictures(self, asset: Model) -> Model:
+        return asset._replace(visuals=asset.visuals and sketched(asset.visuals))
 
     def to_stored(self, asset: Model) -> Any:
         return schema.to_stored(asset)
@@ -36,7 +42,12 @@ class MujocoFamily(Family[Model]):
         return model
 
     def is_same(self, a: Model, b: Model) -> bool:
-        """Models are the same up to the rounding by which two builds of MuJoCo may differ."""
+        """Models are the same up to the rounding by which two builds of MuJoCo may differ.
+
+        Their visuals count only in a run that observes pictures, which stores them whole.
+        """
+        if not (_has_whole_visuals(a) and _has_whole_visuals(b)):
+            a, b = (x._replace(visuals=None) for x in (a, b))
         if any(site.orientation is None for site in a.sites + b.sites):
             a, b = map(_as_before_site_orientations, (a, b))
         a, b = map(_with_fixed_sensors, (a, b))
@@ -45,6 +56,13 @@ class MujocoFamily(Family[Model]):
         return forms[0] == forms[1] and jax.tree.all(jax.tree.map(_is_same_value, ours, theirs))
 
     def make(self, asset: Model, env_id: str, /, **parameters: Any) -> Env:
+        """A model that was stored without its meshes gets them from the run's files, if those still hold that model."""
+        if not _has_whole_visuals(asset):
+            with contextlib.suppress(ImportError, OSError, TypeError, ValueError):
+                env: Any = registry.make(env_id, **parameters)
+                if family_of(env) == "mujoco" and self.is_same(asset, env._source):
+                    asset = asset._replace(visuals=env._source.visuals)
+        parameters.pop("visual_file", None)  # The asset has its geoms.
         try:
             return registry.make(env_id, **{**parameters, "xml_file": asset})
         except TypeError:  # The id is that of a function which finds the file itself.
@@ -66,6 +84,18 @@ class MujocoFamily(Family[Model]):
             if asset.timestep != usual._model.timestep:  # Its number of physics steps did not follow the timestep.
                 current["physics_steps"] = int(env_fields["env.frame_skip"])
         return current
+
+    def current_fields(self, env_fields: Mapping[str, str]) -> dict[str, str]:
+        """Before envs had `geom_rgba`, each task had numbers of its own in the free camera's fields."""
+
+        def is_outdated(holder: str, _: str, name: str) -> bool:
+            return name in STEERING_FIELDS and f"{holder}.geom_rgba" not in env_fields
+
+        return {path: text for path, text in env_fields.items() if not is_outdated(*path.rpartition("."))}
+
+
+def _has_whole_visuals(model: Model) -> bool:
+    return model.visuals is not None and model.visuals.is_whole
 
 
 def _as_before_site_orientations(model: Model) -> Model:

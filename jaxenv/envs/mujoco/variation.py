@@ -1,6 +1,6 @@
 """From the fields with which a task varies its model to the engine's `Variation`, with their checks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -55,9 +55,9 @@ def _columns(model: Model) -> dict[str, slice]:
     return {"actuator_gainprm": slice(gain_columns(model)), "actuator_biasprm": slice(3)}
 
 
-def as_arrays(env: Struct) -> dict[str, Any]:
-    """The `ARRAYS` that are set, with lists and whole numbers turned into arrays of floats."""
-    return {name: _as_array(name, getattr(env, name)) for name in ARRAYS if getattr(env, name) is not None}
+def as_arrays(env: Struct, names: Iterable[str]) -> dict[str, Any]:
+    """Those of these fields that are set, with lists and whole numbers turned into arrays of floats."""
+    return {name: _as_array(name, getattr(env, name)) for name in names if getattr(env, name) is not None}
 
 
 def _as_array(name: str, value: Any) -> Any:

@@ -13,9 +13,15 @@ import numpy as np
 
 from jaxenv.core.stored import UnknownFormat
 from jaxenv.physics.mujoco import model
-from jaxenv.physics.mujoco.model import actuation
+from jaxenv.physics.mujoco.model import actuation, visuals
 
 VERSION = 2
+
+
+def _same(names: str) -> dict[str, str]:
+    """Keys that are their fields' names."""
+    return {name: name for name in names.split()}
+
 
 _POSE = {"xpos": "position", "xquat": "orientation"}
 # For each stored key, the field that it holds, or the several that it holds as a list.
@@ -49,6 +55,7 @@ FIELDS: dict[type, dict[str, str]] = {
         "elliptic": "elliptic_cones",
         "equalities": "equalities",
         "noslip": "noslip",
+        "visuals": "visuals",
     },
     model.HeightField: {"size": "size", "shape": "shape", "data": "data"},
     model.Geom: {
@@ -179,14 +186,50 @@ FIELDS: dict[type, dict[str, str]] = {
         "solimp": "least_impedance most_impedance width midpoint power",
         "margin": "margin",
     },
+    visuals.Visuals: {
+        **_same("settings geoms sites tendons cameras lights materials textures meshes"),
+        "whole": "is_whole",
+    },
+    visuals.Settings: {
+        **_same("extent center azimuth elevation fovy headlight znear zfar haze haze_rgb limit_rgb"),
+        **_same("shadowclip shadowscale numslices multisample"),
+        "orthographic": "is_orthographic",
+    },
+    visuals.Shape: {
+        **_same("name body size pos quat rgba material data"),
+        "type": "kind",
+        "shown": "is_shown",
+        "castshadow": "casts_shadow",
+    },
+    visuals.Cord: {**_same("width rgba material hanging_length"), "shown": "is_shown"},
+    visuals.Mount: _same("body mode target"),
+    visuals.Camera: {**_same("name mount pos quat fovy edges"), "orthographic": "is_orthographic"},
+    visuals.Light: {
+        **_same("name mount pos dir ambient diffuse specular cutoff exponent attenuation"),
+        "type": "kind",
+        "castshadow": "casts_shadow",
+    },
+    visuals.Material: _same("rgba emission specular shininess reflectance texture texrepeat texuniform"),
+    visuals.Texture: {**_same("pixels pattern"), "type": "kind", "srgb": "is_srgb"},
+    visuals.Pattern: _same("builtin width height rgb1 rgb2 mark markrgb random"),
+    visuals.Triangles: {
+        "vert": "vertices",
+        "face": "faces",
+        "normal": "normals",
+        "facenormal": "face_normals",
+        "texcoord": "texcoords",
+        "facetexcoord": "face_texcoords",
+    },
 }
 
 
 def to_stored(value: Any) -> Any:
-    """A model, or a part of one, as dicts and lists. A height field's data becomes a NumPy array."""
+    """A model, or a part of one, as dicts and lists. A height field, a mesh or an image becomes NumPy's arrays."""
     if isinstance(value, bytes):
         return np.frombuffer(value, np.float32)
-    if hasattr(value, "_fields"):
+    if isinstance(value, visuals.Array):
+        return value.numpy()
+    if type(value) in FIELDS:
         fields = FIELDS[type(value)]
         return {key: to_stored(operator.attrgetter(*names.split())(value)) for key, names in fields.items()}
     return list(map(to_stored, value)) if isinstance(value, tuple) else value
@@ -195,6 +238,8 @@ def to_stored(value: Any) -> Any:
 def from_stored(stored: Any, kind: Any = model.Model) -> Any:
     if isinstance(kind, UnionType):
         (kind,) = set(typing.get_args(kind)) - {NoneType}
+    if kind is visuals.Array and stored is not None:
+        return visuals.Array.of(stored)
     if kind is bytes:
         return np.asarray(stored, np.float32).tobytes()
     if isinstance(stored, list):

@@ -3,11 +3,10 @@
 from typing import Any, ClassVar
 
 import jax
-import numpy as np
 
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, built_in_model
 
-from .base import ControlState, ControlTask, Shapes, disc
+from .base import ControlState, ControlTask, Shapes
 from .rewards import bell, short_of
 from .vectors import norm
 
@@ -23,8 +22,6 @@ class Acrobot(ControlTask):
     sparse: bool = False
 
     xml_file = built_in_model("dm_control/acrobot.xml")
-    camera_distance = 8.0
-    _camera_center = (0.0, 0.0, 2.0)
     _time_limit = 10.0
     _joints: ClassVar = {"shoulder": "hinge", "elbow": "hinge"}
     _starts_within_limits = False
@@ -40,6 +37,3 @@ class Acrobot(ControlTask):
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         gap = short_of(self._size_of_site("target")[0], norm(pose.site_xpos("target") - pose.site_xpos("tip")))
         return gap == 0 if self.sparse else bell(gap)
-
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self._size_of_site("target")[0], pose.site_xpos("target") + np.array([0, 0.1, 0]), upright=True)

@@ -24,8 +24,6 @@ class Arm(ControlTask):
 
     readings = ("sensors",)
     max_contacts = 96  # A box has up to 8 with another.
-    camera_distance = 1.4
-    _camera_center = (0.0, 0.0, 0.4)
     _has_target = True
     _control_timestep = 0.01
 

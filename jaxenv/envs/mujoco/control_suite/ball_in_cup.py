@@ -22,8 +22,6 @@ class BallInCup(ControlTask):
     """
 
     xml_file = built_in_model("dm_control/ball_in_cup.xml")
-    camera_distance = 1.5
-    _camera_center = (0.0, 0.0, 0.5)
     _control_timestep = 0.02
     _joints = dict.fromkeys(["cup_x", "cup_z", "ball_x", "ball_z"], "slide")
 

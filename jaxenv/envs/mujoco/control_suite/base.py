@@ -13,7 +13,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, field, kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, MujocoEnv, MujocoState
+from jaxenv.mujoco import Kinematics, MujocoEnv, MujocoState
 from jaxenv.spaces import Box, Dict
 
 from . import needs
@@ -42,10 +42,8 @@ class ControlTask(MujocoEnv):
 
     max_episode_steps: int | None = _USUAL_LIMIT
     readings: tuple[str, ...] = ()
-    camera_azimuth = 90.0
-    camera_elevation = -8.0
+    default_camera = 0
 
-    _camera_center: ClassVar[tuple[float, ...] | None] = None  # What the camera looks at. None follows the body.
     _has_target = False
     _target_form = "x, y and z"
     _arrays_of_episodes: ClassVar[tuple[str, ...]] = ()  # The model's arrays that a reset draws, unless they are set.
@@ -119,12 +117,6 @@ class ControlTask(MujocoEnv):
         state = state._replace(physics=self._with(state.arrays).simulate(state.physics, action))
         obs, reward = self._obs_and_reward(state._replace(arrays=None), self.action_space.conform(action, "action"))
         return state, TimeStep(obs=obs, reward=reward, terminated=self._has_ended(state))
-
-    def render(self, state: ControlState) -> jax.Array:
-        qpos, mocap, env = state.physics.qpos, _mocap_of(state), self._with(state.arrays)
-        hidden = [geom.name for geom in self.model_info.geoms if geom.name == "target"]
-        marker = self._marker(state, self.kinematics(qpos))
-        return env.render_pose(qpos, marker=marker, hide=hidden, lookat=self._camera_center, **mocap)
 
     @property
     def _drawn(self) -> list[str]:
@@ -202,10 +194,6 @@ class ControlTask(MujocoEnv):
     def _draw_target(self, key: jax.Array) -> jax.Array | None:
         return None
 
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker | None:
-        """The shape that shows the target."""
-        return None
-
     @jax.jit(inline=True)  # So that a reset and a step share one trace.
     @kernel
     def _obs_and_reward(self, state: ControlState, controls: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
@@ -244,8 +232,3 @@ def _mocap_of(state: ControlState) -> dict[str, Any]:
 def check_move_speed(speed: float) -> None:
     if not (isinstance(speed, numbers.Real) and 0 <= speed < math.inf):
         raise ValueError(f"move_speed must be a finite number that is not negative, but got {speed!r}.")
-
-
-def disc(radius: float, pos: jax.Array, upright: bool) -> Marker:
-    """A flat marker, since a ball would hide what is inside it."""
-    return Marker("cylinder", (radius, radius / 100), pos, (1.0, float(upright), 0.0, 0.0))

@@ -30,8 +30,6 @@ class Cartpole(ControlTask):
     sparse: bool = False
 
     xml_file = built_in_model("dm_control/cartpole.xml")
-    camera_distance = 5.0
-    _camera_center = (0.0, 0.0, 1.0)
     _time_limit = 10.0
 
     @property

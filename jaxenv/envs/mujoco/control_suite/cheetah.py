@@ -26,7 +26,6 @@ class Cheetah(ControlTask):
     """
 
     xml_file = built_in_model("dm_control/cheetah.xml")
-    camera_distance = 2.8
     _time_limit = 10.0
     _sensors = TORSO_VELOCITY
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv import field, kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, built_in_model
 
 from . import needs
-from .base import ControlState, ControlTask, Shapes, check_move_speed, disc
+from .base import ControlState, ControlTask, Shapes, check_move_speed
 from .rewards import bell, ramp, reciprocal, short_of, uprightness
 from .starts import heading, normals
 from .vectors import gyro_and_velocimeter, in_axes, motion_at, norm
@@ -27,9 +27,6 @@ _PAWS, _ANKLES = ("palm_L", "palm_R", "sole_L", "sole_R"), ("foot_L", "foot_R", 
 class _Dog(ControlTask):
     readings = ("sensors",)
     max_contacts = 128  # A dog that has curled up can have over 40.
-    camera_azimuth = 115.0
-    camera_elevation = -14.0
-    camera_distance = 1.9
     _control_timestep = 0.015
     _has_act = True
     _sensors: ClassVar = {
@@ -148,7 +145,6 @@ class DogFetch(_Dog):
     """
 
     xml_file = built_in_model("dm_control/dog_fetch.xml")
-    camera_distance = 3.0
     _free_joints: ClassVar = ["root", "ball_root"]
 
     @property
@@ -182,9 +178,6 @@ class DogFetch(_Dog):
         velocity = jnp.append(speed * (0.05 * normals(aim_key, 2) - outward), upward)
         at, dof = joint.qposadr, joint.dofadr
         return qpos.at[at : at + 3].set(place), qvel.at[dof : dof + 3].set(velocity), act
-
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self._radius_of("target"), pose.geom_xpos("target"), upright=False)
 
 
 def _heights(pose: Kinematics) -> jax.Array:

@@ -10,9 +10,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import check_fields, field, kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
-from .base import ControlState, ControlTask, Shapes, disc
+from .base import ControlState, ControlTask, Shapes
 
 _SPIN_SPEED = 15.0
 _SPIN_DAMPING = 0.03  # Of the hinge, in place of the model's.
@@ -25,8 +25,6 @@ class _Finger(ControlTask):
 
     xml_file = built_in_model("dm_control/finger.xml")
     readings = ("sensors",)
-    camera_distance = 1.2
-    _camera_center = (0.0, 0.0, 0.38)
     _control_timestep = 0.02
     _joints = dict.fromkeys(["proximal", "distal", "hinge"], "hinge")
     _sensors: ClassVar = {
@@ -71,6 +69,9 @@ class Spin(_Finger):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         return pose.qvel[2] <= -_SPIN_SPEED
+
+    def staging(self, state: ControlState) -> Staging:
+        return Staging(hide=["target", "tip"])
 
     def scale_factors(self) -> dict[str, Any]:
         of_hinge = _SPIN_DAMPING / self.model_info.joints[2].damping
@@ -118,5 +119,5 @@ class Turn(_Finger):
         reach = sum(self.model_info.geom("cap1").size)
         return jnp.array([x + reach * jnp.sin(angle), y, z + reach * jnp.cos(angle)])
 
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self.target_radius, state.target + np.array([0, 0.05, 0]), upright=True)
+    def staging(self, state: ControlState) -> Staging:
+        return Staging(site_xpos={"target": state.target}, site_size={"target": (self.target_radius,)})

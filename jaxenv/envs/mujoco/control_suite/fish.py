@@ -8,7 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
 from .base import ControlState, ControlTask, Shapes
 from .rewards import bell, short_of
@@ -26,9 +26,6 @@ class Upright(ControlTask):
     """
 
     xml_file = built_in_model("dm_control/fish.xml")
-    camera_azimuth = 160.0
-    camera_elevation = -25.0
-    camera_distance = 0.6
     _control_timestep = 0.04
     _joints = {"root": "free"} | dict.fromkeys(_HINGES.split(), "hinge")
 
@@ -41,6 +38,9 @@ class Upright(ControlTask):
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         return bell(1 - _upright(pose))
+
+    def staging(self, state: ControlState) -> Staging:
+        return Staging(hide=["target"])
 
     @kernel
     def _start(self, key: jax.Array) -> tuple[ArrayLike, ArrayLike]:
@@ -58,7 +58,6 @@ class Swim(Upright):
     Reward: Seven eighths for nearness to the target, and one eighth for being upright.
     """
 
-    camera_distance = 1.3
     _has_target = True
 
     @property
@@ -77,8 +76,8 @@ class Swim(Upright):
     def _draw_target(self, key: jax.Array) -> jax.Array:
         return ops.uniform(key, (3,), -1, 1) * np.array([0.4, 0.4, 0.1]) + np.array([0, 0, 0.2])
 
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return Marker("sphere", (self._radius_of("target"),), state.target)
+    def staging(self, state: ControlState) -> Staging:
+        return Staging(geom_xpos={"target": state.target})
 
 
 def _upright(pose: Kinematics) -> jax.Array:

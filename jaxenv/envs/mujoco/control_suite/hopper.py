@@ -26,7 +26,6 @@ class Hopper(ControlTask):
 
     xml_file = built_in_model("dm_control/hopper.xml")
     readings = ("sensors",)
-    camera_distance = 3.0
     _control_timestep = 0.02
     _sensors = TORSO_VELOCITY
 

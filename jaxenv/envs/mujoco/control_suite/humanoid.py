@@ -31,9 +31,6 @@ class Humanoid(ControlTask):
     pure_state: bool = field(default=False, kw_only=True)
 
     xml_file = built_in_model("dm_control/humanoid.xml")
-    camera_azimuth = 115.0
-    camera_elevation = -14.0
-    camera_distance = 3.8
     _control_timestep = 0.025
     _sensors = TORSO_VELOCITY
     _torso, _spine = "torso", 2  # That body's axis which points up when it stands.

@@ -29,10 +29,6 @@ class LQR(ControlTask):
 
     max_episode_steps = None
     xml_file = built_in_model("dm_control/lqr_2_1.xml")
-    camera_azimuth = 20.0
-    camera_elevation = -35.0
-    camera_distance = 5.0
-    _camera_center = (0.9, 0.0, 0.0)
 
     def __check_init__(self) -> None:
         check_fields(self, positive=["control_cost_coef"])

@@ -21,8 +21,6 @@ class Pendulum(ControlTask):
     """
 
     xml_file = built_in_model("dm_control/pendulum.xml")
-    camera_distance = 2.2
-    _camera_center = (0.0, 0.0, 0.6)
     _time_limit = 20.0
     _joints: ClassVar = {"hinge": "hinge"}
     _starts_within_limits = False

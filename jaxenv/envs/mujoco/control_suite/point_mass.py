@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, built_in_model
 
-from .base import ControlState, ControlTask, Shapes, disc
+from .base import ControlState, ControlTask, Shapes
 from .rewards import bell, gentleness, short_of
 from .vectors import norm
 
@@ -24,9 +24,6 @@ class PointMass(ControlTask):
     """
 
     xml_file = built_in_model("dm_control/point_mass.xml")
-    camera_elevation = -80.0
-    camera_distance = 1.05
-    _camera_center = (0.0, 0.0, 0.0)
     _time_limit = 20.0
 
     @property
@@ -40,9 +37,6 @@ class PointMass(ControlTask):
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         distance = norm(pose.geom_xpos("target") - pose.geom_xpos("pointmass"))
         return bell(short_of(1, distance / self._radius_of("target"))) * gentleness(controls)
-
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self._radius_of("target"), pose.geom_xpos("target").at[2].set(0), upright=False)
 
 
 class PointMassHard(PointMass):

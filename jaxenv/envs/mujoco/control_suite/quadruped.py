@@ -10,10 +10,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, check_fields, field, kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
 from . import needs
-from .base import ControlState, ControlTask, Shapes, disc
+from .base import ControlState, ControlTask, Shapes
 from .rewards import ramp, short_of, uprightness
 from .starts import first_accepted, heading, normals
 from .terrain import bumpy_bowl
@@ -25,10 +25,8 @@ _ESCAPE_TILT = math.cos(math.radians(20))
 
 
 class _Quadruped(ControlTask):
+    default_camera = 2  # DrQ-v2's and Dreamer's. Camera 0 is so far off that the robot has only a few pixels.
     readings = ("sensors",)
-    camera_azimuth = 115.0
-    camera_elevation = -25.0
-    camera_distance = 4.0
     _control_timestep = 0.02
     _has_act = True
     _sensors: ClassVar = {"imu_gyro": "gyro of torso", "velocimeter": "velocimeter of torso"}
@@ -105,7 +103,6 @@ class QuadrupedEscape(_Quadruped):
     """
 
     xml_file = built_in_model("dm_control/quadruped_escape.xml")
-    camera_distance = 7.0
     _arrays_of_episodes = ("hfield_data",)
 
     def reset(self, key: jax.Array) -> tuple[ControlState, Any]:
@@ -119,6 +116,9 @@ class QuadrupedEscape(_Quadruped):
     def step(self, key: jax.Array, state: ControlState, action: jax.Array) -> tuple[ControlState, TimeStep]:
         state, ts = super().step(key, state, action)
         return state, ts.replace(obs=ts.obs | self._ranges(state))
+
+    def staging(self, state: ControlState) -> Staging:
+        return Staging(hfield_data=(state.arrays or {}).get("hfield_data"))
 
     @property
     def _num_rows(self) -> int:
@@ -179,7 +179,6 @@ class QuadrupedFetch(_Quadruped):
     """
 
     xml_file = built_in_model("dm_control/quadruped_fetch.xml")
-    camera_distance = 7.0
     _free_joints: ClassVar = ["root", "ball_root"]
 
     @property
@@ -211,9 +210,6 @@ class QuadrupedFetch(_Quadruped):
         at, dof = self._ball.qposadr, self._ball.dofadr
         qvel = jnp.zeros(self.model_info.nv).at[dof : dof + 2].set(5 * normals(speed_key, 2))
         return qpos.at[at : at + 3].set(jnp.append(ball, 2)), qvel
-
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self._size_of_site("target")[0], pose.site_xpos("target").at[2].set(0), upright=False)
 
 
 def _upright(pose: Kinematics) -> jax.Array:

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import check_fields, field, kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
-from .base import ControlState, ControlTask, Shapes, disc
+from .base import ControlState, ControlTask, Shapes
 
 _HEIGHT = 0.01  # Of the arm and the target.
 
@@ -25,9 +25,6 @@ class Reacher(ControlTask):
     target_radius: float = field(default=0.05, static=True)
 
     xml_file = built_in_model("dm_control/reacher.xml")
-    camera_elevation = -80.0
-    camera_distance = 0.9
-    _camera_center = (0.0, 0.0, 0.0)
     _has_target = True
     _time_limit = 20.0
 
@@ -51,8 +48,8 @@ class Reacher(ControlTask):
         angle, radius = 2 * math.pi * turn, 0.05 + 0.15 * share
         return jnp.array([radius * jnp.sin(angle), radius * jnp.cos(angle), _HEIGHT])
 
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self.target_radius, state.target.at[2].set(0), upright=False)
+    def staging(self, state: ControlState) -> Staging:
+        return Staging(geom_xpos={"target": state.target}, geom_size={"target": (self.target_radius,)})
 
 
 def _to_target(state: ControlState, pose: Kinematics) -> jax.Array:

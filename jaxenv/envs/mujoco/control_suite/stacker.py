@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import field, kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
 from .arm import CLOSE, Arm, in_plane
 from .base import ControlState, Shapes
@@ -76,7 +76,10 @@ class Stacker(Arm):
         depth = self.kinematics(self.init_qpos).xpos("target")[1]
         return jnp.array([ops.uniform(place_key, (), -0.37, 0.37), depth, height])
 
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        """It is flat, and behind the boxes."""
-        half_width, half_depth, half_height = self.model_info.geom("target").size
-        return Marker("box", (half_width, half_depth / 100, half_height), state.target + np.array([0, half_depth, 0]))
+    def staging(self, state: ControlState) -> Staging:
+        at_rest = self.kinematics(self.init_qpos)
+        shift = state.target - at_rest.xpos("target")
+        return Staging(
+            geom_xpos={"target": at_rest.geom_xpos("target") + shift},
+            site_xpos={"target": at_rest.site_xpos("target") + shift},
+        )

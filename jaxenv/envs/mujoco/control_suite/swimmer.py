@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import kernel, ops
-from jaxenv.mujoco import Kinematics, Marker, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
 from . import needs
-from .base import ControlState, ControlTask, Shapes, disc
+from .base import ControlState, ControlTask, Shapes
 from .rewards import long_tail, short_of
 from .vectors import in_axes, norm
 
@@ -27,8 +27,6 @@ class Swimmer(ControlTask):
     """
 
     xml_file = built_in_model("dm_control/swimmer6.xml")
-    camera_elevation = -60.0
-    camera_distance = 3.0
     _has_target = True
     _control_timestep = 0.03
 
@@ -56,8 +54,13 @@ class Swimmer(ControlTask):
         height = self.kinematics(self.init_qpos).geom_xpos("target")[2]
         return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), height])
 
-    def _marker(self, state: ControlState, pose: Kinematics) -> Marker:
-        return disc(self._radius_of("target"), state.target.at[2].set(0), upright=False)
+    def staging(self, state: ControlState) -> Staging:
+        light = {
+            name: state.target.at[2].set(self.model_info.array("light_pos")[i, 2])
+            for i, name in enumerate(self.model_info.lights)
+            if name == "target_light"
+        }
+        return Staging(geom_xpos={"target": state.target}, light_xpos=light)
 
 
 def _from_nose(state: ControlState, pose: Kinematics) -> jax.Array:

@@ -24,7 +24,6 @@ class Walker(ControlTask):
     move_speed: float = field(default=0.0, static=True)
 
     xml_file = built_in_model("dm_control/walker.xml")
-    camera_distance = 4.2
     _control_timestep = 0.025
     _sensors = TORSO_VELOCITY
 

@@ -1,5 +1,7 @@
 """Ant, as Gymnasium defines it."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 
@@ -32,10 +34,9 @@ class Ant(GymnasiumTask):
     include_cfrc_ext_in_observation: bool = True
 
     xml_file = built_in_model("ant.xml")
+    free_camera: ClassVar = {"distance": 4.0}
     frame_skip = 5
     readings = ("xpos", "cfrc_ext")
-    camera_elevation = -22.0
-    camera_distance = 3.2
 
     def __check_init__(self) -> None:
         if self._main_body not in range(count := len(self.model_info.bodies)):

@@ -1,6 +1,6 @@
 """What Gymnasium's MuJoCo tasks share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import check_fields, field, kernel, ops
-from jaxenv.mujoco import FlatView, MujocoEnv
+from jaxenv.mujoco import MujocoEnv, Staging
 from jaxenv.spaces import Box
 
 
@@ -16,6 +16,7 @@ class GymnasiumTask(MujocoEnv):
     default_camera_config: Any = field(default=None, static=True, kw_only=True)  # Only so that it is refused clearly.
 
     max_episode_steps = 1000
+    free_camera: ClassVar = {}
 
     def __check_init__(self) -> None:
         check_fields(self)
@@ -23,9 +24,12 @@ class GymnasiumTask(MujocoEnv):
             raise ValueError(f"{type(self).__name__} needs the readings {missing}. Add them to those that you want.")
         if self.default_camera_config is not None:
             raise ValueError(
-                "default_camera_config sets up MuJoCo's camera, which jaxenv's pictures do not use. Leave it out. "
-                "camera_azimuth, camera_elevation and camera_distance place the camera here."
+                "jaxenv takes no default_camera_config. Leave it out. camera=-1 chooses the free camera, and "
+                "camera_azimuth, camera_elevation and camera_distance place it."
             )
+
+    def staging(self, state: Any) -> Staging:
+        return Staging(lags=True)
 
     @kernel  # XLA takes seconds to compile the normal draws.
     def _noisy_start(self, key: jax.Array, scale: float, normal_speeds: bool = False) -> tuple[jax.Array, jax.Array]:
@@ -37,13 +41,10 @@ class GymnasiumTask(MujocoEnv):
 
 
 class PlanarTask(GymnasiumTask):
-    """A task whose own model moves in a plane. It keeps no readings, and is drawn flat from the side."""
+    """A task whose own model moves in a plane. It keeps no readings."""
 
     readings = ()
     max_contacts = "max"
-    flat_view = FlatView()
-    camera_azimuth = 90.0
-    camera_elevation = 0.0
 
 
 def unfit_model(needs: str) -> ValueError:

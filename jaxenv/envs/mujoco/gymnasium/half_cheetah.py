@@ -1,5 +1,7 @@
 """HalfCheetah, as Gymnasium defines it."""
 
+from typing import ClassVar
+
 import jax
 
 from jaxenv.mujoco import MujocoState, built_in_model
@@ -16,6 +18,7 @@ class HalfCheetah(Locomotion):
     """
 
     xml_file = built_in_model("half_cheetah.xml")
+    free_camera: ClassVar = {"distance": 4.0}
     frame_skip = 5
 
     def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:

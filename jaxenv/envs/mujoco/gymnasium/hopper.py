@@ -1,6 +1,7 @@
 """Hopper, as Gymnasium defines it."""
 
 import math
+from typing import ClassVar
 
 import jax
 
@@ -21,6 +22,7 @@ class Hopper(UprightLocomotion):
     healthy_state_range: tuple[float, float] = (-100.0, 100.0)
 
     xml_file = built_in_model("hopper.xml")
+    free_camera: ClassVar = {"distance": 3.0, "lookat": (0.0, 0.0, 1.15), "elevation": -20.0}
     healthy_z_range = (0.7, math.inf)
     healthy_angle_range = (-0.2, 0.2)
 

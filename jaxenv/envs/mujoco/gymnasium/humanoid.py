@@ -1,6 +1,7 @@
 """Humanoid and HumanoidStandup, as Gymnasium defines them."""
 
 import math
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -66,6 +67,7 @@ class Humanoid(_HumanoidBody):
     healthy_z_range: tuple[float, float] = (1.0, 2.0)
 
     xml_file = built_in_model("humanoid.xml")
+    free_camera: ClassVar = {"distance": 4.0, "lookat": (0.0, 0.0, 2.0), "elevation": -20.0}
 
     def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:
         return {**super().reset_info(state), "distance_from_origin": jnp.hypot(state.qpos[0], state.qpos[1])}
@@ -100,6 +102,7 @@ class HumanoidStandup(_HumanoidBody):
     impact_cost_range: tuple[float, float] = (-math.inf, 10.0)
 
     xml_file = built_in_model("humanoidstandup.xml")
+    free_camera: ClassVar = {"distance": 4.0, "lookat": (0.0, 0.0, 0.8925), "elevation": -20.0}
 
     def __check_init__(self) -> None:
         if self.uph_cost_weight != 1:

@@ -1,10 +1,12 @@
 """InvertedDoublePendulum, as Gymnasium defines it."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
-from jaxenv.mujoco import FlatView, MujocoState, built_in_model
+from jaxenv.mujoco import MujocoState, built_in_model
 from jaxenv.spaces import Box
 
 from .base import PlanarTask, unbounded, unfit_model
@@ -24,8 +26,8 @@ class InvertedDoublePendulum(PlanarTask):
     reset_noise_scale: float = 0.1
 
     xml_file = built_in_model("inverted_double_pendulum.xml")
+    free_camera: ClassVar = {"distance": 4.1225, "lookat": (0.0, 0.0, 0.1225)}
     frame_skip = 5
-    flat_view = FlatView(height=2.0, center_y=0.5, follows_x=False)
 
     def __check_init__(self) -> None:
         model = self.model_info

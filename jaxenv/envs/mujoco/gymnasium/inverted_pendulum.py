@@ -1,10 +1,12 @@
 """InvertedPendulum, as Gymnasium defines it."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.mujoco import FlatView, MujocoState, built_in_model
+from jaxenv.mujoco import MujocoState, built_in_model
 from jaxenv.spaces import Box
 
 from .base import PlanarTask, unbounded
@@ -22,8 +24,8 @@ class InvertedPendulum(PlanarTask):
     reset_noise_scale: float = 0.01
 
     xml_file = built_in_model("inverted_pendulum.xml")
+    free_camera: ClassVar = {"distance": 2.04}
     frame_skip = 2
-    flat_view = FlatView(height=1.7, center_y=0.25, follows_x=False)
 
     @property
     def observation_space(self) -> Box:

@@ -1,5 +1,7 @@
 """Pusher, as Gymnasium defines it."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -28,11 +30,10 @@ class Pusher(GymnasiumTask):
     reward_control_weight: float = 0.1
 
     xml_file = built_in_model("pusher_v5.xml")
+    free_camera: ClassVar = {"distance": 4.0}
     frame_skip = 5
     max_episode_steps = 100
     readings = ("xpos",)
-    camera_azimuth = 235.0
-    camera_elevation = -30.0
 
     @property
     def observation_space(self) -> Box:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep, ops
-from jaxenv.mujoco import FlatView, MujocoState, built_in_model
+from jaxenv.mujoco import MujocoState, built_in_model
 from jaxenv.spaces import Box
 
 from .base import PlanarTask, sum_of_squares, unbounded, unfit_model
@@ -30,8 +30,6 @@ class Reacher(PlanarTask):
     frame_skip = 2
     max_episode_steps = 50
     render_size = (400, 400)
-    flat_view = FlatView(height=0.68, center_y=0.0, follows_x=False)
-    camera_elevation = -90.0
 
     def __check_init__(self) -> None:
         if not self.model_info.nq == self.model_info.nv == 4:

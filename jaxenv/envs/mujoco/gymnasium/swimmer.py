@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv import TimeStep
-from jaxenv.mujoco import FlatView, MujocoState, built_in_model
+from jaxenv.mujoco import MujocoState, built_in_model
 
 from .locomotion import Locomotion
 
@@ -20,8 +20,6 @@ class Swimmer(Locomotion):
     xml_file = built_in_model("swimmer.xml")
     frame_skip = 4
     ctrl_cost_weight = 1e-4
-    flat_view = FlatView(height=4.0, center_y=0.0, follows_y=True, grid=1.0)
-    camera_elevation = -90.0
 
     _num_track_positions = 2
 

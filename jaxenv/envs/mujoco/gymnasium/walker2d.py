@@ -1,5 +1,7 @@
 """Walker2d, as Gymnasium defines it."""
 
+from typing import ClassVar
+
 from jaxenv.mujoco import built_in_model
 
 from .locomotion import UprightLocomotion
@@ -15,3 +17,4 @@ class Walker2d(UprightLocomotion):
     """
 
     xml_file = built_in_model("walker2d_v5.xml")
+    free_camera: ClassVar = {"distance": 4.0, "lookat": (0.0, 0.0, 1.15), "elevation": -20.0}

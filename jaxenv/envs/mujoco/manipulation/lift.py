@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,6 @@ _OPEN = 0.04  # Each finger's travel.
 _TOUCH = 0.003  # A pad whose middle is this near the cube is on it.
 _AROUND = 0.02  # A gripper this near the cube's centre has the cube between its fingers.
 _LIFTED = 0.06  # Raising the cube pays up to here, which is below every goal.
-_LOOKAT = 0.33, 0.0, 0.33
 
 
 class LiftState(NamedTuple):
@@ -84,9 +83,7 @@ class PandaLift(PandaEnv):
     max_episode_steps = 80
     frame_skip = 10
     render_size = (320, 480)
-    camera_azimuth = 140.0
-    camera_elevation = -20.0
-    camera_distance = 1.6
+    free_camera: ClassVar = {"azimuth": 140.0, "elevation": -20.0, "distance": 1.35, "lookat": (0.33, 0.0, 0.3)}
     action_space = Box(-1, 1, (5,))
     observation_space = Box(-np.inf, np.inf, (39,))
 
@@ -175,9 +172,6 @@ class PandaLift(PandaEnv):
         action = jnp.clip(self.action_space.conform(action, "action"), -1, 1)
         physics = self.drive(state.physics, kernel(self.controls)(state.physics.qpos, action))
         return self._judged(state._replace(physics=physics, action=action), state.action)
-
-    def render(self, state: LiftState) -> jax.Array:
-        return self.render_pose(state.physics.qpos, mocap_pos=state.physics.mocap_pos, lookat=_LOOKAT)
 
     @kernel
     def _judged(self, state: LiftState, earlier_action: jax.Array) -> tuple[LiftState, TimeStep]:

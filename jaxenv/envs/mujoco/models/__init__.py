@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxenv.core.suggest import suggestion
-from jaxenv.physics.mujoco.model import Model, from_json
+from jaxenv.physics.mujoco.model import Model, Visuals, from_json
 
 FOLDER = Path(__file__).parent
+VISUALS = FOLDER / "visuals"  # They are apart, since they are read only when something is drawn.
 
 
 def load_model(source: Any) -> Model:
@@ -21,8 +22,9 @@ def load_model(source: Any) -> Model:
     """
     mj_model = as_mj_model(source)
     from jaxenv.physics.mujoco.loader import read
+    from jaxenv.physics.mujoco.loader.visuals import read_visuals
 
-    return read(mj_model)
+    return read(mj_model)._replace(visuals=read_visuals(mj_model))
 
 
 def as_mj_model(source: Any) -> Any:
@@ -50,7 +52,8 @@ def built_in_model(name: str) -> str:
 
 @functools.cache
 def built_in_names() -> tuple[str, ...]:
-    return tuple(sorted(path.relative_to(FOLDER).with_suffix(".xml").as_posix() for path in FOLDER.rglob("*.json")))
+    paths = (path for path in FOLDER.rglob("*.json") if VISUALS not in path.parents)
+    return tuple(sorted(path.relative_to(FOLDER).with_suffix(".xml").as_posix() for path in paths))
 
 
 def _compiled(path: Path) -> Any:
@@ -64,10 +67,14 @@ def _compiled(path: Path) -> Any:
         mj_model = mujoco.MjModel.from_xml_path(str(path))
         mj_model.names.decode()  # MuJoCo takes any bytes for a name.
     except ValueError as error:
-        raise ValueError(
-            f"MuJoCo cannot read {path}: {' '.join(str(error).split())}. If it looks right, check that it and the "
-            "files that it includes are saved as UTF-8, and not as UTF-16 or in another encoding."
-        ) from None
+        advice = (
+            "A file that it names, such as a texture or a mesh, is missing. Put that there, or mend its path, which "
+            "starts at the model's folder and its texturedir or meshdir."
+            if "opening file" in str(error)
+            else "If it looks right, check that it and the files that it includes are saved as UTF-8, and not as "
+            "UTF-16 or in another encoding."
+        )
+        raise ValueError(f"MuJoCo cannot read {path}: {' '.join(str(error).split())}. {advice}") from None
     return mj_model
 
 
@@ -94,7 +101,8 @@ class BuiltIn(ModelFile):
 
     @property
     def model(self) -> Model:  # type: ignore[override]
-        return _stored(str(self))
+        model: Model = _stored(str(self), FOLDER, Model)
+        return model
 
 
 def settled(xml_file: Any, takes_bare_names: bool, load: Callable[[Any], Model]) -> str | Model:
@@ -127,12 +135,19 @@ def _model_file(name: str, model: Model) -> ModelFile:
 
 
 def model_for(xml_file: Any) -> Model:
-    """The model in what `settled` gives."""
-    if isinstance(xml_file, ModelFile):
-        return xml_file.model
-    if not isinstance(xml_file, Model):
+    """The model in what `settled` gives, for the engine. So it has no visuals."""
+    model = xml_file.model if isinstance(xml_file, ModelFile) else xml_file
+    if not isinstance(model, Model):
         raise TypeError(f"Expected what load_model or built_in_model gives, but got {xml_file!r}.")
-    return xml_file
+    return model if model.visuals is None else model._replace(visuals=None)
+
+
+def with_visuals(xml_file: Any) -> Model:
+    """The same with its visuals, which only an older run's model lacks."""
+    if isinstance(xml_file, BuiltIn):
+        return xml_file.model._replace(visuals=_stored(str(xml_file), VISUALS, Visuals))
+    model: Model = xml_file.model if isinstance(xml_file, ModelFile) else xml_file
+    return model
 
 
 def in_gymnasium(name: str) -> Path:
@@ -140,6 +155,5 @@ def in_gymnasium(name: str) -> Path:
 
 
 @functools.cache
-def _stored(name: str) -> Model:
-    model: Model = from_json(json.loads((FOLDER / name).with_suffix(".json").read_text(encoding="utf-8")))
-    return model
+def _stored(name: str, folder: Path, kind: type) -> Any:
+    return from_json(json.loads((folder / name).with_suffix(".json").read_text(encoding="utf-8")), kind)

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import mujoco
 
-from jaxenv.envs.mujoco.models import FOLDER, as_mj_model, built_in_names, in_gymnasium, load_model
+from jaxenv.envs.mujoco.models import FOLDER, VISUALS, as_mj_model, built_in_names, in_gymnasium, load_model
+from jaxenv.envs.mujoco.models.stand_ins import with_stand_ins
 from jaxenv.envs.mujoco.walking.shapes import read_robot, touching_the_ground
-from jaxenv.physics.mujoco.model import Model, to_json
+from jaxenv.physics.mujoco.model import Model, Visuals, to_json
 
 # The stiffness and the damping of the servos whose names have these parts.
 _SERVOS: dict[str, dict[str, tuple[float, float]]] = {
@@ -25,10 +26,9 @@ _GREY, _BLUE = (0.35, 0.37, 0.41, 1), (0.3, 0.5, 0.8, 1)
 
 def from_source(name: str) -> Model:
     suite, _, own = name.removesuffix(".xml").rpartition("/")
-    if not suite:
-        return load_model(in_gymnasium(name))
-    if suite == "franka":  # franka/scene.py writes that file from Menagerie's.
-        return load_model(FOLDER / name)
+    if suite in ("", "franka"):  # franka/scene.py writes that file from Menagerie's.
+        path = FOLDER / name if suite else in_gymnasium(name)
+        return with_stand_ins(load_model(path), [path.read_bytes()])
     return {"dm_control": _from_dm_control, "unitree": _from_unitree}[suite](own)
 
 
@@ -59,26 +59,33 @@ def _from_unitree(name: str) -> Model:
     if name == "g1":  # Its head would float in the pictures.
         head = m.geom("head_collision")
         head.type, head.size[1], head.pos[2] = mujoco.mjtGeom.mjGEOM_CAPSULE, 0.04, 0.38
-    model = read_robot(m)
+    model = with_stand_ins(read_robot(m), [])
     # G1's scene lets the boxes in its feet touch only its other leg.
     return touching_the_ground(model, [x.second for x in model.pairs if "box" not in model.geoms[x.second].name])
 
 
-def _with_a_line_for_each_part(model: Model) -> str:
+def _with_a_line_for_each_part(model: Model | Visuals) -> str:
     def text(value: object) -> str:
         if isinstance(value, list) and value and isinstance(value[0], dict):
             return "[\n" + ",\n".join(f"    {json.dumps(part)}" for part in value) + "\n  ]"
         return json.dumps(value)
 
     parts = to_json(model)
-    if len(model.pairs) > _MOST_PAIRS_IN_FULL:
+    if isinstance(model, Model) and len(model.pairs) > _MOST_PAIRS_IN_FULL:
         parts["pairs"] = [
             list(pair if pair.leader is not None or pair.is_explicit else pair[:3]) for pair in model.pairs
         ]
     return "{\n" + ",\n".join(f'  "{name}": {text(value)}' for name, value in parts.items()) + "\n}\n"
 
 
+def _write(name: str) -> None:
+    model = from_source(name)
+    assert model.visuals is not None
+    for folder, content in (FOLDER, model._replace(visuals=None)), (VISUALS, model.visuals):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).with_suffix(".json").write_text(_with_a_line_for_each_part(content), encoding="utf-8")
+
+
 if __name__ == "__main__":
     for stored in sys.argv[1:] or built_in_names():
-        text = _with_a_line_for_each_part(from_source(stored))
-        (FOLDER / stored).with_suffix(".json").write_text(text, encoding="utf-8")
+        _write(stored)

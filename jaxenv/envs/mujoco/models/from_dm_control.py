@@ -6,9 +6,11 @@ from typing import Any
 import mujoco
 import numpy as np
 from dm_control import suite
-from dm_control.suite import manipulator
+from dm_control.suite import common, manipulator
 
 from jaxenv.envs.mujoco.models import load_model
+from jaxenv.envs.mujoco.models.stand_ins import with_stand_ins
+from jaxenv.physics.mujoco.loader.visuals import read_visuals
 from jaxenv.physics.mujoco.model import Model
 
 _USUAL_TASKS = {"swimmer6": ("swimmer", "swimmer6"), "swimmer15": ("swimmer", "swimmer15")}
@@ -33,10 +35,12 @@ def from_dm_control(name: str) -> Model:
         for geom in map(m.geom, _OUT_OF_THE_FINGERS_REACH):
             geom.contype = geom.conaffinity = 0
     collides = (m.geom_contype | m.geom_conaffinity) != 0
-    if domain == "dog":  # Its skin and its bones are meshes, so the shapes that collide are drawn.
+    visuals = read_visuals(m)
+    if domain == "dog":  # Rays meet the shapes that collide.
         hidden = collides & (m.geom_group > 2)
         m.geom_group[hidden], m.geom_rgba[hidden] = 0, _TAN
-    model = load_model(m)
+    sources = [common.read_model(f"{domain}.xml"), *common.ASSETS.values()]
+    model = with_stand_ins(load_model(m)._replace(visuals=visuals), sources)
     sensors = [sensor for sensor in model.sensors if sensor.kind in _OF_FORCES and domain in _WITH_SENSORS]
     model = model._replace(sensors=tuple(sensors), flat_cones=domain == "finger")
     return _with_only_geoms(model, np.flatnonzero(collides).tolist()) if domain == "dog" else model

@@ -1,6 +1,7 @@
 """A legged robot on the ground. This is the part of a walking task that needs more than `jaxenv.mujoco` offers."""
 
 import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ from jaxenv import field
 from jaxenv.envs.mujoco.base import MujocoEnv
 from jaxenv.envs.mujoco.kinematics import Kinematics
 from jaxenv.envs.mujoco.models import built_in_model, model_for
+from jaxenv.envs.mujoco.pictures.looks import outdoors, plain_visuals, shape_of
 from jaxenv.envs.mujoco.states import MujocoState
 from jaxenv.envs.mujoco.walking import ground
 from jaxenv.envs.mujoco.walking.robot import Foot, Robot, depth
 from jaxenv.envs.mujoco.walking.scene import Scene, build_scene
 from jaxenv.envs.mujoco.walking.shapes import read_robot
-from jaxenv.physics.mujoco.model import Model
+from jaxenv.physics.mujoco.model import Model, Visuals
 from jaxenv.spaces import Box
 
 _PHYSICS = "jaxenv", "mujoco"
@@ -136,12 +138,23 @@ class LeggedEnv(MujocoEnv):
 
     @property
     def _scene(self) -> Scene:
+        return self._scene_of(model_for(self.xml_file))
+
+    @property
+    def _visuals(self) -> Visuals:
+        model = self._scene_of(self._source).model
+        if model.visuals is None:
+            return plain_visuals(model)
+        geoms = shape_of(model, model.geoms[0]), *model.visuals.geoms[1:]  # The ground may have become rough.
+        return outdoors(model, dataclasses.replace(model.visuals, geoms=geoms))
+
+    def _scene_of(self, source: Model) -> Scene:
         if not 0 <= self.roughness < np.inf:
             raise ValueError(f"roughness must be a height in metres, zero or more, but is {self.roughness}.")
         if isinstance(self.feet, str):
             raise TypeError(f"feet must be a tuple of the names of geoms, but is {self.feet!r}.")
         feet = None if self.feet is None else tuple(self.feet)
-        return build_scene(model_for(self.xml_file), self.standing_pose, feet, self.roughness)
+        return build_scene(source, self.standing_pose, feet, self.roughness)
 
     @property
     def _model(self) -> Model:

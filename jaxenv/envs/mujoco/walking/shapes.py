@@ -1,12 +1,14 @@
 """Which geoms of a model make up a legged robot. The task brings its own ground and contacts."""
 
+import dataclasses
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from jaxenv.envs.mujoco.models import as_mj_model, load_model
-from jaxenv.physics.mujoco.model import WORLD, Geom, Model, Pair, Surface, usual_solver_parameters
+from jaxenv.envs.mujoco.pictures.looks import shape_of
+from jaxenv.physics.mujoco.model import WORLD, Geom, Model, Pair, Surface, Visuals, usual_solver_parameters
 
 _AT_ORIGIN = (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0)
 FLOOR = Geom("floor", "plane", 0, *_AT_ORIGIN, (0.0, 0.0, 1.0), (0.8, 0.83, 0.87, 1.0), friction=1.0, group=0)
@@ -32,8 +34,18 @@ def on_a_floor(model: Model, solid: Collection[int]) -> Model:
     solid = set(solid) & set(moving) or set(moving)
     shapes = {i: shape for i in moving if (shape := _shape(model, i, solid))}
     can_touch = [n for n, i in enumerate(shapes, start=1) if i in solid and model.geoms[i].kind in _KINDS_OF_FEET]
-    bare = model._replace(geoms=(FLOOR, *shapes.values()), heightfields=(), sensors=())
+    bare = model._replace(
+        geoms=(FLOOR, *shapes.values()), heightfields=(), sensors=(), visuals=_visuals_with(model, list(shapes))
+    )
     return touching_the_ground(bare, can_touch)
+
+
+def _visuals_with(model: Model, kept: list[int]) -> Visuals | None:
+    """The floor and these geoms get the physics' numbers. The robot's other geoms, such as its meshes, follow."""
+    if (own := model.visuals) is None:
+        return None
+    others = [x for i, x in enumerate(own.geoms) if i not in kept and model.joint_that_carries(x.body) != WORLD]
+    return dataclasses.replace(own, geoms=(shape_of(model, FLOOR), *(own.geoms[i] for i in kept), *others))
 
 
 def touching_the_ground(model: Model, geoms: Collection[int]) -> Model:
@@ -78,7 +90,7 @@ def _is_level_plane(geom: Geom) -> bool:
 
 
 def _shape(model: Model, i: int, solid: Collection[int]) -> Geom | None:
-    """The geom as pictures show it. A mesh becomes an ellipsoid, if its body has no solid geom that shows more."""
+    """The geom as the physics keeps it. A mesh becomes an ellipsoid, if its body has no solid geom that shows more."""
     geom = model.geoms[i]
     if geom.kind == "mesh":
         has_better = i not in solid and any(model.geoms[other].body == geom.body for other in solid)

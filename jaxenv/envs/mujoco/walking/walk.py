@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxenv import TimeStep, check_fields, kernel
-from jaxenv.mujoco import Marker, MujocoState, built_in_model
+from jaxenv.mujoco import Marker, MujocoState, Staging, built_in_model
 from jaxenv.ops import safe_sqrt, sin_cos, uniform
 from jaxenv.spaces import Box, Dict
 
@@ -216,12 +216,12 @@ class Walk(LeggedEnv):
         clock = (state.clock + self.gait_frequency * self.dt) % 1
         return self._judged(other_key, state._replace(physics=physics, action=action, clock=clock), state.action)
 
-    def render(self, state: WalkState) -> jax.Array:
+    def staging(self, state: WalkState) -> Staging:
         """A ball above the trunk shows where the command leads in half a second."""
         qpos, height = state.physics.qpos, self.robot.height
         ahead = (self.trunk_axes(qpos)[:2, :2] * state.command[None, :2]).sum(axis=1) / 2
         place = qpos[:3] + jnp.append(ahead, 0.1 + 0.3 * height)
-        return self.render_pose(qpos, marker=Marker("sphere", (0.02 + 0.03 * height,), place))
+        return Staging([Marker("sphere", (0.02 + 0.03 * height,), place)])
 
     @kernel
     def _judged(self, key: jax.Array, state: WalkState, earlier_action: jax.Array) -> tuple[WalkState, TimeStep]:

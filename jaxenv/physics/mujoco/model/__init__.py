@@ -4,6 +4,7 @@ Bodies, joints and geoms have MuJoCo's numbers, so body 0 is the world. schema.p
 """
 
 import base64
+import dataclasses
 import functools
 import itertools
 import typing
@@ -28,6 +29,7 @@ from jaxenv.physics.mujoco.model.constraints import usual_solver_parameters as u
 from jaxenv.physics.mujoco.model.geometry import Geom as Geom
 from jaxenv.physics.mujoco.model.geometry import HeightField as HeightField
 from jaxenv.physics.mujoco.model.geometry import Mesh as Mesh
+from jaxenv.physics.mujoco.model.visuals import Visuals as Visuals
 
 WORLD = -1  # In place of a joint, for what no joint moves.
 
@@ -130,6 +132,7 @@ class Model(NamedTuple):
     elliptic_cones: bool = False
     equalities: tuple[Equality, ...] = ()
     noslip: NoSlip | None = None
+    visuals: Visuals | None = None  # None in the model that the engine is given, and in one of an older run.
 
     def position_ranges(self) -> list[range]:
         """Each joint's entries of qpos."""
@@ -191,6 +194,8 @@ field_types = functools.cache(typing.get_type_hints)  # A model may have thousan
 def to_json(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(zlib.compress(value)).decode()
+    if dataclasses.is_dataclass(value):
+        return {name: to_json(x) for name, x in vars(value).items()}
     if hasattr(value, "_asdict"):
         usual = value._field_defaults
         return {name: to_json(x) for name, x in value._asdict().items() if name not in usual or x != usual[name]}

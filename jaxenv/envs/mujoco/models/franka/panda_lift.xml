@@ -25,9 +25,20 @@
       </default>
     </default>
   </default>
+  <statistic extent="1.2" center="0.33 0 0.3" />
+  <visual>
+    <headlight ambient="0.35 0.35 0.35" diffuse="0.3 0.3 0.3" specular="0.05 0.05 0.05" />
+    <map znear="0.005" />
+    <rgba haze="0.76 0.8 0.87 1" />
+  </visual>
+  <asset>
+    <texture type="skybox" builtin="gradient" width="64" height="64" rgb1="0.45 0.65 0.95" rgb2="1 1 1" />
+    <texture name="tiles" type="2d" builtin="checker" width="256" height="256" rgb1="1 1 1" rgb2="0.9 0.9 0.9" />
+    <material name="tiles" texture="tiles" texrepeat="4 4" texuniform="true" specular="0" />
+  </asset>
   <worldbody>
-    <light pos="0.5 0 2" directional="true" />
-    <geom name="table" type="plane" size="0 0 0.05" rgba="0.8 0.83 0.87 1" />
+    <light pos="0 -0.4 2" dir="0.2 0.25 -1" directional="true" diffuse="0.55 0.55 0.55" />
+    <geom name="table" type="plane" size="0 0 0.05" rgba="0.8 0.83 0.87 1" material="tiles" />
     <body name="link0" childclass="panda" gravcomp="1">
       <inertial mass="0.629769" pos="-0.041018 -0.00014 0.049974" fullinertia="0.00315 0.00388 0.004285 8.2904e-7 0.00015 8.2299e-6" />
       <geom class="shell" fromto="-0.07 0 0.03 0 0 0.04" size="0.07" />
@@ -69,7 +80,7 @@
                     <body name="hand" pos="0 0 0.107" quat="0.9238795 0 0 -0.3826834" gravcomp="1">
                       <inertial mass="0.73" pos="-0.01 0 0.03" diaginertia="0.001 0.0025 0.0017" />
                       <geom name="hand" class="solid" type="capsule" size="0.04 0.06" quat="1 1 0 0" pos="0 0 0.03" rgba="0.96 0.96 0.97 1" />
-                      <site name="gripper" pos="0 0 0.1" />
+                      <site name="gripper" pos="0 0 0.1" group="4" />
                       <body name="left_finger" pos="0 0 0.0584" gravcomp="1">
                         <inertial mass="0.015" pos="0 0 0" diaginertia="2.375e-6 2.375e-6 7.5e-7" />
                         <geom name="left_finger" class="solid" type="capsule" fromto="0 0.018 0.008 0 0.011 0.034" size="0.008" />
@@ -82,6 +93,7 @@
                         <geom name="right_finger_pad" class="solid" type="box" size="0.00875 0.0076 0.00825" pos="0 0.00758 0.04525" />
                         <joint name="finger_joint2" class="finger" damping="10" />
                       </body>
+                      <camera name="wrist" pos="0.07 0 0.03" xyaxes="0 1 0 0.9 0 0.44" fovy="70" />
                     </body>
                   </body>
                 </body>

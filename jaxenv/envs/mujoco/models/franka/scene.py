@@ -19,9 +19,20 @@ _SCENE = """<mujoco model="panda lift">
     <default class="solid"><geom contype="0" conaffinity="1" rgba="0.25 0.27 0.3 1"/></default>
     <default class="goal"><geom type="capsule" size="0.003" contype="0" conaffinity="0" rgba="0.1 0.6 0.3 1"/></default>
   </default>
+  <statistic extent="1.2" center="0.33 0 0.3"/>
+  <visual>
+    <headlight ambient="0.35 0.35 0.35" diffuse="0.3 0.3 0.3" specular="0.05 0.05 0.05"/>
+    <map znear="0.005"/>
+    <rgba haze="0.76 0.8 0.87 1"/>
+  </visual>
+  <asset>
+    <texture type="skybox" builtin="gradient" width="64" height="64" rgb1="0.45 0.65 0.95" rgb2="1 1 1"/>
+    <texture name="tiles" type="2d" builtin="checker" width="256" height="256" rgb1="1 1 1" rgb2="0.9 0.9 0.9"/>
+    <material name="tiles" texture="tiles" texrepeat="4 4" texuniform="true" specular="0"/>
+  </asset>
   <worldbody>
-    <light pos="0.5 0 2" directional="true"/>
-    <geom name="table" type="plane" size="0 0 0.05" rgba="0.8 0.83 0.87 1"/>
+    <light pos="0 -0.4 2" dir="0.2 0.25 -1" directional="true" diffuse="0.55 0.55 0.55"/>
+    <geom name="table" type="plane" size="0 0 0.05" rgba="0.8 0.83 0.87 1" material="tiles"/>
     <body name="cube" pos="0.5 0 0.02">
       <freejoint name="cube"/>
       <geom name="cube" type="box" size="0.02 0.02 0.02" rgba="0.85 0.25 0.2 1"/>
@@ -42,6 +53,7 @@ _ARM = {  # What pictures show in place of each link's meshes: a class, the ends
     "link6": [("shell", "0 0 0 0.088 0 0", 0.046), ("shell", "0.088 0.02 0 0.088 -0.05 0", 0.045)],
     "link7": [("band", "0 0 0.055 0 0 0.105", 0.046)],
 }
+_WRIST_CAMERA = {"name": "wrist", "pos": "0.07 0 0.03", "xyaxes": "0 1 0 0.9 0 0.44", "fovy": "70"}
 _GOAL_SIZE = 0.035  # Half of the edge of its wire frame.
 _WRIST_DAMPING = "16"  # The wrist then lags as the other joints do, by 0.06 s, so a moving hand stays upright.
 
@@ -59,6 +71,8 @@ def lift_scene() -> str:
     for servo in actuators[4:7]:
         servo.set("kv", _WRIST_DAMPING)
     _add_wire_frame(_one(scene, ".//body[@name='goal']"))
+    _one(robot, ".//site[@name='gripper']").set("group", "4")
+    xml.SubElement(_one(robot, ".//body[@name='hand']"), "camera", _WRIST_CAMERA)
     _one(scene, "default").append(defaults)
     _one(scene, "worldbody").insert(2, robot)
     scene[-1:-1] = [_one(source, "equality"), actuators]
@@ -89,7 +103,7 @@ def _limit_torque(joint: xml.Element, servo: xml.Element) -> None:
 
 
 def _add_wire_frame(goal: xml.Element) -> None:
-    """Pictures have no transparency, and a solid marker would hide the cube that has reached it."""
+    """A solid marker would hide the cube that has reached it."""
     ends = -_GOAL_SIZE, _GOAL_SIZE
     corners = [(x, y, z) for x in ends for y in ends for z in ends]
     for start, end in ((a, b) for a in corners for b in corners if a < b):

@@ -1,0 +1,1 @@
+"""From a MuJoCo model and a state to a picture."""

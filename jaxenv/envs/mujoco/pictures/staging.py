@@ -1,0 +1,64 @@
+"""What a task changes in its pictures."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxenv.physics.mujoco.model import Numbers
+from jaxenv.physics.mujoco.model.visuals import SIMPLE_KINDS, Shape
+
+
+class Marker(NamedTuple):
+    """A shape that a task adds to its pictures, such as a target. Its fields are those of a geom in MJCF.
+
+    Attributes:
+        type: "sphere", "capsule", "cylinder", "box" or "ellipsoid".
+        size: Up to three numbers.
+        pos: Its place in the world. Only this field may be traced.
+        quat: Its orientation, with w first.
+        rgba: Its colour.
+    """
+
+    type: str
+    size: Numbers
+    pos: Any
+    quat: Numbers = (1.0, 0.0, 0.0, 0.0)
+    rgba: Numbers = (0.8, 0.25, 0.25, 1.0)
+
+
+class Staging(NamedTuple):
+    """What a task changes in the pictures of one state, for every camera. `MujocoEnv.staging` gives it.
+
+    The mappings go by the parts' names. Places and heights may be traced, and sizes may not.
+
+    Attributes:
+        markers: Shapes to add.
+        hide: The names of geoms and sites to leave out.
+        geom_xpos: Other places in the world for some geoms.
+        site_xpos: The same for sites.
+        light_xpos: The same for lights.
+        geom_size: Other sizes for some geoms, each of up to three numbers.
+        site_size: The same for sites.
+        hfield_data: Other heights for the height fields.
+        lookat: The point that the free camera looks at.
+        lags: Whether to show the pose that `MjData` has just after `mj_step`, which is one physics step old.
+    """
+
+    markers: Sequence[Marker] = ()
+    hide: Collection[str] = ()
+    geom_xpos: Mapping[str, Any] = {}
+    site_xpos: Mapping[str, Any] = {}
+    light_xpos: Mapping[str, Any] = {}
+    geom_size: Mapping[str, Numbers] = {}
+    site_size: Mapping[str, Numbers] = {}
+    hfield_data: Any = None
+    lookat: Any = None
+    lags: bool = False
+
+
+def shape_at_origin(marker: Marker) -> Shape:
+    if marker.type not in SIMPLE_KINDS or np.shape(marker.pos) != (3,):
+        raise ValueError(f"A marker needs a type from {SIMPLE_KINDS} and three numbers as pos, but is {marker}.")
+    size, quat, rgba = (tuple(map(float, x)) for x in ((*marker.size, 0, 0)[:3], marker.quat, marker.rgba))
+    return Shape("", marker.type, 0, size, quat=quat, rgba=rgba)
