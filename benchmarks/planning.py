@@ -1,4 +1,4 @@
-"""The time of a plan on Driving-v0, the map query on maps of two sizes, and MPPI's score on HalfCheetah."""
+"""The time of a plan on Driving-v0, the map query on maps of two sizes, and the scores of MPPI and iLQR."""
 
 import functools
 import time
@@ -13,7 +13,7 @@ from common import print_heading, print_row, race
 import jaxenv
 from jaxenv.driving import NearestSegments, Road, make_road
 from jaxenv.envs.driving.maps import loop_lanes
-from jaxenv.planning import CEM, MPPI
+from jaxenv.planning import CEM, ILQR, MPPI
 from jaxenv.wrappers import StateObservation
 
 KEY_SEED, NUM_POINTS = 0, 4096
@@ -87,9 +87,25 @@ def half_cheetah(num_episodes: int = 4) -> None:
     print(f"\nMPPI on HalfCheetah: {np.round(result.returns)}, in {time.perf_counter() - began:.0f} s")
 
 
+def long_plans(num_starts: int = 4) -> None:
+    """One plan for each start, with the task's own reward."""
+    keys = jax.random.split(jax.random.key(KEY_SEED), num_starts)
+    print_heading(["Task and horizon", "Planner", "Mean value", "CPU seconds a plan"])
+    for env_id, horizon in ("Pendulum-v1", 60), ("dm_control/cartpole-two_poles-v0", 300), ("Hopper-v5", 150):
+        env = jaxenv.make(env_id)
+        states = [jax.jit(env.reset)(key)[0] for key in keys]
+        for planner in ILQR(env, horizon=horizon), CEM(env, horizon=horizon, num_rounds=30):
+            jax.block_until_ready(planner.plan(keys[0], states[0]))
+            began = time.process_time()
+            value = np.mean([planner.plan(*start).value for start in zip(keys, states, strict=True)])
+            seconds = (time.process_time() - began) / num_starts
+            print_row(f"{env_id}, {horizon}", type(planner).__name__, f"{value:.0f}", f"{seconds:.2f}")
+
+
 if __name__ == "__main__":
     jaxenv.configure()
     highway, ten_times = (loop_lanes(3, 130.0 * scale, 3 * scale, 16.0) for scale in (1, 10))
     plan_times(make_road(highway))
     query_times([highway, ten_times])
     half_cheetah()
+    long_plans()

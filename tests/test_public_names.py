@@ -22,7 +22,7 @@ PUBLIC = {
     "jaxenv.driving": "NearestSegments Road SegmentIndex Vehicles index_segments make_road pad_polylines",
     "jaxenv.mujoco": "FlatView Kinematics Marker ModelInfo MujocoEnv MujocoState Staging built_in_model load_model",
     "jaxenv.ops": "integers materialize normal_from safe_sqrt sin_cos stack_float32 uniform wrap_angle",
-    "jaxenv.planning": "CEM MPPI Plan RandomShooting Simulation simulate",
+    "jaxenv.planning": "CEM FeedbackPlan ILQR MPPI Plan RandomShooting Simulation simulate",
     "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play",
     "jaxenv.render": "Canvas palette save_gif",
     "jaxenv.spaces": "Box Dict Discrete MultiBinary MultiDiscrete Space Tuple from_gymnasium to_gymnasium",

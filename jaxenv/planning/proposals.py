@@ -49,6 +49,11 @@ class Continuous:
         low, high = (jnp.broadcast_to(bound, codes.shape) for bound in (self.space.low, self.space.high))
         return jnp.clip(((low + high + codes * (high - low)) / 2).astype(self.space.dtype), low, high)
 
+    def shifted(self, action: jax.Array, change: jax.Array) -> jax.Array:
+        """One action, after a change to its code."""
+        low, high = self.space.low, self.space.high
+        return jnp.clip(action + change.reshape(self.space.shape) * (high - low) / 2, low, high).astype(action.dtype)
+
 
 @dataclasses.dataclass(frozen=True)
 class Choices:

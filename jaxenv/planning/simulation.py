@@ -78,7 +78,7 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
         after = _Loop(states, obs, goes_on, loop.terminated | ending[0], worst(loop.status, ending[1]))
         return after, (obs, reward, info, loop.active)
 
-    copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (shape[0], *x.shape)), _with_new_keys(state, keys))
+    copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (shape[0], *x.shape)), with_new_keys(state, keys))
     everyone = jnp.ones(shape[0], bool)
     start = _Loop(copies, zeros(env.observation_space, shape[:1]), everyone, ~everyone, jnp.zeros(shape[0], jnp.int32))
     end, rows = run_once(lambda: varying.scan(step, start, (jnp.arange(shape[1]), swap_axes(actions))))
@@ -86,7 +86,7 @@ def simulate(env: Env, key: jax.Array, state: PyTree, actions: PyTree) -> Simula
     return Simulation(obs=obs, reward=reward, info=info, active=active, terminated=end.terminated, status=end.status)
 
 
-def _with_new_keys(state: PyTree, keys: jax.Array) -> PyTree:
+def with_new_keys(state: PyTree, keys: jax.Array) -> PyTree:
     def renewed(number: int, leaf: jax.Array) -> jax.Array:
         if not is_key(leaf):
             return as_array(leaf)

@@ -19,7 +19,7 @@ from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
 from jaxenv.loops.policy import Actor, Policy, start_actor
 from jaxenv.loops.rollout import Trajectory, rollout
-from jaxenv.planning.planners import Planner
+from jaxenv.planning.base import Planner
 
 _FEWEST_REPEATS, _MOST_REPEATS, _SECONDS_A_PART = 3, 50, 0.3
 _ADVICE = {

@@ -56,7 +56,7 @@ def test_what_varies_between_devices_may_come_from_anywhere(make, collect):
     assert jax.eval_shape(on_each(lambda seed: collect(make(), seed)), jnp.arange(2)).shape == (2, 7, 4)
 
 
-@pytest.mark.parametrize("planner", [planning.CEM, planning.MPPI])
+@pytest.mark.parametrize("planner", [planning.CEM, planning.MPPI, planning.ILQR])
 def test_a_planner_runs_on_each_device(planner):
     env = jaxenv.make("Pendulum-v1")
     plan = on_each(lambda seed: planner(env, horizon=3).plan(key(seed), env.reset(key())[0]).actions)

@@ -1,0 +1,1 @@
+"""The iterative linear-quadratic regulator, which plans with the model's derivatives."""
