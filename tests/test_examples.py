@@ -70,6 +70,17 @@ def test_learned_model(tmp_path):
 
 
 @pytest.mark.slow
+def test_identify(tmp_path):
+    guessed, found = numbers_in_last_line(tmp_path, "identify.py")
+    assert found < 0.1 < 50 < guessed  # The worst errors, in percent.
+
+
+@pytest.mark.slow
+def test_short_horizon(tmp_path):
+    assert numbers_in_last_line(tmp_path, "short_horizon.py")[0] > 2000
+
+
+@pytest.mark.slow
 def test_mpc_driving(tmp_path):
     _, constrained, _, unconstrained = numbers_in_last_line(tmp_path, "mpc_driving.py")
     assert constrained == 0 < unconstrained
