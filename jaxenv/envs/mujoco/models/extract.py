@@ -3,6 +3,7 @@
 It rewrites the models that its arguments name, such as dm_control/dog.xml, or else each JSON file in this folder.
 """
 
+import dataclasses
 import json
 import sys
 from importlib import resources
@@ -14,6 +15,7 @@ from jaxenv.envs.mujoco.models import FOLDER, VISUALS, as_mj_model, built_in_nam
 from jaxenv.envs.mujoco.models.stand_ins import with_stand_ins
 from jaxenv.envs.mujoco.walking.shapes import read_robot, touching_the_ground
 from jaxenv.physics.mujoco.model import Model, Visuals, to_json
+from jaxenv.physics.mujoco.model.visuals import Shape
 
 # The stiffness and the damping of the servos whose names have these parts.
 _SERVOS: dict[str, dict[str, tuple[float, float]]] = {
@@ -60,6 +62,9 @@ def _from_unitree(name: str) -> Model:
         head = m.geom("head_collision")
         head.type, head.size[1], head.pos[2] = mujoco.mjtGeom.mjGEOM_CAPSULE, 0.04, 0.38
     model = with_stand_ins(read_robot(m), [])
+    if name == "go1" and model.visuals:  # Its face would float too.
+        neck = Shape("", "box", m.body("trunk").id, (0.215, 0.04, 0.05), (0.035, 0.0, 0.0), rgba=_BLUE)
+        model = model._replace(visuals=dataclasses.replace(model.visuals, geoms=(*model.visuals.geoms, neck)))
     # G1's scene lets the boxes in its feet touch only its other leg.
     return touching_the_ground(model, [x.second for x in model.pairs if "box" not in model.geoms[x.second].name])
 

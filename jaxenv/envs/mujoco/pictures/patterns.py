@@ -22,7 +22,7 @@ def generated(pattern: Pattern, is_cube: bool) -> np.ndarray:
     if pattern.mark == "edge":
         faces[:, [0, -1]] = faces[:, :, [0, -1]] = color
     elif pattern.mark == "cross":
-        faces[:, height // 2] = faces[:, :, width // 2] = color
+        faces[:, [(height - 1) // 2, height // 2]] = faces[:, :, [(width - 1) // 2, width // 2]] = color
     elif pattern.mark == "random":
         faces.reshape(-1, 3)[_draws_below(pattern.random, faces.size // 3)] = color
     return faces.reshape(-1, width, 3)

@@ -126,19 +126,17 @@ def _body_axes(pose: Pose, part: Part) -> Axes:
 
 
 def _place(pose: Pose, part: Part, given: Inputs) -> Vec3:
-    (body, mode, _), offset = part.mount, _body_axes(pose, part).apply(Vec3(*part.pos))
+    (body, mode, target), offset = part.mount, _body_axes(pose, part).apply(Vec3(*part.pos))
     if mode == FREE:
         return offset + (_center(pose, body) if part.moved is None else Vec3(*given.places[part.moved]))
     if part.moved is not None:
         return Vec3(*given.places[part.moved])
     if mode == "trackcom":
-        at_rest = Pose(pose.tree.varied(*_parameters(pose), None), pose.tree.parameters.values.qpos0, pose.qvel)
-        return offset + Vec3(*pose.model.bodies[body].position) + _center(pose, body) - _center(at_rest, body)
+        own = pose.tree.parameters
+        at_rest = Pose(pose.tree.varied(own.scales, own.values, None), own.values.qpos0, pose.qvel)
+        start = _center(at_rest, body if target is None else target)  # So mj_setConst has it.
+        return offset + Vec3(*pose.model.bodies[body].position) + _center(pose, body) - start
     return offset + _origin(pose, body)
-
-
-def _parameters(pose: Pose) -> tuple[Scales, Values]:
-    return pose.tree.parameters.scales, pose.tree.parameters.values
 
 
 def _origin(pose: Pose, body: int) -> Vec3:
