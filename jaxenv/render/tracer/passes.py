@@ -42,7 +42,7 @@ _as_kernel = kernel(static_argnums=0, max_operations=1_000_000, safeguards=False
 @_as_kernel
 def look_at_tile(plan: Plan, assets: Assets, tables: Tables, corner: Any, lane: Any) -> tuple[jax.Array, jax.Array]:
     """The depth and the number of the shape at this lane's pixel of each block."""
-    tile, empty = Tile(plan, assets, tables, corner, lane), Pixel([Hit(plan.zfar, -1.0, Vec3())], plan.znear)
+    tile, empty = Tile(plan, assets, tables, corner, lane), Pixel([Hit(plan.zfar, -1.0)], plan.znear)
     shapes = choose_among(plan.num_shapes, lambda i: tile.touches(tile.subject(0, i).sight.outline))
     pixels = tile.update(tile.all_blocks(), lambda *_: empty, tile.records(empty))
     (hits,) = each(shapes, lambda i, pixels: claim(tile, tile.subject(0, i), pixels), pixels).hits
@@ -69,7 +69,7 @@ def draw_tile(plan: Plan, assets: Assets, tables: Tables, corner: Any, lane: Any
 def _form_of_pixels(plan: Plan) -> Pixel:
     samples, texcoord = len(plan.offsets), Vec3() if "given" in plan.mappings else None
     return Pixel(
-        hits=[Hit(0.0, 0.0, Vec3(), texcoord)] * samples,
+        hits=[Hit(0.0, 0.0, Vec3(), 0 if "mesh" in plan.kinds else None)] * samples,
         near=0.0,
         behind=[0.0] * samples,
         color=Vec3(),

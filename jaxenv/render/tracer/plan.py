@@ -217,7 +217,7 @@ class Hit(NamedTuple):
     depth: Scalar
     number: Scalar = -1.0  # Of its shape.
     normal: Any = None  # Of any length. A plane leaves it as it is.
-    texcoord: Any = None  # `u`, `v` and their change in a metre, if any mesh has them.
+    triangle: Any = None  # Of a mesh, whose normal is found only when it is painted.
 
 
 class Beam(NamedTuple):
@@ -227,6 +227,7 @@ class Beam(NamedTuple):
     middle: Ray
     spread: Scalar  # How far the others may be from the middle one, within the shape.
     near: Scalar  # Surfaces before this depth are cut away.
+    is_light: bool = False  # Light is also stopped by the back of a triangle.
 
 
 class Subject(NamedTuple):
@@ -248,7 +249,7 @@ class Patch(NamedTuple):
     point: Vec3
     depth: Scalar
     normal: Vec3  # A unit vector.
-    texcoord: Any
+    texcoord: Any  # `u`, `v` and their change in a metre, if any mesh has them.
 
 
 class Cell(NamedTuple):

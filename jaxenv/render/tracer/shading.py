@@ -10,7 +10,7 @@ from jaxenv.kernels.records import Chosen, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3, Z
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer import ground, lighting, mapping, shadows
+from jaxenv.render.tracer import ground, lighting, mapping, meshes, shadows
 from jaxenv.render.tracer.arithmetic import between, row_of, smaller, unit
 from jaxenv.render.tracer.plan import OPAQUE, Patch, Pixel, Subject
 from jaxenv.render.tracer.tile import Tile, only_if
@@ -29,6 +29,12 @@ def paint(tile: Tile, subject: Subject, pixels: Pixel) -> Pixel:
 def _paint_blocks(tile: Tile, subject: Subject, blocks: Chosen, pixels: Pixel) -> Pixel:
     plan, alpha = tile.plan, read(tile.tables.rgba, subject.shape)[3]
     is_plane, has_shadows = subject.is_a(plan, "plane"), (subject.eye == 0) & (alpha >= OPAQUE)
+    if "mesh" in plan.kinds:
+        pixels = only_if(
+            subject.is_a(plan, "mesh"),
+            functools.partial(tile.update, blocks, functools.partial(_on_mesh, tile, subject)),
+            pixels,
+        )
     for is_this_kind, locate in ((is_plane, _on_plane), (~is_plane, _on_solid)):
         pixels = only_if(
             is_this_kind, functools.partial(tile.update, blocks, functools.partial(locate, tile, subject)), pixels
@@ -67,6 +73,17 @@ def _on_plane(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
     return _with_patch(pixel, share_of(_shows(subject, pixel)), patch)
 
 
+def _on_mesh(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
+    """Finds the samples' normals. The `texcoord` is one sample's, since a mean could cross a seam."""
+    hits, texcoord = [], pixel.patch.texcoord
+    for hit, is_shown, (across, down) in zip(pixel.hits, _shows(subject, pixel), tile.plan.offsets, strict=True):
+        point = subject.sight.eye.ray(x + across, tile.y + down, tile.plan.lens.is_orthographic).at(hit.depth)
+        normal, own = meshes.surface_at(tile.assets.triangles, jnp.where(is_shown, hit.triangle, 0), point)
+        hits.append(hit._replace(normal=choose(is_shown, normal, hit.normal)))
+        texcoord = choose(is_shown, own, texcoord)
+    return pixel._replace(hits=hits, patch=pixel.patch._replace(texcoord=texcoord))
+
+
 def _on_solid(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
     """At the mean of its samples."""
     plan, shows, share = tile.plan, _shows(subject, pixel), share_of(_shows(subject, pixel))
@@ -77,11 +94,8 @@ def _on_solid(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
 
     (across, down), depth = map(mean, zip(*plan.offsets, strict=True)), mean([hit.depth for hit in pixel.hits])
     normal = unit(Vec3(*map(mean, zip(*(hit.normal for hit in pixel.hits), strict=True))))
-    texcoord = pixel.hits[-1].texcoord
-    for hit, is_shown in zip(pixel.hits[:-1], shows, strict=False):  # A mean of these could cross a seam.
-        texcoord = choose(is_shown, hit.texcoord, texcoord)
     point = subject.sight.eye.ray(x + across, tile.y + down, plan.lens.is_orthographic).at(depth)
-    return _with_patch(pixel, share, Patch(point, depth, normal, texcoord))
+    return _with_patch(pixel, share, Patch(point, depth, normal, pixel.patch.texcoord))
 
 
 def _light(tile: Tile, subject: Subject, has_shadows: Scalar, blocks: Chosen, pixels: Pixel) -> Pixel:

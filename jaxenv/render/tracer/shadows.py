@@ -69,7 +69,7 @@ def _behind(tile: Tile, n: int, caster: Subject, blocks: Chosen, pixels: Pixel) 
         def darken(_: Scalar, pixel: Pixel) -> Pixel:
             x, y, depth = pixel.from_lights[n]
             ray = caster.sight.eye.ray(x, y, _is_orthographic(tile.plan, n))
-            beam = Beam([ray], ray, 0.0, tile.plan.znear)
+            beam = Beam([ray], ray, 0.0, tile.plan.znear, is_light=True)
             (hit,) = nearest_hits(tile, kind, caster, beam, [Hit(depth, jnp.float32(-1))])
             return _with_place(pixel, n, Vec3(x, y, jnp.where(hit.number < 0, depth, 0.0)))
 

@@ -1,12 +1,12 @@
 """Where rays meet each kind of shape, in its own frame."""
 
-import functools
 import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.kernels.records import ZERO
 from jaxenv.physics.math.rays import SHAPES, Ray
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
@@ -16,7 +16,7 @@ from jaxenv.render.tracer.arithmetic import between, larger, row_of, unit
 from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Sight, Subject
 from jaxenv.render.tracer.tile import Tile, by_name
 
-MESH_ERROR = 0.5  # In pixels.
+MESH_ERROR = 0.2  # In pixels.
 
 
 def claim(tile: Tile, subject: Subject, pixels: Pixel) -> Pixel:
@@ -54,32 +54,42 @@ def _passes_near(beam: Beam, sight: Sight) -> Scalar:
 
 
 def nearest_hits(tile: Tile, kind: str, subject: Subject, beam: Beam, hits: list[Hit]) -> list[Hit]:
-    """The hits, with those replaced that this shape hides."""
-    number, size = subject.shape.astype(np.float32), subject.sight.size
+    """The hits, with those replaced that this shape hides. A field that is None stays so."""
     if kind == "mesh":
-        return meshes.nearest_hits(tile.assets, _root(tile, subject), number, beam, hits)
-    own = {"plane": _meet_plane, "capsule": functools.partial(_meet_capsule, subject.sight.nearest)}
-    found = []
-    for ray, hit in zip(beam.rays, hits, strict=True):
-        if kind == "hfield":
-            depth, normal = heightfields.meet(tile.tables.heights, subject.look.grid, ray, beam.near, hit.depth)
-        else:
-            depth, normal = (SHAPES | own)[kind](ray, size)
-        if kind in ("box", "cylinder", "hfield"):  # Their sides' normals differ in length, and a pixel takes the mean.
-            normal = unit(normal)
-        fields = {"depth": depth, "number": number} | (
-            {} if normal is None or hit.normal is None else {"normal": normal}
-        )
-        old = {name: getattr(hit, name) for name in fields}
-        found.append(hit._replace(**choose((beam.near < depth) & (depth < hit.depth), fields, old)))
-    return found
+        so_far = [meshes.Meeting(hit.depth, ZERO) for hit in hits]
+        meetings = meshes.meet(tile.assets, _root(tile, subject), beam, so_far)
+        others = [Hit(depth, triangle=triangle) for depth, triangle in meetings]
+    else:
+        others = [_meet(tile, kind, subject, ray, beam.near, x.depth) for ray, x in zip(beam.rays, hits, strict=True)]
+    return [
+        _nearer(a, b._replace(number=subject.shape.astype(np.float32)), beam.near)
+        for a, b in zip(hits, others, strict=True)
+    ]
 
 
-def _meet_plane(ray: Ray, size: Vec3) -> tuple[Scalar, None]:
+def _nearer(old: Hit, new: Hit, near: Scalar) -> Hit:
+    is_nearer = (near < new.depth) & (new.depth < old.depth)
+    return Hit(*(a if a is None or b is None else choose(is_nearer, b, a) for a, b in zip(old, new, strict=True)))
+
+
+def _meet(tile: Tile, kind: str, subject: Subject, ray: Ray, near: Scalar, far: Scalar) -> Hit:
+    if kind == "plane":
+        return Hit(_meet_plane(ray, subject.sight.size))
+    if kind == "capsule":
+        depth, normal = _meet_capsule(subject.sight.nearest, ray, subject.sight.size)
+        return Hit(depth, normal=normal)
+    if kind == "hfield":
+        depth, normal = heightfields.meet(tile.tables.heights, subject.look.grid, ray, near, far)
+    else:
+        depth, normal = SHAPES[kind](ray, subject.sight.size)
+    return Hit(depth, normal=unit(normal))  # Their sides' normals differ in length, and a pixel takes the mean.
+
+
+def _meet_plane(ray: Ray, size: Vec3) -> Scalar:
     depth = -ray.start.z / ray.direction.z
     x, y, _ = ray.at(depth)
     half_x, half_y = (jnp.where(half > 0, half, jnp.inf) for half in (size.x, size.y))
-    return jnp.where((abs(x) <= half_x) & (abs(y) <= half_y), depth, jnp.inf), None
+    return jnp.where((abs(x) <= half_x) & (abs(y) <= half_y), depth, jnp.inf)
 
 
 def _meet_capsule(nearest: Scalar, ray: Ray, size: Vec3) -> tuple[Scalar, Vec3]:

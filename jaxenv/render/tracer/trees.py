@@ -4,13 +4,14 @@ A node has four children. Each is a box, as its centre and half of each side, an
 number, or for a leaf the complement of its first triangle and its count.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxenv.render.tracer.decimation import coarser_levels
+from jaxenv.render.tracer.decimation import coarser_levels, facing_of, unit_vectors
 from jaxenv.render.tracer.plan import Levels
 from jaxenv.render.tracer.scene import Mesh
 
@@ -45,6 +46,10 @@ def forest_of(meshes: Sequence[tuple[Mesh, bool]], is_exact: bool) -> Forest:
 
 @functools.lru_cache(256)
 def _trees(mesh: Mesh, is_exact: bool) -> tuple[float, list[tuple[np.ndarray, np.ndarray]]]:
+    if mesh.texcoords is None:
+        facing = unit_vectors(facing_of(mesh.vertices[mesh.faces].astype(float)))[:, None]
+        is_sharp = (mesh.normals * facing).sum(axis=-1, keepdims=True) < _SMOOTH
+        mesh = dataclasses.replace(mesh, normals=np.where(is_sharp, facing, mesh.normals))
     least_error, coarser = (1.0, []) if is_exact else coarser_levels(mesh)
     return least_error, [_tree(each) for each in (mesh, *coarser)]
 
@@ -98,14 +103,11 @@ def _nodes(low: np.ndarray, high: np.ndarray, children: np.ndarray) -> np.ndarra
 def _triangles(mesh: Mesh, corners: np.ndarray) -> np.ndarray:
     """A corner, the two edges from it and three normals. Any `texcoords` follow, and their change in a metre."""
     edges = corners[:, 1:] - corners[:, :1]
-    facing = np.cross(edges[:, 0], edges[:, 1])[:, None].astype(float)
-    area = np.linalg.norm(facing, axis=-1, keepdims=True) + 1e-30
     normals, mapping = mesh.normals, []
-    if mesh.texcoords is None:
-        normals = np.where((normals * facing / area).sum(axis=-1, keepdims=True) < _SMOOTH, facing / area, normals)
-    else:
+    if mesh.texcoords is not None:
         (du, dv), (eu, ev) = np.moveaxis(mesh.texcoords[:, 1:] - mesh.texcoords[:, :1], 0, -1)
-        mapping = [mesh.texcoords.reshape(-1, 6), np.sqrt(abs(du * ev - dv * eu)[:, None] / area[:, 0])]
+        rate = np.sqrt(abs(du * ev - dv * eu) / (np.linalg.norm(facing_of(corners), axis=1) + 1e-30))
+        mapping = [mesh.texcoords.reshape(-1, 6), rate[:, None]]
     parts = np.rint(np.clip(normals, -1, 1) * (2 ** (NORMAL_BITS - 1) - 1)).astype(np.int32) & 2**NORMAL_BITS - 1
     words = parts[..., 0] | parts[..., 1] << NORMAL_BITS | parts[..., 2] << 2 * NORMAL_BITS
     places = np.hstack([corners[:, 0], edges.reshape(-1, 6)]).view(np.int32)
