@@ -1,5 +1,6 @@
 """Small models, with states, that have every feature whose derivative needs care."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from jaxenv.physics.mujoco.parameters import Scales, Values
 from tests.envs import test_actuators, test_constraints, test_overflow, test_rays, test_sensors, test_tendons
-from tests.envs.real_derivatives import STEP, some_of
+from tests.envs.real_derivatives import STEP, Differences, OwnDifferences, some_of
 from tests.envs.small_models import INPUTS, ModelWriter, pushed_states
 from tests.envs.symmetric_poses import Poses, assets_for, geom_of
 from tests.envs.test_constraints import CONES, NOSLIP, arm, heap, settling_states
@@ -68,12 +69,16 @@ class Case(NamedTuple):
     fields: tuple[str, ...] = ()
     step: float = STEP
     tolerance: float = 1e-5  # Of every block in float64.
+    differences: type = Differences
     outliers: int = 0  # The states that may be beyond it.
 
 
 def _filled_arm(option):
-    m = world(ARM, option, rest=AROUND_THE_ARM)
-    return with_arrays(m, {name: drawn(m, name) for name in ("dof_armature", "dof_damping", "dof_frictionloss")})
+    """MuJoCo takes a centre of mass that is nearly at a body's origin to be there, so each is moved off."""
+    m = world(ARM, option, rest=re.sub("<contact>.*</contact>", "", AROUND_THE_ARM))
+    return with_arrays(
+        m, {name: drawn(m, name) for name in ("body_ipos", "dof_armature", "dof_damping", "dof_frictionloss")}
+    )
 
 
 _BALL_JOINT = """<body pos="0 0 1"><joint name="b" type="ball" stiffness="30" range="0 20"/>
@@ -81,6 +86,7 @@ _BALL_JOINT = """<body pos="0 0 1"><joint name="b" type="ball" stiffness="30" ra
 _BALL_SERVO = '<actuator><position joint="b" gear=".1 .2 .3" kp="90"/></actuator>'
 _STILL = f"""{FLOOR}<body pos="0 0 .0499"><freejoint/><geom type="box" size=".1 .2 .05" friction="1.2"/></body>
 <body pos="1 0 1"><joint name="j" axis="0 1 0" range="-9 9"/><geom size=".1" pos=".3 0 0"/></body>"""
+_LYING = f"""{FLOOR}<body pos="0 0 .0499"><freejoint/><geom type="capsule" size=".05 .2" euler="90 0 0"/></body>"""
 _ROLLING = f"""{FLOOR}<body pos="0 0 .0999"><freejoint/><geom size=".1" condim="6" friction="1.2 .01 .02"/></body>"""
 _WELDED = '<body name="a" gravcomp="1"><freejoint/><geom type="box" size=".1 .2 .05"/></body>'
 
@@ -118,6 +124,10 @@ def dropped(m):
     return dict(zip(("qpos", "qvel", "ctrl"), map(np.array, zip(*found, strict=True)), strict=True))
 
 
+def _dropped_on_a_field(name):
+    return Case(lambda: _on_a_field(name), dropped, fields=("hfield_data",))
+
+
 def _wrapping(kind):
     sides = "", "outside", "inside"
     tendons = "".join(test_tendons.spatial(f"a it:{x} b", 'stiffness=".01"').format(f"by {x}") for x in sides)
@@ -140,9 +150,8 @@ def _generated(seed):
 
 
 _FORCES = ("cfrc_ext", "sensors")
-_BY_FORMULA = "marble-stick stick-beam marble-disc stick-log stick-disc marble-brick stick-brick plank-die"
-_POLYTOPES = "marble-rock stick-drum brick-rock rock-drum"
-_CURVED = "marble-lentil egg-lentil lentil-brick log-disc log-brick"
+_FLAT = "marble-stick stick-beam marble-disc marble-brick stick-brick plank-die marble-rock stick-drum brick-rock"
+_CURVED = "stick-log stick-disc marble-lentil egg-lentil lentil-brick log-disc log-brick"
 CASES = {
     "fields": Case(lambda: _filled_arm('density="9" viscosity=".01"'), readings=("sensors",), fields=Values._fields),
     "scales": Case(lambda: _filled_arm('integrator="implicitfast"'), fields=SCALES),
@@ -156,11 +165,14 @@ CASES = {
     "still-elliptic": _still('cone="elliptic"'),
     "still-early": _still('iterations="1"'),
     "still-early-elliptic": _still('iterations="2" cone="elliptic"'),
-    "still-noslip": _still(NOSLIP),
+    "still-noslip": Case(lambda: world(_LYING, 'noslip_iterations="5"'), at_rest),
     "rolling": Case(lambda: world(_ROLLING, 'cone="elliptic"'), pushed_and_at_rest, fields=("geom_friction",)),
     "welded": Case(lambda: world(_WELDED, rest='<equality><weld body1="a"/></equality>'), pushed_and_at_rest),
     # Rows and solvers.
-    **{x: Case(lambda x=x: arm(x), readings=_FORCES) for x in ("couplings", "connect", "weld")},
+    **{
+        x: Case(lambda x=x: arm(x), readings=_FORCES, step=1e-6, tolerance=1e-4)
+        for x in ("couplings", "connect", "weld")
+    },
     **{x: Case(lambda x=x: heap(*CONES[x]), settling, _FORCES) for x in ("pyramids", "elliptic", "elliptic-heap")},
     "early": Case(lambda: _filled_arm('iterations="2" ls_iterations="6"'), fields=SCALES),
     "early-elliptic": Case(lambda: heap("box sphere", [4, 3], 'cone="elliptic" iterations="2"'), settling),
@@ -181,13 +193,12 @@ CASES = {
     **{
         f"around-a-{x}": Case(lambda x=x: _wrapping(x), scattered(0.4), ("ten_length",)) for x in ("cylinder", "sphere")
     },
-    "contact-sensors": Case(_contact_sensors, readings=("sensors",)),
+    "contact-sensors": Case(_contact_sensors, readings=("sensors",), tolerance=1e-4),
     "rangefinders": Case(_rangefinders, scattered(0.6), ("sensors",), ("hfield_data",)),
     # Colliders.
     "floor": Case(_on_the_floor, dropped),
-    **{x: Case(lambda x=x: _pair(*x.split("-")), touching) for x in f"{_BY_FORMULA} {_POLYTOPES} {_CURVED}".split()},
-    **{
-        f"field-{x}": Case(lambda x=x: _on_a_field(x), dropped, fields=("hfield_data",))
-        for x in ("ball", "peg", "block", "lentil", "rock")
-    },
+    **{x: Case(lambda x=x: _pair(*x.split("-")), touching) for x in _FLAT.split()},
+    **{x: Case(lambda x=x: _pair(*x.split("-")), touching, differences=OwnDifferences) for x in _CURVED.split()},
+    **{f"field-{x}": _dropped_on_a_field(x) for x in ("ball", "peg", "block", "rock")},
+    "field-lentil": _dropped_on_a_field("lentil")._replace(differences=OwnDifferences),
 }

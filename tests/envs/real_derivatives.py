@@ -134,6 +134,23 @@ class Differences:
         return {name: x for name, x in columns if x.size}
 
 
+class OwnDifferences(Differences):
+    """Those of our own step, in float64. MuJoCo's search for a curved contact leaves too much noise in its normal."""
+
+    def __init__(self, env, m, states, fields=(), step=STEP):
+        def simulated(row, heights):
+            own = env if heights is None else env.replace(hfield_data=heights)
+            return own.simulate(MujocoState(row["qpos"], row["qvel"]), row["ctrl"])
+
+        self._simulated = jax.jit(jax.vmap(simulated, (0, None)))
+        super().__init__(env, m, states, fields, step)
+
+    def _outputs(self, m, states):
+        with jax.enable_x64(True):
+            end = self._simulated(states, m.hfield_data.copy() if m.nhfield else None)
+        return {"qpos": np.array(end.qpos), "qvel": np.array(end.qvel)}
+
+
 def of_a_gymnasium_task(env_id, count):
     """Our env, MuJoCo's model with a solver that converges, and states of random play."""
     real, ours = real_env(env_id), jaxenv.make(env_id)

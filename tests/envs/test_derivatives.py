@@ -26,7 +26,7 @@ def prepared(name):
 def assert_right(name, mode):
     case, arguments = CASES[name], prepared(name)
     with jax.enable_x64(True):
-        differences, ours = Differences(*arguments, case.step), our_jacobian(*arguments, mode)
+        differences, ours = case.differences(*arguments, case.step), our_jacobian(*arguments, mode)
     assert differences.is_smooth.mean() >= 0.75
     errors = np.max(list(differences.errors(ours).values()), axis=0)
     assert np.sum(errors > case.tolerance) <= case.outliers, errors

@@ -17,6 +17,7 @@ from jaxenv.physics.mujoco.collision.gjk import Search, Simplex, across
 
 _STEPS = 3
 _ON_CAP = 0.98  # Within this share of a cylinder's radius, a contact is on the cap and not on the rim.
+_SQUARE = 5e-3  # The sine within which a rough normal is that of a cap.
 _CROSSED = 1e-3  # The sine from which two edges fix a normal.
 _FURTHEST_MOVE = 0.05  # Of the contact's point, as a share of the radii.
 
@@ -42,9 +43,9 @@ def refined(search: Search, first: Convex, second: Convex, simplex: Simplex, rou
     """
     rough = constant(rough)
     numbers = list(zip(*(vertex.numbers for vertex in simplex.vertices), strict=True))
-    a = _feature(first, [x.on_first for x in simplex.vertices], numbers[0], rough.on_first)
+    a = _feature(first, [x.on_first for x in simplex.vertices], numbers[0], rough.on_first, rough.normal)
     others = [x.on_first - x.point for x in simplex.vertices]
-    b = _feature(second, others, numbers[1], rough.on_first - rough.normal * rough.overlap)
+    b = _feature(second, others, numbers[1], rough.on_first - rough.normal * rough.overlap, rough.normal)
     edge, rest = choose(a.rank > 0, (a.edges[0], (a.edges[1], *b.edges)), (b.edges[0], (b.edges[1],) * 3))
     _, fixed = least((-x.dot(x), x) for x in map(edge.cross, rest))
     has_edge, is_fixed = a.rank + b.rank > 0, fixed.length() > _CROSSED
@@ -83,7 +84,7 @@ def refined(search: Search, first: Convex, second: Convex, simplex: Simplex, rou
     return best
 
 
-def _feature(shape: Convex, points: list[Vec3], numbers: tuple[Any, ...], touching: Vec3) -> _Feature:
+def _feature(shape: Convex, points: list[Vec3], numbers: tuple[Any, ...], touching: Vec3, normal: Vec3) -> _Feature:
     form, axes = shape.form, shape.axes
     has_second = numbers[1] != numbers[0]
     has_third = (numbers[2] != numbers[0]) & (numbers[2] != numbers[1])
@@ -93,7 +94,10 @@ def _feature(shape: Convex, points: list[Vec3], numbers: tuple[Any, ...], touchi
 
     is_on_side = has_second | has_third
     off_axis = axes.z.cross(touching - shape.center).length()
-    is_on_cap = form.is_cylinder & ~is_on_side & (off_axis < _ON_CAP * form.radii.x)
+    is_within = off_axis < _ON_CAP * form.radii.x
+    if is_differentiated():  # Next to the rim, the rough contact would do for the step, but has no derivative.
+        is_within |= axes.z.cross(normal).length() < _SQUARE
+    is_on_cap = form.is_cylinder & ~is_on_side & is_within
     end = shape.center + axes.z * (form.half_sides.z * where(numbers[0] > 0, 1.0, -1.0))
     edges = Vec3().unless(is_on_side, axes.z).unless(is_on_cap, axes.x), Vec3().unless(is_on_cap, axes.y)
     return choose(form.is_curved, _Feature(end, edges, is_on_side + 2 * is_on_cap.astype(ZERO.dtype)), flat)
