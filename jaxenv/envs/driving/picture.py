@@ -5,17 +5,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv import kernel, ops
 from jaxenv.envs.driving.road import ROAD_EDGE, Road, distance_and_along, may_be_within
 from jaxenv.envs.driving.traffic import Traffic
 from jaxenv.envs.driving.vehicles import LENGTH, WIDTH, Vehicles, in_frame_of, touches
+from jaxenv.kernels import any_lane
 from jaxenv.kernels.records import repeat, write
 from jaxenv.render import Canvas, palette
 
 _BEHIND, _AHEAD = 18.0, 42.0
 _LOOKUP_SPACING = 0.4  # The map is asked on a grid this fine, and interpolated.
-_RUN = 4  # That many points of a row are skipped together if they are far from the road.
+_RUN = 4  # That many points of a row are looked up together, or skipped if they are far from the road.
 _ASPHALT = "#59636f"
 
 
@@ -60,16 +62,17 @@ def _look_up_row(width: int, reach: float, road: Road, pose: tuple[jax.Array, ..
         return x.astype(jnp.float32), y.astype(jnp.float32)
 
     def look_up_run(run: jax.Array, fields: Any) -> Any:
-        def look_up(n: jax.Array, fields: Any) -> Any:
-            distance, along = distance_and_along(road, *on_the_map(_RUN * run + n))
-            return write(fields, _RUN * run + n, (distance, ops.sin_cos(0.7 * along, is_small=True)[0]))
+        def look_up(fields: Any) -> Any:
+            points = on_the_map(_RUN * run + np.arange(_RUN, dtype=np.int32))
+            distance, along = jax.vmap(functools.partial(distance_and_along, road))(*points)
+            return write(fields, run, (distance, ops.sin_cos(0.7 * along, is_small=True)[0]))
 
         half = (_RUN - 1) / 2
         is_near = may_be_within(road, *on_the_map(_RUN * run + half), reach + half * spacing)
-        return repeat(jnp.where(is_near, _RUN, 0), look_up, fields)
+        return jax.lax.cond(any_lane(is_near), look_up, lambda fields: fields, fields)
 
-    far = jnp.full(_RUN * num_runs, reach, jnp.float32), jnp.zeros(_RUN * num_runs, jnp.float32)
-    return [each[:width] for each in repeat(num_runs, look_up_run, far)]
+    far = jnp.full((num_runs, _RUN), reach, jnp.float32), jnp.zeros((num_runs, _RUN), jnp.float32)
+    return [each.ravel()[:width] for each in repeat(num_runs, look_up_run, far)]
 
 
 def _enlarged(values: jax.Array, size: tuple[int, int]) -> jax.Array:
