@@ -35,11 +35,13 @@ slice_suites() {
 }
 
 slice_playground() {
+  install_tools libOSMesa.so:libosmesa6
   use suites
   pytest_of_others -m "" tests/suites/test_mjx.py tests/suites/test_playground.py
 }
 
 slice_suites_on_oldest() {
+  install_tools libOSMesa.so:libosmesa6
   use suites-oldest
   pytest_of_others tests/suites
 }

@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "emulators": "kernels",
     "envs": "core emulators kernels physics render",
     "mjx": "core physics",
-    "importers": "core mjx runtime",
+    "importers": "core envs mjx physics runtime",
     "bridges": "core runtime",
     "loops": "core runtime",
     "planning": "core native runtime",

@@ -87,6 +87,10 @@ class Adapter(abc.ABC):
     def check_parameters(self, parameters: Mapping[str, PyTree]) -> None:  # noqa: B027 (few suites need it)
         """Refuse values that make no task. Any of them may be traced."""
 
+    def render_camera(self, settings: Settings, state: PyTree, camera: Any, size: Any, kind: str) -> jax.Array:
+        """As that of a `MujocoEnv`. The Env can be drawn only if a subclass overrides this."""
+        raise NotImplementedError
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Adapter) and self.identity == other.identity
 

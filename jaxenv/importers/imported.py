@@ -122,6 +122,20 @@ class ImportedEnv(Env, MayCallLapack):
             vars(self)["_spaces"] = _spaces_of(self._adapter, self._limit, self._parameters)
 
 
+class DrawnEnv(ImportedEnv):
+    render_size: tuple[int, int] = field(default=(400, 600), static=True, kw_only=True)
+    camera: str | int | None = field(default=None, static=True, kw_only=True)
+
+    def render(self, state: PyTree) -> jax.Array:
+        return self.render_camera(state)
+
+    def render_camera(
+        self, state: PyTree, camera: str | int | None = None, *, size: tuple[int, int] | None = None, kind: str = "rgb"
+    ) -> jax.Array:
+        camera, size = self.camera if camera is None else camera, self.render_size if size is None else size
+        return self._adapter.render_camera(Settings(self._parameters, self._limit), state, camera, size, kind)
+
+
 def as_env(adapter: Adapter) -> Env:
     taken = {*dir(ImportedEnv), *ImportedEnv.__dataclass_fields__}
     parameters = {name: value for name, value in adapter.parameters().items() if name not in taken}
@@ -133,15 +147,17 @@ def as_env(adapter: Adapter) -> Env:
 
 
 def _rebuilt(parameter_names: tuple[str, ...], values: Mapping[str, Any]) -> ImportedEnv:
-    env: ImportedEnv = _class_with(values["_adapter"].name, parameter_names)(**values)
+    adapter = values["_adapter"]
+    base = ImportedEnv if type(adapter).render_camera is Adapter.render_camera else DrawnEnv
+    env: ImportedEnv = _class_with(adapter.name, parameter_names, base)(**values)
     return env
 
 
 @functools.cache
-def _class_with(name: str, parameter_names: tuple[str, ...]) -> Any:
+def _class_with(name: str, parameter_names: tuple[str, ...], base: type) -> Any:
     fields = {each: field(static=False) for each in parameter_names}
     members = {"__annotations__": dict.fromkeys(parameter_names, Any), "__module__": __name__}
-    return type(name, (ImportedEnv,), {**fields, **members, "_parameter_names": parameter_names})
+    return type(name, (base,), {**fields, **members, "_parameter_names": parameter_names})
 
 
 def _spaces_of(adapter: Adapter, limit: int | None, parameters: Mapping[str, PyTree]) -> tuple[Space, Space]:

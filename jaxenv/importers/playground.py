@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from jaxenv.core.trees import PyTree
 from jaxenv.importers import playground_physics
 from jaxenv.importers.adapter import Settings, check_kind, fields_with_leaves
 from jaxenv.importers.brax_like import BraxLike
+from jaxenv.importers.playground_pictures import Stage
 from jaxenv.mjx.data import converted
 from jaxenv.mjx.model import LEAVES, put_model
 from jaxenv.mjx.node import fields_of
@@ -123,6 +125,13 @@ class PlaygroundOnOurPhysics(Playground):
         state, ts = super().step(settings, key, state, action)
         is_trusted = (status := state.data.status) == 0
         return state, ts.replace(terminated=(ts.terminated != 0) & is_trusted, truncated=~is_trusted, status=status)
+
+    def render_camera(self, settings: Settings, state: PyTree, camera: Any, size: Any, kind: str) -> jax.Array:
+        return self._stage.draw({**settings.parameters, **state.info.get(_DRAWN, {})}, state.data, camera, size, kind)
+
+    @functools.cached_property
+    def _stage(self) -> Stage:
+        return Stage.of(self._innermost.mj_model, self._ours)
 
     def _model(self, settings: Settings) -> Any:
         return self._ours.replace(**{name: x for name, x in settings.parameters.items() if name in LEAVES})

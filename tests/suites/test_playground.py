@@ -226,3 +226,17 @@ def test_a_run_of_an_earlier_release_stays_on_mjx(tmp_path, parameters):
     longer = load(run_dir).config.replace(total_steps=384)
     train(CARTPOLE, longer, parameters=parameters, run_dir=run_dir, resume=True, progress=False)
     assert stored_parameters(run_dir) == {"episode_length": 20, "physics": "mjx"}
+
+
+@pytest.mark.parametrize("env_id", slow_but([CARTPOLE, GO1, "playground/PandaPickCube"], [CARTPOLE]))
+def test_a_picture_is_mujocos(env_id):
+    from tests.render.real_renderer import RealRenderer  # Only this test needs OSMesa.
+
+    env = jaxenv.make(env_id)
+    model, state = copy.copy(env._adapter.env.mj_model), jax.jit(env.reset)(key())[0]
+    data, camera = mujoco.MjData(model), 0 if model.ncam else -1
+    data.qpos, data.mocap_pos, data.mocap_quat = state.data.qpos, state.data.mocap_pos, state.data.mocap_quat
+    mujoco.mj_forward(model, data)
+    with RealRenderer(model, (64, 64)) as real:
+        real.update(data, camera)
+        assert np.abs(jax.jit(env.replace(camera=camera, render_size=(64, 64)).render)(state) - real.draw()).mean() < 4

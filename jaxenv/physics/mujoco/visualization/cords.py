@@ -110,7 +110,7 @@ def _hanging(segment: Segment, up: Vec3, length: float, count: int) -> list[Vec3
     bead = up * drop + across * (drop / jnp.minimum(2 * drop - rise, -1e-9))
     points, middle = [], count // 2
     for i in range(1, count):
-        t = i / (count + 1)
+        t = i / count
         curved = across * t + up * (width / bend * _sinh(bend * t) * _sinh(bend * (t - 1) + tilt))
         folded = bead * (i / middle) if i <= middle else bead + (chord - bead) * ((i - middle) / (count - middle))
         points.append(curved.unless(is_steep, folded).unless(is_taut, chord * t))
