@@ -61,8 +61,9 @@ def make_imported(id: str, /, **keywords: Any) -> Env:
     limit = {"max_episode_steps": keywords.pop("max_episode_steps")} if "max_episode_steps" in keywords else {}
     if limit and (twice := keywords.keys() & set(NAMES_FOR_A_LIMIT)):
         raise TypeError(f"max_episode_steps and {min(twice)} both set the time limit. Give one of them.")
+    ours = limit | {x: keywords.pop(x) for x in ("render_size", "camera") if x in keywords and suite == "playground"}
     with _explaining_imports(suite):
         adapter = adapter_of(suite).make(name, **keywords)
     adapter.identity = id, type(adapter.env), by_value(dict(sorted(keywords.items())))
     env = as_env(adapter)
-    return env.replace(**limit) if limit else env
+    return env.replace(**ours) if ours else env

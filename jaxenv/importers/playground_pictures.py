@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import jax
 
+from jaxenv.core.spaces import Discrete
 from jaxenv.core.struct import with_fields
 from jaxenv.envs.mujoco.base import MujocoEnv
 from jaxenv.envs.mujoco.states import MujocoState
@@ -17,6 +18,7 @@ class Stage(MujocoEnv):
     """It only draws."""
 
     readings = ()
+    observation_space = action_space = Discrete(1)  # type: ignore[assignment]
 
     @classmethod
     def of(cls, mj_model: Any, our_model: Any) -> "Stage":
@@ -25,7 +27,7 @@ class Stage(MujocoEnv):
     def _refuse(self, *_: Any) -> NoReturn:
         raise NotImplementedError
 
-    observation_space = reset = step = observe = _refuse  # type: ignore[assignment]
+    reset = step = observe = _refuse  # type: ignore[assignment]
 
     def draw(self, arrays: Mapping[str, Any], data: Any, camera: Any, size: Any, kind: str) -> jax.Array:
         """`arrays` are the instance's own of the model."""

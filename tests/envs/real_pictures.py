@@ -9,6 +9,8 @@ import mujoco
 import numpy as np
 
 import jaxenv
+from jaxenv.envs.mujoco.control_suite.base import ControlState
+from jaxenv.mujoco import MujocoState
 from tests.envs import real_dm_control
 
 LARGER = 5
@@ -63,7 +65,14 @@ def of_dm_control(env_id, sides, episodes=3, states=3, steps=30):
             real.step(rng.uniform(-1, 1, real.action_spec().shape))
         rows.append((real_dm_control.state_of(real, env), list(map(pictures, sides))))
     real.physics.free()
-    return _with_ours(lambda state, size: env.render_camera(env.reset_to(*state)[0], size=size), rows, sides)
+
+    def draw(state, size):
+        """`reset_to` would compile the physics, for the sensors."""
+        qpos, qvel, target, _, arrays = state
+        physics = MujocoState(qpos, qvel, **env._mocap_at(target))
+        return env.render_camera(ControlState(physics, target, arrays), size=size)
+
+    return _with_ours(draw, rows, sides)
 
 
 def of_gymnasium(env_id, sides, episodes=3, states=3, steps=10, camera=None):
@@ -95,7 +104,7 @@ def of_gymnasium(env_id, sides, episodes=3, states=3, steps=10, camera=None):
             real.step(rng.uniform(real.action_space.low, real.action_space.high))
         rows.append(((real.data.qpos.copy(), real.data.qvel.copy()), list(map(pictures, sides))))
     real.close()
-    return _with_ours(lambda state, size: env.render_camera(env.state_at(*state), size=size), rows, sides)
+    return _with_ours(lambda state, size: env.render_camera(MujocoState(*state), size=size), rows, sides)
 
 
 def _rng():

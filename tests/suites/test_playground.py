@@ -232,11 +232,11 @@ def test_a_run_of_an_earlier_release_stays_on_mjx(tmp_path, parameters):
 def test_a_picture_is_mujocos(env_id):
     from tests.render.real_renderer import RealRenderer  # Only this test needs OSMesa.
 
-    env = jaxenv.make(env_id)
+    env = jaxenv.make(env_id, render_size=(64, 64))
     model, state = copy.copy(env._adapter.env.mj_model), jax.jit(env.reset)(key())[0]
     data, camera = mujoco.MjData(model), 0 if model.ncam else -1
     data.qpos, data.mocap_pos, data.mocap_quat = state.data.qpos, state.data.mocap_pos, state.data.mocap_quat
     mujoco.mj_forward(model, data)
     with RealRenderer(model, (64, 64)) as real:
         real.update(data, camera)
-        assert np.abs(jax.jit(env.replace(camera=camera, render_size=(64, 64)).render)(state) - real.draw()).mean() < 4
+        assert np.abs(jax.jit(env.replace(camera=camera).render)(state) - real.draw()).mean() < 4
