@@ -248,7 +248,7 @@ class Patch(NamedTuple):
 
     point: Vec3
     depth: Scalar
-    normal: Vec3  # A unit vector.
+    normal: Vec3
     texcoord: Any  # `u`, `v` and their change in a metre, if any mesh has them.
 
 

@@ -93,7 +93,9 @@ def _on_solid(tile: Tile, subject: Subject, x: Scalar, pixel: Pixel) -> Pixel:
         return total * (1 / len(shows) / share)
 
     (across, down), depth = map(mean, zip(*plan.offsets, strict=True)), mean([hit.depth for hit in pixel.hits])
-    normal = unit(Vec3(*map(mean, zip(*(hit.normal for hit in pixel.hits), strict=True))))
+    normal = Vec3(*map(mean, zip(*(hit.normal for hit in pixel.hits), strict=True)))
+    # Across an edge the mean stays short. It then gives the mean of the sides' light, and no gleam of its own.
+    normal = unit(normal).unless(subject.is_a(plan, "box", "cylinder", "hfield"), normal)
     point = subject.sight.eye.ray(x + across, tile.y + down, plan.lens.is_orthographic).at(depth)
     return _with_patch(pixel, share, Patch(point, depth, normal, pixel.patch.texcoord))
 

@@ -23,7 +23,7 @@ def cast(tile: Tile, n: int, subject: Subject, blocks: Chosen, pixels: Pixel) ->
 
     def widen(block: Any, around: Rectangle) -> Rectangle:
         x, y, depth = read(pixels.from_lights[n], block)
-        return around.around(Rectangle(x, x, y, y).unless(depth <= 0))
+        return around.around(Rectangle(x, x, y, y).unless(depth <= tile.plan.znear))
 
     def may_shade(shape: Any) -> Scalar:
         caster, is_other = tile.subject(eye, shape), (shape != subject.shape) | _is_concave(tile.plan, subject)
@@ -55,9 +55,9 @@ def _place(plan: Plan, n: int, lit: Subject, pixel: Pixel) -> Vec3:
         offset += patch.normal * (lift if plan.lens.is_orthographic else lift * patch.depth)
     x, y, depth = light.axes.undo(offset)
     x, y, toward = (x, y, light.axes.z) if _is_orthographic(plan, n) else (x * (1 / depth), y * (1 / depth), offset)
-    is_lit = (pixel.share > 0) & (patch.normal.dot(toward) < 0)
     is_mapped = (depth > plan.znear) & (depth < plan.zfar)  # MuJoCo has no shadows at other depths.
-    return Vec3(x, y, jnp.where(is_mapped, jnp.where(is_lit, depth * (1 - 1e-4), 0.0), plan.znear))
+    depth = jnp.where(is_mapped, jnp.where(patch.normal.dot(toward) < 0, depth * (1 - 1e-4), 0.0), plan.znear)
+    return Vec3(x, y, jnp.where(pixel.share > 0, depth, 0.0))
 
 
 def _behind(tile: Tile, n: int, caster: Subject, blocks: Chosen, pixels: Pixel) -> Pixel:

@@ -46,7 +46,7 @@ def atlas_of(texture: Texture) -> tuple[Atlas, np.ndarray]:
 @functools.lru_cache(16)
 def sky_texels(skybox: Texture, pitch: float) -> np.ndarray:
     """The sky is as far away in every frame, so it is filtered once, for pixels of this size."""
-    level, blur = _faces(skybox), max(math.log2(pitch * skybox.pixels.shape[1] / 2), 0)
+    level, blur = _faces(skybox), math.log2(max(pitch * skybox.pixels.shape[1] / 2, 1))
     for _ in range(int(blur)):
         level = _halved(level)
     level = level + (_resampled(_halved(level), level.shape[1:3]) - level) * np.float32(blur % 1)

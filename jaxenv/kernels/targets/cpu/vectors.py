@@ -106,6 +106,7 @@ class _Renderer:
         in_rows: set[Memory],
     ) -> None:
         self._program, self._lanes, self._fusable = program, lanes, "" if exact else "contract"
+        self._exact = exact
         self._varying, self._flags = varying, f"<{lanes} x i1>"
         self._in_rows, self._in_lanes = in_rows, set(program.inputs) - in_rows
         self._lines: list[str] = []
@@ -224,7 +225,7 @@ class _Renderer:
     # Memory.
 
     def _fill(self, memory: Memory) -> None:
-        if (memory.is_unfilled and memory.is_indexed) or memory.is_table or memory.is_tape:
+        if (memory.is_unfilled and memory.is_indexed and not self._exact) or memory.is_table or memory.is_tape:
             return
         if memory.is_indexed and all(x.number is not None and not any(x.number.tobytes()) for x in memory.initial):
             size = memory.size * self._cell_bytes(memory)

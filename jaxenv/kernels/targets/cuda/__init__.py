@@ -1,5 +1,6 @@
 """A kernel as PTX, with an instance in each thread. XLA launches it, and the card's driver compiles it."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from jaxenv.kernels.targets.cuda import first_use, ptx, scalar
 
 SUFFIX = ".ptx"
 XLA_TARGET = "__gpu$xla.gpu.ptx"
-_MOST_TURNS_IN_A_CHECK = 200
+_MOST_TURNS_IN_A_CHECK, _MORE_WITH_TABLES = 200, 5
 
 
 def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
@@ -22,10 +23,13 @@ def compile_kernel(kernel: Kernel) -> Callable[..., Sequence[jax.Array]]:
         return _compile_scalar(kernel)
     program = exact_program(kernel)
     launch = _launcher(kernel, program)
-    # A loop may never end on made-up operands, so the check gets a program in which it does.
-    is_changed = kernel.options.safeguards and limit_turns(program, _MOST_TURNS_IN_A_CHECK)
+    common = [i for i, each in enumerate(program.inputs) if each.is_common]
+    # A user's loop may never end on made-up operands, nor one that follows a table. The check's program ends them.
+    turns = _MOST_TURNS_IN_A_CHECK * (_MORE_WITH_TABLES if common else 1)
+    is_changed = (kernel.options.safeguards or common) and limit_turns(program, turns)
     checked = _launcher(kernel, program) if is_changed else launch
-    first_use.check(checked, lambda: first_use.made_up_operands(kernel), lambda: _host_reference(kernel, program))
+    operands = functools.partial(first_use.made_up_operands, kernel, common)
+    first_use.check(checked, operands, lambda: _host_reference(kernel, program))
     return launch
 
 

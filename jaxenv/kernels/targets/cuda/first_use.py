@@ -1,7 +1,7 @@
 """To be trusted on a card, a kernel must give the bits of its *host reference*: its program, compiled for the host."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -30,16 +30,16 @@ def check(launch: Callable[..., Any], make_operands: Callable[[], Any], make_ref
             raise UnsupportedError(f"its results on the {card.device_kind} were not those on the host")
 
 
-def made_up_operands(kernel: Kernel) -> list[np.ndarray]:
-    """With exact bits to expect, they need not make physical sense."""
+def made_up_operands(kernel: Kernel, common: Collection[int] = ()) -> list[np.ndarray]:
+    """With exact bits to expect, they need not make physical sense. All instances share those that are `common`."""
     generator = np.random.default_rng(0)
 
-    def made_up(row: Row) -> np.ndarray:
-        shape = NUM_ROWS, row.size
+    def made_up(i: int, row: Row) -> np.ndarray:
+        shape = (row.size,) if i in common else (NUM_ROWS, row.size)
         numbers = generator.uniform(-0.5, 1.5, shape) if row.dtype.kind == "f" else generator.integers(1, 8, shape)
         return np.where(generator.random(shape) < 0.25, 0, numbers).astype(row.dtype)
 
-    return [made_up(row) for row in kernel.operands]
+    return [made_up(*each) for each in enumerate(kernel.operands)]
 
 
 def _cause(error: Exception) -> str:
