@@ -16,6 +16,7 @@ from jax.experimental import checkify
 import jaxenv
 from jaxenv.diagnosis.own_kernels import verdict_on, with_and_without
 from jaxenv.kernels import calls, decorator
+from jaxenv.kernels.primitive import kernels_in
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from jaxenv.kernels.targets.cpu import machine
 from tests.helpers import close, equal, key, random_policy
@@ -227,6 +228,50 @@ def test_gradients():
     assert_unchanged(lambda f: jax.vmap(jax.jacfwd(f)), swing, X)
     assert_unchanged(lambda f: jax.grad(lambda x: jax.jit(jax.vmap(f))(x).sum()), swing, X)
     assert_unchanged(lambda f: jax.hessian(lambda x: jax.checkpoint(f)(x).sum()), swing, X[0])
+
+
+def names_of_kernels(function, *args):
+    return [each.options.name.partition(".")[2] for each in kernels_in(jax.make_jaxpr(function)(*args))]
+
+
+def test_a_derivative_is_a_kernel_and_a_gradient_keeps_only_the_inputs():
+    rows = jax.vmap(jaxenv.kernel(swing))
+    assert names_of_kernels(jax.grad(lambda x: rows(x).sum()), X) == ["", "vjp"]
+    assert names_of_kernels(lambda x: jax.jvp(rows, [x], [x]), X) == ["jvp", ""]
+    assert num_kernels(jax.grad(lambda x: (rows(x) ** 2).sum()), X, platform="cuda") >= 2
+    assert sum(x.size for x in jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(rows, x)[1], X))) == X.size
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives(outer, inner):
+    assert_unchanged(lambda f: jax.vmap(outer(inner(f))), swing, X)
+
+
+def test_a_derivative_that_a_kernel_cannot_hold_is_jaxs_own(capsys):
+    def with_rule(backward):
+        same = jax.custom_vjp(lambda x: x)
+        same.defvjp(lambda x: (x, x), lambda x, change: (backward(x, change),))
+        return lambda x: swing(same(x))
+
+    def gradient(f):
+        return jax.grad(lambda x: (jax.vmap(f)(x) ** 2).sum())
+
+    assert_unchanged(gradient, with_rule(lambda x, change: jnp.linalg.solve(jnp.diag(2 + x), change)), X)
+    assert_unchanged(gradient, with_rule(lambda x, change: jax.debug.print("back") or change), X[:1])
+    jax.effects_barrier()
+    assert "back" in capsys.readouterr().out
+    assert_unchanged(gradient, lambda x: jnp.sin(x[:2] * x[299]), np.tile(X, 100), is_compiled=False)
+
+
+@pytest.mark.slow
+def test_a_kernel_that_holds_the_physics_has_a_gradient():
+    env = jaxenv.make("InvertedPendulum-v5")
+    state = env.reset(key())[0]
+    assert_unchanged(
+        lambda f: jax.vmap(jax.grad(f)), lambda x: env.step(key(), state, x)[1].obs @ jnp.ones(4), X[:, :1]
+    )
 
 
 def solves(x):

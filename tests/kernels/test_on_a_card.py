@@ -33,6 +33,15 @@ for seed in range(20):
     inputs = test_programs.inputs(seed)
     check(targets.kernel_for(test_programs.generated(seed), *inputs), targets.as_rows(inputs))
 """,
+    "derivatives": """
+for env_id in ("Hopper-v5", "Ant-v5"):
+    env = jaxenv.make(env_id)
+    slopes = jax.jit(jax.vmap(jax.jacrev(lambda action: env.step(key(), env.reset(key())[0], action)[1].obs)))
+    actions = env.action_space.sample(key(), 300)
+    assert "xla.gpu.ptx" in slopes.lower(actions).as_text()
+    on_card, on_cpu = (np.asarray(slopes(jax.device_put(actions, jax.devices(x)[0]))) for x in ("cuda", "cpu"))
+    assert np.quantile(np.abs(on_card - on_cpu).max((1, 2)), 0.9) < 1e-3 * np.abs(on_cpu).max(), env_id
+""",
     "rollouts": """
 for env_id in PHYSICS_IDS:
     envs = jaxenv.make_vec(env_id, 4096)

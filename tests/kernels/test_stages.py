@@ -103,7 +103,7 @@ def test_a_loop_has_the_contacts_softness_as_a_constant(mass_scale):
         equal(one.obs, obs)
 
 
-def test_a_reward_has_its_derivative_although_the_physics_has_none():
+def test_a_rewards_weight_has_its_derivative():
     def total(weight):
         envs = jaxenv.make_vec("HalfCheetah-v5", 4, ctrl_cost_weight=weight, max_episode_steps=2)
         return jax.lax.scan(envs.step, envs.reset(key())[0], jnp.full((3, 4, 6), 0.5))[1].reward.sum()

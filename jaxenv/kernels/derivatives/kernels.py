@@ -6,7 +6,7 @@ If the origin is masked, so are they. Their substitutes are linear operands too.
 import functools
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 
@@ -17,6 +17,7 @@ from jaxenv.kernels.derivatives.slopes import with_marks
 from jaxenv.kernels.kernel import Kernel, Row, without_collections
 from jaxenv.kernels.program import FLAG, Program, walk
 
+F = TypeVar("F", bound=Callable[..., Any])
 _GROWTH = 3  # Of the limit on operations, for a derivative that JAX traces.
 _LEAST_WORDS, _WORDS_A_STATEMENT = 1 << 16, 4  # Of the limit on a tape of a fixed size.
 
@@ -50,6 +51,11 @@ class TracedDerivative(Derivative):
     def __init__(self, origin: Kernel, form: Form, jaxpr: Any) -> None:
         super().__init__(origin, form)
         self.jaxpr = jaxpr
+
+    @property
+    def reaches_out(self) -> bool:
+        """A custom rule may print, or read a traced value that the function does not. No kernel can."""
+        return bool(self.jaxpr.effects) or any(isinstance(x, jax.core.Tracer) for x in self.jaxpr.consts)
 
 
 class ProgramDerivative(Derivative):
@@ -95,13 +101,19 @@ class ProgramDerivative(Derivative):
         return max(_LEAST_WORDS, _WORDS_A_STATEMENT * len(walk(program.body))) * (1 if self._path else 8)
 
 
+def kept(derive: F) -> F:
+    """For a function of a kernel and hashable values. Equal derivatives are one object, by which JAX's caches go."""
+
+    def find(origin: Kernel, *key: Any) -> Any:
+        if (derive, key) not in origin.derivatives:
+            origin.derivatives[derive, key] = derive(origin, *key)
+        return origin.derivatives[derive, key]
+
+    return cast("F", find)
+
+
 def of_program(origin: Kernel, form: Form, path: str | None = "cpu") -> ProgramDerivative:
-    found: ProgramDerivative = kept(origin, (form, path), lambda: ProgramDerivative(origin, form, path))
-    return found
+    return _kept_program(origin, form, path)
 
 
-def kept(origin: Kernel, key: Any, make: Callable[[], Any]) -> Any:
-    """Equal derivatives are one object, by which JAX's caches know them."""
-    if key not in origin.derivatives:
-        origin.derivatives[key] = make()
-    return origin.derivatives[key]
+_kept_program = kept(ProgramDerivative)

@@ -14,7 +14,7 @@ from jax.interpreters import ad, batching, partial_eval
 
 from jaxenv.kernels.arrays import MOST_UNROLLED_ON_ENTRY
 from jaxenv.kernels.derivatives import traced
-from jaxenv.kernels.derivatives.kernels import Derivative, Form, ProgramDerivative, kept, of_program
+from jaxenv.kernels.derivatives.kernels import Derivative, Form, ProgramDerivative, TracedDerivative, of_program
 from jaxenv.kernels.kernel import Kernel, batch_shape, with_rows
 from jaxenv.kernels.primitive import in_more_rows, kernel_p
 from jaxenv.kernels.targets import plain
@@ -31,25 +31,19 @@ def register() -> None:
 def _differentiate(operands: Sequence[Any], tangents: Sequence[Any], kernel: Kernel) -> tuple[Any, list[Any]]:
     if isinstance(kernel, ProgramDerivative):
         return _of_linear_operands(operands, tangents, kernel)
-    split = len(kernel.inputs)
-    moving = tuple(i for i, x in enumerate(tangents[:split]) if not isinstance(x, ad.Zero))
-    if (derivative := _pushforward(kernel, moving, operands) if moving else None) is None and moving:
+    moving = tuple(i for i, x in enumerate(tangents[: len(kernel.inputs)]) if not isinstance(x, ad.Zero))
+    derivative = _pushforward(kernel, moving) if moving else None
+    if moving and derivative is None:
         return _as_plain_jax(operands, tangents, kernel)
-    results, changes = kernel_p.bind(*operands, kernel=kernel), dict[int, Any]()
-    if derivative and (wanted := derivative.form.wanted):
-        linear = [tangents[i] for i in moving] + [
-            ad.instantiate_zeros(tangents[split + i]) for i in wanted * kernel.masked
-        ]
-        changes = dict(zip(wanted, _bind(derivative, operands, linear), strict=True))
-    for i, x in enumerate(tangents[split:-1]):
+    changes = _tangents(derivative, operands, tangents) if derivative else {}
+    results, batch = kernel_p.bind(*operands, kernel=kernel), batch_shape(operands)
+    for i, x in enumerate(tangents[len(kernel.inputs) : -1]):  # Those of the substitutes.
         if i not in changes and not isinstance(x, ad.Zero):
-            changes[i] = _unless_wanted(operands[-1], x, batch_shape(operands))
-    return results, [
-        with_rows(changes[i], batch_shape(operands)) if i in changes else _zero(x) for i, x in enumerate(results)
-    ]
+            changes[i] = _unless_wanted(operands[-1], x, batch)
+    return results, [with_rows(changes[i], batch) if i in changes else _zero(x) for i, x in enumerate(results)]
 
 
-def _pushforward(kernel: Kernel, moving: tuple[int, ...], operands: Sequence[Any]) -> Derivative | None:
+def _pushforward(kernel: Kernel, moving: tuple[int, ...]) -> Derivative | None:
     """None if the kernel had better give way to its function."""
     if kernel.options.derives_program:
         return of_program(kernel, Form(moving, tuple(i for i, x in enumerate(kernel.results) if x.dtype.kind == "f")))
@@ -57,11 +51,15 @@ def _pushforward(kernel: Kernel, moving: tuple[int, ...], operands: Sequence[Any
     axes = [x.manual_axis_type.varying for x in kernel.input_types]
     if any(kernel.inputs[i].size > MOST_UNROLLED_ON_ENTRY or axes[i] != frozenset().union(*axes) for i in moving):
         return None
-    return kept(kernel, moving, lambda: _if_self_contained(traced.pushforward(kernel, moving)))  # type: ignore[no-any-return]
+    return None if (derivative := traced.pushforward(kernel, moving)).reaches_out else derivative
 
 
-def _if_self_contained(derivative: Any) -> Any:
-    return derivative if traced.is_self_contained(derivative) else None
+def _tangents(derivative: Derivative, operands: Sequence[Any], tangents: Sequence[Any]) -> dict[int, Any]:
+    """Of the results that have any, by their places."""
+    (moving, wanted, *_), first_substitute = derivative.form, len(derivative.origin.inputs)
+    places = [*moving, *(first_substitute + i for i in wanted * derivative.masked)]
+    linear = [ad.instantiate_zeros(tangents[i]) for i in places]
+    return dict(zip(wanted, _bind(derivative, operands, linear), strict=True)) if wanted else {}
 
 
 def _bind(derivative: Derivative, operands: Sequence[Any], linear: Sequence[Any]) -> Any:
@@ -69,6 +67,8 @@ def _bind(derivative: Derivative, operands: Sequence[Any], linear: Sequence[Any]
     inputs, mask = operands[: len(derivative.origin.inputs)], operands[len(operands) - derivative.masked :]
     if not any(x.manual_axis_type.varying for x in derivative.input_types):  # On the way back, devices add theirs up.
         linear = [varying_like(x, *inputs, *linear, *mask) for x in linear]
+    if isinstance(derivative, TracedDerivative) and derivative.reaches_out:
+        return plain.call(derivative, *inputs, *linear, *mask)
     return kernel_p.bind(*inputs, *linear, *mask, kernel=derivative)
 
 
@@ -105,9 +105,9 @@ def _split(trace: Any, *operands: Any, kernel: Kernel) -> Any:
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> list[Any]:
     unknown = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
-    is_linear = isinstance(kernel, Derivative) and min(unknown) >= len(kernel.origin.inputs)
-    found = _of_derivative(kernel, cotangents, operands) if is_linear else None  # type: ignore[arg-type]
-    if found is not None:
+    is_traced_vjp = isinstance(kernel, TracedDerivative) and kernel.form.is_reverse
+    if isinstance(kernel, Derivative) and min(unknown) in kernel.linear_operands and not is_traced_vjp:
+        found = _of_derivative(kernel, cotangents, operands)
         return [_summed(found[i], unknown[i]) if i in found and i in unknown else None for i in range(len(operands))]
 
     def compute(given: dict[int, Any]) -> Any:  # A linear function, such as a part of a `custom_jvp` rule.
@@ -117,7 +117,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, kernel: Kernel) -> lis
     return [found.get(i) for i in range(len(operands))]
 
 
-def _of_derivative(kernel: Derivative, cotangents: Sequence[Any], operands: Sequence[Any]) -> dict[int, Any] | None:
+def _of_derivative(kernel: Derivative, cotangents: Sequence[Any], operands: Sequence[Any]) -> dict[int, Any]:
     """The cotangents of its linear operands, by their places, with a row for each instance."""
     origin, (moving, wanted, is_reverse, count) = kernel.origin, kernel.form
     seeds = {i: x for i, x in enumerate(cotangents) if not isinstance(x, ad.Zero)}
@@ -127,12 +127,7 @@ def _of_derivative(kernel: Derivative, cotangents: Sequence[Any], operands: Sequ
         form = Form(tuple(moving[i] for i in seeds), wanted, False, count)
     else:
         form = Form(moving, tuple(wanted[i] for i in seeds), True, count)
-    if isinstance(kernel, ProgramDerivative):
-        transposed = of_program(origin, form)
-    elif is_reverse or not (
-        transposed := kept(origin, form, lambda: _if_self_contained(traced.pullback(origin, form)))
-    ):
-        return None
+    transposed = (of_program if isinstance(kernel, ProgramDerivative) else traced.pullback)(origin, form)
     zeros = [jnp.zeros(x.size, x.dtype) for x in transposed.results * kernel.masked]
     found = dict(enumerate(_bind(transposed, operands, [*seeds.values(), *zeros]), start=len(origin.inputs)))
     for i, x in seeds.items() if kernel.masked else ():

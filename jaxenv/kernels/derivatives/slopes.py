@@ -118,7 +118,7 @@ def _slopes_along(function: Callable[..., Any], dtypes: Sequence[Any], position:
 
         return jax.jvp(along, [xs[position]], [dtypes[position].type(1)])[1]
 
-    with jax.enable_x64(any(dtype.itemsize == 8 for dtype in dtypes)):
+    with jax.enable_x64(jax.enable_x64.value or any(dtype.itemsize == 8 for dtype in dtypes)):
         return jax.make_jaxpr(slopes)(*(jax.ShapeDtypeStruct((), dtype) for dtype in dtypes))
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 from jax.extend.core import jaxpr_as_fun
 
-from jaxenv.kernels.derivatives.kernels import Form, TracedDerivative
+from jaxenv.kernels.derivatives.kernels import Form, TracedDerivative, kept
 from jaxenv.kernels.kernel import Kernel, without_collections
 
 
+@kept
 def pushforward(origin: Kernel, moving: tuple[int, ...]) -> TracedDerivative:
     """It gives the tangents of those results that have any."""
     wanted, split = list[int](), len(origin.inputs)
@@ -24,6 +25,7 @@ def pushforward(origin: Kernel, moving: tuple[int, ...]) -> TracedDerivative:
     return TracedDerivative(origin, Form(moving, tuple(wanted)), jaxpr)
 
 
+@kept
 def pullback(origin: Kernel, form: Form) -> TracedDerivative:
     split = len(origin.inputs)
 
@@ -36,11 +38,6 @@ def pullback(origin: Kernel, form: Form) -> TracedDerivative:
         return list(jax.vjp(wanted, *(operands[i] for i in form.moving))[1](list(operands[split:])))
 
     return TracedDerivative(origin, form, _traced(cotangents, origin, [origin.result_types[i] for i in form.wanted]))
-
-
-def is_self_contained(derivative: TracedDerivative) -> bool:
-    """A custom rule may print, or read a traced value that the function does not."""
-    return not derivative.jaxpr.effects and not any(isinstance(x, jax.core.Tracer) for x in derivative.jaxpr.consts)
 
 
 def jvp_with_zeros(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
