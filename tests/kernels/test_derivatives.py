@@ -195,7 +195,9 @@ def test_a_side_that_was_not_chosen_gives_zero(each_path):
 
 def test_null_vectors_and_ties():
     def function(x):
-        return jnp.stack([jnp.sqrt(x @ x), jnp.arctan2(x[0], x[1]), jnp.maximum(x[0], x[1]), jnp.clip(x[2], 0, 1)])
+        return jnp.stack(
+            [jnp.sqrt(x @ x), jnp.arctan2(x[0], x[1]), jnp.maximum(x[0], x[1]), jnp.clip(x[2], 0, 1) + jnp.sign(x[0])]
+        )
 
     for found in jacobians(function, np.zeros((1, 3), np.float32)):
         equal(found[0], [[0, 0, 0], [0, 0, 0], [0.5, 0.5, 0], [0, 0, 0.5]])

@@ -41,9 +41,6 @@ class Derivative(Kernel):
     def linear_operands(self) -> range:
         return range(len(self.origin.inputs), len(self.operands) - self.masked)
 
-    def __repr__(self) -> str:
-        return f"{self.origin!r}{tuple(self.form)}"
-
 
 class TracedDerivative(Derivative):
     """JAX has differentiated the function."""
@@ -85,6 +82,10 @@ class ProgramDerivative(Derivative):
             return str(compute())
         key = "derivative", self.origin.call, json.dumps([self.form, self._path])
         return cache.cached(key, lambda: compute().encode()).decode()
+
+    def __repr__(self) -> str:
+        """Without its digest, which takes long to find."""
+        return f"{self.origin!r}{tuple(self.form)}"
 
     def _translated(self) -> Program:
         moving, wanted, is_reverse, count = self.form

@@ -40,6 +40,7 @@ def with_marks(jaxpr: Any, most_operations: int, for_jax: bool) -> Program:
         "custom_vjp_call": lambda b, equation, xs: _refused(b, "a custom_vjp rule", _called(b, equation, xs)),
         "no_derivative": lambda b, equation, xs: _refused(b, equation.params["feature"], xs),
         "settling": functools.partial(_element_wise, lambda b, _, flag: b.apply(SETTLING, flag)),
+        "sign": functools.partial(_element_wise, lambda b, equation, x: _sloped(b, _formula(b, equation, x))),
         "stop_gradient": functools.partial(_element_wise, lambda b, _, x: _sloped(b, x)),
         "with_slopes": functools.partial(_element_wise, lambda b, _, *xs: _sloped(b, *xs)),
     }
