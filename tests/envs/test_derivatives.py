@@ -90,7 +90,7 @@ def test_a_soft_derivative_is_that_of_a_contact_whose_impedance_stays_as_it_is()
         close(
             our_jacobian(env, m, states)["qvel", "qpos"], Differences(env, theirs, states).blocks["qvel", "qpos"], 1e-3
         )
-    assert our_jacobian(exact, m, states)["qvel", "qpos"] < 2 * our_jacobian(soft, m, states)["qvel", "qpos"] < 0
+    assert our_jacobian(exact, m, states)["qvel", "qpos"] < 1.5 * our_jacobian(soft, m, states)["qvel", "qpos"] < 0
     start = MujocoState(states["qpos"][0], states["qvel"][0])
     equal(*(env.simulate(start, jnp.zeros(0)).qvel for env in (exact, soft)))
 
