@@ -68,7 +68,7 @@ def actor_loss(actor, learner, envs, state, key):
 
     def step(loop, noise):
         state, discount = loop
-        obs = envs.observe(state)
+        obs = jax.lax.stop_gradient(envs.observe(state))  # Gradients round the loop through the actor grow wild.
         state, ts = envs.step(state, act(actor, learner, obs, noise))
         return (state, jnp.where(ts.done, 1, DISCOUNT * discount)), (obs, ts, discount)
 
@@ -137,7 +137,8 @@ def main():
     jaxenv.configure()
 
     key = jax.random.key(arguments.seed)
-    policy = train(jaxenv.make_vec(ENV_ID, NUM_ENVS, soft_derivatives=not arguments.exact), key)
+    # With short episodes, a cheetah that has flipped over soon gets a new start. The score is of whole ones.
+    policy = train(jaxenv.make_vec(ENV_ID, NUM_ENVS, max_episode_steps=200, soft_derivatives=not arguments.exact), key)
     with jaxenv.from_gym(ENV_ID, 10) as real:
         returns = jaxenv.evaluate(real, policy, key, num_episodes=10).returns
     print(f"Mean return of ten episodes in real MuJoCo: {returns.mean():.1f}")
