@@ -16,12 +16,19 @@
       <geom type="capsule" fromto="0 0 0 0 0 -0.13" size="0.013" mass="0.1"/>
     </default>
   </default>
+  <visual><headlight ambient=".4 .4 .4"/></visual>
+  <asset>
+    <texture type="skybox" builtin="gradient" width="64" height="64" rgb1=".45 .65 .95" rgb2="1 1 1"/>
+    <texture name="tiles" type="2d" builtin="checker" width="256" height="256" rgb1=".8 .83 .87" rgb2=".7 .74 .8"/>
+    <material name="tiles" texture="tiles" texrepeat="4 4" texuniform="true" specular="0"/>
+  </asset>
   <worldbody>
-    <geom type="plane" size="0 0 1" conaffinity="1" friction="0"/>
+    <geom type="plane" size="0 0 1" conaffinity="1" friction="0" material="tiles" rgba="1 1 1 1"/>
     <body name="trunk" pos="0 0 0.215">
       <freejoint/>
       <geom type="box" size="0.17 0.065 0.035" mass="3" rgba=".9 .55 .15 1"/>
       <site name="imu"/>
+      <light mode="trackcom" directional="true" pos="0 0 2" dir=".25 .35 -1" diffuse=".5 .5 .5"/>
       <body pos="0.14 0.085 0" childclass="roll">
         <joint name="front_left_roll"/><geom/>
         <body childclass="hip">

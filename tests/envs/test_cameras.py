@@ -205,9 +205,9 @@ def assert_as_near_as_required(pictures, has_skin=False):
 
 
 # One of each model, and of each way in which a task changes it.
-CHOSEN = """acrobot-swingup ball_in_cup-catch cartpole-two_poles cheetah-run dog-fetch finger-spin finger-turn_hard
-fish-upright fish-swim humanoid-run lqr-lqr_2_1 manipulator-insert_peg point_mass-easy quadruped-escape reacher-hard
-stacker-stack_2 swimmer-swimmer6 walker-walk"""
+CHOSEN = """acrobot-swingup ball_in_cup-catch cartpole-two_poles cheetah-run dog-walk finger-spin finger-turn_hard
+fish-upright fish-swim humanoid-run lqr-lqr_2_1 manipulator-insert_peg point_mass-easy quadruped-escape
+quadruped-walk reacher-hard stacker-stack_2 swimmer-swimmer6 walker-walk"""
 
 
 @pytest.mark.slow
@@ -284,6 +284,20 @@ def test_each_instance_has_its_own_colours_lights_and_camera():
         picture, (alone, own_state) = jax.jit(envs.render)(state, i), envs.instance(state, i)
         assert np.abs(jax.jit(type(env).render)(alone, own_state) - np.float32(picture)).mean() < 0.1
         assert (np.abs(jax.jit(env.render)(own_state) - np.float32(picture)).mean() > 0.5) == (i > 0)
+
+
+@pytest.mark.slow
+def test_the_arrays_can_be_drawn_for_each_episode_and_are_checked():
+    env = stage()[0].replace(max_episode_steps=5)
+    own = {name: env.model_info.array(name) for name in VISUAL_ARRAYS}
+
+    def drawn(key, factor):
+        return {name: x * factor * jax.random.uniform(key, minval=0.9) for name, x in own.items()}
+
+    envs = jaxenv.vectorize(env, 2, randomize=functools.partial(drawn, factor=1.0))
+    assert jax.eval_shape(lambda: envs.render(envs.reset(key())[0])).shape == (*SIZE, 3)
+    with pytest.raises(ValueError, match="geom_rgba must be between 0 and 1"):
+        jaxenv.vectorize(env, 2, randomize=functools.partial(drawn, factor=255.0)).reset(key())
 
 
 def test_the_physics_gets_no_visuals_and_a_built_in_task_reads_none(monkeypatch):

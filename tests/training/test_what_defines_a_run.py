@@ -13,6 +13,7 @@ from jaxenv.core import registry
 from jaxenv.core.stored import FAMILIES, Family
 from jaxenv.core.trees import named_leaves
 from jaxenv.envs.mujoco.models import in_gymnasium
+from jaxenv.envs.mujoco.pictures.looks import sketched
 from jaxenv.physics.mujoco import schema
 from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.preparation import prepare
@@ -56,7 +57,7 @@ def test_a_run_keeps_its_model_and_refuses_another(naming, robot, tmp_path):
     with pytest.raises(ValueError, match=r"another model in xml_file.*leave them out"):
         train(ID, parameters={"xml_file": naming(robot)}, run_dir=folder, resume=True)
     robot.unlink()
-    assert spec_for(ID, earlier=earlier).asset.content == model
+    assert spec_for(ID, earlier=earlier).asset.content == model._replace(visuals=sketched(model.visuals))
 
 
 def test_a_run_that_began_with_a_frame_skip_in_the_control_suite_keeps_its_step(tmp_path):
@@ -76,7 +77,7 @@ def test_a_model_that_an_id_brings_along_is_kept_too(by_function, robot, tmp_pat
     monkeypatch.setitem(registry.REGISTRY, "Robot-v0", entry)
     model, earlier = jaxenv.mujoco.load_model(robot), begin(tmp_path / "run", "Robot-v0")
     edit(robot)
-    assert spec_for("Robot-v0", earlier=earlier).asset.content == model
+    assert spec_for("Robot-v0", earlier=earlier).asset.content == model._replace(visuals=sketched(model.visuals))
 
 
 def test_envs_built_in_python_are_compared_by_their_model(robot, tmp_path):
@@ -105,7 +106,7 @@ def test_a_model_without_limits_survives_strict_json(robot):
 
 def test_the_schema_stores_every_field_of_a_model_once():
     for kind, fields in schema.FIELDS.items():
-        assert sorted(" ".join(fields.values()).split()) == sorted(kind._fields)
+        assert sorted(" ".join(fields.values()).split()) == sorted(kind.__match_args__)
 
 
 @pytest.mark.parametrize("env_id", ["dm_control/acrobot-swingup-v0", "dm_control/ball_in_cup-catch-v0"])

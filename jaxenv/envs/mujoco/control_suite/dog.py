@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv import field, kernel, ops
-from jaxenv.mujoco import Kinematics, built_in_model
+from jaxenv.mujoco import Kinematics, Staging, built_in_model
 
 from . import needs
 from .base import ControlState, ControlTask, Shapes, check_move_speed
@@ -126,6 +126,11 @@ class Dog(_Dog):
 
     def __check_init__(self) -> None:
         check_move_speed(self.move_speed)
+
+    def staging(self, state: ControlState) -> Staging:
+        """dm_control's floor reaches as far as the dog should get, and no less far than a walk."""
+        reach = 15 * max(self.move_speed, 1.0)
+        return Staging(geom_size={"floor": (reach, reach)} if self.xml_file == Dog.xml_file else {})
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         if not (wanted := self.move_speed):

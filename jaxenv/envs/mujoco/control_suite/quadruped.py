@@ -87,6 +87,13 @@ class Quadruped(_Quadruped):
     def __check_init__(self) -> None:
         check_fields(self, positive=["move_speed"])
 
+    def staging(self, state: ControlState) -> Staging:
+        """dm_control's floor reaches as far as the robot should get, and no less far than a walk."""
+        if self.xml_file != Quadruped.xml_file:
+            return Staging()
+        reach = 20 * max(self.move_speed, 0.5)
+        return Staging(geom_size={"floor": (reach, reach)}, extent=reach / 5)
+
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         return uprightness(_upright(pose), 1) * ramp(short_of(self._motion(pose)[1][0] / self.move_speed, 1) / 2)
 

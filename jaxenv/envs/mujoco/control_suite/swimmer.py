@@ -55,11 +55,9 @@ class Swimmer(ControlTask):
         return jnp.array([reach * (2 * x - 1), reach * (2 * y - 1), height])
 
     def staging(self, state: ControlState) -> Staging:
-        light = {
-            name: state.target.at[2].set(self.model_info.array("light_pos")[i, 2])
-            for i, name in enumerate(self.model_info.lights)
-            if name == "target_light"
-        }
+        """The light above the target moves with it."""
+        heights = dict(zip(self.model_info.lights, self.model_info.array("light_pos")[:, 2], strict=True))
+        light = {name: state.target.at[2].set(height) for name, height in heights.items() if name == "target_light"}
         return Staging(geom_xpos={"target": state.target}, light_xpos=light)
 
 

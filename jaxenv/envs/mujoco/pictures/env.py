@@ -1,6 +1,7 @@
 """The fields and the methods with which a `MujocoEnv` draws. That class's docstring describes the fields."""
 
 import abc
+import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
@@ -118,6 +119,9 @@ class CameraEnv(Env):
     def _shot(self, physics: MujocoState, staging: Staging, camera: Any) -> tuple[Shot, Camera]:
         model, visuals, engine, arrays = self._model, self._visuals, self._engine, self._visual_arrays
         number, chosen, lookat = self._chosen_camera(camera, staging.lookat)
+        if staging.extent is not None:
+            check_positive("extent", staging.extent)
+            visuals = dataclasses.replace(visuals, settings=visuals.settings._replace(extent=float(staging.extent)))
         qpos, qvel = self._checked_joints(physics.qpos, physics.qvel)
         inputs = Inputs(
             qpos=qpos,

@@ -13,7 +13,7 @@ from jaxenv.envs.mujoco.pictures.arrays import visual_array
 from jaxenv.envs.mujoco.pictures.staging import Staging, shape_at_origin
 from jaxenv.physics.mujoco.model import Model
 from jaxenv.physics.mujoco.model.visuals import GREY, Camera, Cord, Mount, Shape, Visuals
-from jaxenv.physics.mujoco.visualization.cords import Drawn, num_pieces
+from jaxenv.physics.mujoco.visualization.cords import Drawn
 from jaxenv.physics.mujoco.visualization.poses import Inputs, Part, Poses, Rig, poses
 from jaxenv.render import tracer
 
@@ -53,14 +53,41 @@ def shoot(
     heights: tuple[Any, ...],
 ) -> Shot:
     """`arrays` replace those of the visuals, by name. The camera's own are in `inputs`."""
-    places: list[Any] = []
+    shapes = _shapes(visuals, staging, arrays)
+    rig, places = _rig(visuals, staging, camera, shapes, _tendons(visuals, arrays))
+    lights = np.array(assets.shining(visuals), int)
+    of_lights = {name: jnp.asarray(x)[lights] for name, x in arrays.items() if name.startswith("light")}
+    inputs = inputs._replace(light_pos=of_lights.pop("light_pos", None), light_dir=of_lights.pop("light_dir", None))
+    placed = poses(model, rig, inputs._replace(places=places))
+
+    owners = [x.tendon for x in rig.tendons for _ in range(x.num_pieces(model))]
+    pieces = [_Item(i, TENDON, visuals.tendons[i]) for i in owners]
+    capsules = (assets.tracer_capsule(visuals, x.part) for x in pieces)
+    scene = assets.tracer_scene(visuals, (*(assets.tracer_shape(model, visuals, x.part) for x in shapes), *capsules))
+    impedances = {x.tendon: impedance for x, impedance in zip(rig.tendons, placed.impedances, strict=True)}
+    frame = tracer.Frame(
+        pos=placed.pos.reshape(-1, 3),
+        mat=placed.mat.reshape(-1, 3, 3),
+        size=_sizes(scene, placed) if pieces else None,
+        rgba=_colors(model, visuals, shapes + pieces, arrays, impedances),
+        heights=heights,
+        **_after_the_headlight(scene, {"light_pos": placed.light_pos, "light_dir": placed.light_dir, **of_lights}),
+    )
+    labels = np.array([(x.id, x.type) for x in shapes + pieces], int).reshape(-1, 2)
+    return Shot(scene, frame, tracer.View(placed.cam_pos, placed.cam_mat), labels)
+
+
+def _rig(
+    visuals: Visuals, staging: Staging, camera: Camera, shapes: Sequence[_Item], tendons: tuple[Drawn, ...]
+) -> tuple[Rig, jax.Array | None]:
+    """With the places that the task has chosen, if there are any."""
+    places: list[jax.Array] = []
 
     def part(mount: Mount, pos: Any, turn: Any, place: Any) -> Part:
         if place is not None:
             places.append(_checked_place(place))
         return Part(mount, pos, turn, None if place is None else len(places) - 1)
 
-    shapes, tendons = _shapes(visuals, staging, arrays), _tendons(visuals, arrays)
     lights, light_xpos = assets.shining(visuals), _by_id("light", staging.light_xpos, visuals.lights)
     rig = Rig(
         tuple(part(Mount(x.part.body), x.part.pos, x.part.quat, x.place) for x in shapes),
@@ -68,30 +95,7 @@ def shoot(
         tuple(part(x.mount, x.pos, x.dir, light_xpos.get(i)) for i, x in enumerate(visuals.lights) if i in lights),
         part(camera.mount, camera.pos, camera.quat, staging.lookat),
     )
-    of_lights = {name: jnp.asarray(x)[np.array(lights, int)] for name, x in arrays.items() if name.startswith("light")}
-    inputs = inputs._replace(light_pos=of_lights.pop("light_pos", None), light_dir=of_lights.pop("light_dir", None))
-    placed = poses(model, rig, inputs._replace(places=jnp.stack(places) if places else None))
-
-    pieces = [
-        _Item(x.tendon, TENDON, visuals.tendons[x.tendon])
-        for x in tendons
-        for _ in range(num_pieces(model.tendons[x.tendon], x))
-    ]
-    drawn = [assets.tracer_shape(model, visuals, x.part) for x in shapes]
-    scene = assets.tracer_scene(visuals, (*drawn, *(assets.tracer_capsule(visuals, x.part) for x in pieces)))
-    items = [*shapes, *pieces]
-    frame = tracer.Frame(
-        pos=placed.pos.reshape(-1, 3),
-        mat=placed.mat.reshape(-1, 3, 3),
-        size=_sizes(scene, placed) if pieces else None,
-        rgba=_colors(
-            model, visuals, items, arrays, dict(zip((x.tendon for x in tendons), placed.impedances, strict=True))
-        ),
-        heights=heights,
-        **_after_the_headlight(scene, {"light_pos": placed.light_pos, "light_dir": placed.light_dir, **of_lights}),
-    )
-    labels = np.array([(x.id, x.type) for x in items], int).reshape(-1, 2)
-    return Shot(scene, frame, tracer.View(placed.cam_pos, placed.cam_mat), labels)
+    return rig, jnp.stack(places) if places else None
 
 
 def _checked_place(place: Any) -> jax.Array:

@@ -41,6 +41,7 @@ class Staging(NamedTuple):
         geom_size: Other sizes for some geoms, each of up to three numbers.
         site_size: The same for sites.
         hfield_data: Other heights for the height fields.
+        extent: Another `stat.extent`, which scales the near and far planes and the reach of shadows.
         lookat: The point that the free camera looks at.
         lags: Whether to show the pose that `MjData` has just after `mj_step`, which is one physics step old.
     """
@@ -53,6 +54,7 @@ class Staging(NamedTuple):
     geom_size: Mapping[str, Numbers] = {}
     site_size: Mapping[str, Numbers] = {}
     hfield_data: Any = None
+    extent: float | None = None
     lookat: Any = None
     lags: bool = False
 

@@ -113,9 +113,12 @@ def _color_of_skin(m: Any, skin: int) -> Numbers:
     material = m.skin_matid[skin]
     color = np.array(m.skin_rgba[skin] if material < 0 else m.mat_rgba[material], float)
     if material >= 0 and (texture := _texture_of(m, material)) >= 0 and m.skin_texcoordadr[skin] >= 0:
-        pixels, places = _pixels(m, texture), m.skin_texcoord[m.skin_texcoordadr[skin] :][: m.skin_vertnum[skin]]
+        faces = m.skin_face[m.skin_faceadr[skin] :][: m.skin_facenum[skin]]
+        a, b, c = np.moveaxis(m.skin_vert[m.skin_vertadr[skin] + faces], 1, 0)
+        pixels, places = _pixels(m, texture), m.skin_texcoord[m.skin_texcoordadr[skin] + faces[:, 0]]
         rows, columns = (places[:, ::-1] % 1 * np.subtract(pixels.shape[:2], 1)[None]).astype(int).T
-        color[:3] *= pixels[rows, columns].mean(axis=0) / 255
+        areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) + 1e-30
+        color[:3] *= np.average(pixels[rows, columns], axis=0, weights=areas) / 255
     return numbers(color.round(3))
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxenv.physics.math.scalars import Scalar, dot
 from jaxenv.physics.math.space import Axes, Vec3, X, Y, Z
 from jaxenv.physics.mujoco.constraint.impedance import limit_impedance
-from jaxenv.physics.mujoco.model import Geom, Tendon
+from jaxenv.physics.mujoco.model import Geom, Model, Tendon
 from jaxenv.physics.mujoco.smooth.kinematics import Frame, place_of, placed
 from jaxenv.physics.mujoco.smooth.tendons import Segment, segments_of
 from jaxenv.physics.mujoco.smooth.tree import Tree
@@ -26,18 +26,18 @@ class Drawn(NamedTuple):
     hanging_length: float
     numslices: int
 
+    def num_pieces(self, model: Model) -> int:
+        if self.hanging_length:
+            return min(max(self.numslices, 2), _MOST_OF_A_CATENARY)
+        kinds = (x.kind for x in model.tendons[self.tendon].waypoints())
+        ends = [end for start, end in itertools.pairwise(kinds) if "pulley" not in (start, end)]
+        return len(ends) + _PIECES_OF_AN_ARC * sum(end != "site" for end in ends)
+
 
 class Piece(NamedTuple):
     center: Vec3  # From the first tree's base.
     axes: Axes
     half_length: Scalar
-
-
-def num_pieces(tendon: Tendon, drawn: Drawn) -> int:
-    if drawn.hanging_length:
-        return min(max(drawn.numslices, 2), _MOST_OF_A_CATENARY)
-    steps = [(a.kind, b.kind) for a, b in itertools.pairwise(tendon.waypoints()) if "pulley" not in (a.kind, b.kind)]
-    return len(steps) + _PIECES_OF_AN_ARC * sum(end != "site" for _, end in steps)
 
 
 def pieces_of(tree: Tree, frames: Sequence[Frame], drawn: Drawn) -> tuple[list[Piece], Scalar]:
@@ -46,7 +46,7 @@ def pieces_of(tree: Tree, frames: Sequence[Frame], drawn: Drawn) -> tuple[list[P
     segments = segments_of(tree, frames, tendon)
     if drawn.hanging_length:
         up = -tree.parameters.gravity().direction(-Z)
-        chains = [_hanging(segments[0], up, drawn.hanging_length, num_pieces(tendon, drawn))]
+        chains = [_hanging(segments[0], up, drawn.hanging_length, drawn.num_pieces(tree.model))]
     else:
         chains = list(_chains(tree, frames, tendon, iter(segments)))
     pieces = [_piece(*ends) for points in chains for ends in itertools.pairwise(points)]
