@@ -1,5 +1,6 @@
 """From a frame to the tables that the kernels read."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from jaxenv.render.tracer.sights import Bounds, sight_of
 from jaxenv.render.tracer.textures import PAGE
 
 _FROM_BEHIND = 0.3  # The factor on the alpha of a plane that the camera is behind.
+_OF_FIXED_SIZE = "plane", "hfield", "mesh"
 _eyes_of = kernel(on_scalars(eyes_of, 1), static_argnums=0, safeguards=False)
 _sight_of = kernel(on_scalars(sight_of), static_argnums=(), safeguards=False)
 
@@ -26,25 +28,28 @@ def tables_of(scene: Scene, plan: Plan, assets: Assets, frame: Frame, mat: Any, 
     size, rgba = _sizes(scene, frame.size), _own(scene.shapes, "rgba", frame.rgba)
     viewers, layers = _eyes_of(plan, mat, _lights(scene, frame)[: len(plan.lights)], _mirror(scene, plan, frame, size))
     bounds = _bounds(scene, size, rgba[:, 3] > 0)
-    sights = jax.vmap(jax.vmap(_sight_of, (None, 0, 0, 0, 0)), (0, None, None, None, None))(
-        viewers, frame.pos, frame.mat, size, bounds
-    )
-    tables = Tables(Packed(sights.values.reshape(-1, sights.values.shape[-1]), sights.layout))
-    if fields := heightfields_of(scene):
-        heights = (jnp.ravel(frame.heights[x.number]) for x in fields)
-        tables = tables._replace(heights=jnp.concatenate([jnp.pad(x, (0, -x.size % PAGE)) for x in heights]))
+    sights = jax.vmap(lambda viewer: jax.vmap(partial(_sight_of, viewer))(frame.pos, frame.mat, size, bounds))(viewers)
+    in_rows = Packed(sights.values.reshape(-1, sights.values.shape[-1]), sights.layout)
+    tables = Tables(in_rows, heights=_heights(scene, frame))
     if not in_color:
         return tables
-    is_plane, sight = np.array([shape.kind == "plane" for shape in scene.shapes]), sights[0].unpack()
+    is_plane, sight = _are(scene, "plane"), sights[0].unpack()
     rgba = rgba * jnp.where((is_plane & (sight.eye.origin.z < 0))[:, None], np.float32([1, 1, 1, _FROM_BEHIND]), 1)
     tables = tables._replace(layers=layers, rgba=rgba, glasses=_glasses(scene, frame, rgba, sight, bounds))
-    if len(planes := np.flatnonzero(is_plane)):
-        words, firsts = zip(
-            *(lit_corners(plan, layers[0], sights[0, i], assets.looks[i], rgba[i]) for i in planes), strict=True
-        )
-        first_corners = jnp.stack(firsts)[np.maximum(np.cumsum(is_plane) - 1, 0)]
-        tables = tables._replace(corners=jnp.concatenate(words), first_corners=first_corners)
-    return tables
+    if not is_plane.any():
+        return tables
+    lit = [lit_corners(plan, layers[0], sights[0, i], assets.looks[i], rgba[i]) for i in np.flatnonzero(is_plane)]
+    words, firsts = jnp.concatenate([each for each, _ in lit]), jnp.stack([first for _, first in lit])
+    return tables._replace(corners=list(words.T), first_corners=firsts[np.maximum(np.cumsum(is_plane) - 1, 0)])
+
+
+def _are(scene: Scene, *kinds: str) -> np.ndarray:
+    return np.array([shape.kind in kinds for shape in scene.shapes])
+
+
+def _heights(scene: Scene, frame: Frame) -> Any:
+    heights = [jnp.ravel(frame.heights[x.number]) for x in heightfields_of(scene)]
+    return jnp.concatenate([jnp.pad(x, (0, -x.size % PAGE)) for x in heights]) if heights else None
 
 
 def _own(parts: Any, name: str, given: Any) -> Any:
@@ -53,9 +58,9 @@ def _own(parts: Any, name: str, given: Any) -> Any:
 
 def _sizes(scene: Scene, given: Any) -> Any:
     """A sphere is a capsule without length."""
-    own, kinds = _own(scene.shapes, "size", None), np.array([shape.kind for shape in scene.shapes])[:, None]
-    size = own if given is None else jnp.where(np.isin(kinds, ("plane", "hfield", "mesh")), own, given)
-    return size * np.where(kinds == "sphere", [1, 0, 0], 1).astype(np.float32)
+    own = _own(scene.shapes, "size", None)
+    size = own if given is None else jnp.where(_are(scene, *_OF_FIXED_SIZE)[:, None], own, given)
+    return size * np.where(_are(scene, "sphere")[:, None], [1, 0, 0], 1).astype(np.float32)
 
 
 def _lights(scene: Scene, frame: Frame) -> Any:
@@ -73,10 +78,9 @@ def _mirror(scene: Scene, plan: Plan, frame: Frame, size: Any) -> Any:
 
 def _bounds(scene: Scene, size: Any, is_drawn: Any) -> Bounds:
     boxes = np.array([_fixed_box(shape) for shape in scene.shapes], np.float32)
-    kinds = np.array([shape.kind for shape in scene.shapes])
-    is_round, is_tube = np.isin(kinds, ("sphere", "capsule")), np.isin(kinds, ("sphere", "capsule", "cylinder"))
+    is_round, is_tube = _are(scene, "sphere", "capsule"), _are(scene, "sphere", "capsule", "cylinder")
     half = jnp.where(is_tube[:, None], size[:, [0, 0, 1]] * np.where(is_round[:, None], [0, 0, 1], 1), size)
-    half = jnp.where(np.isin(kinds, ("plane", "hfield", "mesh"))[:, None], boxes[:, 1], half)
+    half = jnp.where(_are(scene, *_OF_FIXED_SIZE)[:, None], boxes[:, 1], half)
     return Bounds(boxes[:, 0], half, jnp.where(is_drawn, size[:, 0] * is_round, -1))
 
 
@@ -92,11 +96,12 @@ def _fixed_box(shape: Shape) -> Any:
 
 
 def _glasses(scene: Scene, frame: Frame, rgba: Any, sight: Sight, bounds: Bounds) -> Any:
+    """The number of transparent shapes, and then those shapes in MuJoCo's order. Others may follow."""
     may_be = [frame.rgba is not None or x.kind == "plane" or 0 < x.rgba[3] < OPAQUE for x in scene.shapes]
     if not len(shapes := np.flatnonzero(may_be).astype(np.int32)):
         return np.zeros(1, np.int32)
     distance = sight.eye.origin.length() - jnp.linalg.norm(bounds.half, axis=1) - bounds.radius
-    distance = jnp.where(np.array([shape.kind == "plane" for shape in scene.shapes]), 1e10, distance)
+    distance = jnp.where(_are(scene, "plane"), 1e10, distance)
     is_glass = ((rgba[:, 3] > 0) & (rgba[:, 3] < OPAQUE))[shapes]
     if len(shapes) > 1:
         shapes = jax.lax.sort_key_val(jnp.where(is_glass, distance[shapes], np.inf), shapes)[1]  # type: ignore[assignment]

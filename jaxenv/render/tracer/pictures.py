@@ -1,7 +1,7 @@
 """A frame's pictures: the kernels are called for each pixel of each block, and their results are put in order."""
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -44,28 +44,22 @@ def _by_tiles(scene: Scene, frame: Frame, lens: Lens, view: View, in_color: bool
     plan, assets = prepared(scene, lens, in_color)
     frame = frame._replace(pos=frame.pos - view.pos[None], light_pos=frame.light_pos - view.pos[None])
     frame, mat = jax.tree.map(lambda x: jnp.asarray(jax.lax.stop_gradient(x), np.float32), (frame, view.mat))
-    rows, tiles, blocks = tile_counts(lens.size)
-    corners = np.indices((rows, tiles), np.float32)[::-1].reshape(2, -1).T * np.float32([[blocks * BLOCK, BLOCK]])
-    lanes = np.indices((BLOCK, BLOCK), np.float32)[::-1].reshape(2, -1).T
     with jax.enable_x64(False):
         tables = tables_of(scene, plan, assets, frame, mat, in_color)
         if not in_color:
-            found = in_tiles(functools.partial(look_at_tile, plan, assets, tables))(corners, lanes)
-        else:
-            skies = (
-                None
-                if assets.sky is None
-                else in_tiles(functools.partial(draw_sky, plan, assets.sky, mat))(corners, lanes)
-            )
-            found = in_tiles(functools.partial(draw_tile, plan, assets._replace(sky=None), tables), 0)(
-                corners, lanes, skies
-            )
+            return _in_tiles(lens, partial(look_at_tile, plan, assets, tables))
+        skies = None if assets.sky is None else _in_tiles(lens, partial(draw_sky, plan, assets.sky, mat))
+        return _in_tiles(lens, partial(draw_tile, plan, assets._replace(sky=None), tables), skies)
+
+
+def _in_tiles(lens: Lens, for_lane: Callable[..., Any], *arrays: Any) -> Any:
+    """`for_lane` takes a tile's corner, a lane's place in a block, and its part of arrays that are like the results."""
+    rows, tiles, blocks = tile_counts(lens.size)
+    corners = np.indices((rows, tiles), np.float32)[::-1].reshape(2, -1).T * np.float32([[blocks * BLOCK, BLOCK]])
+    lanes, axes = np.indices((BLOCK, BLOCK), np.float32)[::-1].reshape(2, -1).T, [0] * len(arrays)
+    arrays = jax.tree.map(lambda x: x.reshape(len(corners), len(lanes), blocks), arrays)
+    found = jax.vmap(jax.vmap(for_lane, (None, 0, *axes)), (0, None, *axes))(corners, lanes, *arrays)
     return jax.tree.map(lambda x: x.reshape(rows, tiles, BLOCK, BLOCK, blocks), found)
-
-
-def in_tiles(for_lane: Callable[..., Any], *axes: int) -> Callable[..., Any]:
-    """It takes each tile's corner, each lane's place in a block, and any arrays with an axis for both."""
-    return jax.vmap(jax.vmap(for_lane, (None, 0, *axes)), (0, None, *axes))
 
 
 def _in_rows(tiles: jax.Array, num_channels: int) -> jax.Array:
