@@ -1,5 +1,6 @@
 """Scoring a run's policies in Gymnasium itself."""
 
+import re
 from typing import Any
 
 import gymnasium
@@ -21,6 +22,7 @@ from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.runs.stored_ids import check_stored_ids
 
 _MOST_ENVS_AT_ONCE = 100
+_CHANGES_THE_PICTURE = re.compile(r"(camera|cam|light|visual)_|.*_rgba")  # Of a MuJoCo task's parameters.
 
 
 def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
@@ -71,6 +73,8 @@ def _make_for_pixels(spec: RunSpec, pixels: PixelConfig, max_steps: int | None) 
             f"Gymnasium draws {spec.env_id} in another way, so a policy from its pixels would be lost there. Only a "
             "MuJoCo task has its original's picture. Score the run in jaxenv instead."
         )
+    if changes := [name for name, x in spec.parameters.items() if _CHANGES_THE_PICTURE.match(name) and x is not None]:
+        raise ValueError(f"Gymnasium cannot draw the picture of this run's {changes[0]}. Score it in jaxenv instead.")
     limit = max_steps if max_steps is None else checked_count("max_steps", max_steps) * spec.action_repeat
     keywords = rendering_keywords(spec.env_id, pixels, ours._camera_id(pixels.camera))
     return SeenInPixels(_make(spec, limit, **keywords), pixels)

@@ -1,6 +1,7 @@
 """Training from pixels, and scoring such a policy with MuJoCo's own renderer."""
 
 import json
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -13,9 +14,9 @@ from jaxenv.cli import play
 from jaxenv.cli.main import main
 from jaxenv.training import PixelConfig, PPOConfig, load, train, tuned_config
 from jaxenv.training.networks.choice import build_network
-from jaxenv.training.pixels import chosen_pixels
+from jaxenv.training.pixels import chosen_pixels, seen_as
 from jaxenv.training.policy import initial_policy, predict
-from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
+from jaxenv.training.real_gymnasium import _make_for_pixels, evaluate_in_gymnasium
 from tests.helpers import close, equal, key
 
 CARTPOLE = "dm_control/cartpole-balance-v0"
@@ -108,6 +109,10 @@ def test_the_command_stores_the_option_and_all_else_follows_it(tmp_path, capsys,
     assert evaluate_in_gymnasium(run, 1, 0, 2).lengths.tolist() == [[2]]
     assert run.policy(key(), {"pixels": np.zeros((2, 24, 32, 3), np.uint8)}).shape == (1,)
 
+    run._spec.parameters["camera_distance"] = 3.0
+    with pytest.raises(ValueError, match="cannot draw the picture of this run's camera_distance"):
+        evaluate_in_gymnasium(run, 1, 0, None)
+
     played = []
     monkeypatch.setattr(play, "play", lambda envs, policy, fps, **_: played.append((envs.observation_space, fps)))
     main(["play", CARTPOLE, "--policy", folder])
@@ -145,3 +150,24 @@ def test_cartpole_is_learned_from_pixels():
     config = tuned_config("CartPole-v1", pixels=True).replace(total_steps=60_000)
     run = train("CartPole-v1", config, pixels=PixelConfig(size=(48, 72)), **QUIET)
     assert run.evaluate(16).returns.mean() > 120  # Random play scores 22.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env_id", "pixels"),
+    [
+        (CARTPOLE, PixelConfig(size=(48, 64), action_repeat=2)),
+        ("HalfCheetah-v5", PixelConfig(size=(48, 64), action_repeat=1, grayscale=True)),
+    ],
+)
+def test_the_real_env_shows_the_policy_what_training_did(env_id, pixels):
+    spec = SimpleNamespace(env_id=env_id, parameters={}, asset=None, action_repeat=pixels.action_repeat)
+    envs = seen_as(pixels, jaxenv.make_vec(env_id, 1))
+    with _make_for_pixels(spec, pixels, None) as real:
+        first = real.reset(seed=0)[0]["pixels"]
+        later = [real.step(np.ones(envs.action_space.shape, np.float32))[0]["pixels"] for _ in range(2)]
+    ours = jax.jit(envs.reset)(key())[1]["pixels"][0]
+    assert (first.shape, first.dtype) == (ours.shape, ours.dtype)
+    assert np.abs(first - np.asarray(ours, int)).mean() < 12  # The two episodes start a little apart.
+    equal(later[1][:2], [first[0], later[0][2]])
+    assert (later[1][2] != first[0]).any()
