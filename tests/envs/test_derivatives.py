@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from jaxenv.mujoco import MujocoState, load_model
-from tests.envs.derivative_cases import CASES
+from tests.envs.derivative_cases import CASES, posed
 from tests.envs.real_derivatives import Differences, as_in_float32, of_a_gymnasium_task, our_jacobian
 from tests.envs.real_mujoco import PLANAR_IDS
 from tests.envs.small_models import FRAME_SKIP
+from tests.envs.symmetric_poses import assets_for, geom_of
 from tests.envs.test_scenes import FLOOR, world
 from tests.envs.test_spatial_models import Own
-from tests.helpers import SPATIAL_IDS, close, equal, slow_but
+from tests.helpers import close, equal, slow_but
 
 
 def prepared(name):
@@ -50,9 +51,9 @@ def test_a_small_model_in_float32(name):
     assert np.median(Differences(*arguments).whole_errors(our_jacobian(*arguments))) < 1e-5
 
 
-@pytest.mark.parametrize("env_id", slow_but([*PLANAR_IDS, *SPATIAL_IDS[:2], "Pusher-v5"], ["Hopper-v5"]))
+@pytest.mark.parametrize("env_id", slow_but([*PLANAR_IDS, "Ant-v5", "Humanoid-v5"], ["InvertedPendulum-v5"]))
 def test_a_task_in_float32(env_id):
-    arguments = of_a_gymnasium_task(env_id, 32)
+    arguments = of_a_gymnasium_task(env_id, 16 if env_id == "Humanoid-v5" else 128)
     errors = Differences(*arguments).whole_errors(our_jacobian(*arguments))
     assert np.median(errors) < 1e-5
     assert np.quantile(errors, 0.9) < 1e-3
@@ -73,6 +74,29 @@ def test_the_last_turn_of_a_solve_has_the_derivative_of_all(monkeypatch, whole_s
     for key, block in reverse.items():
         close(block, forward[key], 1e-6 if key[1] == "ctrl" else 1e-9)  # The controls are in float32.
         close(block[5], alone[key][0], 1e-9)  # The others make it take more turns.
+
+
+STACKS = {  # What lies exactly level on what, and at which height.
+    "box-on-box": ("slab", "block", 0.05 + 0.09375),
+    "ball-on-cap": ("disc", "ball", 0.1 + 0.1),
+    "cap-on-box": ("slab", "disc", 0.05 + 0.1),
+    "mesh-on-box": ("slab", "drum", 0.05 + 0.05),
+    "cap-on-floor": ("floor", "disc", 0.1),
+}
+
+
+@pytest.mark.parametrize("name", STACKS)
+@pytest.mark.slow
+def test_a_stack_at_rest_in_float32(name):
+    """A tilt may change the contacts' points, so only the other slopes are MuJoCo's. All must be finite."""
+    lower, upper, height = STACKS[name]
+    bodies = f'{geom_of(lower)}<body pos="0 0 {height - 1e-4}"><freejoint/>{geom_of(upper)}</body>'
+    m = world(bodies, rest=assets_for(upper))
+    env, states = Own(xml_file=load_model(m), readings=()), posed(m, [m.qpos0], speed=0)
+    ours, theirs = our_jacobian(env, m, states), Differences(env, m, states).blocks
+    assert all(np.isfinite(block).all() for block in ours.values())
+    close(ours["qvel", "qpos"][0, 2, :3], theirs["qvel", "qpos"][0, 2, :3], 1e-2)
+    close(ours["qvel", "qvel"][0, :3, :3], theirs["qvel", "qvel"][0, :3, :3], 1e-2)
 
 
 def _ball(surface=""):

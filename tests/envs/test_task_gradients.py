@@ -8,6 +8,12 @@ import jaxenv
 from jaxenv import wrappers
 from tests.helpers import close, equal, key
 
+TASKS = {
+    "LunarLander-v3": {"continuous": True},
+    **{x: {} for x in ("BipedalWalker-v3", "Ant-v5", "Reacher-v5", "PandaLift-v0")},
+    **{f"dm_control/{x}-v0": {} for x in ("finger-spin", "fish-swim", "hopper-hop", "ball_in_cup-catch")},
+}
+
 
 def total(envs, actions, state=None):
     """The sum of a rollout's rewards and observations."""
@@ -21,7 +27,7 @@ def total(envs, actions, state=None):
 
 def some_actions(envs, num_steps):
     shape = num_steps, envs.num_envs, *envs.action_space.shape
-    return np.random.default_rng(0).uniform(-0.3, 0.3, shape).astype(np.float32)
+    return np.float32(np.random.default_rng(0).integers(-1200, 1200, shape) / 4096)
 
 
 def assert_gradient_is_the_difference(function, x, step, tolerance):
@@ -48,7 +54,7 @@ def test_through_resets_wrappers_and_parameters():
         "noise": 0.01,
         "actions": some_actions(jaxenv.make_vec("Hopper-v5", 4), 5).astype(float),
     }
-    assert_gradient_is_the_difference(through, x, 2.0**-14, 2e-2)
+    assert_gradient_is_the_difference(through, x, 2.0**-22, 1e-3)
 
 
 @pytest.mark.slow
@@ -76,3 +82,40 @@ def test_an_instance_that_diverges_does_not_spoil_the_gradient():
     equal(by_actions[0, 1], 0)
     assert np.isfinite(by_actions).all()
     equal(by_actions[:, [0, 2, 3]], gradient(1.0, actions, state)[1][:, [0, 2, 3]])
+
+
+def _gaps_to_differences(envs, rounds):
+    """For each instance and round of three steps: the gap between the gradient and a difference along a direction.
+
+    It is relative to the gradient's length. The first instance's actions are zero, and each round begins later.
+    """
+
+    def rewards(actions, state):
+        def step(state, action):
+            state, ts = envs.step(state, action)
+            return state, ts.reward + sum(x.reshape(envs.num_envs, -1).sum(axis=1) for x in jax.tree.leaves(ts.obs))
+
+        state, each = jax.lax.scan(step, state, actions)
+        return each.sum(), (each.sum(axis=0), state)
+
+    is_fine = all(x.dtype == np.float64 for x in jax.tree.leaves(jax.eval_shape(envs.reset, key())[1]))
+    size = 2.0**-20 if is_fine else 2.0**-13
+    gradient, state, gaps = jax.jit(jax.grad(rewards, has_aux=True)), jax.jit(envs.reset)(key())[0], []
+    actions = some_actions(envs, 3).astype(envs.action_space.dtype)
+    actions[:, 0], way = 0, np.random.default_rng(1).choice([-size, size], actions.shape).astype(actions.dtype)
+    for _ in range(rounds):
+        above, below = (np.float64(gradient(actions + x, state)[1][0]) for x in (way, -way))
+        slopes, (_, state) = jax.device_get(gradient(actions, state))
+        assert np.isfinite(slopes).all()
+        misses = (slopes * way).sum(axis=(0, 2)) - (above - below) / 2
+        gaps.append(np.abs(misses) / (size * np.sqrt(np.square(slopes).sum(axis=(0, 2))) + 1e-12))
+    return np.array(gaps)
+
+
+@pytest.mark.parametrize("env_id", TASKS)
+@pytest.mark.slow
+def test_a_tasks_gradient_is_the_difference_of_its_steps(env_id):
+    with jax.enable_x64(True):
+        gaps = _gaps_to_differences(jaxenv.make_vec(env_id, 8, **TASKS[env_id]), rounds=30)
+    assert np.median(gaps) < 1e-2
+    assert np.quantile(gaps[:, 1:], 0.75) < 0.1

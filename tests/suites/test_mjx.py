@@ -196,3 +196,24 @@ def test_the_arguments_are_those_listed():
 @pytest.mark.slow
 def test_the_manuals_snippets(tmp_path):
     python(tmp_path, "-c", snippets("docs/mjx.md", "suites"))
+
+
+@pytest.mark.slow
+def test_derivatives_are_mjxs():
+    """MJX can follow its solver only in forward mode."""
+
+    def jacobian(module, mode):
+        m, d = module.put_model(robot()), stirred(module.make_data(robot()), jax.random.key(0))
+
+        def step(x):
+            varied = m.tree_replace({name: x[name] for name in of_model})
+            end = module.step(varied, d.replace(**{name: x[name] for name in of_data}))
+            return jnp.concatenate([end.qvel, end.act, end.sensordata[:3], end.site_xpos.ravel()])
+
+        inputs = {name: getattr(m, name) for name in of_model} | {name: getattr(d, name) for name in of_data}
+        return jax.jit(mode(step))(inputs)
+
+    of_model, of_data = ("body_mass", "body_ipos", "actuator_gainprm"), ("qvel", "act", "ctrl", "xfrc_applied")
+    ours, expected = jacobian(mjx, jax.jacrev), jacobian(theirs, jax.jacfwd)
+    for name, x in expected.items():
+        assert np.linalg.norm(ours[name] - x) < 1e-3 * np.linalg.norm(x), name

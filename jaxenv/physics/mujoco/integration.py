@@ -63,14 +63,14 @@ def integrate(
         before, _, lagging = carry
 
         def evaluate(stage: _Stage, lagging: tuple[Joints, T]) -> tuple[Joints, Joints, tuple[Joints, T]]:
-            there = _displaced(model, before.qpos, stage.displacement) if model.runge_kutta else before.qpos
+            there = displaced(model, before.qpos, stage.displacement) if model.runge_kutta else before.qpos
             qacc, last = accelerate(list(map(plus, origin, there)), stage.qvel, lagging[1], stage.act)
             return qacc, activations.rates(stage.act), (stage.act, last)
 
         start = _Stage([0.0] * len(before.qvel), before.qvel, before.act)
         end, act_dot, lagging = method(model, evaluate, start, lagging)
         act = activations.advanced(before.act, act_dot, placed(before).qpos) if before.act else []
-        return State(_displaced(model, before.qpos, end.displacement), end.qvel, act), before, lagging
+        return State(displaced(model, before.qpos, end.displacement), end.qvel, act), before, lagging
 
     unmoved = State([x if i in turning else 0.0 for i, x in enumerate(start.qpos)], start.qvel, list(start.act))
     loop: Any = functools.partial(jax.lax.fori_loop, 0) if is_known(num_steps) else repeat
@@ -112,7 +112,7 @@ def _displacement_rates(model: Model, state: _Stage) -> Joints:
     return rates
 
 
-def _displaced(model: Model, positions: Sequence[Scalar], displacement: Sequence[Scalar]) -> Joints:
+def displaced(model: Model, positions: Sequence[Scalar], displacement: Sequence[Scalar]) -> Joints:
     """Return the positions after a displacement, as `mj_integratePos` does."""
     result: Joints = []
     for joint, at, dofs in zip(model.joints, model.position_ranges(), model.speed_ranges(), strict=True):

@@ -11,7 +11,7 @@ from jaxenv.physics.kernel import as_floats, physics_kernel
 from jaxenv.physics.math.scalars import TINY, Scalar, is_known, plus, times
 from jaxenv.physics.math.space import Axes, Quaternion, Vec3, X, Z
 from jaxenv.physics.mujoco.inputs import Mocap
-from jaxenv.physics.mujoco.integration import _displaced
+from jaxenv.physics.mujoco.integration import displaced
 from jaxenv.physics.mujoco.model import Model, Numbers
 from jaxenv.physics.mujoco.model.visuals import Mount
 from jaxenv.physics.mujoco.parameters import Scales, Values
@@ -83,7 +83,7 @@ def _poses(model: Model, rig: Rig, given: Inputs) -> tuple[list[Any], ...]:
     tree = tree_of(model).varied(Scales.ones(model)._replace(mass=given.mass_scale), given.values, given.mocap)
     qpos = given.qpos
     if given.lagging_qvel is not None:
-        qpos = _displaced(model, qpos, [times(-model.timestep, x) for x in given.lagging_qvel])
+        qpos = displaced(model, qpos, [times(-model.timestep, x) for x in given.lagging_qvel])
     pose = Pose(tree, qpos, [0.0] * model.num_dofs())
     shapes = [(_place(pose, x, given), pose.axes(x.mount.body, _at_rest(model, x))) for x in rig.shapes]
     tendons = [pieces_of(tree, pose.link_frames, drawn) for drawn in rig.tendons]
