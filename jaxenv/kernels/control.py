@@ -100,14 +100,14 @@ def _scan(b: Builder, call: Call, operands: list[Array], jaxpr: Any, length: int
         overwrite(b, [each.memory for each in carries], results[:num_carries])
 
     if length:
-        _count_to(b, length, take_turn)
+        count_to(b, length, take_turn)
     return [*carries, *stacks]
 
 
 def copy_to(b: Builder, result: Memory, array: Array) -> None:
     """By a loop if the array is in real memory, which keeps the code short."""
     if isinstance(array, Stored) and array.memory.is_indexed:
-        return _count_to(b, result.size, lambda i: b.store(result, i, b.load(array.memory, i)))
+        return count_to(b, result.size, lambda i: b.store(result, i, b.load(array.memory, i)))
     return overwrite(b, [result], [array])
 
 
@@ -124,11 +124,11 @@ def for_each_element(
         for result, entry in zip(results, entries, strict=True):
             b.store(result.memory, i, elements(b, entry).item())
 
-    _count_to(b, math.prod(shape), take_turn)
+    count_to(b, math.prod(shape), take_turn)
     return list(results)
 
 
-def _count_to(b: Builder, count: int, take_turn: Callable[[Value], None]) -> None:
+def count_to(b: Builder, count: int, take_turn: Callable[[Value], None]) -> None:
     turns, test, body = b.scratch([b.constant(0, INDEX)], INDEX), Block(), Block()
     with b.inside(test, repeats=True):
         condition = b.apply("lt", b.load(turns, 0), count)

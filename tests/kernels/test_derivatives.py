@@ -18,7 +18,7 @@ from jaxenv.kernels.primitive import kernels_in
 from jaxenv.kernels.program import Memory
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE, cuda
 from jaxenv.runtime.angles import sin_cos
-from tests.helpers import close, equal
+from tests.helpers import close, equal, slow_but
 from tests.kernels.targets import assemble, assert_same_bits, by_host_reference, interpret_launch
 from tests.kernels.test_programs import put
 
@@ -166,7 +166,7 @@ def test_a_generated_program_as_plain_jax(seed, monkeypatch):
         close(found, jaxs_jacobians(seed), 1e-4)
 
 
-@pytest.fixture(params=["kernels", pytest.param("plain", marks=pytest.mark.slow)])
+@pytest.fixture(params=slow_but(["kernels", "plain"], ["kernels"]))
 def each_path(request, monkeypatch):
     monkeypatch.setenv(PLAIN_XLA_VARIABLE, str(int(request.param == "plain")))
 
@@ -218,6 +218,15 @@ def test_the_marks():
     close(jax.vmap(like_physics(function))(X), np.stack([X[:, 0] * X[:, 1], X[:, 0], np.floor(X[:, 0]), X[:, 0]], 1))
     for found in jacobians(function, X):
         close(found, [[[0, a, 0], [0, c, b], [0, c, 2], [2, 0, 0]] for a, b, c in X])
+
+
+def test_a_list_that_is_constant_leaves_the_list_its_derivative():
+    def function(x):
+        cells = lax.fori_loop(0, 40, lambda i, cells: put(cells, i, x[0] * i), jnp.zeros(40))
+        i = (9 * jnp.abs(x[1])).astype(int)
+        return lax.stop_gradient(cells)[i] * x[2] + put(cells, 0, x[2])[i + 1]
+
+    assert_jaxs_derivatives(function, X)
 
 
 def root(x):
@@ -309,9 +318,9 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("is_masked", [True, pytest.param(False, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", ["physics", *(pytest.param(x, marks=pytest.mark.slow) for x in list(WRAPPERS)[1:])])
-@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("is_masked", slow_but([True, False], [True]))
+@pytest.mark.parametrize("kind", slow_but(WRAPPERS, ["physics"]))
+@pytest.mark.parametrize("name", slow_but(TRANSFORMS, ["scan", "devices", "jacobians", "one jacobian"]))
 def test_under_other_transformations(name, kind, is_masked, each_path):
     ours, theirs = ((with_mask(wrap) if is_masked else wrap(swing)) for wrap in (WRAPPERS[kind], without_kernel))
     found, expected = (jax.jit(TRANSFORMS[name](each))(X, np.float32(0.3)) for each in (ours, theirs))
@@ -400,6 +409,7 @@ def test_a_derivative_is_exported_as_plain_jax(mode):
     close(exported.call(x), function(x))
 
 
+@pytest.mark.slow
 def test_a_later_process_does_not_trace_a_derivative_again(monkeypatch):
     env = jaxenv.make("InvertedPendulum-v5")
     state = env.reset(key := jax.random.key(0))[0]

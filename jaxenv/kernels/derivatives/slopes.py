@@ -17,14 +17,16 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Var, jaxpr_as_fun
 
 from jaxenv.kernels import elementary
-from jaxenv.kernels.arrays import Array, elements
+from jaxenv.kernels.arrays import Array, Stored, elements
 from jaxenv.kernels.builder import Builder
+from jaxenv.kernels.control import count_to
 from jaxenv.kernels.operations import OPERATIONS, convert
 from jaxenv.kernels.passes import prune
 from jaxenv.kernels.program import Program, Value
 from jaxenv.kernels.translate import call, translate
 
 SLOPED, EXTREME, REFUSED, SETTLING = "sloped", "extreme", "refused ", "settling"
+MOST_UNROLLED = 32  # Entries of a list that are copied without a loop.
 _ON_BITS = [*(function.__name__ for function in elementary.FUNCTIONS), "pow", "rem"]  # Their formulas have no slopes.
 _OnScalars = Callable[..., Value]  # Of the builder, the equation and an entry of each operand.
 
@@ -41,7 +43,7 @@ def with_marks(jaxpr: Any, most_operations: int, for_jax: bool) -> Program:
         "no_derivative": lambda b, equation, xs: _refused(b, equation.params["feature"], xs),
         "settling": functools.partial(_element_wise, lambda b, _, flag: b.apply(SETTLING, flag)),
         "sign": functools.partial(_element_wise, lambda b, equation, x: _sloped(b, _formula(b, equation, x))),
-        "stop_gradient": functools.partial(_element_wise, lambda b, _, x: _sloped(b, x)),
+        "stop_gradient": _stopped,
         "with_slopes": functools.partial(_element_wise, lambda b, _, *xs: _sloped(b, *xs)),
     }
     prune(program := translate(jaxpr, most_operations, rules))
@@ -65,6 +67,16 @@ def _sloped(b: Builder, value: Value, *pairs: Value) -> Value:
     if value.dtype.kind != "f" or all(x.number is not None for x in (value, *pairs[::2])):
         return value
     return b.apply(SLOPED, value, *pairs)
+
+
+def _stopped(b: Builder, equation: Any, operands: Sequence[Array]) -> list[Array]:
+    """A long list is copied by a loop, which keeps the code short."""
+    (x,) = operands
+    if not (isinstance(x, Stored) and x.memory.is_indexed and x.memory.size > MOST_UNROLLED):
+        return _element_wise(lambda b, _, entry: _sloped(b, entry), b, equation, operands)
+    copy = b.scratch([b.constant(0, x.memory.dtype)] * x.memory.size, x.memory.dtype)
+    count_to(b, copy.size, lambda i: b.store(copy, i, _sloped(b, b.load(x.memory, i))))
+    return [Stored(copy, x.shape)]
 
 
 def _extreme(b: Builder, equation: Any, x: Value, y: Value) -> Value:

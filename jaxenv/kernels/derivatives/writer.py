@@ -5,13 +5,12 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from jaxenv.kernels.derivatives.slopes import EXTREME, REFUSED, SETTLING, SLOPED
+from jaxenv.kernels.derivatives.slopes import EXTREME, MOST_UNROLLED, REFUSED, SETTLING, SLOPED
 from jaxenv.kernels.passes import prune
 from jaxenv.kernels.program import FLAG, INDEX, Block, DType, Loop, Memory, Program, Store, Value, When, blocks_of
 
 UNMASKED = 1 << 20  # As a memory's depth. Every lane stores to it, so what the lanes share stays shared there.
 _COMPARISONS = "lt", "le", "eq", "ne"
-_MOST_UNROLLED = 32
 
 
 class Writer:
@@ -109,7 +108,7 @@ class Writer:
 
 
 def is_rolled(memory: Memory) -> bool:
-    return memory.is_indexed and memory.size > _MOST_UNROLLED
+    return memory.is_indexed and memory.size > MOST_UNROLLED
 
 
 def finished(inputs: list[Memory], results: list[Memory], body: Block) -> Program:
