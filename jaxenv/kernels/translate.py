@@ -203,6 +203,8 @@ def _inlined(b: Builder, kernel: Any, operands: list[Array]) -> list[Array]:
         raise UnsupportedError("a kernel cannot hold an emulator")
     if not kernel.has_jaxpr:
         raise UnsupportedError("a kernel cannot hold a derivative of the physics")
+    if any(each.primitive.name == "in_common" for each in kernel.jaxpr.eqns):
+        raise UnsupportedError("a kernel cannot hold the ray tracer")
     if kernel.masked:
         raise UnsupportedError("a kernel cannot hold another that has `where`, as Box2D's physics has")
     batch, rows = max(shape_of(x)[:-1] for x in operands), []

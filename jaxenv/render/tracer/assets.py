@@ -11,7 +11,7 @@ from jaxenv.physics.math.space import Vec3
 from jaxenv.render.tracer import textures
 from jaxenv.render.tracer.arithmetic import table_of
 from jaxenv.render.tracer.plan import OPAQUE, Assets, Atlas, Grid, Lattice, Levels, Look, Plan
-from jaxenv.render.tracer.scene import KINDS, Heightfield, Lens, Mesh, Scene, Shape, Texture
+from jaxenv.render.tracer.scene import KINDS, Heightfield, Lens, Material, Mesh, Scene, Shape, Texture
 from jaxenv.render.tracer.trees import forest_of
 
 MOST_PIXELS_A_SIDE, MOST_TRIANGLES, MOST_TEXELS = 4096, 2**22, 2**25
@@ -23,24 +23,18 @@ _MOST_QUADS = 200  # Along a side of a plane.
 @functools.lru_cache(16)
 def prepared(scene: Scene, lens: Lens, in_color: bool) -> tuple[Plan, Assets]:
     _check(scene, lens)
-    shapes = scene.shapes if in_color else tuple(x._replace(material=type(x.material)()) for x in scene.shapes)
-    kinds, mappings = (tuple(sorted({f(x) for x in shapes} - {""})) for f in (_kind, _mapping))
-    plan = Plan(
-        lens, len(shapes), kinds, mappings, (), None, False, True, scene.znear, scene.zfar, 0.0, 0.0, None, None
-    )
-    tables: dict[str, Any] = {}
-    if in_color:
-        plan = _with_colors(plan, scene)
-        if scene.skybox is not None:
-            sky = textures.sky_texels(scene.skybox, 0.0 if lens.is_orthographic else max(plan.pitch))
-            plan, tables["sky"] = plan._replace(sky_width=sky.shape[1] - 2, haze=_haze(scene)), sky.ravel()
-    atlases, levels = {}, {}
-    if mappings:
-        atlases, tables["texels"] = _atlases([x.material.texture for x in shapes if x.material.texture])
-    if meshes := [(x.data, _mapping(x) == "given") for x in shapes if isinstance(x.data, Mesh)]:
-        levels, tables["roots"], tables["nodes"], tables["triangles"] = forest_of(meshes, plan.is_exact)
+    plan = Plan(lens, len(scene.shapes), tuple(sorted(set(map(_kind, scene.shapes)))), scene.znear, scene.zfar)
+    plan = _with_colors(plan, scene) if in_color else plan
+    shapes = [x if in_color else x._replace(material=Material()) for x in scene.shapes]
+    atlases, texels = _atlases([x.material.texture for x in shapes if x.material.texture])
+    meshes = [(x.data, _mapping(x) == "given") for x in shapes if isinstance(x.data, Mesh)]
+    levels, *trees = forest_of(meshes, plan.is_exact) if meshes else ({}, None, None, None)
     looks = [_look(plan, scene, x, atlases, levels, y) for x, y in zip(shapes, _lattices(scene), strict=True)]
-    return plan, Assets(table_of(looks), **tables)
+    sky = None
+    if in_color and scene.skybox is not None:
+        sky = textures.sky_texels(scene.skybox, 0.0 if lens.is_orthographic else max(plan.pitch))
+        plan, sky = plan._replace(sky_width=sky.shape[1] - 2, haze=_haze(scene)), sky.ravel()
+    return plan, Assets(table_of(looks), texels, sky, *trees)
 
 
 def _check(scene: Scene, lens: Lens) -> None:
@@ -62,11 +56,16 @@ def _with_colors(plan: Plan, scene: Scene) -> Plan:
     def reflects(shape: Shape) -> bool:
         return shape.kind in ("plane", "box") and shape.material.reflectance > 0 and shape.rgba[3] >= OPAQUE
 
-    # Their colours are in the tables.
-    lights = tuple(x._replace(ambient=(), diffuse=(), specular=()) for x in scene.lights[:_MOST_LIGHTS])
-    mirror = next((i for i, shape in enumerate(scene.shapes) if reflects(shape)), None)
-    shadows = {"shadow_clip": scene.shadow_clip, "shadow_scale": scene.shadow_scale}
-    return plan._replace(lights=lights, mirror=mirror, multisample=scene.multisample, is_exact=False, **shadows)
+    return plan._replace(
+        is_exact=False,
+        mappings=tuple(sorted(set(map(_mapping, scene.shapes)) - {""})),
+        # The lights' colours are in the tables.
+        lights=tuple(x._replace(ambient=(), diffuse=(), specular=()) for x in scene.lights[:_MOST_LIGHTS]),
+        mirror=next((i for i, shape in enumerate(scene.shapes) if reflects(shape)), None),
+        multisample=scene.multisample,
+        shadow_clip=scene.shadow_clip,
+        shadow_scale=scene.shadow_scale,
+    )
 
 
 def _haze(scene: Scene) -> Any:
@@ -88,13 +87,13 @@ def _mapping(shape: Shape) -> str:
     return "projected" if shape.kind in ("plane", "hfield", "mesh") else "wrapped"
 
 
-def _atlases(images: list[Texture]) -> tuple[dict[Texture, Atlas], np.ndarray]:
-    atlases, parts = {}, []
+def _atlases(images: list[Texture]) -> tuple[dict[Texture, Atlas], np.ndarray | None]:
+    atlases, parts, page = {}, [], 0
     for image in dict.fromkeys(images):
         atlas, texels = textures.atlas_of(image)
-        atlases[image] = atlas._replace(page=sum(map(len, parts)) // textures.PAGE)
+        atlases[image], page = atlas._replace(page=page), page + len(texels) // textures.PAGE
         parts.append(texels)
-    return atlases, np.concatenate(parts)
+    return atlases, np.concatenate(parts) if parts else None
 
 
 def _look(

@@ -1,7 +1,8 @@
 """Coarser levels of a mesh, for pictures in which many of its triangles would share a pixel.
 
 This is Garland and Heckbert's method. A vertex keeps the planes of all triangles that it stands for, and moves onto a
-neighbour if that is near enough to them, as a root mean square. Many vertices move in one round, so that NumPy does the work.
+neighbour if that is near enough to them, as a root mean square. Many vertices move in one round, so that NumPy does
+the work.
 """
 
 from collections.abc import Callable
@@ -94,7 +95,7 @@ def facing_of(corners: np.ndarray) -> np.ndarray:
 
 
 def _quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """For each vertex, the sum of the squared distances to its planes, each times its area, as the upper half of a matrix.
+    """For each vertex, its planes' squared distances times their areas, summed as the upper half of a matrix.
 
     An open edge adds a plane across its triangle, so that it stays where it is.
     """

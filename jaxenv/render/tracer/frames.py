@@ -29,7 +29,7 @@ def tables_of(scene: Scene, plan: Plan, assets: Assets, frame: Frame, mat: Any, 
     viewers, layers = _eyes_of(plan, mat, _lights(scene, frame)[: len(plan.lights)], _mirror(scene, plan, frame, size))
     bounds = _bounds(scene, size, rgba[:, 3] > 0)
     sights = jax.vmap(lambda viewer: jax.vmap(partial(_sight_of, viewer))(frame.pos, frame.mat, size, bounds))(viewers)
-    in_rows = Packed(sights.values.reshape(-1, sights.values.shape[-1]), sights.layout)
+    in_rows: Packed[Sight] = Packed(sights.values.reshape(-1, sights.values.shape[-1]), sights.layout)
     tables = Tables(in_rows, heights=_heights(scene, frame))
     if not in_color:
         return tables

@@ -106,7 +106,7 @@ def surface_at(triangles: Any, i: Any, point: Vec3) -> tuple[Vec3, Vec3 | None]:
         return a + (b - a) * u + (c - a) * v
 
     normal, mapping = mixed(*map(_normal, words[9:12])), list(map(float_of, words[12:]))
-    return normal, mixed(*(Vec3(*mapping[n : n + 2], mapping[6]) for n in (0, 2, 4))) if mapping else None
+    return normal, mixed(*(Vec3(mapping[n], mapping[n + 1], mapping[6]) for n in (0, 2, 4))) if mapping else None
 
 
 def _normal(word: Any) -> Vec3:

@@ -29,17 +29,18 @@ class Plan(NamedTuple):
     lens: Lens
     num_shapes: int
     kinds: tuple[str, ...]  # Those of the shapes, without repeats.
-    mappings: tuple[str, ...]  # The ways in which they wear textures.
-    lights: tuple[Light, ...]
-    mirror: int | None  # Its shape.
-    multisample: bool
-    is_exact: bool  # Whether meshes keep all their triangles.
     znear: float
     zfar: float
-    shadow_clip: float
-    shadow_scale: float
-    sky_width: int | None
-    haze: tuple[int, float, Numbers] | None  # The plane that it lies on, its width and its colour.
+    # The rest is for pictures in colour.
+    is_exact: bool = True  # Whether meshes keep all their triangles.
+    mappings: tuple[str, ...] = ()  # The ways in which the shapes wear textures.
+    lights: tuple[Light, ...] = ()
+    mirror: int | None = None  # Its shape.
+    multisample: bool = False
+    shadow_clip: float = 0.0
+    shadow_scale: float = 0.0
+    sky_width: int | None = None
+    haze: tuple[int, float, Numbers] | None = None  # The plane that it lies on, its width and its colour.
 
     @property
     def num_layers(self) -> int:

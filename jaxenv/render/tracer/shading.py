@@ -1,4 +1,4 @@
-"""The colour that one shape gives its pixels. As in OpenGL, it is found once for all the samples that show the shape."""
+"""The colour that one shape gives its pixels. As in OpenGL, it is found once for all the samples that show it."""
 
 import functools
 from typing import Any

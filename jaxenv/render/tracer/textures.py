@@ -1,7 +1,7 @@
 """Textures as one table of words, and OpenGL's trilinear filter on it.
 
-A *sheet* has a texture's levels one below the other, each with a border, so that a filter need not wrap or clamp. Further
-sheets have each level blended with the next ahead of time, so that a pixel reads four texels and not eight.
+A *sheet* has a texture's levels one below the other, each with a border, so that a filter need not wrap or clamp.
+Further sheets have each level blended with the next ahead of time, so that a pixel reads four texels and not eight.
 """
 
 import functools
@@ -65,13 +65,11 @@ def _halved(faces: np.ndarray) -> np.ndarray:
     return _resampled(faces, [max(count // 2, 1) for count in faces.shape[1:3]])
 
 
-def _resampled(faces: np.ndarray, size: Any, border: str = "edge") -> np.ndarray:
+def _resampled(faces: np.ndarray, size: Any, border: Any = "edge") -> np.ndarray:
     """Linearly, as OpenGL makes a level from the last."""
+    mode: Any = "wrap" if border == "wrap" else "clip"
     for axis, count in enumerate(size, start=1):
-        places, mode = (
-            (np.arange(count) + 0.5) * faces.shape[axis] / count - 0.5,
-            "wrap" if border == "wrap" else "clip",
-        )
+        places = (np.arange(count) + 0.5) * faces.shape[axis] / count - 0.5
         before, after = (faces.take(rounded(places).astype(int), axis, mode=mode) for rounded in (np.floor, np.ceil))
         faces = before + (after - before) * (places % 1).astype(np.float32).reshape(-1, *[1] * (3 - axis))
     return faces

@@ -51,9 +51,9 @@ class Tile:
         self._left, self._width = plan.lens.left + column * across, BLOCK * across
         self._first_x, self.y = self._left + (lane[0] + 0.5) * across, (row + lane[1] + 0.5) * down - plan.lens.top
 
-    def records(self, like: T) -> T:
+    def records(self, like: Any) -> Any:
         """One for each block, which must be written before it is read."""
-        return unfilled(blank(like, self.size))  # type: ignore[no-any-return]
+        return unfilled(blank(like, self.size))
 
     def subject(self, eye: Any, shape: Any) -> Subject:
         sight = row_of(self.tables.sights, eye * self.plan.num_shapes + shape)

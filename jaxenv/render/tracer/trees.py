@@ -7,7 +7,7 @@ number, or for a leaf the complement of its first triangle and its count.
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class Forest(NamedTuple):
 
 def forest_of(meshes: Sequence[tuple[Mesh, bool]], is_exact: bool) -> Forest:
     """Each mesh comes with whether its `texcoords` are used. Coarser triangles would distort those."""
-    levels, roots, nodes, triangles = {}, [], [], []
+    roots: list[int] = []
+    levels, nodes, triangles = {}, [], []
     width, num_nodes, num_triangles = 19 if any(is_mapped for _, is_mapped in meshes) else 12, 0, 0
     for mesh, is_mapped in dict.fromkeys(meshes):
         least_error, trees = _trees(mesh, is_exact or is_mapped)
@@ -59,11 +60,10 @@ def _tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     corners, count = mesh.vertices[mesh.faces].astype(np.float32), len(mesh.faces)
     depth = (-(-count // _LEAF_SIZE) - 1).bit_length()
     order, ends = _halving_order(corners.mean(axis=1), depth), _even_parts(count, depth)
-    low, high = (
-        np.minimum.reduceat(corners[order].min(1), ends[:-1]),
-        np.maximum.reduceat(corners[order].max(1), ends[:-1]),
-    )
-    children, layers = ~(ends[:-1] << LEAF_BITS | np.diff(ends)), []
+    low = np.minimum.reduceat(corners[order].min(axis=1), ends[:-1])
+    high = np.maximum.reduceat(corners[order].max(axis=1), ends[:-1])
+    children: Any = ~(ends[:-1] << LEAF_BITS | np.diff(ends))
+    layers: list[np.ndarray] = []
     while not layers or len(children) > 1:
         layers.append(_nodes(low, high, children))
         starts = np.arange(0, len(children), 4)

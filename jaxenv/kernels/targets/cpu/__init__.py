@@ -145,7 +145,7 @@ def _source(
 ) -> str:
     tables = vectors.left_in_rows(program)
     places = [*enumerate(program.inputs), *enumerate(program.results, start=len(kernel.operands))]
-    numbers = [i for i, each in places if each in tables]
+    numbers = {i: each.is_common for i, each in places if each in tables}
     in_stretches = kernel.options.safeguards or len(walk(program.body)) > _LONG_PROGRAM
     body = vectors.render(program, lanes, exact, in_stretches)
     return linking.with_declarations(body + rows.render(kernel, lanes, numbers, copies) + handlers)

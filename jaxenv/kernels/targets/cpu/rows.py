@@ -1,6 +1,6 @@
 """The loop over the rows, in LLVM's language. It fills the lanes with those that are wanted, and computes them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from jaxenv.kernels.kernel import Kernel, Row
 from jaxenv.kernels.targets.cpu import transposes, vectors
@@ -17,10 +17,11 @@ _ALL_ROWS = f"""
     }}"""
 
 
-def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int], copies: Mapping[int, int]) -> str:
+def render(kernel: Kernel, lanes: int, left_in_rows: Mapping[int, bool], copies: Mapping[int, int]) -> str:
     """It takes an array of the buffers' addresses. Buffer `n` is copied to or from `%lanes{n}`, which has vectors.
 
-    For the inputs and results that are `left_in_rows`, that has the address of each lane's row. Idle lanes read the first row.
+    For the inputs and results that are `left_in_rows`, that has the address of each lane's row, and idle lanes read the
+    first row. If they map to True, the lanes have one row in common, and it has just that address.
     The results in `copies` repeat an input, and go from row to row. So do the substitutes, before any row is computed.
     """
     numbered = list(enumerate([*kernel.operands, *kernel.results], start=1))
@@ -71,7 +72,7 @@ def render(kernel: Kernel, lanes: int, left_in_rows: Collection[int], copies: Ma
         br i1 %is_empty, label %done, label %fill
     fill:
         {_find_run(lanes)}
-        {_lines(_find(i + 1, lanes, f"%lanes{i + 1}", f"%data{i + 1}") for i in left_in_rows)}
+        {_lines(_find_in_rows(i + 1, lanes, is_common) for i, is_common in left_in_rows.items())}
         {_lines(_copy(n, row, lanes, into_lanes=True) for n, row in copied_in)}
         call void @{vectors.ENTRY}({"".join(f"ptr %lanes{n}, " for n, _ in inputs + results)}i64 %filled)
         {_lines(_copy(n, row, lanes, into_lanes=False) for n, row in copied_out)}
@@ -128,9 +129,9 @@ def _open(n: int, row: Row, may_be_shared: bool) -> str:
         %stride{n} = select i1 %has_rows{n}, i64 {row.num_bytes}, i64 0"""
 
 
-def _address(n: int) -> str:
+def _address(n: int, row: str = "%row.32") -> str:
     return f"""
-        %own_row{n}.32 = udiv i32 %row.32, %group{n}
+        %own_row{n}.32 = udiv i32 {row}, %group{n}
         %own_row{n} = zext i32 %own_row{n}.32 to i64
         %offset{n} = mul i64 %stride{n}, %own_row{n}
         %at{n} = getelementptr i8, ptr %data{n}, i64 %offset{n}"""
@@ -212,6 +213,12 @@ def _find_rows(name: str, lanes: int) -> str:
         store <{lanes} x ptr> %chosen, ptr %places, align 8
         ret void
     }}"""
+
+
+def _find_in_rows(n: int, lanes: int, is_common: bool) -> str:
+    if is_common:
+        return f"{_address(n, '%first_row.32')}\nstore ptr %at{n}, ptr %lanes{n}"
+    return _find(n, lanes, f"%lanes{n}", f"%data{n}")
 
 
 def _find(n: int, lanes: int, places: str, otherwise: str) -> str:

@@ -256,7 +256,7 @@ class _Renderer:
         if mask:
             old = self._new(f"load {kind}, {address}, {aligned}")
             stored = self._new(f"select {self._flags} {mask}, {kind} {stored}, {kind} {old}")
-        # LLVM would turn a choice between the old entry and a new one into AVX2's masked store, which AMD's cores crawl at.
+        # LLVM would make a masked store of a choice between the old entry and a new one. With AVX2, AMD's is very slow.
         is_choice = wide and (mask or value.instruction == "select") and not _is_in_registers(memory)
         self._lines.append(f"store {'volatile' if is_choice else ''} {kind} {stored}, {address}, {aligned}")
 
