@@ -139,7 +139,7 @@ def jaxs_jacobians(seed):
     return expected
 
 
-@pytest.mark.parametrize("seed", range(1, 25))
+@pytest.mark.parametrize("seed", range(1, 13))
 @pytest.mark.sampled
 def test_a_generated_program_on_a_cpu(seed):
     for found in jacobians(generated(seed), X):

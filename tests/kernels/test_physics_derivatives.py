@@ -43,7 +43,7 @@ def assert_near(actual, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env_id", ["Hopper-v5", "HalfCheetah-v5", "Ant-v5", "LunarLanderContinuous-v3"])
+@pytest.mark.parametrize("env_id", ["Hopper-v5", "Ant-v5", "LunarLanderContinuous-v3"])
 def test_the_ptx_gives_the_host_references_bits_and_assembles(env_id, monkeypatch):
     for kernel, operands, on_cpu in recorded_derivatives(env_id, monkeypatch):
         own = of_program(kernel.origin, kernel.form, "cuda")

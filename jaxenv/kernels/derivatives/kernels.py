@@ -28,7 +28,7 @@ class Form(NamedTuple):
     moving: tuple[int, ...]  # Among the origin's inputs.
     wanted: tuple[int, ...]  # Among its results.
     is_reverse: bool = False
-    count: int = 1  # Of the cotangents that share a tape. They follow each other in a row.
+    num_seeds: int = 1  # The cotangents that share a tape. They follow each other in a row.
 
 
 class Derivative(Kernel):
@@ -64,7 +64,7 @@ class ProgramDerivative(Derivative):
         super().__init__(origin, form)
         self._path = path
         ends = [origin.input_types[i] for i in form.moving], [origin.result_types[i] for i in form.wanted]
-        given, taken = ([jax.core.ShapedArray((form.count * x.size,), x.dtype) for x in each] for each in ends)
+        given, taken = ([jax.core.ShapedArray((form.num_seeds * x.size,), x.dtype) for x in each] for each in ends)
         given, taken = (taken, given) if form.is_reverse else (given, taken)
         self.input_types = [*origin.input_types, *given]
         self.result_types = taken + [jax.core.ShapedArray((1,), FLAG)] * self.may_fill_its_tape

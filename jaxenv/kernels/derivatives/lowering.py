@@ -33,7 +33,7 @@ def call(kernel: Derivative, place: Place, *operands: jax.Array) -> Sequence[jax
 
 def _of_program(kernel: ProgramDerivative, place: Place, operands: Sequence[Any]) -> Sequence[jax.Array]:
     path = place.platform if place.platform in targets.COMPILERS and not targets.is_turned_off() else None
-    if kernel.form.count > 1 and (path != "cpu" or batch_shape(operands) < (_FEWEST_SHARING,)):
+    if kernel.form.num_seeds > 1 and (path != "cpu" or batch_shape(operands) < (_FEWEST_SHARING,)):
         return _in_more_rows(kernel, place, operands)
     own = of_program(kernel.origin, kernel.form, path)
     route = targets.route(own, path, place.splits) if path else None
@@ -48,10 +48,10 @@ def _of_program(kernel: ProgramDerivative, place: Place, operands: Sequence[Any]
 
 def _in_more_rows(kernel: ProgramDerivative, place: Place, operands: Sequence[Any]) -> list[jax.Array]:
     """Each cotangent gets a row and a tape of its own."""
-    count, batch, rows = kernel.form.count, batch_shape(operands), list(operands)
+    count, batch, rows = kernel.form.num_seeds, batch_shape(operands), list(operands)
     for i in kernel.linear_operands:
         rows[i] = with_rows(rows[i], batch).reshape(count * math.prod(batch), rows[i].shape[-1] // count)
-    single = of_program(kernel.origin, kernel.form._replace(count=1))
+    single = of_program(kernel.origin, kernel.form._replace(num_seeds=1))
     return [x.reshape(*batch, count * x.shape[-1]) for x in _of_program(single, place, rows)]
 
 

@@ -147,7 +147,7 @@ def _batch(mapped: Any, operands: Sequence[Any], axes: Sequence[int | None], ker
         x = jnp.broadcast_to(x, (mapped.size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
         return jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], mapped.size * x.shape[-1])
 
-    wider = of_program(kernel.origin, kernel.form._replace(count=kernel.form.count * mapped.size))
+    wider = of_program(kernel.origin, kernel.form._replace(num_seeds=kernel.form.num_seeds * mapped.size))
     results = _bind(wider, operands, [in_a_row(operands[i], axes[i]) for i in linear])
     shapes = [(*x.shape[:-1], mapped.size, row.size) for x, row in zip(results, kernel.results, strict=True)]
     return list(map(jnp.reshape, results, shapes)), [len(shape) - 2 for shape in shapes]

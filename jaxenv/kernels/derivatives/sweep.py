@@ -190,7 +190,10 @@ class Sweep:
         """Only what the block starts from is noted. The way back runs it again, and tapes that run alone."""
         assert self._is_full
         w, again, (values, read, filled) = self._w, list(block), loops.read_from_outside(block)
-        state = [*(x for x in values if self._owners[x].records), *(x for x in read if x not in self._unchanging)]
+        state: list[Any] = [
+            *(x for x in values if self._owners[x].records),
+            *(x for x in read if x not in self._unchanging),
+        ]
         block[:] = loops.copied(block, w.new_id)
         copies, words = self._checkpoint(block, state)
         copies |= {x: w.zeros(x.dtype, x.size, x.is_indexed) for x in filled}

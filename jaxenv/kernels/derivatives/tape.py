@@ -3,6 +3,8 @@
 It is two stacks of words: a *wide* one for what differs between lanes, and one for what they share, which stays shared.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jaxenv.kernels.derivatives.writer import UNMASKED, Writer
@@ -72,7 +74,7 @@ class Record:
 
     def __init__(self, w: Writer, stack: Stack) -> None:
         self._w, self.stack, self.size = w, stack, 0
-        self.offsets: dict[Value | Memory, int] = {}
+        self.offsets: dict[Any, int] = {}
         self.start = Value(w.new_id(), 0, "or", INDEX)  # On the way back, where it is read before its size is known.
 
     def begins_at(self, start: Value) -> None:

@@ -74,7 +74,7 @@ class _Interpreter:
         records, notes = _records_read(block), collections.defaultdict[Any, dict[int, Any]](dict)
         for x in block:
             if isinstance(x, Value) and x.memory and x.memory.is_tape:
-                self._values[x] = self._recalled(x, records)
+                self._values[x] = self._recalled(x.memory, x.operands[0], records)
             elif isinstance(x, Value):
                 self._values[x] = self._computed(x, lanes)
             elif isinstance(x, Store) and x.memory.is_tape:
@@ -103,7 +103,9 @@ class _Interpreter:
         if name == "any":
             return self._narrowed(lanes, value.operands[0], 0)[1]
         if name in ("convert", "bitcast"):
-            return (lax.convert_element_type if name == "convert" else lax.bitcast_convert_type)(*operands, value.dtype)
+            return (lax.convert_element_type if name == "convert" else lax.bitcast_convert_type)(
+                operands[0], value.dtype
+            )
         return (_FUNCTIONS.get(name) or getattr(lax, name))(*operands)
 
     # Memory.
@@ -115,7 +117,8 @@ class _Interpreter:
         return jnp.broadcast_to(self._value(value), self._shape(memory))
 
     def _fill(self, memory: Memory) -> None:
-        shape, content = (memory.size, *self._shape(memory)), Any
+        shape = memory.size, *self._shape(memory)
+        content: Any
         if not memory.is_indexed:
             zeros = [jnp.zeros(shape[1:], memory.dtype)] * memory.size
             content = [self._entry(memory, x) for x in memory.initial] or zeros
@@ -147,13 +150,13 @@ class _Interpreter:
             content = _updated(content, entry[None], at)
         self._memories[memory] = content
 
-    def _recalled(self, load: Value, records: dict[Any, Any]) -> Any:
-        start, offset = load.operands[0].operands
-        first, last, words = records[key := (load.memory, start)]
+    def _recalled(self, tape: Memory, index: Value, records: dict[Any, Any]) -> Any:
+        start, offset = index.operands
+        first, last, words = records[tape, start]
         if words is None:
-            tape, at = self._memories[key[0]], self._value(start) + first
-            words = lax.dynamic_slice_in_dim(tape, at, last + 1 - first, allow_negative_indices=False)
-            records[key] = first, last, words
+            content, at = self._memories[tape], self._value(start) + first
+            words = lax.dynamic_slice_in_dim(content, at, last + 1 - first, allow_negative_indices=False)
+            records[tape, start] = first, last, words
         return lax.index_in_dim(words, int(offset.number) - first, keepdims=False)
 
     # Control flow. It carries the memories that it changes.
