@@ -8,6 +8,7 @@ import scipy.optimize
 import jaxenv
 from jaxenv import spaces
 from jaxenv.planning import CEM, ILQR, simulate
+from jaxenv.planning.ilqr.coordinates import Coordinates, correction
 from jaxenv.wrappers import StateObservation
 from tests.envs.real_dm_control import real_env
 from tests.helpers import close, equal, key
@@ -97,6 +98,15 @@ def test_a_fall_ends_the_reward_but_not_a_running_cost():
 
 
 @pytest.mark.slow
+def test_only_an_angle_that_the_env_wraps_goes_the_short_way_round():
+    env = jaxenv.make("Pendulum-v1")
+    state, _ = env.reset(jax.random.key(0))
+    wraps = Coordinates.of(env, state).wraps(env, state)
+    assert wraps.tolist() == [True, False]  # Its speed is clipped, and no angle.
+    change = correction(jnp.eye(2), jnp.full(2, -2.0), jnp.full(2, 2.0), wraps)
+    np.testing.assert_allclose(change, [4 - 2 * np.pi, 4], atol=1e-5)
+
+
 def test_a_diverging_sequence_is_never_chosen():
     class Brittle(Line):
         def step(self, key, state, action):

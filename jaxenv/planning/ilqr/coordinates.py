@@ -45,12 +45,23 @@ class Coordinates:
             leaves[number] = leaf
         return jax.tree.unflatten(structure, leaves)
 
+    def wraps(self, env: Env, state: PyTree) -> jax.Array:
+        """Which entries are angles that a step wraps. A whole turn either way changes nothing, and half does."""
+        vector, action = self.vector(state), zeros(env.action_space, ())
+
+        def after(shift: jax.Array) -> jax.Array:
+            return self.vector(checked_step(env, jax.random.key(0), self.moved_to(state, vector + shift), action)[0])
+
+        shifts = jnp.kron(jnp.array([[0], [1], [-1], [0.5]]), math.tau * jnp.eye(len(vector)))
+        unchanged, *shifted = jnp.split(jax.vmap(after)(shifts), 4)
+        up, down, half = (jnp.isclose(x, unchanged, rtol=1e-3, atol=1e-3).all(axis=1) for x in shifted)
+        return up & down & ~half
+
     def _leaves(self, state: PyTree) -> list[jax.Array]:
         leaves = jax.tree.leaves(state)
         return [leaves[number] for number in self.numbers]
 
 
-def correction(gains: jax.Array, planned: jax.Array, vector: jax.Array) -> jax.Array:
-    """The feedback on a state's gap from the plan's. Entries that may be wrapped angles go the short way round."""
-    may_wrap = jnp.maximum(abs(vector), abs(planned)) <= math.pi
-    return jnp.matmul(gains, jnp.where(may_wrap, wrap_angle(vector - planned), vector - planned), precision="highest")
+def correction(gains: jax.Array, planned: jax.Array, vector: jax.Array, wraps: jax.Array) -> jax.Array:
+    """The feedback on a state's gap from the plan's. The angles that the env wraps go the short way round."""
+    return jnp.matmul(gains, jnp.where(wraps, wrap_angle(vector - planned), vector - planned), precision="highest")

@@ -38,11 +38,13 @@ class FeedbackPlan(Plan):
         states: The model's state before each step.
         gains: Each step's feedback, shaped [horizon, action entries, state entries], in half-widths of the Box.
         active: Whether each step is taken before the episode ends.
+        wraps: Whether each state entry is an angle that the env wraps, so that its gap goes the short way round.
     """
 
     states: PyTree
     gains: jax.Array
     active: jax.Array
+    wraps: jax.Array
 
 
 class ILQR(Planner):
@@ -92,6 +94,7 @@ class ILQR(Planner):
             states=best.states,
             gains=gains[winner],
             active=best.active,
+            wraps=problem.wraps,
         )
 
     def follow(self, plan: FeedbackPlan, t: int | jax.Array, state: PyTree) -> jax.Array:
@@ -109,7 +112,7 @@ class ILQR(Planner):
         planned = jax.tree.map(lambda x: x[t], plan.states)
         coordinates, proposals = Coordinates.of(self.model, planned), self._proposals
         assert isinstance(proposals, Continuous)
-        change = correction(plan.gains[t], coordinates.vector(planned), coordinates.vector(state))
+        change = correction(plan.gains[t], coordinates.vector(planned), coordinates.vector(state), plan.wraps)
         action = proposals.shifted(plan.actions[t], change)
         return jnp.where((t >= 0) & (t < len(plan.actions)), action, jnp.nan)
 
@@ -126,6 +129,7 @@ class ILQR(Planner):
             start=state,
             keys=keys,
             coordinates=coordinates,
+            wraps=coordinates.wraps(self.model, state),
             decode=self._proposals.decode,
             discount=self.discount,
             running_cost=None if self.running_cost is None else functools.partial(_checked_cost, self.running_cost),

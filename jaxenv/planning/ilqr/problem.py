@@ -39,6 +39,7 @@ class Problem:
     start: PyTree
     keys: jax.Array
     coordinates: Coordinates
+    wraps: jax.Array
     decode: Callable[[jax.Array], jax.Array]
     discount: float
     running_cost: Callable[[PyTree, jax.Array], jax.Array] | None
@@ -53,7 +54,7 @@ class Problem:
         def step(loop: PyTree, row: PyTree) -> tuple[PyTree, PyTree]:
             (state, obs, goes_on, active), (t, code, feedback) = loop, row
             if feedback is not None:
-                code = jnp.clip(code + correction(feedback[0], feedback[1], self.coordinates.vector(state)), -1, 1)
+                code = jnp.clip(code + correction(*feedback, self.coordinates.vector(state), self.wraps), -1, 1)
             stepped, ts = self.step(t, state, action := self.decode(code))
             ts = sanitized(self.model, obs, action, ts)
             if self.running_cost is None:
