@@ -1,7 +1,5 @@
 """InvertedDoublePendulum, as Gymnasium defines it."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
@@ -26,7 +24,6 @@ class InvertedDoublePendulum(PlanarTask):
     reset_noise_scale: float = 0.1
 
     xml_file = built_in_model("inverted_double_pendulum.xml")
-    free_camera: ClassVar = {"distance": 4.1225, "lookat": (0.0, 0.0, 0.1225)}
     frame_skip = 5
 
     def __check_init__(self) -> None:
