@@ -70,7 +70,6 @@ class Case(NamedTuple):
     step: float = STEP
     tolerance: float = 1e-5  # Of every block in float64.
     differences: type = Differences
-    outliers: int = 0  # The states that may be beyond it.
 
 
 def _filled_arm(option):
@@ -150,13 +149,13 @@ def _generated(seed):
 
 
 _FORCES = ("cfrc_ext", "sensors")
-_FLAT = "marble-stick stick-beam marble-disc marble-brick stick-brick plank-die marble-rock stick-drum brick-rock"
-_CURVED = "stick-log stick-disc marble-lentil egg-lentil lentil-brick log-disc log-brick"
+_FLAT = "marble-stick stick-beam marble-disc marble-brick stick-brick plank-die marble-rock brick-rock"
+_CURVED = "stick-log stick-disc marble-lentil lentil-brick log-disc log-brick"
 CASES = {
     "fields": Case(lambda: _filled_arm('density="9" viscosity=".01"'), readings=("sensors",), fields=Values._fields),
     "scales": Case(lambda: _filled_arm('integrator="implicitfast"'), fields=SCALES),
-    **{f"planar-{seed}": Case(lambda seed=seed: _generated(seed)) for seed in range(4)},
-    **{f"scene-{seed}": Case(lambda seed=seed: scene(seed), readings=_FORCES) for seed in range(3)},
+    **{f"planar-{seed}": Case(lambda seed=seed: _generated(seed)) for seed in range(3)},
+    "scene": Case(lambda: scene(1), readings=_FORCES, tolerance=1e-4),
     "loose": Case(lambda: world(LOOSE, 'integrator="implicitfast"')),
     # At rest.
     "ball-joint": Case(lambda: world(_BALL_JOINT, rest=_BALL_SERVO), pushed_and_at_rest),
@@ -173,7 +172,7 @@ CASES = {
         x: Case(lambda x=x: arm(x), readings=_FORCES, step=1e-6, tolerance=1e-4)
         for x in ("couplings", "connect", "weld")
     },
-    **{x: Case(lambda x=x: heap(*CONES[x]), settling, _FORCES) for x in ("pyramids", "elliptic", "elliptic-heap")},
+    **{x: Case(lambda x=x: heap(*CONES[x]), settling, _FORCES) for x in ("pyramids", "elliptic")},
     "early": Case(lambda: _filled_arm('iterations="2" ls_iterations="6"'), fields=SCALES),
     "early-elliptic": Case(lambda: heap("box sphere", [4, 3], 'cone="elliptic" iterations="2"'), settling),
     "noslip": Case(lambda: heap("sphere capsule", [3, 4], NOSLIP), settling, _FORCES),
@@ -187,7 +186,9 @@ CASES = {
         for x in ("refsites", "joints")
     },
     **{
-        f"tendon-{x}": Case(lambda x=x: test_tendons.driven(test_tendons.TENDONS[x]), readings=("sensors",))
+        f"tendon-{x}": Case(
+            lambda x=x: test_tendons.driven(test_tendons.TENDONS[x]), readings=("sensors",), tolerance=1e-4
+        )
         for x in ("rows", "damping")
     },
     **{

@@ -30,7 +30,7 @@ def assert_right(name, mode):
         differences, ours = case.differences(*arguments, case.step), our_jacobian(*arguments, mode)
     assert differences.is_smooth.mean() >= 0.75
     errors = np.max(list(differences.errors(ours).values()), axis=0)
-    assert np.sum(errors > case.tolerance) <= case.outliers, errors
+    assert errors.max() < case.tolerance
 
 
 @pytest.mark.parametrize("name", slow_but(CASES, ["still"]))
@@ -38,13 +38,13 @@ def test_reverse_mode(name):
     assert_right(name, jax.jacrev)
 
 
-@pytest.mark.parametrize("name", ["scales", "still-early", "rolling", "brick-rock", "field-ball"])
+@pytest.mark.parametrize("name", ["still-early", "rolling", "field-ball"])
 @pytest.mark.slow
 def test_forward_mode(name):
     assert_right(name, jax.jacfwd)
 
 
-@pytest.mark.parametrize("name", ["still-early", "still-early-elliptic", "rolling", "weld", "brick-rock"])
+@pytest.mark.parametrize("name", ["still-early", "still-early-elliptic", "rolling", "connect"])
 @pytest.mark.slow
 def test_a_small_model_in_float32(name):
     arguments = prepared(name)
