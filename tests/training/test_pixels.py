@@ -16,7 +16,7 @@ from jaxenv.training import PixelConfig, PPOConfig, load, train, tuned_config
 from jaxenv.training.networks.choice import build_network
 from jaxenv.training.pixels import chosen_pixels, seen_as
 from jaxenv.training.policy import initial_policy, predict
-from jaxenv.training.real_gymnasium import _make_for_pixels, evaluate_in_gymnasium
+from jaxenv.training.real_gymnasium import _check_same_task, _make_for_pixels, evaluate_in_gymnasium
 from tests.helpers import close, equal, key
 
 CARTPOLE = "dm_control/cartpole-balance-v0"
@@ -154,20 +154,21 @@ def test_cartpole_is_learned_from_pixels():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("env_id", "pixels"),
+    ("env_id", "parameters", "pixels"),
     [
-        (CARTPOLE, PixelConfig(size=(48, 64), action_repeat=2)),
-        ("HalfCheetah-v5", PixelConfig(size=(48, 64), action_repeat=1, grayscale=True)),
+        (CARTPOLE, {}, PixelConfig(size=(48, 64), action_repeat=2)),
+        ("HalfCheetah-v5", {"reset_noise_scale": 0.0}, PixelConfig(size=(48, 64), action_repeat=1, grayscale=True)),
     ],
 )
-def test_the_real_env_shows_the_policy_what_training_did(env_id, pixels):
-    spec = SimpleNamespace(env_id=env_id, parameters={}, asset=None, action_repeat=pixels.action_repeat)
-    envs = seen_as(pixels, jaxenv.make_vec(env_id, 1))
+def test_the_real_env_shows_the_policy_what_training_did(env_id, parameters, pixels):
+    spec = SimpleNamespace(env_id=env_id, parameters=parameters, asset=None, action_repeat=pixels.action_repeat)
+    _check_same_task(spec)
+    envs = seen_as(pixels, jaxenv.make_vec(env_id, 1, **parameters))
     with _make_for_pixels(spec, pixels, None) as real:
         first = real.reset(seed=0)[0]["pixels"]
         later = [real.step(np.ones(envs.action_space.shape, np.float32))[0]["pixels"] for _ in range(2)]
     ours = jax.jit(envs.reset)(key())[1]["pixels"][0]
     assert (first.shape, first.dtype) == (ours.shape, ours.dtype)
-    assert np.abs(first - np.asarray(ours, int)).mean() < 12  # The two episodes start a little apart.
+    assert np.abs(first - np.asarray(ours, int)).mean() < 5  # The two carts start a little apart.
     equal(later[1][:2], [first[0], later[0][2]])
     assert (later[1][2] != first[0]).any()
