@@ -9,7 +9,6 @@ from jaxenv.kernels.any_lane import any_lane
 from jaxenv.kernels.derivatives.marks import (
     constant,
     is_differentiated,
-    no_derivative,
     settle,
     with_derivative_of,
     with_slopes,
@@ -23,7 +22,6 @@ __all__ = [
     "any_lane",
     "constant",
     "is_differentiated",
-    "no_derivative",
     "on_scalars",
     "pack",
     "records",

@@ -26,9 +26,9 @@ _KERNELS_AND_PROGRAMS = re.compile(rf"{_KERNELS.pattern}|(.+-[0-9a-f]{{64}})-(?:
 _uses_default_folder = True
 
 
-def in_memory(function: F) -> F:
+def in_memory(function: F, size: int = _MOST_IN_MEMORY) -> F:
     """Like `functools.cache`, but bounded, and emptied by `jax.clear_caches`."""
-    remembering = functools.lru_cache(_MOST_IN_MEMORY)(function)
+    remembering = functools.lru_cache(size)(function)
     register_backend_cache(remembering, function.__qualname__)
     return remembering  # type: ignore[return-value]
 

@@ -91,7 +91,7 @@ def _shared_trace(
     return kernel, results
 
 
-@functools.lru_cache(4)  # A long jaxpr is many small objects, which slow Python down.
+@functools.partial(in_memory, size=4)  # A long jaxpr is many small objects, which slow Python down.
 def _with_marks(values: tuple[Any, ...], trace: Callable[[], tuple[Kernel, Any]]) -> Any:
     with marks.differentiating():
         return with_settings(values, trace)[0].jaxpr

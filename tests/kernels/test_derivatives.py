@@ -11,7 +11,7 @@ from jax import lax
 
 import jaxenv
 from jaxenv import kernels
-from jaxenv.kernels import any_lane, calls, decorator
+from jaxenv.kernels import any_lane, calls, decorator, targets
 from jaxenv.kernels.derivatives import kernels as derived
 from jaxenv.kernels.derivatives import tape
 from jaxenv.kernels.primitive import kernels_in
@@ -254,7 +254,6 @@ def test_only_the_last_turn_of_a_loop_that_settles_is_reversed():
 @pytest.mark.parametrize(
     ("function", "name"),
     [
-        (lambda x: kernels.no_derivative(x * x, "a mesh's contacts"), "a mesh's contacts"),
         (lambda x: (x.view(np.int32) + 2**23).view(np.float32), "made from bits"),
         (lambda x: jax.nn.relu(jnp.stack([x, x])).sum(), "custom_jvp rule on arrays"),
     ],
@@ -298,6 +297,10 @@ def in_groups(f):
     return lambda x, gain: jax.vmap(jax.vmap(f, (0, None)))(x[:18].reshape(3, 6, 3), gain * jnp.arange(3.0)).sum()
 
 
+def pulled_back(f, x, gain):
+    return lambda seeds: (jax.vmap(jax.vjp(jax.vmap(f, (0, None)), x, gain)[1])(seeds)[0] ** 2).sum()
+
+
 TRANSFORMS = {
     "scan": lambda f: jax.grad(rollout(f), (0, 1)),
     "checkpoint": lambda f: jax.grad(rollout(jax.checkpoint(f)), (0, 1)),
@@ -308,6 +311,7 @@ TRANSFORMS = {
     "one jacobian": lambda f: lambda x, gain: jax.jacrev(f)(x[0], gain),
     "jacobian of a batch": lambda f: jax.jacrev(jax.vmap(f, (0, None)), (0, 1)),
     "by the cotangent": lambda f: lambda x, gain: jax.jacrev(lambda y: jax.vjp(f, x[0], gain)[1](y))(x[1]),
+    "by the cotangents of a batch": lambda f: lambda x, gain: jax.grad(pulled_back(f, x, gain))(jnp.stack([x, 1 - x])),
     "by the tangent": lambda f: lambda x, gain: jax.jacfwd(lambda y: jax.jvp(f, (x[0], gain), (y, gain))[1])(x[1]),
     "no instances": lambda f: lambda x, gain: jax.grad(rollout(f), (0, 1))(x[:0], gain),
 }
@@ -323,6 +327,10 @@ WRAPPERS = {
 @pytest.mark.parametrize("name", slow_but(TRANSFORMS, ["scan", "devices", "jacobians", "one jacobian"]))
 def test_under_other_transformations(name, kind, is_masked, each_path):
     ours, theirs = ((with_mask(wrap) if is_masked else wrap(swing)) for wrap in (WRAPPERS[kind], without_kernel))
+    if is_masked and kind == "user's" and "devices" in name and not targets.is_turned_off():
+        with pytest.raises(NotImplementedError, match="static_argnums"):
+            jax.eval_shape(TRANSFORMS[name](ours), X, np.float32(0.3))
+        return
     found, expected = (jax.jit(TRANSFORMS[name](each))(X, np.float32(0.3)) for each in (ours, theirs))
     jax.tree.map(lambda *pair: close(*pair, 1e-4), found, expected)
 

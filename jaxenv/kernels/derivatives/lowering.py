@@ -33,7 +33,8 @@ def call(kernel: Derivative, place: Place, *operands: jax.Array) -> Sequence[jax
 
 def _of_program(kernel: ProgramDerivative, place: Place, operands: Sequence[Any]) -> Sequence[jax.Array]:
     path = place.platform if place.platform in targets.COMPILERS and not targets.is_turned_off() else None
-    if kernel.form.num_seeds > 1 and (path != "cpu" or batch_shape(operands) < (_FEWEST_SHARING,)):
+    may_share = kernel.form.is_reverse and path == "cpu" and batch_shape(operands) >= (_FEWEST_SHARING,)
+    if kernel.form.num_seeds > 1 and not may_share:
         return _in_more_rows(kernel, place, operands)
     own = of_program(kernel.origin, kernel.form, path)
     route = targets.route(own, path, place.splits) if path else None

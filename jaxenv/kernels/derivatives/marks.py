@@ -26,12 +26,10 @@ def differentiating() -> contextlib.AbstractContextManager[None]:
 
 def constant(tree: T) -> T:
     """`stop_gradient`, which leaves Python's numbers as they are."""
-    return _on_traced_floats(jax.lax.stop_gradient, tree)
-
-
-def no_derivative(tree: T, feature: str) -> T:
-    """The same values. A derivative that would pass through them raises an error that names the feature."""
-    return _on_traced_floats(lambda x: refusal_p.bind(x, feature=feature), tree)
+    if not is_differentiated():
+        return tree
+    stopped: T = jax.tree.map(lambda x: jax.lax.stop_gradient(x) if _is_traced_float(x) else x, tree)
+    return stopped
 
 
 def with_slopes(value: Any, *pairs: tuple[Any, Any]) -> Any:
@@ -61,10 +59,6 @@ def settle(goes_on: Callable[[T], Any], body: Callable[[T], T], start: T) -> T:
     return jax.lax.while_loop(test, body, start)
 
 
-def _on_traced_floats(change: Callable[[Any], Any], tree: T) -> T:
-    return jax.tree.map(lambda x: change(x) if _is_traced_float(x) else x, tree) if is_differentiated() else tree
-
-
 def _is_traced_float(x: Any) -> bool:
     return isinstance(x, jax.core.Tracer) and jnp.issubdtype(x.dtype, jnp.floating)
 
@@ -72,8 +66,8 @@ def _is_traced_float(x: Any) -> bool:
 def _mark(name: str) -> Primitive:
     """It gives its first operand. Its jaxpr is only ever translated."""
     primitive = Primitive(name)
-    primitive.def_abstract_eval(lambda x, *_, **__: x)
+    primitive.def_abstract_eval(lambda x, *_: x)
     return primitive
 
 
-refusal_p, slopes_p, settling_p = map(_mark, ("no_derivative", "with_slopes", "settling"))
+slopes_p, settling_p = map(_mark, ("with_slopes", "settling"))

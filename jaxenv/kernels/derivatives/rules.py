@@ -84,6 +84,11 @@ def _of_linear_operands(operands: Sequence[Any], tangents: Sequence[Any], kernel
 
 
 def _as_plain_jax(operands: Sequence[Any], tangents: Sequence[Any], kernel: Kernel) -> tuple[Any, list[Any]]:
+    if kernel.masked and len({x.manual_axis_type.varying for x in kernel.input_types}) > 1:
+        raise NotImplementedError(  # Keeping an unwanted instance's NaN out would change that value's type.
+            f"{kernel.options.name} has `where`, and reads a value that the devices of a shard_map share. To "
+            "differentiate it, give jaxenv.kernel static_argnums=(), and pass that value as an argument."
+        )
     moving = {i: x for i, x in enumerate(tangents) if not isinstance(x, ad.Zero)}
 
     def compute(*moved: Any) -> Any:

@@ -40,7 +40,6 @@ def with_marks(jaxpr: Any, most_operations: int, for_jax: bool) -> Program:
         **dict.fromkeys(("max", "min"), functools.partial(_element_wise, _extreme)),
         "custom_jvp_call": functools.partial(_by_custom_rule, plain),
         "custom_vjp_call": lambda b, equation, xs: _refused(b, "a custom_vjp rule", _called(b, equation, xs)),
-        "no_derivative": lambda b, equation, xs: _refused(b, equation.params["feature"], xs),
         "settling": functools.partial(_element_wise, lambda b, _, flag: b.apply(SETTLING, flag)),
         "sign": functools.partial(_element_wise, lambda b, equation, x: _sloped(b, _formula(b, equation, x))),
         "stop_gradient": _stopped,

@@ -12,8 +12,8 @@ from jaxenv.kernels.kernel import Kernel, batch_shape
 def call(kernel: Kernel, *operands: jax.Array) -> Sequence[jax.Array]:
     def one_instance(*rows: jax.Array) -> list[jax.Array]:
         inputs = [x.reshape(kind.shape) for x, kind in zip(rows, kernel.input_types, strict=False)]
-        if kernel.masked:
-            inputs = [_still_unless(rows[-1][0], x) for x in inputs]
+        if kernel.masked:  # An unwanted instance's NaN must not reach the gradient.
+            inputs = [jnp.where(rows[-1][0], x, jax.lax.stop_gradient(x)) for x in inputs]
         results = [jnp.ravel(x) for x in jaxpr_as_fun(kernel.jaxpr)(*inputs)]
         if not kernel.masked:
             return results
@@ -24,9 +24,3 @@ def call(kernel: Kernel, *operands: jax.Array) -> Sequence[jax.Array]:
     operands = tuple(x if x.shape[:-1] in (count, ()) else x.repeat(count[0] // len(x), axis=0) for x in operands)
     axes = [0 if x.ndim == 2 else None for x in operands]
     return jax.vmap(one_instance, axes)(*operands) if 0 in axes else one_instance(*operands)
-
-
-def _still_unless(is_wanted: jax.Array, x: jax.Array) -> jax.Array:
-    """An unwanted instance's NaN must not reach the gradient. But what devices share must keep its type."""
-    guarded = jnp.where(is_wanted, x, jax.lax.stop_gradient(x))
-    return guarded if jax.typeof(guarded).manual_axis_type == jax.typeof(x).manual_axis_type else x
