@@ -11,7 +11,7 @@ from jax import lax
 
 import jaxenv
 from jaxenv import kernels
-from jaxenv.kernels import any_lane, calls, decorator, targets
+from jaxenv.kernels import any_lane, calls, decorator
 from jaxenv.kernels.derivatives import kernels as derived
 from jaxenv.kernels.derivatives import tape
 from jaxenv.kernels.primitive import kernels_in
@@ -317,6 +317,7 @@ TRANSFORMS = {
 }
 WRAPPERS = {
     "physics": like_physics,
+    "plain physics": like_physics,
     "user's": jaxenv.kernel,
     "shared trace": functools.partial(jaxenv.kernel, static_argnums=()),
 }
@@ -325,9 +326,10 @@ WRAPPERS = {
 @pytest.mark.parametrize("is_masked", slow_but([True, False], [True]))
 @pytest.mark.parametrize("kind", slow_but(WRAPPERS, ["physics"]))
 @pytest.mark.parametrize("name", slow_but(TRANSFORMS, ["scan", "devices", "jacobians", "one jacobian"]))
-def test_under_other_transformations(name, kind, is_masked, each_path):
+def test_under_other_transformations(name, kind, is_masked, monkeypatch):
+    monkeypatch.setenv(PLAIN_XLA_VARIABLE, str(int(kind == "plain physics")))
     ours, theirs = ((with_mask(wrap) if is_masked else wrap(swing)) for wrap in (WRAPPERS[kind], without_kernel))
-    if is_masked and kind == "user's" and "devices" in name and not targets.is_turned_off():
+    if is_masked and kind == "user's" and "devices" in name:
         with pytest.raises(NotImplementedError, match="static_argnums"):
             jax.eval_shape(TRANSFORMS[name](ours), X, np.float32(0.3))
         return
