@@ -170,6 +170,9 @@ class ControlTask(MujocoEnv):
     def _radius_of(self, geom: str) -> float:
         return self.model_info.geom(geom).size[0]
 
+    def _has_floor_of(self, half_width: float) -> bool:
+        return any(geom.name == "floor" and geom.size[0] == half_width for geom in self.model_info.geoms)
+
     def _touches(self, state: ControlState, *names: str) -> list[jax.Array]:
         return [jnp.log1p(self.sensor(state, name)[0]) for name in names]
 

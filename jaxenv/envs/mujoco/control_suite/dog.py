@@ -21,6 +21,7 @@ _STAND_SHARE = 0.9  # Of the heights in the reference pose.
 _UPRIGHT = math.cos(math.radians(30))
 _BITE_MARGIN = 2.0  # In metres.
 _TRUNK, _ALONG_THE_SPINE = ("torso", "pelvis"), ("skull", "torso", "pelvis")
+_FLOOR_FOR_RUNNING = 135  # That of the built-in model.
 _PAWS, _ANKLES = ("palm_L", "palm_R", "sole_L", "sole_R"), ("foot_L", "foot_R", "hand_L", "hand_R")
 
 
@@ -130,7 +131,7 @@ class Dog(_Dog):
     def staging(self, state: ControlState) -> Staging:
         """dm_control's floor reaches as far as the dog should get, and no less far than a walk."""
         reach = 15 * max(self.move_speed, 1.0)
-        return Staging(geom_size={"floor": (reach, reach)} if self.xml_file == Dog.xml_file else {})
+        return Staging(geom_size={"floor": (reach, reach)} if self._has_floor_of(_FLOOR_FOR_RUNNING) else {})
 
     def _reward(self, state: ControlState, pose: Kinematics, controls: jax.Array) -> jax.Array:
         if not (wanted := self.move_speed):

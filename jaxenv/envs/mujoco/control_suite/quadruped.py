@@ -22,6 +22,7 @@ from .vectors import gyro_and_velocimeter, in_axes, norm, normalized
 _LIFT = 0.01  # In metres, at each try for a height without contacts.
 _HAIR = 1e-6  # An upright robot's toes clear the floor at a whole number of lifts, so rounding must not decide.
 _ESCAPE_TILT = math.cos(math.radians(20))
+_FLOOR_FOR_RUNNING = 100  # That of the built-in model.
 
 
 class _Quadruped(ControlTask):
@@ -89,7 +90,7 @@ class Quadruped(_Quadruped):
 
     def staging(self, state: ControlState) -> Staging:
         """dm_control's floor reaches as far as the robot should get, and no less far than a walk."""
-        if self.xml_file != Quadruped.xml_file:
+        if not self._has_floor_of(_FLOOR_FOR_RUNNING):
             return Staging()
         reach = 20 * max(self.move_speed, 0.5)
         return Staging(geom_size={"floor": (reach, reach)}, extent=reach / 5)

@@ -52,7 +52,7 @@ class Reacher(PlanarTask):
         state, extras = self.simulate_with(state, action, ["lagging_qpos"])
         miss = self._miss(extras["lagging_qpos"])
         info = {
-            "reward_dist": -self.reward_dist_weight * ops.safe_sqrt(sum(x * x for x in miss)),
+            "reward_dist": -self.reward_dist_weight * ops.safe_sqrt(jnp.asarray(sum(x * x for x in miss))),
             "reward_ctrl": -self.reward_control_weight * sum_of_squares(action),
         }
         return state, TimeStep(obs=_observe(state, miss), reward=sum(info.values()), terminated=False, info=info)

@@ -31,7 +31,8 @@ def read_visuals(m: Any) -> Visuals:
     sites = [_shape(m, "site", i) for i in range(m.nsite)]
     tendons = tuple(_cord(m, i) for i in range(m.ntendon))
     meshes = sorted({x.data for x in geoms + sites if x.data is not None and x.kind == "mesh"})
-    in_use = [x.material for x in (*geoms, *sites, *tendons) if x.is_shown and x.material is not None]
+    parts: list[Shape | Cord] = [*geoms, *sites, *tendons]
+    in_use = [x.material for x in parts if x.is_shown and x.material is not None]
     skybox = np.flatnonzero(m.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)[:1].tolist()
     textures = sorted({*skybox, *(_texture_of(m, i) for i in in_use)} - {-1})
 
@@ -99,7 +100,7 @@ def _shape(m: Any, of: str, i: int) -> Shape:
 
 def _with_shapes_for_skins(m: Any, geoms: list[Shape]) -> list[Shape]:
     """A skin is not drawn. The hidden simple geoms of the robot that wears it are, in its mean colour."""
-    for skin in np.flatnonzero(m.skin_group < VISIBLE_GROUPS):
+    for skin in np.flatnonzero(m.skin_group < VISIBLE_GROUPS).tolist():
         roots = m.body_rootid[m.skin_bonebodyid[m.skin_boneadr[skin] :][: m.skin_bonenum[skin]]]
         look: dict[str, Any] = {"is_shown": True, "rgba": _color_of_skin(m, skin), "material": None}
         geoms = [
