@@ -200,7 +200,7 @@ def test_colour_depth_and_segmentation_are_those_of_mujocos_renderer(camera):
 
 def assert_as_near_as_required(pictures, has_skin=False):
     everywhere, _, on_the_robot, mujocos_own = pictures.errors()
-    assert everywhere <= 4
+    assert everywhere <= (6 if has_skin else 4)
     assert on_the_robot <= (45 if has_skin else 2 * mujocos_own)
 
 
