@@ -88,14 +88,14 @@ STACKS = {  # What lies exactly level on what, and at which height.
 @pytest.mark.parametrize("name", STACKS)
 @pytest.mark.slow
 def test_a_stack_at_rest_in_float32(name):
-    """A tilt may change the contacts' points, so only the other slopes are MuJoCo's. All must be finite."""
+    """A tilt or a shift may change MuJoCo's contact points, so only some slopes can be compared. All must be finite."""
     lower, upper, height = STACKS[name]
     bodies = f'{geom_of(lower)}<body pos="0 0 {height - 1e-4}"><freejoint/>{geom_of(upper)}</body>'
     m = world(bodies, rest=assets_for(upper))
     env, states = Own(xml_file=load_model(m), readings=()), posed(m, [m.qpos0], speed=0)
     ours, theirs = our_jacobian(env, m, states), Differences(env, m, states).blocks
     assert all(np.isfinite(block).all() for block in ours.values())
-    close(ours["qvel", "qpos"][0, 2, :3], theirs["qvel", "qpos"][0, 2, :3], 1e-2)
+    close(ours["qvel", "qpos"][0, 2, :3], [0, 0, theirs["qvel", "qpos"][0, 2, 2]], 1e-2)
     close(ours["qvel", "qvel"][0, :3, :3], theirs["qvel", "qvel"][0, :3, :3], 1e-2)
 
 
