@@ -48,6 +48,7 @@ class Family(abc.ABC, Generic[A]):
     keyword: str  # The parameter that names the file.
     noun: str  # What messages call the asset.
     format_version: int  # Of what `to_stored` gives.
+    picture_keywords: frozenset[str] = frozenset()  # They name files that only pictures need.
     own_keywords: frozenset[str] = frozenset()  # The original tasks do not take these, and they change no transition.
 
     @abc.abstractmethod
@@ -78,6 +79,10 @@ class Family(abc.ABC, Generic[A]):
     ) -> dict[str, Any]:
         """The parameters that make a stored run's task today, even where `make` refuses the stored ones."""
         return dict(parameters)
+
+    def draws_as_stored(self, env: Any, env_fields: Mapping[str, str]) -> bool:
+        """Whether the env's pictures are still those of the release that stored these fields of a run."""
+        return True
 
     def current_fields(self, env_fields: Mapping[str, str]) -> dict[str, str]:
         """A stored run's `env_fields`, of any family, without those of this one whose meaning has changed."""

@@ -130,6 +130,7 @@ def _policy_fields(
     envs: VectorEnv, network: Any, config: PPOConfig, pixels: PixelConfig | None, earlier: RunSpec | None
 ) -> dict[str, Any]:
     """The spec's fields that say what the policy is, and how it meets the envs."""
+    assets.check_same_pictures(envs, earlier.env_fields if earlier else {})
     name = network if earlier and network is earlier.network else network_name(network, envs.observation_space)
     standardizes = earlier.standardizes_pictures if earlier else _standardizes_pictures(envs, name, config, pixels)
     is_privileged = earlier.privileged_critic if earlier else _has_privileged_critic(envs, name)

@@ -10,8 +10,9 @@ import numpy as np
 from jaxenv.core import registry
 from jaxenv.core.env import Env
 from jaxenv.core.stored import Family, family_of
+from jaxenv.envs.mujoco.models import BuiltIn
 from jaxenv.envs.mujoco.pictures.arrays import VISUAL_ARRAYS
-from jaxenv.envs.mujoco.pictures.env import STEERING_FIELDS
+from jaxenv.envs.mujoco.pictures.env import STEERING_FIELDS, CameraEnv
 from jaxenv.envs.mujoco.pictures.looks import sketched
 from jaxenv.physics.mujoco import schema, schema_1
 from jaxenv.physics.mujoco.model import Geom, Model
@@ -23,6 +24,7 @@ class MujocoFamily(Family[Model]):
     keyword = "xml_file"
     noun = "model"
     format_version = schema.VERSION
+    picture_keywords = frozenset({"visual_file"})
     own_keywords = frozenset(
         {"camera", *STEERING_FIELDS, "visual_file", *VISUAL_ARRAYS, "readings", "max_contacts", "soft_derivatives"}
     )
@@ -62,7 +64,11 @@ class MujocoFamily(Family[Model]):
                 env: Any = registry.make(env_id, **parameters)
                 if family_of(env) == "mujoco" and self.is_same(asset, env._source):
                     asset = asset._replace(visuals=env._source.visuals)
-        parameters.pop("visual_file", None)  # The asset has its geoms.
+        if parameters.pop("visual_file", None) is not None:  # The asset has its geoms.
+            with contextlib.suppress(ImportError, OSError, TypeError, ValueError):
+                env = registry.make(env_id, **parameters, visual_file=asset.visuals)
+                if isinstance(env.xml_file, BuiltIn) and self.is_same(asset, env._source):  # That sets its engine.
+                    return env  # type: ignore[no-any-return]
         try:
             return registry.make(env_id, **{**parameters, "xml_file": asset})
         except TypeError:  # The id is that of a function which finds the file itself.
@@ -84,6 +90,11 @@ class MujocoFamily(Family[Model]):
             if asset.timestep != usual._model.timestep:  # Its number of physics steps did not follow the timestep.
                 current["physics_steps"] = int(env_fields["env.frame_skip"])
         return current
+
+    def draws_as_stored(self, env: Any, env_fields: Mapping[str, str]) -> bool:
+        """Pictures became MuJoCo's when envs gained `geom_rgba`. Flat ones and a class's own have stayed."""
+        is_recent = any(path.endswith(".geom_rgba") for path in env_fields)
+        return is_recent or env._is_drawn_flat or type(env).render is not CameraEnv.render
 
     def current_fields(self, env_fields: Mapping[str, str]) -> dict[str, str]:
         """Before envs had `geom_rgba`, each task had numbers of its own in the free camera's fields."""

@@ -47,7 +47,22 @@ def maker(asset: Asset | None, given: Collection[str] = ()) -> Callable[..., Env
     """A function like `make` that builds on the asset, unless the caller has `given` the parameter for the file."""
     if asset is None or asset.family.keyword in given:
         return registry.make
-    return functools.partial(asset.family.make, asset.content)
+    make = functools.partial(asset.family.make, asset.content)
+    if not (looks := asset.family.picture_keywords & set(given)):
+        return make
+    return lambda env_id, /, **parameters: make(env_id, **parameters).replace(**{x: parameters[x] for x in looks})
+
+
+def check_same_pictures(envs: VectorEnv, env_fields: Mapping[str, str]) -> None:
+    """Refuse a run that observed pictures which these envs no longer draw. `grayscale` is `PixelObservation`'s."""
+    if not any(path.endswith(".grayscale") for path in env_fields):
+        return
+    for node in jax.tree.leaves(envs, lambda node: family_of(node) is not None):
+        if (name := family_of(node)) and not families()[name].draws_as_stored(node, env_fields):
+            raise ValueError(
+                f"This run was trained on the pictures of an earlier jaxenv, and {type(node).__name__} now draws "
+                "others, in which its policy would be lost. Train it again, or use the release that began it."
+            )
 
 
 def without_asset(parameters: Mapping[str, Any], asset: Asset | None) -> dict[str, Any]:

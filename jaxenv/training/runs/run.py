@@ -28,7 +28,7 @@ from jaxenv.training.networks.choice import BUILT_IN, build_network, network_nam
 from jaxenv.training.pixels import seen_as
 from jaxenv.training.policy import EPSILON, Agent, initial_policy
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays
-from jaxenv.training.runs.assets import maker
+from jaxenv.training.runs.assets import check_same_pictures, maker
 from jaxenv.training.runs.best import with_best
 from jaxenv.training.runs.history import History
 from jaxenv.training.runs.run_folder import RunFolder
@@ -218,7 +218,8 @@ def envs_for(
 ) -> contextlib.AbstractContextManager[VectorEnv]:
     """Envs to try a policy on: `num_envs` new ones if the run can build them, and otherwise its own, left open."""
     if run._spec.env_id is None:
-        return contextlib.nullcontext(run.frozen_envs(index))
+        check_same_pictures(envs := run.frozen_envs(index), run._spec.env_fields)
+        return contextlib.nullcontext(envs)
     return _build(run, num_envs, info_keys)
 
 

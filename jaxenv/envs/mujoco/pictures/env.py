@@ -18,7 +18,7 @@ from jaxenv.envs.mujoco.pictures import cameras, flat, looks
 from jaxenv.envs.mujoco.pictures.arrays import VISUAL_ARRAYS, check_visual_array
 from jaxenv.envs.mujoco.pictures.shot import KINDS, Shot, shoot
 from jaxenv.envs.mujoco.pictures.staging import Marker, Staging
-from jaxenv.envs.mujoco.pictures.visual_file import settled_visual_file
+from jaxenv.envs.mujoco.pictures.visual_file import VisualFile, settled_visual_file
 from jaxenv.envs.mujoco.states import MujocoState, physics_in
 from jaxenv.envs.mujoco.variation import as_arrays
 from jaxenv.physics.mujoco.inputs import Mocap
@@ -62,7 +62,7 @@ class CameraEnv(Env):
         require(self, STEERING_FIELDS[:2], "finite", np.isfinite)
         if self.camera_distance is not None:
             check_positive("camera_distance", self.camera_distance)
-        if self.visual_file is not None:
+        if isinstance(self.visual_file, VisualFile):
             self.visual_file.check_fits(self._model)
         if self.camera is not None:
             cameras.camera_id(self._visuals, self.camera)
@@ -74,8 +74,7 @@ class CameraEnv(Env):
         return Staging()
 
     def render(self, state: Any) -> jax.Array:
-        is_steered = any(getattr(self, name) != getattr(type(self), name) for name in ("camera", *STEERING_FIELDS))
-        if self.flat_view and not is_steered and flat.is_planar(self._model):
+        if self.flat_view and self._is_drawn_flat:
             return flat.draw(self._model, self._as_drawn(physics_in(state)[0].qpos), self.flat_view, self.render_size)
         return self.render_camera(state)
 
@@ -107,6 +106,8 @@ class CameraEnv(Env):
 
         `hide` names geoms and sites to leave out. With `lookat`, the free camera looks at that point.
         """
+        if lookat is not None and self.camera is not None and self._camera_id() != cameras.FREE_CAMERA:
+            raise ValueError(f"lookat aims the free camera, but camera is {self.camera!r}. Leave one of them out.")
         physics = MujocoState(qpos, self.init_qvel, mocap_pos=mocap_pos, mocap_quat=mocap_quat)  # type: ignore[arg-type]
         return self._picture(physics, Staging([marker] if marker else [], hide, lookat=lookat), None, None, "rgb")
 
@@ -119,6 +120,11 @@ class CameraEnv(Env):
     def _shot(self, physics: MujocoState, staging: Staging, camera: Any) -> tuple[Shot, Camera]:
         model, visuals, engine, arrays = self._model, self._visuals, self._engine, self._visual_arrays
         number, chosen, lookat = self._chosen_camera(camera, staging.lookat)
+        if number == cameras.FREE_CAMERA and (varied := sorted({"cam_pos", "cam_quat"} & set(arrays))):
+            raise ValueError(
+                f"{varied[0]} places the model's own cameras, but this picture is from the free camera. Choose one of "
+                f"{[x.name or i for i, x in enumerate(visuals.cameras)]} as camera, or add a <camera> to the model."
+            )
         if staging.extent is not None:
             check_positive("extent", staging.extent)
             visuals = dataclasses.replace(visuals, settings=visuals.settings._replace(extent=float(staging.extent)))
@@ -153,6 +159,11 @@ class CameraEnv(Env):
         return self._chosen_camera(camera, None)[0]
 
     @property
+    def _is_drawn_flat(self) -> bool:
+        is_steered = any(getattr(self, name) != getattr(type(self), name) for name in ("camera", *STEERING_FIELDS))
+        return bool(self.flat_view) and not is_steered and flat.is_planar(self._model)
+
+    @property
     def _visual_arrays(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in VISUAL_ARRAYS if getattr(self, name) is not None}
 
@@ -160,6 +171,8 @@ class CameraEnv(Env):
     def _source(self) -> Model:
         """The model of `xml_file` with its visuals, and with the geoms of `visual_file`."""
         model = with_visuals(self.xml_file)
+        if isinstance(self.visual_file, Visuals):
+            return model._replace(visuals=self.visual_file)
         return model if self.visual_file is None else self.visual_file.dress(model)
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from jaxenv.envs.mujoco.model_info import id_of
 from jaxenv.envs.mujoco.pictures import assets
 from jaxenv.envs.mujoco.pictures.arrays import visual_array
-from jaxenv.envs.mujoco.pictures.staging import Staging, shape_at_origin
+from jaxenv.envs.mujoco.pictures.staging import Staging, resized, shape_at_origin
 from jaxenv.physics.mujoco.model import Model
 from jaxenv.physics.mujoco.model.visuals import GREY, Camera, Cord, Mount, Shape, Visuals
 from jaxenv.physics.mujoco.visualization.cords import Drawn
@@ -124,8 +124,7 @@ def _shapes(visuals: Visuals, staging: Staging, arrays: Mapping[str, Any]) -> li
         places, sizes = (_by_id(of, getattr(staging, f"{of}_{what}"), parts) for what in ("xpos", "size"))
         for i, shape in enumerate(parts):
             if shape.name not in staging.hide and _may_be_seen(visuals, shape, arrays, kind == GEOM):
-                size = (*map(float, sizes.get(i, ())), *shape.size[len(sizes.get(i, ())) :])[:3]
-                items.append(_Item(i, kind, shape._replace(size=size), places.get(i)))
+                items.append(_Item(i, kind, resized(shape, sizes[i]) if i in sizes else shape, places.get(i)))
     return items + [_Item(i, MARKER, shape_at_origin(x), x.pos) for i, x in enumerate(staging.markers)]
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from jaxenv.physics.mujoco.model import Numbers
 from jaxenv.physics.mujoco.model.visuals import SIMPLE_KINDS, Shape
 
+_NUM_SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "ellipsoid": 3, "box": 3, "plane": 3}
+
 
 class Marker(NamedTuple):
     """A shape that a task adds to its pictures, such as a target. Its fields are those of a geom in MJCF.
@@ -62,5 +64,15 @@ class Staging(NamedTuple):
 def shape_at_origin(marker: Marker) -> Shape:
     if marker.type not in SIMPLE_KINDS or np.shape(marker.pos) != (3,):
         raise ValueError(f"A marker needs a type from {SIMPLE_KINDS} and three numbers as pos, but is {marker}.")
-    size, quat, rgba = (tuple(map(float, x)) for x in ((*marker.size, 0, 0)[:3], marker.quat, marker.rgba))
-    return Shape("", marker.type, 0, size, quat=quat, rgba=rgba)
+    quat, rgba = (tuple(map(float, x)) for x in (marker.quat, marker.rgba))
+    return resized(Shape("", marker.type, 0, (0.0, 0.0, 0.0), quat=quat, rgba=rgba), marker.size)
+
+
+def resized(shape: Shape, size: Numbers) -> Shape:
+    """The numbers that are not given stay as they are."""
+    if shape.kind not in _NUM_SIZES:
+        raise ValueError(f"The {shape.kind} {shape.name!r} cannot be resized. Change it in the model's XML file.")
+    count, whole = _NUM_SIZES[shape.kind], (*map(float, size), *shape.size[len(size) :])
+    if len(whole) > 3 or not all(x > 0 for x in whole[: 0 if shape.kind == "plane" else count]):
+        raise ValueError(f"A {shape.kind}'s size needs {count} positive numbers, and at most 3, but is {size}.")
+    return shape._replace(size=whole)

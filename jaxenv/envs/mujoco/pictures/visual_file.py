@@ -48,8 +48,9 @@ class VisualFile:
         return [x._replace(body=numbers[self.bodies[x.body]]) for x in seen if self.bodies[x.body] in numbers]
 
 
-def settled_visual_file(path: Any) -> VisualFile | None:
-    if path is None or isinstance(path, VisualFile):
+def settled_visual_file(path: Any) -> VisualFile | Visuals | None:
+    """A stored run gives the visuals that came of its file."""
+    if path is None or isinstance(path, VisualFile | Visuals):
         return path
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"visual_file must be the path of a MuJoCo XML file, but is {path!r}.")
