@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 from mujoco.osmesa import GLContext
 
-from jaxenv.render import tracer
+from jaxenv.render import raytrace
 
-_KINDS = {int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}")): kind for kind in tracer.KINDS}
+_KINDS = {int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}")): kind for kind in raytrace.KINDS}
 
 
 class RealRenderer:
@@ -71,7 +71,7 @@ class RealRenderer:
         model, geoms, lights = self.model, self.scene.geoms[: self.scene.ngeom], self.scene.lights[: self.scene.nlight]
         camera = mujoco.mjv_averageCamera(*self.scene.camera)
         skyboxes = (x for x, kind in zip(self._textures, model.tex_type, strict=True) if kind == 2)
-        scene = tracer.Scene(
+        scene = raytrace.Scene(
             tuple(map(self._shape, geoms)),
             tuple(map(_light, lights)),
             next(skyboxes, None),
@@ -83,7 +83,7 @@ class RealRenderer:
             model.vis.map.shadowscale,
             model.vis.quality.offsamples > 0,
         )
-        frame = tracer.Frame(
+        frame = raytrace.Frame(
             np.reshape([x.pos for x in geoms], (-1, 3)),
             np.reshape([x.mat for x in geoms], (-1, 3, 3)),
             np.reshape([x.pos for x in lights], (-1, 3)),
@@ -93,14 +93,14 @@ class RealRenderer:
         top = camera.frustum_top / (1 if camera.orthographic else camera.frustum_near)
         right = top * self.size[1] / self.size[0]
         mat = np.stack([np.cross(camera.forward, camera.up), camera.up, -camera.forward], axis=1)
-        lens = tracer.Lens(self.size, -right, right, -top, top, bool(camera.orthographic))
-        return scene, frame, lens, tracer.View(camera.pos.copy(), mat)
+        lens = raytrace.Lens(self.size, -right, right, -top, top, bool(camera.orthographic))
+        return scene, frame, lens, raytrace.View(camera.pos.copy(), mat)
 
     def _shape(self, geom):
         kind, size, data = _KINDS.get(geom.type), geom.size, None
         if kind is None:  # A skin.
-            return tracer.Shape("sphere", (1, 0, 0), (0, 0, 0, 0))
-        material = tracer.Material(geom.emission, geom.specular, geom.shininess, geom.reflectance)
+            return raytrace.Shape("sphere", (1, 0, 0), (0, 0, 0, 0))
+        material = raytrace.Material(geom.emission, geom.specular, geom.shininess, geom.reflectance)
         if geom.matid >= 0 and (texture := (own := self.model.mat(geom.matid)).texid[1]) >= 0:
             material = material._replace(
                 texture=self._textures[texture], texrepeat=_numbers(own.texrepeat), texuniform=bool(own.texuniform[0])
@@ -111,9 +111,9 @@ class RealRenderer:
             data = self._meshes[geom.dataid // 2]
         elif kind == "hfield":
             field = self.model.hfield(geom.dataid)
-            data = tracer.Heightfield(field.data.shape, _numbers(field.size), geom.dataid)
+            data = raytrace.Heightfield(field.data.shape, _numbers(field.size), geom.dataid)
         casts_shadow = geom.category != mujoco.mjtCatBit.mjCAT_DECOR
-        return tracer.Shape(kind, _numbers(size), _numbers(geom.rgba), material, data, casts_shadow)
+        return raytrace.Shape(kind, _numbers(size), _numbers(geom.rgba), material, data, casts_shadow)
 
 
 def _numbers(values):
@@ -123,7 +123,7 @@ def _numbers(values):
 def _light(light):
     kind = "headlight" if light.headlight else "directional" if light.type == 1 else "spot"
     colors = map(_numbers, (light.ambient, light.diffuse, light.specular))
-    return tracer.Light(
+    return raytrace.Light(
         kind, *colors, bool(light.castshadow), light.cutoff, light.exponent, _numbers(light.attenuation)
     )
 
@@ -134,8 +134,8 @@ def _texture(model, i):
         ..., :3
     ]
     if model.tex_type[i] == mujoco.mjtTexture.mjTEXTURE_2D:
-        return tracer.Texture(pixels.copy(), bool(model.tex_colorspace[i] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB))
-    return tracer.Texture(pixels.reshape(-1, width, width, 3).copy())
+        return raytrace.Texture(pixels.copy(), bool(model.tex_colorspace[i] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB))
+    return raytrace.Texture(pixels.reshape(-1, width, width, 3).copy())
 
 
 def _mesh(model, i):
@@ -144,4 +144,4 @@ def _mesh(model, i):
     normals = model.mesh_normal[model.mesh_facenormal[faces] + model.mesh_normaladr[i]]
     start = model.mesh_texcoordadr[i]
     texcoords = None if start < 0 else model.mesh_texcoord[model.mesh_facetexcoord[faces] + start]
-    return tracer.Mesh(vertices.copy(), model.mesh_face[faces].copy(), normals, texcoords)
+    return raytrace.Mesh(vertices.copy(), model.mesh_face[faces].copy(), normals, texcoords)

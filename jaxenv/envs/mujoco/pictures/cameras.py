@@ -14,7 +14,7 @@ from jaxenv.physics.mujoco.model import Model, Numbers
 from jaxenv.physics.mujoco.model.visuals import Camera, Mount, Visuals
 from jaxenv.physics.mujoco.smooth.tree import tree_of
 from jaxenv.physics.mujoco.visualization.poses import FREE
-from jaxenv.render import tracer
+from jaxenv.render import raytrace
 
 FREE_CAMERA = -1
 _FROM_THE_SIDE = 115.0, -14.0  # The azimuth and the elevation from which a robot is followed.
@@ -82,11 +82,11 @@ def _steered(visuals: Visuals, steering: Steering, usual: Steering, body: int) -
     return Camera("", Mount(body, FREE), offset, tuple(turn.numbers()), own.fovy, own.is_orthographic), lookat
 
 
-def lens_of(camera: Camera, size: Any) -> tracer.Lens:
+def lens_of(camera: Camera, size: Any) -> raytrace.Lens:
     if not isinstance(size, tuple | list) or len(size) != 2:
         raise TypeError(f"A picture's size must be its height and width in pixels, such as (84, 84), but is {size!r}.")
     size = checked_count("A picture's height", size[0]), checked_count("A picture's width", size[1])
     if camera.edges is None:
-        return tracer.Lens.from_fovy(size, camera.fovy, camera.is_orthographic)
+        return raytrace.Lens.from_fovy(size, camera.fovy, camera.is_orthographic)
     left, right, bottom, top = camera.edges
-    return tracer.Lens(size, left, right, bottom, top)
+    return raytrace.Lens(size, left, right, bottom, top)

@@ -15,22 +15,22 @@ from jaxenv.physics.mujoco.model import Model
 from jaxenv.physics.mujoco.model.visuals import GREY, Camera, Cord, Mount, Shape, Visuals
 from jaxenv.physics.mujoco.visualization.cords import Drawn
 from jaxenv.physics.mujoco.visualization.poses import Inputs, Part, Poses, Rig, poses
-from jaxenv.render import tracer
+from jaxenv.render import raytrace
 
 MARKER, GEOM, SITE, TENDON = 0, 5, 6, 18  # As in `mjtObj`, where the first is mjOBJ_UNKNOWN.
 KINDS = "rgb", "depth", "segmentation"
 
 
 class Shot(NamedTuple):
-    scene: tracer.Scene
-    frame: tracer.Frame
-    view: tracer.View
+    scene: raytrace.Scene
+    frame: raytrace.Frame
+    view: raytrace.View
     labels: np.ndarray  # The id and the type of what each shape shows.
 
-    def picture(self, lens: tracer.Lens, kind: str) -> jax.Array:
+    def picture(self, lens: raytrace.Lens, kind: str) -> jax.Array:
         if kind == "rgb":
-            return tracer.draw(self.scene, self.frame, lens, self.view)
-        depth, number = tracer.look(self.scene, self.frame, lens, self.view)
+            return raytrace.draw(self.scene, self.frame, lens, self.view)
+        depth, number = raytrace.look(self.scene, self.frame, lens, self.view)
         return depth if kind == "depth" else jnp.asarray(np.vstack([[-1, -1], self.labels]), jnp.int32)[number + 1]
 
 
@@ -65,7 +65,7 @@ def shoot(
     capsules = (assets.tracer_capsule(visuals, x.part) for x in pieces)
     scene = assets.tracer_scene(visuals, (*(assets.tracer_shape(model, visuals, x.part) for x in shapes), *capsules))
     impedances = {x.tendon: impedance for x, impedance in zip(rig.tendons, placed.impedances, strict=True)}
-    frame = tracer.Frame(
+    frame = raytrace.Frame(
         pos=placed.pos.reshape(-1, 3),
         mat=placed.mat.reshape(-1, 3, 3),
         size=_sizes(scene, placed) if pieces else None,
@@ -74,7 +74,7 @@ def shoot(
         **_after_the_headlight(scene, {"light_pos": placed.light_pos, "light_dir": placed.light_dir, **of_lights}),
     )
     labels = np.array([(x.id, x.type) for x in shapes + pieces], int).reshape(-1, 2)
-    return Shot(scene, frame, tracer.View(placed.cam_pos, placed.cam_mat), labels)
+    return Shot(scene, frame, raytrace.View(placed.cam_pos, placed.cam_mat), labels)
 
 
 def _rig(
@@ -133,7 +133,7 @@ def _tendons(visuals: Visuals, arrays: Mapping[str, Any]) -> tuple[Drawn, ...]:
     return tuple(Drawn(i, cord.hanging_length, visuals.settings.numslices) for i, cord in seen)
 
 
-def _sizes(scene: tracer.Scene, placed: Poses) -> jax.Array:
+def _sizes(scene: raytrace.Scene, placed: Poses) -> jax.Array:
     return jnp.array([x.size for x in scene.shapes], float).at[-len(placed.half_lengths) :, 1].set(placed.half_lengths)
 
 
@@ -160,7 +160,7 @@ def _colors(
     return colors
 
 
-def _after_the_headlight(scene: tracer.Scene, arrays: Mapping[str, jax.Array]) -> dict[str, Any]:
+def _after_the_headlight(scene: raytrace.Scene, arrays: Mapping[str, jax.Array]) -> dict[str, Any]:
     """Arrays of the model's lights, with a row for each light of the scene."""
     heads = [light for light in scene.lights if light.kind == "headlight"]
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from jaxenv import kernel
 from jaxenv.kernels import Packed, on_scalars
-from jaxenv.render.tracer.assets import heightfields_of
-from jaxenv.render.tracer.eyes import eyes_of
-from jaxenv.render.tracer.ground import lit_corners
-from jaxenv.render.tracer.plan import OPAQUE, Assets, Plan, Sight, Tables
-from jaxenv.render.tracer.scene import Frame, Heightfield, Mesh, Scene, Shape
-from jaxenv.render.tracer.sights import Bounds, sight_of
-from jaxenv.render.tracer.textures import PAGE
+from jaxenv.render.raytrace.assets import heightfields_of
+from jaxenv.render.raytrace.eyes import eyes_of
+from jaxenv.render.raytrace.ground import lit_corners
+from jaxenv.render.raytrace.plan import OPAQUE, Assets, Plan, Sight, Tables
+from jaxenv.render.raytrace.scene import Frame, Heightfield, Mesh, Scene, Shape
+from jaxenv.render.raytrace.sights import Bounds, sight_of
+from jaxenv.render.raytrace.textures import PAGE
 
 _FROM_BEHIND = 0.3  # The factor on the alpha of a plane that the camera is behind.
 _OF_FIXED_SIZE = "plane", "hfield", "mesh"

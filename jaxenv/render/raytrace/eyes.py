@@ -5,10 +5,10 @@ from typing import Any
 
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3, X, Y, Z
-from jaxenv.render.tracer.arithmetic import unit
-from jaxenv.render.tracer.plan import Eye, Lamp, Layer, Plan, Rectangle
-from jaxenv.render.tracer.scene import Light
-from jaxenv.render.tracer.sights import Viewer
+from jaxenv.render.raytrace.arithmetic import unit
+from jaxenv.render.raytrace.plan import Eye, Lamp, Layer, Plan, Rectangle
+from jaxenv.render.raytrace.scene import Light
+from jaxenv.render.raytrace.sights import Viewer
 
 _WIDEST_SHADOWS = 80.0  # Degrees from a spotlight's axis.
 

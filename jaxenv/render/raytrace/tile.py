@@ -16,8 +16,8 @@ from jaxenv.kernels import any_lane
 from jaxenv.kernels.promises import in_common, unfilled
 from jaxenv.kernels.records import Chosen, blank, read, write
 from jaxenv.physics.math.scalars import Scalar
-from jaxenv.render.tracer.arithmetic import between, row_of, whole
-from jaxenv.render.tracer.plan import BLOCK, Assets, Plan, Rectangle, Subject, Tables
+from jaxenv.render.raytrace.arithmetic import between, row_of, whole
+from jaxenv.render.raytrace.plan import BLOCK, Assets, Plan, Rectangle, Subject, Tables
 
 T = TypeVar("T")
 _MOST_BLOCKS = 32

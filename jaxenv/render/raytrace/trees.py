@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenv.render.tracer.decimation import coarser_levels, facing_of, unit_vectors
-from jaxenv.render.tracer.plan import Levels
-from jaxenv.render.tracer.scene import Mesh
+from jaxenv.render.raytrace.decimation import coarser_levels, facing_of, unit_vectors
+from jaxenv.render.raytrace.plan import Levels
+from jaxenv.render.raytrace.scene import Mesh
 
 LEAF_BITS, NORMAL_BITS = 3, 10
 MOST_PENDING = 48  # Three for each level of a tree, and more than any needs.

@@ -16,9 +16,9 @@ from jaxenv.kernels.records import Chosen, blank, choose_among, read, write
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.render.canvas.words import channels_of, word_of
-from jaxenv.render.tracer import sky
-from jaxenv.render.tracer.arithmetic import between, row_of
-from jaxenv.render.tracer.plan import (
+from jaxenv.render.raytrace import sky
+from jaxenv.render.raytrace.arithmetic import between, row_of
+from jaxenv.render.raytrace.plan import (
     OPAQUE,
     Assets,
     Cell,
@@ -32,9 +32,9 @@ from jaxenv.render.tracer.plan import (
     Subject,
     Tables,
 )
-from jaxenv.render.tracer.shading import paint, share_of
-from jaxenv.render.tracer.surfaces import claim
-from jaxenv.render.tracer.tile import Span, Tile, each
+from jaxenv.render.raytrace.shading import paint, share_of
+from jaxenv.render.raytrace.surfaces import claim
+from jaxenv.render.raytrace.tile import Span, Tile, each
 
 _as_kernel = kernel(static_argnums=0, max_operations=1_000_000, safeguards=False)
 

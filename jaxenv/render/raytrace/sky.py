@@ -14,11 +14,11 @@ from jaxenv.kernels.records import write
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.render.canvas.words import word_of
-from jaxenv.render.tracer import textures
-from jaxenv.render.tracer.arithmetic import larger
-from jaxenv.render.tracer.eyes import axes_of
-from jaxenv.render.tracer.plan import Layer, Pixel, Plan
-from jaxenv.render.tracer.tile import Blocks, Tile
+from jaxenv.render.raytrace import textures
+from jaxenv.render.raytrace.arithmetic import larger
+from jaxenv.render.raytrace.eyes import axes_of
+from jaxenv.render.raytrace.plan import Layer, Pixel, Plan
+from jaxenv.render.raytrace.tile import Blocks, Tile
 
 _RADIUS = 0.7  # As a share of `zfar`.
 

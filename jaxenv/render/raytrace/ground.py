@@ -15,10 +15,10 @@ from jaxenv.kernels import Packed, on_scalars
 from jaxenv.kernels.records import Chosen, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3, Z
-from jaxenv.render.tracer import lighting
-from jaxenv.render.tracer.arithmetic import between, entries, larger, smaller, whole
-from jaxenv.render.tracer.plan import Cell, Lattice, Layer, Look, Pixel, Plan, Sight, Subject
-from jaxenv.render.tracer.tile import Tile
+from jaxenv.render.raytrace import lighting
+from jaxenv.render.raytrace.arithmetic import between, entries, larger, smaller, whole
+from jaxenv.render.raytrace.plan import Cell, Lattice, Layer, Look, Pixel, Plan, Sight, Subject
+from jaxenv.render.raytrace.tile import Tile
 
 _BITS = 10  # Of a colour's channel in a word.
 _AHEAD = 0.45  # How far the lit corners are shifted to where the camera looks, as a share of their width.

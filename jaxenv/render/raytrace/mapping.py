@@ -9,10 +9,10 @@ from jaxenv.kernels.records import Chosen
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer import textures
-from jaxenv.render.tracer.arithmetic import between, larger, product
-from jaxenv.render.tracer.plan import Eye, Patch, Pixel, Plan, Subject
-from jaxenv.render.tracer.tile import Tile, by_name
+from jaxenv.render.raytrace import textures
+from jaxenv.render.raytrace.arithmetic import between, larger, product
+from jaxenv.render.raytrace.plan import Eye, Patch, Pixel, Plan, Subject
+from jaxenv.render.raytrace.tile import Tile, by_name
 
 Place = tuple[Scalar, Scalar, Scalar, Scalar]  # A face, `u`, `v` and the square of a pixel's size in texels.
 _SMALL = 1 / 32  # The share of a step over which a slope is measured.

@@ -12,8 +12,8 @@ from PIL import Image
 
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
 from jaxenv.kernels.targets.cuda import first_use
-from jaxenv.render import tracer
-from jaxenv.render.tracer import assets, decimation
+from jaxenv.render import raytrace
+from jaxenv.render.raytrace import assets, decimation
 from tests.kernels.targets import (
     assemble,
     assert_same_bits,
@@ -129,7 +129,7 @@ def ours(function, scene, frame, lens, view):
 @pytest.mark.parametrize("name", SCENES)
 def test_the_picture_is_as_near_to_mujocos_as_mujocos_own_at_a_larger_size(name):
     expected, shrunk, (_, numbers), inputs = real(name)
-    picture = ours(tracer.draw, *inputs)
+    picture = ours(raytrace.draw, *inputs)
     assert (picture.shape, picture.dtype) == ((*SIZE, 3), np.uint8)
     assert abs(picture - expected).mean() < 1.5
     for shown in (numbers == number for number in np.unique(numbers)):
@@ -140,7 +140,7 @@ def test_the_picture_is_as_near_to_mujocos_as_mujocos_own_at_a_larger_size(name)
 @pytest.mark.parametrize("name", ["glass", "orthographic", "height field", "meshes", "nothing"])
 def test_depth_and_numbers_are_mujocos_away_from_edges(name):
     *_, (expected_depth, expected_numbers), inputs = real(name)
-    depth, numbers = ours(tracer.look, *inputs)
+    depth, numbers = ours(raytrace.look, *inputs)
     is_inside = np.all([np.roll(expected_numbers, x, y) == expected_numbers for x in (-1, 1) for y in (0, 1)], axis=0)
     np.testing.assert_array_equal(numbers[is_inside], expected_numbers[is_inside])
     assert np.mean(numbers != expected_numbers) < 0.002
@@ -154,11 +154,13 @@ def test_a_frame_does_not_depend_on_the_others_in_its_batch_and_passes_no_gradie
     places = frame.pos[None] + np.array([0, np.nan, 0.1, np.inf, 1e30])[:, None, None]
 
     def draw(pos):
-        return tracer.draw(scene, frame._replace(pos=pos), lens, view)
+        return raytrace.draw(scene, frame._replace(pos=pos), lens, view)
 
     pictures = jax.jit(jax.vmap(draw))(places)
     for i in (0, 2):
-        np.testing.assert_array_equal(pictures[i], ours(tracer.draw, scene, frame._replace(pos=places[i]), lens, view))
+        np.testing.assert_array_equal(
+            pictures[i], ours(raytrace.draw, scene, frame._replace(pos=places[i]), lens, view)
+        )
     assert jax.eval_shape(jax.grad(lambda x: x.sum() * draw(x).mean()), frame.pos).shape == frame.pos.shape
 
 
@@ -168,18 +170,18 @@ def test_a_frame_can_replace_sizes_and_colours_also_in_float64():
     glass = real("glass")[-1][0].shapes[: len(scene.shapes)]
     shapes = (glass[0], *(x._replace(size=tuple(0.7 * side for side in x.size)) for x in glass[1:]))
     lights = tuple(light._replace(diffuse=(0.1, 0.2, 0.6)) for light in scene.lights)
-    expected = ours(tracer.draw, scene._replace(shapes=shapes, lights=lights), frame, lens, view)
+    expected = ours(raytrace.draw, scene._replace(shapes=shapes, lights=lights), frame, lens, view)
     arrays = {name: np.array([getattr(x, name) for x in shapes]) for name in ("size", "rgba")}
     frame = frame._replace(**arrays, light_diffuse=np.array([light.diffuse for light in lights]))
     with jax.enable_x64():
-        assert abs(ours(tracer.draw, scene, frame, lens, view).astype(int) - expected).max() <= 1
+        assert abs(ours(raytrace.draw, scene, frame, lens, view).astype(int) - expected).max() <= 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["meshes", "height field"])
 def test_the_ptx_gives_the_host_references_bits_and_assembles(name, monkeypatch):
     inputs, calls = real(name, (12, 20))[-1], recording(monkeypatch)
-    tracer.draw(*inputs), tracer.look(*inputs)
+    raytrace.draw(*inputs), raytrace.look(*inputs)
     assert {"draw_tile", "look_at_tile"} <= {kernel.options.name for kernel, *_ in calls}
     for kernel, operands, on_cpu in calls:
         results = interpreted(kernel, *operands)
@@ -204,7 +206,7 @@ def test_the_kernels_pass_a_cards_first_use_on_made_up_tables(monkeypatch):
     monkeypatch.setattr(first_use, "_run_on", run_on)
     monkeypatch.setattr(first_use, "_one_card_of_each_kind", lambda: jax.devices()[:1])
     jax.clear_caches()
-    traced = jax.jit(lambda frame: tracer.draw(scene, frame, lens, view)).trace(frame)
+    traced = jax.jit(lambda frame: raytrace.draw(scene, frame, lens, view)).trace(frame)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()  # A kernel that failed would warn.
     assert text.count("__gpu$xla.gpu.ptx") == len(names) == 5
     assert "stablehlo.while" not in text
@@ -216,11 +218,11 @@ def test_the_kernels_pass_a_cards_first_use_on_made_up_tables(monkeypatch):
 @pytest.mark.parametrize("name", ["glass", "meshes"])
 def test_plain_jax_draws_the_same(name, monkeypatch):
     inputs = real(name, (12, 20))[-1]
-    expected = ours(tracer.draw, *inputs)
+    expected = ours(raytrace.draw, *inputs)
     monkeypatch.setenv(PLAIN_XLA_VARIABLE, "1")
     monkeypatch.setattr(jax.ffi, "ffi_call", None)
     jax.clear_caches()
-    assert abs(ours(tracer.draw, *inputs).astype(int) - expected).mean() < 0.2
+    assert abs(ours(raytrace.draw, *inputs).astype(int) - expected).mean() < 0.2
     jax.clear_caches()
 
 
@@ -240,9 +242,9 @@ def test_what_is_past_a_limit_is_refused():
     scene, frame, lens, view = real("meshes")[-1]
     ring, mapped = scene.shapes[1:3]
     many = dataclasses.replace(ring.data, faces=np.zeros((assets.MOST_TRIANGLES + 1, 3), np.uint8))
-    large = mapped.material._replace(texture=tracer.Texture(np.zeros((8192, 4097, 3), np.uint8)))
+    large = mapped.material._replace(texture=raytrace.Texture(np.zeros((8192, 4097, 3), np.uint8)))
     for shape, message in ((ring._replace(data=many), "triangles"), (mapped._replace(material=large), "textures")):
         with pytest.raises(ValueError, match=message):
-            tracer.draw(scene._replace(shapes=(shape,)), frame, lens, view)
+            raytrace.draw(scene._replace(shapes=(shape,)), frame, lens, view)
     with pytest.raises(ValueError, match="from 1 to 4,096"):
-        tracer.draw(scene, frame, lens._replace(size=(4097, 8)), view)
+        raytrace.draw(scene, frame, lens._replace(size=(4097, 8)), view)

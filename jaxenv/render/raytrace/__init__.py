@@ -1,7 +1,7 @@
 """The pictures of MuJoCo's OpenGL renderer, made by tracing rays in a kernel."""
 
-from jaxenv.render.tracer.pictures import draw, look
-from jaxenv.render.tracer.scene import (
+from jaxenv.render.raytrace.pictures import draw, look
+from jaxenv.render.raytrace.scene import (
     KINDS,
     Frame,
     Heightfield,

@@ -8,9 +8,9 @@ from jaxenv.kernels import any_lane
 from jaxenv.kernels.records import Chosen, choose_among, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Plan, Rectangle, Subject
-from jaxenv.render.tracer.surfaces import nearest_hits
-from jaxenv.render.tracer.tile import Tile, by_name, each
+from jaxenv.render.raytrace.plan import Beam, Hit, Pixel, Plan, Rectangle, Subject
+from jaxenv.render.raytrace.surfaces import nearest_hits
+from jaxenv.render.raytrace.tile import Tile, by_name, each
 
 _LIFT = 0.4  # In pixels. A mesh or a height field can shade itself, so its points look for shadows from above it.
 

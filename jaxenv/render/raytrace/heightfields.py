@@ -11,9 +11,9 @@ from jaxenv.physics.math.rays import Ray, through_box
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer.arithmetic import between, larger, product, smaller, whole
-from jaxenv.render.tracer.plan import Grid
-from jaxenv.render.tracer.textures import PAGE
+from jaxenv.render.raytrace.arithmetic import between, larger, product, smaller, whole
+from jaxenv.render.raytrace.plan import Grid
+from jaxenv.render.raytrace.textures import PAGE
 
 
 class _March(NamedTuple):

@@ -14,10 +14,10 @@ from jaxenv.kernels.records import ZERO, Chosen, blank, read, write
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer.arithmetic import between, bits_of, float_of, larger, product, smaller, whole
-from jaxenv.render.tracer.plan import Assets, Beam, Levels
-from jaxenv.render.tracer.tile import only_if
-from jaxenv.render.tracer.trees import LEAF_BITS, MOST_PENDING, NORMAL_BITS
+from jaxenv.render.raytrace.arithmetic import between, bits_of, float_of, larger, product, smaller, whole
+from jaxenv.render.raytrace.plan import Assets, Beam, Levels
+from jaxenv.render.raytrace.tile import only_if
+from jaxenv.render.raytrace.trees import LEAF_BITS, MOST_PENDING, NORMAL_BITS
 
 _OVERLAP = 1e-5  # Of triangles, so that no ray slips between two.
 

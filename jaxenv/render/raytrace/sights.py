@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer.arithmetic import larger, product, smaller
-from jaxenv.render.tracer.plan import Eye, Rectangle, Sight
+from jaxenv.render.raytrace.arithmetic import larger, product, smaller
+from jaxenv.render.raytrace.plan import Eye, Rectangle, Sight
 
 _SIGNS = list(itertools.product((-1.0, 1.0), repeat=3))
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from jaxenv import kernel
 from jaxenv.render.canvas.words import without_gaps
-from jaxenv.render.tracer.assets import prepared
-from jaxenv.render.tracer.frames import tables_of
-from jaxenv.render.tracer.passes import draw_tile, look_at_tile
-from jaxenv.render.tracer.plan import BLOCK
-from jaxenv.render.tracer.scene import Frame, Lens, Scene, Shape, View
-from jaxenv.render.tracer.sky import draw_sky
-from jaxenv.render.tracer.tile import tile_counts
+from jaxenv.render.raytrace.assets import prepared
+from jaxenv.render.raytrace.frames import tables_of
+from jaxenv.render.raytrace.passes import draw_tile, look_at_tile
+from jaxenv.render.raytrace.plan import BLOCK
+from jaxenv.render.raytrace.scene import Frame, Lens, Scene, Shape, View
+from jaxenv.render.raytrace.sky import draw_sky
+from jaxenv.render.raytrace.tile import tile_counts
 
 
 def draw(scene: Scene, frame: Frame, lens: Lens, view: View) -> jax.Array:

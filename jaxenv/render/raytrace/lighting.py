@@ -8,9 +8,9 @@ import jax.numpy as jnp
 
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer.arithmetic import larger, product, root_to_the, smaller, unit
-from jaxenv.render.tracer.plan import Eye, Lamp, Look, Plan
-from jaxenv.render.tracer.scene import Light
+from jaxenv.render.raytrace.arithmetic import larger, product, root_to_the, smaller, unit
+from jaxenv.render.raytrace.plan import Eye, Lamp, Look, Plan
+from jaxenv.render.raytrace.scene import Light
 
 _WITHOUT_LIGHTS = 0.3  # The ambient light of a scene that has no other.
 

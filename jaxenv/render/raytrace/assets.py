@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer import textures
-from jaxenv.render.tracer.arithmetic import table_of
-from jaxenv.render.tracer.plan import OPAQUE, Assets, Atlas, Grid, Lattice, Levels, Look, Plan
-from jaxenv.render.tracer.scene import KINDS, Heightfield, Lens, Material, Mesh, Scene, Shape, Texture
-from jaxenv.render.tracer.trees import forest_of
+from jaxenv.render.raytrace import textures
+from jaxenv.render.raytrace.arithmetic import table_of
+from jaxenv.render.raytrace.plan import OPAQUE, Assets, Atlas, Grid, Lattice, Levels, Look, Plan
+from jaxenv.render.raytrace.scene import KINDS, Heightfield, Lens, Material, Mesh, Scene, Shape, Texture
+from jaxenv.render.raytrace.trees import forest_of
 
 MOST_PIXELS_A_SIDE, MOST_TRIANGLES, MOST_TEXELS = 4096, 2**22, 2**25
 _MOST_CORNERS = 16  # Along a side of a plane, that are lit.

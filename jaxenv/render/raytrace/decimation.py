@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxenv.render.tracer.scene import Mesh
+from jaxenv.render.raytrace.scene import Mesh
 
 _FEWEST_TRIANGLES = 16
 _LEAST_ERROR, _NUM_LEVELS = 2.0**-11, 8  # As a share of the mesh's diagonal. Each level doubles it.

@@ -13,9 +13,9 @@ import numpy as np
 
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
-from jaxenv.render.tracer.arithmetic import between, bits_of, entries, larger, power_of_two, whole
-from jaxenv.render.tracer.plan import Atlas, Cell
-from jaxenv.render.tracer.scene import Texture
+from jaxenv.render.raytrace.arithmetic import between, bits_of, entries, larger, power_of_two, whole
+from jaxenv.render.raytrace.plan import Atlas, Cell
+from jaxenv.render.raytrace.scene import Texture
 
 PAGE = 1024  # A table of floats cannot hold a large index, so it counts pages of this many entries.
 _SMALL = 2**20  # The most texels of a texture that gets four sheets. A larger one gets two.

@@ -10,10 +10,10 @@ from jaxenv.kernels.records import Chosen, read
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3, Z
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer import ground, lighting, mapping, meshes, shadows
-from jaxenv.render.tracer.arithmetic import between, row_of, smaller, unit
-from jaxenv.render.tracer.plan import OPAQUE, Patch, Pixel, Subject
-from jaxenv.render.tracer.tile import Tile, only_if
+from jaxenv.render.raytrace import ground, lighting, mapping, meshes, shadows
+from jaxenv.render.raytrace.arithmetic import between, row_of, smaller, unit
+from jaxenv.render.raytrace.plan import OPAQUE, Patch, Pixel, Subject
+from jaxenv.render.raytrace.tile import Tile, only_if
 
 
 def paint(tile: Tile, subject: Subject, pixels: Pixel) -> Pixel:

@@ -11,10 +11,10 @@ from jaxenv.physics.math.rays import SHAPES, Ray
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer import heightfields, meshes
-from jaxenv.render.tracer.arithmetic import between, larger, row_of, unit
-from jaxenv.render.tracer.plan import Beam, Hit, Pixel, Sight, Subject
-from jaxenv.render.tracer.tile import Tile, by_name
+from jaxenv.render.raytrace import heightfields, meshes
+from jaxenv.render.raytrace.arithmetic import between, larger, row_of, unit
+from jaxenv.render.raytrace.plan import Beam, Hit, Pixel, Sight, Subject
+from jaxenv.render.raytrace.tile import Tile, by_name
 
 MESH_ERROR = 0.2  # In pixels.
 

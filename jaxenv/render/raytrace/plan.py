@@ -16,8 +16,8 @@ from jaxenv.physics.math.rays import Ray
 from jaxenv.physics.math.scalars import Scalar
 from jaxenv.physics.math.space import Axes, Vec3
 from jaxenv.physics.math.vectors import choose
-from jaxenv.render.tracer.arithmetic import larger, smaller
-from jaxenv.render.tracer.scene import Lens, Light, Numbers
+from jaxenv.render.raytrace.arithmetic import larger, smaller
+from jaxenv.render.raytrace.scene import Lens, Light, Numbers
 
 BLOCK = 4  # Neighbouring lanes draw a square of pixels with this side.
 OPAQUE = 0.995  # The least alpha that counts as opaque.
