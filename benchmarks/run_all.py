@@ -44,6 +44,7 @@ def commands(options: argparse.Namespace) -> dict[str, list[str]]:
         "sb3_ppo": script("sb3_ppo", options.sb3_python),
         "mpc_driving": [sys.executable, "examples/mpc_driving.py", "--episodes", "200"],
         "legged": [sys.executable, "-m", "benchmarks.legged", "--avx2"],
+        "cameras": ["taskset", "-c", "0", sys.executable, "-m", "benchmarks.cameras", "--avx2"],
         "arms": [sys.executable, "-m", "benchmarks.arms", "--avx2"],
         "gpu_compile": [options.cuda_python, "-m", "benchmarks.gpu_compile"],
     }

@@ -54,7 +54,8 @@ class Problem:
         def step(loop: PyTree, row: PyTree) -> tuple[PyTree, PyTree]:
             (state, obs, goes_on, active), (t, code, feedback) = loop, row
             if feedback is not None:
-                code = jnp.clip(code + correction(*feedback, self.coordinates.vector(state), self.wraps), -1, 1)
+                gains, planned = feedback
+                code = jnp.clip(code + correction(gains, planned, self.coordinates.vector(state), self.wraps), -1, 1)
             stepped, ts = self.step(t, state, action := self.decode(code))
             ts = sanitized(self.model, obs, action, ts)
             if self.running_cost is None:
