@@ -45,6 +45,7 @@ def commands(options: argparse.Namespace) -> dict[str, list[str]]:
         "mpc_driving": [sys.executable, "examples/mpc_driving.py", "--episodes", "200"],
         "legged": [sys.executable, "-m", "benchmarks.legged", "--avx2"],
         "cameras": ["taskset", "-c", "0", sys.executable, "-m", "benchmarks.cameras", "--avx2"],
+        "camera_fidelity": [sys.executable, "-m", "benchmarks.camera_fidelity"],
         "arms": [sys.executable, "-m", "benchmarks.arms", "--avx2"],
         "gpu_compile": [options.cuda_python, "-m", "benchmarks.gpu_compile"],
     }
