@@ -7,7 +7,7 @@ import pytest
 import jaxenv
 from jaxenv import spaces
 from jaxenv.wrappers import ActionRepeat, FlattenObservation, FrameStack, PixelObservation, TransformObservation
-from tests.helpers import Counter, counters, equal, key, play, scan
+from tests.helpers import Counter, close, counters, equal, key, play, scan
 
 
 class Fading(Counter):
@@ -160,6 +160,21 @@ def test_a_dict_of_pictures_keeps_the_contract_and_goes_through_an_export():
 def test_pictures_that_cannot_be_had_are_refused(env, options, error, message):
     with pytest.raises(error, match=message):
         PixelObservation(jaxenv.vectorize(env, 2), **options)
+
+
+@pytest.mark.slow
+def test_a_mujoco_task_gives_each_cameras_own_pictures_and_refuses_others():
+    carts = jaxenv.make_vec("dm_control/cartpole-swingup-v0", 2)
+    envs = PixelObservation(carts, (16, 24), camera=["lookatcart"], kind=["depth", "segmentation"])
+    state, obs = jax.jit(envs.reset)(key())
+    env, env_state = envs.instance(state, 1)
+    for kind in ("depth", "segmentation"):
+        close(obs[f"{kind}/lookatcart"][1], env.render_camera(env_state, 1, size=(16, 24), kind=kind), 1e-3)
+    assert envs.observation_space.contains(jax.tree.map(lambda x: x[0], obs))
+    with pytest.raises(ValueError, match="lookatcart"):
+        PixelObservation(carts, (16, 24), camera="lookatcar")
+    with pytest.raises(ValueError, match=r"100,?000"):
+        PixelObservation(carts, (100_000, 24))
 
 
 def test_pixels_need_a_renderer():
