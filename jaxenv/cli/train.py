@@ -73,7 +73,7 @@ def _add_pixels(group: Any) -> None:
     group.add_argument(
         "--privileged-critic",
         action=argparse.BooleanOptionalAction,
-        help="use the env's own observation in training, but not for acting (default: yes)",
+        help="use the env's own observation in training, but not for acting (default: with a built-in network)",
     )
 
 

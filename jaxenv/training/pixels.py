@@ -10,6 +10,7 @@ from jaxenv.core.struct import Struct, field
 from jaxenv.core.unwrapped import Camera
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks, privileged
+from jaxenv.training.networks.choice import BUILT_IN
 from jaxenv.training.networks.pictures import SHORTEST_SIDE, pictures_in
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.frame_stack import FrameStack
@@ -45,6 +46,7 @@ class PixelConfig(Struct):
         camera: The name or the number of a MuJoCo task's camera. The default is the task's own.
         grayscale: Whether to drop the colour.
         privileged_critic: Whether training may use the env's own observation. The policy never needs it to act.
+            The default is yes with a built-in network. Your own gets only the frames.
     """
 
     size: tuple[int, int] = field(default=(84, 84), static=True, kw_only=True)
@@ -52,7 +54,7 @@ class PixelConfig(Struct):
     action_repeat: int | None = field(default=None, static=True, kw_only=True)
     camera: Camera = field(default=None, static=True, kw_only=True)
     grayscale: bool = field(default=False, static=True, kw_only=True)
-    privileged_critic: bool = field(default=True, static=True, kw_only=True)
+    privileged_critic: bool | None = field(default=None, static=True, kw_only=True)
 
     def __check_init__(self) -> None:
         object.__setattr__(self, "size", checked_image_size("size", self.size))
@@ -67,14 +69,23 @@ class PixelConfig(Struct):
             )
 
 
-def chosen_pixels(pixels: Any, env_id: str, earlier: PixelConfig | None) -> PixelConfig | None:
-    """From `train`'s argument, with the action repeat settled. `earlier` is that of the run to resume."""
+def chosen_pixels(pixels: Any, env_id: str, earlier: PixelConfig | None, network: Any = None) -> PixelConfig | None:
+    """From `train`'s argument, with its defaults settled. `earlier` is that of the run to resume."""
     if not isinstance(pixels, bool | PixelConfig | None):
         raise TypeError(f"pixels must be True or a PixelConfig, such as PixelConfig(size=(64, 64)), but is {pixels!r}.")
     if pixels is None or pixels is False:
         return earlier if pixels is None else None
     chosen: PixelConfig = (earlier or PixelConfig()) if pixels is True else pixels
-    return chosen.replace(action_repeat=chosen.action_repeat or (2 if env_id.startswith("dm_control/") else 1))
+    is_built_in = network is None or (isinstance(network, str) and network in BUILT_IN)
+    if chosen.privileged_critic and not is_built_in:
+        raise ValueError(
+            "privileged_critic needs a built-in network, since only those keep the state from the actor. Leave it out, "
+            "or wrap the envs in PixelObservation with a state_key, and pass those to train."
+        )
+    return chosen.replace(
+        action_repeat=chosen.action_repeat or (2 if env_id.startswith("dm_control/") else 1),
+        privileged_critic=is_built_in if chosen.privileged_critic is None else chosen.privileged_critic,
+    )
 
 
 def with_pixel_recipe(task: Task) -> Task:

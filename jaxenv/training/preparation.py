@@ -56,7 +56,7 @@ def prepare(
     num_seeds = checked_count("num_seeds", 1 if num_seeds is None else num_seeds)
     if isinstance(envs, str):
         task = _resolve(envs, parameters, earlier)
-        if pixels := chosen_pixels(pixels, envs, earlier.pixels if earlier else None):
+        if view := chosen_pixels(pixels, envs, earlier.pixels if earlier else None, network):
             check_has_pixels(task := with_pixel_recipe(task))
         _check_task(task, num_seeds, experiment)
         if config is None and num_envs is None and network is None and not experiment.sweep and is_built_in(task):
@@ -66,18 +66,18 @@ def prepare(
             size = size_and_devices(task, num_envs, config, earlier, has_memory(network))
         network = task.recipe.get("network") if network is None else network
         envs = as_single_agents(cleanup.enter_context(task.build(*size, info_keys=experiment.info_keys)))
-        envs = seen_as(pixels, envs)
+        envs = seen_as(view, envs)
     else:
         _check_given_envs(envs, num_envs, parameters, num_seeds, experiment)
         if pixels:
             raise ValueError("pixels goes with an env id. Wrap a VectorEnv in PixelObservation and FrameStack.")
-        task, config, pixels = None, config or PPOConfig(), None
+        task, config, view = None, config or PPOConfig(), None
         envs = flattening_as_stored(envs, earlier.env_fields) if earlier else envs
     check_single_agent(envs, "PPO")
     spec = RunSpec(
         **_task_fields(task, envs),
         **_batch_fields(envs),
-        **_policy_fields(envs, network, config, pixels, earlier),
+        **_policy_fields(envs, network, config, view, earlier),
         seed=0 if seed is None else seed,
         num_seeds=num_seeds,
         config=config,

@@ -55,14 +55,21 @@ def _check_same_task(spec: RunSpec) -> None:
         check_gym_has(name, also_known=())
     if spec.env_id not in gymnasium.registry:
         raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
-    if spec.asset is None:
-        return
-    if not assets.is_same(spec.asset, assets.asset_of(make(spec.env_id, **spec.parameters), spec.pixels is not None)):
+    if spec.asset and not assets.is_same(spec.asset, _asset_in_files(spec, spec.asset)):
         family = spec.asset.family
         raise ValueError(
             f"Gymnasium needs the {family.noun} as a file, and the run's {family.keyword} does not hold the one that "
             "it was trained on. Put that file back, or score the run in jaxenv, which uses the run's own copy."
         )
+
+
+def _asset_in_files(spec: RunSpec, stored: assets.Asset) -> assets.Asset | None:
+    """The one that the run's parameters give now. A policy that sees no pictures needs no `visual_file`."""
+    assert spec.env_id is not None
+    if spec.pixels or "visual_file" not in spec.parameters:
+        return assets.asset_of(make(spec.env_id, **spec.parameters), spec.pixels is not None)
+    env: Any = make(spec.env_id, **{**spec.parameters, "visual_file": None})
+    return stored._replace(content=env._source._replace(visuals=None))
 
 
 def _make_for_pixels(spec: RunSpec, pixels: PixelConfig, max_steps: int | None) -> gymnasium.Env[Any, Any]:

@@ -1,8 +1,13 @@
 """Training from pixels, and scoring such a policy with MuJoCo's own renderer."""
 
+import contextlib
+import dataclasses
 import json
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import gymnasium
 import jax
 import numpy as np
 import pytest
@@ -16,6 +21,7 @@ from jaxenv.training import PixelConfig, PPOConfig, load, train, tuned_config
 from jaxenv.training.networks.choice import build_network
 from jaxenv.training.pixels import chosen_pixels, seen_as
 from jaxenv.training.policy import initial_policy, predict
+from jaxenv.training.preparation import prepare
 from jaxenv.training.real_gymnasium import _check_same_task, _make_for_pixels, evaluate_in_gymnasium
 from tests.helpers import close, equal, key
 
@@ -57,7 +63,8 @@ def test_a_few_grey_levels_where_the_picture_never_changed_stay_small():
 
 
 def test_the_usual_repeat_is_for_the_control_suite_alone():
-    assert chosen_pixels(True, CARTPOLE, None) == PixelConfig(size=[84, 84], frame_stack=3, action_repeat=2)
+    usual = PixelConfig(size=[84, 84], frame_stack=3, action_repeat=2, privileged_critic=True)
+    assert chosen_pixels(True, CARTPOLE, None) == usual
     assert chosen_pixels(True, "FrozenLake-v1", None).action_repeat == 1
 
 
@@ -76,6 +83,29 @@ def test_what_cannot_be_learned_from_pixels_is_refused(envs, options, message, t
     with pytest.raises(ValueError, match=message):
         train(envs, **{"pixels": True, **options}, run_dir=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def spec_for(env_id, **options):
+    usual = {"num_envs": 8, "parameters": None, "seed": None, "num_seeds": None, "earlier": None}
+    with contextlib.ExitStack() as cleanup:
+        return prepare(env_id, SHORT, cleanup=cleanup, **usual | options)[1]
+
+
+def test_a_network_of_the_users_never_gets_the_state():
+    own = (lambda key, obs: {}, lambda weights, obs: None)
+    assert list(spec_for("CartPole-v1", pixels=True, network=own).observation_space) == ["pixels"]
+    with pytest.raises(ValueError, match="privileged_critic needs a built-in network"):
+        spec_for("CartPole-v1", pixels=PixelConfig(privileged_critic=True), network=own)
+
+
+def test_a_run_on_the_state_is_gymnasiums_task_without_its_visual_file(tmp_path):
+    path = shutil.copy(Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml", tmp_path)
+    spec = spec_for("Hopper-v5", parameters={"visual_file": path})
+    Path(path).unlink()
+    _check_same_task(spec)
+    other = spec.asset._replace(content=spec.asset.content._replace(timestep=0.003))
+    with pytest.raises(ValueError, match="does not hold the one that it was trained on"):
+        _check_same_task(dataclasses.replace(spec, asset=other))
 
 
 def test_bad_settings_are_refused(capsys):
@@ -97,7 +127,8 @@ def test_the_command_stores_the_option_and_all_else_follows_it(tmp_path, capsys,
     sizes = ["--num-envs", "16", "--num-steps", "8", "--num-minibatches", "2", "--total-steps", "128"]
     main(["train", CARTPOLE, *limit, *pixels, *sizes, "--run-dir", folder, "--episodes", "0", "--gif-frames", "3"])
     stored = json.loads((tmp_path / "run/config.json").read_text())["pixels"]
-    assert PixelConfig(**stored) == PixelConfig(size=(24, 32), frame_stack=2, action_repeat=4, camera=1)
+    expected = PixelConfig(size=(24, 32), frame_stack=2, action_repeat=4, camera=1, privileged_critic=True)
+    assert PixelConfig(**stored) == expected
     with Image.open(tmp_path / "run/policy.gif") as gif:
         assert gif.info["duration"] % 40 == 0  # An action lasts four steps of 10 ms.
 
