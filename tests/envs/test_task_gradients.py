@@ -69,7 +69,8 @@ def test_devices_give_the_same_gradient():
 
 
 @pytest.mark.slow
-def test_an_instance_that_diverges_does_not_spoil_the_gradient():
+def test_physics_that_diverges_does_not_spoil_the_gradient():
+    """Hopper's own code is linear in the state. That of another task can still give NaN."""
     def through(scale, actions, state):
         return total(jaxenv.make_vec("Hopper-v5", 4, mass_scale=scale), actions, state)
 
