@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jaxenv.core.timestep import GAME_REWARD, TimeStep, VectorTimeStep, is_game_over
 from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.kernels.stages import on_rows, staged
+from jaxenv.native import untrusted
 from jaxenv.native.fingerprint import fingerprint
 from jaxenv.native.instance import Episode, Instance, reward_shape
 from jaxenv.native.large import refreshed, select_few
@@ -69,8 +70,10 @@ def step(
 ) -> tuple[NativeState, VectorTimeStep]:
     per_env, state, actions, mask = varying_together(batch, template)
     rows = per_env, state._replace(spare=None, spare_tag=None), materialize(actions), mask  # type: ignore[arg-type]
-    in_stages = staged(_advance, template, rows)
-    stepped, ts, done = jax.vmap(in_stages or _advance, (None, 0))(template, rows)
+    if in_stages := staged(_advance, template, rows):
+        stepped, ts, done = untrusted.mapped(in_stages, lambda results: results[1].status == 0, template, rows)
+    else:
+        stepped, ts, done = jax.vmap(_advance, (None, 0))(template, rows)
     stepped = stepped._replace(stream=state.stream, spare=state.spare, spare_tag=state.spare_tag)
     state = next_episodes(template, (per_env, stepped, done), in_stages is not None)
     return state, VectorTimeStep(
@@ -93,6 +96,8 @@ def _advance(
 ) -> tuple[NativeState, TimeStep, jax.Array]:
     """One instance's step, before any reset, and whether its episode is over."""
     own, state, action, is_active = row
+    if is_active is not None:  # An action that is left out may be NaN, which would spoil a gradient.
+        action = zero_unless(is_active, action)
     episode, ts = template.with_parameters(own).advance(
         state.episode, state.stream, state.episode_number, state.episode_length, action
     )

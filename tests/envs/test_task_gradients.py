@@ -69,16 +69,24 @@ def test_devices_give_the_same_gradient():
 
 
 @pytest.mark.slow
-def test_physics_that_diverges_does_not_spoil_the_gradient():
-    """Hopper's own code is linear in the state. That of another task can still give NaN."""
-    def through(scale, actions, state):
-        return total(jaxenv.make_vec("Hopper-v5", 4, mass_scale=scale), actions, state)
+@pytest.mark.every_jax
+@pytest.mark.parametrize("fault", ["speed", "action"])
+def test_a_step_that_cannot_be_trusted_does_not_spoil_the_gradient(fault):
+    """The task's own code has sines and squares, which would multiply a zero by NaN."""
 
-    envs, gradient = jaxenv.make_vec("Hopper-v5", 4), jax.jit(jax.grad(through, (0, 1)))
+    def through(scale, actions, state):
+        envs = jaxenv.make_vec("Reacher-v5", 4, mass_scale=scale, reward_control_weight=scale)
+        return total(envs, actions, state)
+
+    envs, gradient = jaxenv.make_vec("Reacher-v5", 4), jax.jit(jax.grad(through, (0, 1)))
     state, actions = envs.reset(key())[0], some_actions(envs, 3)
-    physics = state.episode.env_state
-    wild = state._replace(episode=state.episode._replace(env_state=physics._replace(qvel=physics.qvel.at[1].set(1e30))))
-    by_scale, by_actions = gradient(1.0, actions, wild)
+    physics, wild, bad = state.episode.env_state, state, actions.copy()
+    if fault == "speed":
+        physics = physics._replace(qvel=physics.qvel.at[1].set(1e30))
+        wild = state._replace(episode=state.episode._replace(env_state=physics))
+    else:
+        bad[0, 1] = np.nan
+    by_scale, by_actions = gradient(1.0, bad, wild)
     assert np.isfinite(by_scale)
     equal(by_actions[0, 1], 0)
     assert np.isfinite(by_actions).all()
