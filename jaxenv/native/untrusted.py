@@ -26,7 +26,7 @@ def mapped(
     known, axes = [None if i in given else x for i, x in enumerate(leaves)], [axes[i] for i in given]
 
     def of_one(values: Sequence[Any]) -> PyTree:
-        return step(*structure.unflatten(_replaced(known, dict(zip(given, values, strict=True)))))
+        return step(*jax.tree.unflatten(structure, _replaced(known, dict(zip(given, values, strict=True)))))
 
     @jax.custom_jvp
     def of_all(values: list[Any]) -> PyTree:
@@ -44,7 +44,7 @@ def mapped(
         results, changes = jax.vmap(for_one, (axes, {i: axes[i] for i in moving}))(primals[0], moving)
         pairs = zip(jax.tree.leaves(results), jax.tree.leaves(changes), are_still, strict=True)
         changes = [zero_from_primal(x, symbolic_zeros=True) if is_still else change for x, change, is_still in pairs]
-        return results, jax.tree.structure(results).unflatten(changes)
+        return results, jax.tree.unflatten(jax.tree.structure(results), changes)
 
     of_all.defjvp(rule, symbolic_zeros=True)
     return of_all([leaves[i] for i in given])
