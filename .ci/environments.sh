@@ -4,7 +4,7 @@
 declare -A ENVIRONMENTS=(
   [newest]="3.13 --extra=dev --extra=docs"
   [oldest]="3.11 --extra=dev --resolution=lowest-direct"
-  [consumers]="3.11 --extra=gymnax --extra=sb3 --extra=tianshou --group=consumers"
+  [consumers]="3.11 --extra=gymnax --extra=rsl-rl --extra=sb3 --extra=tianshou --group=consumers"
   [rllib]="3.11 --group=rllib"
   [suites]="3.13 --group=suites"
   [suites-oldest]="3.11 --group=suites"
