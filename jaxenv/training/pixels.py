@@ -6,12 +6,12 @@ from typing import Any
 from jaxenv.catalog.resolve import Task
 from jaxenv.core.arguments import checked_count, checked_image_size
 from jaxenv.core.env import can_render
+from jaxenv.core.spaces.pictures import SHORTEST_SIDE, pictures_in
 from jaxenv.core.struct import Struct, field
 from jaxenv.core.unwrapped import Camera
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks, privileged
 from jaxenv.training.networks.choice import BUILT_IN
-from jaxenv.training.networks.pictures import SHORTEST_SIDE, pictures_in
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.frame_stack import FrameStack
 from jaxenv.wrappers.pixel_observation import PixelObservation, checked_camera

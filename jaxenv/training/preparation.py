@@ -10,12 +10,12 @@ from jaxenv.bridges.bridged import bridge_under
 from jaxenv.catalog.resolve import Task, resolve
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.registry import earlier_defaults
+from jaxenv.core.spaces.pictures import pictures_in
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.choice import BUILT_IN, has_memory, network_name
 from jaxenv.training.networks.distributions import check_explorable, checked_action_space
 from jaxenv.training.networks.masks import check_mask
-from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.training.networks.privileged import has_privileged_state
 from jaxenv.training.pixels import PixelConfig, check_has_pixels, chosen_pixels, seen_as, with_pixel_recipe
 from jaxenv.training.ppo.learners import owns_its_envs

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import jax
 
+from jaxenv.core.spaces.pictures import pictures_in
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks
-from jaxenv.training.networks.pictures import pictures_in
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.flatten_observation import FlattenObservation

@@ -11,10 +11,10 @@ from scipy import stats
 
 import jaxenv
 from jaxenv import spaces, wrappers
+from jaxenv.core.spaces.pictures import divided_by_bound, with_channels_last
 from jaxenv.training import PPOConfig, RecurrentPolicy, load, train
 from jaxenv.training.networks.base import ACTIVATIONS
 from jaxenv.training.networks.choice import build_network, network_name
-from jaxenv.training.networks.pictures import divided_by_bound, with_channels_last
 from jaxenv.training.policy import initial_policy, predict
 from jaxenv.training.ppo import algorithm, descent
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium

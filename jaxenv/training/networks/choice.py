@@ -7,13 +7,13 @@ import jax
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.spaces.containers import as_tree, brief
+from jaxenv.core.spaces.pictures import SHORTEST_SIDE, pictures_in, shorter_side
 from jaxenv.core.suggest import suggestion
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.distributions import num_outputs
 from jaxenv.training.networks.mlp import MLP
 from jaxenv.training.networks.own import OwnNetwork, describe_network, functions_of
-from jaxenv.training.networks.pictures import SHORTEST_SIDE, pictures_in, shorter_side
 from jaxenv.training.networks.privileged import with_privileged_critic
 from jaxenv.training.networks.stack_cnn import StackCNN, is_stack
 

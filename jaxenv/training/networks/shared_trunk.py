@@ -11,9 +11,10 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.pictures import divided_by_bound, is_picture, with_channels_last
 from jaxenv.core.trees import PyTree
 from jaxenv.training.networks.base import ACTIVATIONS, Columns, Inputs, Network, Outputs, for_actor_and_critic, matmul
-from jaxenv.training.networks.pictures import divided_by_bound, is_picture, patches, windows, with_channels_last
+from jaxenv.training.networks.pictures import patches, windows
 
 _PATCHES_A_SIDE = 20
 _FEATURES = 16

@@ -11,11 +11,12 @@ import numpy as np
 
 from jaxenv.core.spaces import Box
 from jaxenv.core.spaces.arrays import ArraySpace
+from jaxenv.core.spaces.pictures import SHORTEST_SIDE
 from jaxenv.core.trees import PyTree
 from jaxenv.kernels.decorator import kernel
 from jaxenv.training.networks.base import ACTIVATIONS, Columns, Inputs, Network, Outputs, for_actor_and_critic, matmul
 from jaxenv.training.networks.mlp import new_layer
-from jaxenv.training.networks.pictures import SHORTEST_SIDE, patches
+from jaxenv.training.networks.pictures import patches
 
 _FEWEST_CELLS_A_SIDE = 32  # A cell is the mean of a square of pixels, and a patch has 2 by 2 cells.
 _UNIT = 128  # In grey levels.
