@@ -71,7 +71,9 @@ def main() -> None:
     print_heading(["Task", "Colour", "Depth", "MuJoCo on OSMesa", "Ratio"], ["mujoco"])
     for name in args.names or [*TASKS, *ROBOTS]:
         rates = race({kind: ours(name, kind) for kind in ("rgb", "depth")} | {"real": mujocos(name)}, rounds=7)
-        print_row(name, *(f"{rate:,.0f}" for rate in rates.values()), f"{rates['rgb'] / rates['real']:.0f}")
+        print_row(
+            name, *(f"{rate:,.{int(rate < 10)}f}" for rate in rates.values()), f"{rates['rgb'] / rates['real']:.0f}"
+        )
 
 
 if __name__ == "__main__":
