@@ -11,7 +11,7 @@ from tests.helpers import close, equal, key
 TASKS = {
     "LunarLander-v3": {"continuous": True},
     **{x: {} for x in ("BipedalWalker-v3", "Reacher-v5", "PandaLift-v0")},
-    **{f"dm_control/{x}-v0": {} for x in ("finger-spin", "fish-swim")},
+    **{f"dm_control/{x}-v0": {} for x in ("finger-spin", "fish-swim", "ball_in_cup-catch", "point_mass-hard")},
 }
 
 
