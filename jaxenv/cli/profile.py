@@ -10,7 +10,7 @@ from jaxenv.profiling.profile import profile
 from jaxenv.training.profiling import profile_training
 from jaxenv.wrappers import StateObservation
 
-_PLANNERS = {"cem": planning.CEM, "mppi": planning.MPPI, "shooting": planning.RandomShooting}
+_PLANNERS = {"cem": planning.CEM, "ilqr": planning.ILQR, "mppi": planning.MPPI, "shooting": planning.RandomShooting}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

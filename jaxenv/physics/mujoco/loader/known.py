@@ -26,7 +26,7 @@ _READ = """
     actuator_ctrllimited actuator_ctrlrange actuator_forcelimited actuator_forcerange
     actuator_dyntype actuator_dynprm actuator_actlimited actuator_actrange actuator_actearly actuator_gaintype
     tendon_actfrclimited tendon_actfrcrange
-    wrap_type wrap_objid wrap_prm tendon_type tendon_stiffness tendon_lengthspring tendon_damping
+    wrap_type wrap_objid wrap_prm tendon_stiffness tendon_lengthspring tendon_damping
     tendon_limited tendon_range tendon_margin tendon_sol*_lim tendon_frictionloss tendon_sol*_fri
     eq_type eq_obj1id eq_obj2id eq_objtype eq_active0 eq_data eq_solref eq_solimp pair_solreffriction opt.cone
     opt.noslip_iterations opt.noslip_tolerance
@@ -37,6 +37,7 @@ _DERIVED = """
     *adr *num *id *_rownnz *_colind *_sameframe *_invweight0 *_length0 *_acc0 map?2? names_map bvh_* oct_* D_diag
     body_subtreemass body_contype body_conaffinity body_margin dof_M0 dof_length geom_aabb geom_rbound
     actuator_lengthrange mesh_extrema mesh_face mesh_graph mesh_hull* mesh_polymap mesh_pos mesh_quat mesh_scale
+    tendon_type
 """
 _WITHOUT_EFFECT_ON_MOTION = """
     *_rgba *_group *_user cam_* light_* mat_* tex_* skin_* numeric_* text_* tuple_*
