@@ -39,7 +39,8 @@ FAMILIES = {  # For each page: the packages of its envs, its title and its first
     "mujoco": (
         "mujoco.gymnasium",
         "Gymnasium's MuJoCo tasks",
-        f"All eleven are here, and they need no MuJoCo. {ON_A_MODEL} {READINGS}",
+        f"All eleven are here, as `-v5` and as `-v4`, and they need no MuJoCo. A section describes `-v5`, and then how "
+        f"`-v4` differs. Each version has Gymnasium's own entries in `info`. {ON_A_MODEL} {READINGS}",
     ),
     "control-suite": (
         "mujoco.control_suite",
@@ -65,8 +66,8 @@ def tasks() -> dict[type, list[str]]:
     """The ids of each class of env."""
     found: dict[type, list[str]] = {}
     for env_id, entry in sorted(REGISTRY.items()):
-        # Atari has a page of its own, and Walk-v0 is Go1.
-        if entry.name.startswith("jaxenv.envs.") and ".atari." not in entry.name and env_id != "Walk-v0":
+        # Atari has a page of its own, a -v4 task is in the section of its -v5, and Walk-v0 is Go1.
+        if re.match(r"jaxenv\.envs\.(?!atari|.*\.v4:)", entry.name) and env_id != "Walk-v0":
             found.setdefault(type(jaxenv.make(env_id)), []).append(env_id)
     return found
 
@@ -99,13 +100,22 @@ def task_section(kind: type, env_ids: list[str]) -> Iterator[str]:
     yield re.sub(r"^(\w+):", r"- **\1:**", facts.replace("\n    ", " "), flags=re.MULTILINE)
     shared, differing = _parameters(list(envs.values()))
     columns = ["Id", "Observation", "Action", "Time limit", *(f"`{name}`" for name in differing)]
-    yield table(columns, (_row(env_id, env, differing) for env_id, env in envs.items()))
+    v4 = {x: jaxenv.make(x) for x in (each.replace("-v5", "-v4") for each in env_ids if each.endswith("-v5"))}
+    yield table(columns, (_row(env_id, env, differing) for env_id, env in (envs | v4).items()))
     if shared:
         listed = ", ".join(f"`{name}={_value(getattr(envs[env_ids[0]], name))}`" for name in shared)
         yield f"Its {'other ' * bool(differing)}parameters, with their defaults: {listed}."
+    yield from (_differences(env_id, env, shared) for env_id, env in v4.items())
     for text, ids in tables.items():
-        whose = f" of `{'` and `'.join(ids)}`" if len(tables) > 1 else ""
+        whose = f" of `{'` and `'.join(ids)}`" if len(tables) > 1 or v4 else ""
         yield from (f"The observation{whose}, with the default parameters:", text)
+
+
+def _differences(env_id: str, env: jaxenv.Env, of_v5: list[str]) -> str:
+    own, _ = _parameters([env])
+    lacking = ", ".join(f"`{name}`" for name in of_v5 if name not in own)
+    keywords = "" if not lacking else f" It does not take {lacking}." if own else " It takes none of these parameters."
+    return f"**`{env_id}`:** {' '.join(inspect.getdoc(type(env)).split())}{keywords}"
 
 
 def _observation_tables(envs: dict[str, jaxenv.Env]) -> dict[str, list[str]]:

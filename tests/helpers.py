@@ -33,6 +33,8 @@ WALKING_IDS = [each for each in BUILT_IN_IDS if each.endswith("Walk-v0")]
 ROBOT_IDS = [*WALKING_IDS, "PandaLift-v0"]
 SPATIAL_IDS = ["Ant-v5", "Humanoid-v5", "HumanoidStandup-v5", "Pusher-v5"]
 GYMNASIUM_IDS = [each for each in BUILT_IN_IDS if each in gymnasium.registry and each not in DM_IDS]
+V4_IDS = [each.replace("-v5", "-v4") for each in BUILT_IN_IDS if each.endswith("-v5")]
+SPATIAL_V4_IDS = [each.replace("-v5", "-v4") for each in SPATIAL_IDS]
 
 
 def kernels_in_a_step(env_id):

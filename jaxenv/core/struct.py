@@ -113,6 +113,8 @@ def _redeclare_inherited_fields(cls: type[Struct]) -> None:
     for name, inherited in {spec.name: spec for base in bases for spec in dataclasses.fields(base)}.items():
         if name not in vars(cls) or isinstance(vars(cls)[name], dataclasses.Field):
             continue
+        if "ClassVar" in str(annotations.get(name)):  # The subclass makes it a constant.
+            continue
         if isinstance(vars(cls)[name], property | functools.cached_property):
             raise TypeError(f"{cls.__name__}.{name} is a field, so it cannot be a property. Give it a value.")
         annotations.setdefault(name, inherited.type)

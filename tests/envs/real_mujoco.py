@@ -2,24 +2,47 @@
 
 import copy
 import functools
+import warnings
+from unittest import mock
 
 import gymnasium
 import jax
 import mujoco
 import numpy as np
 
-from tests.helpers import BUILT_IN_IDS, SPATIAL_IDS, assert_errors_within, optimized
+from tests.helpers import BUILT_IN_IDS, SPATIAL_IDS, SPATIAL_V4_IDS, V4_IDS, assert_errors_within, optimized
 
 PLANAR_IDS = [env_id for env_id in BUILT_IN_IDS if env_id.endswith("-v5") and env_id not in SPATIAL_IDS]
+PLANAR_V4_IDS = [env_id for env_id in V4_IDS if env_id not in SPATIAL_V4_IDS]
 mujoco.set_mju_user_warning(lambda text: None)  # Or it would write a log file for each deprecated XML attribute.
+
+
+def made_by_gymnasium(env_id, **keywords):
+    """Gymnasium refuses Pusher-v4 on MuJoCo 3 and later, so that one gets MuJoCo 2's margins and softness of contacts here.
+
+    `test_v4.py` holds it against steps that MuJoCo 2 itself took.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is out of date")
+        if env_id != "Pusher-v4":
+            return gymnasium.make(env_id, **keywords)
+        with mock.patch.object(mujoco, "__version__", "2.3.7"):
+            env = gymnasium.make(env_id, **keywords)
+    model = env.unwrapped.model
+    model.geom_margin /= 2
+    body = model.body("object")
+    body.invweight0[0] = 2 / 3 / (body.mass[0] + model.dof_armature[body.dofadr[0]])  # It slides along two axes.
+    return env
 
 
 def real_env(env_id, **keywords):
     """Gymnasium's. The humanoids' solver stops early, so in three dimensions Newton's is run to convergence."""
-    env = gymnasium.make(env_id, **keywords).unwrapped
-    if env_id in SPATIAL_IDS:
+    env = made_by_gymnasium(env_id, **keywords).unwrapped
+    if env_id in SPATIAL_IDS + SPATIAL_V4_IDS:
         options = env.model.opt
         options.solver, options.iterations, options.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 200, 1e-14
+    if env_id == "Pusher-v4":  # Its stiff contacts magnify the error of MuJoCo's search for them.
+        options.ccd_iterations, options.ccd_tolerance = 1000, 1e-12
     return env
 
 

@@ -3,7 +3,6 @@
 import functools
 from typing import NamedTuple
 
-import gymnasium
 import jax
 import mujoco
 import numpy as np
@@ -12,6 +11,7 @@ import jaxenv
 from jaxenv.envs.mujoco.control_suite.base import ControlState
 from jaxenv.mujoco import MujocoState
 from tests.envs import real_dm_control
+from tests.envs.real_mujoco import made_by_gymnasium
 
 LARGER = 5
 
@@ -79,7 +79,7 @@ def of_gymnasium(env_id, sides, episodes=3, states=3, steps=10, camera=None):
     """Gymnasium 1.4 takes the camera "track" only if it is named, so it is named wherever the model has it."""
     env, rows = jaxenv.make(env_id, camera=camera), []
     camera_id = env.model_info.cameras.index("track") if camera is None and "track" in env.model_info.cameras else -1
-    real, rng = gymnasium.make(env_id, render_mode="rgb_array", camera_id=camera_id).unwrapped, _rng()
+    real, rng = made_by_gymnasium(env_id, render_mode="rgb_array", camera_id=camera_id).unwrapped, _rng()
     mujoco.mj_forward(real.model, real.data)
     real.render()  # This places the free camera, in the reference pose.
     viewer = real.mujoco_renderer.viewer

@@ -219,7 +219,8 @@ def test_a_picture_is_dm_controls(env_id):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "camera"),
-    [(x, None) for x in GYMNASIUM_IDS if x.endswith("-v5") and "Standup" not in x] + [("Hopper-v5", -1)],
+    [(x, None) for x in GYMNASIUM_IDS if x.endswith("-v5") and "Standup" not in x]
+    + [("Hopper-v5", -1), ("InvertedDoublePendulum-v4", None), ("Pusher-v4", None)],
 )
 def test_a_picture_is_gymnasiums(env_id, camera):
     assert_as_near_as_required(*real_pictures.of_gymnasium(env_id, [84], 2, 2, camera=camera))

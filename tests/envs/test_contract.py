@@ -4,13 +4,13 @@ import functools
 import inspect
 import re
 
-import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxenv
+from tests.envs.real_mujoco import made_by_gymnasium
 from tests.helpers import (
     BUILT_IN_IDS,
     CHOSEN_LARGE_DM_IDS,
@@ -19,14 +19,16 @@ from tests.helpers import (
     LARGE_DM_IDS,
     PHYSICS_IDS,
     ROBOT_IDS,
+    V4_IDS,
     key,
     marked,
     types_of,
 )
 
-SLOW_IDS = {*DM_IDS, *ROBOT_IDS} - {"dm_control/hopper-hop-v0"}
+SLOW_IDS = {*DM_IDS, *ROBOT_IDS, *V4_IDS} - {"dm_control/hopper-hop-v0"}
 # The Control Suite's large models take long to compile. Some stand for the rest, and one has the costly checks too.
 IDS = [each for each in BUILT_IN_IDS if each not in LARGE_DM_IDS or each in CHOSEN_LARGE_DM_IDS]
+IDS = [each for each in IDS if each not in V4_IDS or each in ("Ant-v4", "Reacher-v4")]  # They share -v5's physics.
 CHEAP_IDS = [each for each in IDS if each not in LARGE_DM_IDS or "manipulator" in each]
 NUM_STEPS, NUM_FRAMES, FRAME_SIZE = 1000, 16, (60, 90)
 
@@ -93,7 +95,9 @@ def test_renders_under_jit_and_vmap(env_id):
     assert len(np.unique(frames, axis=0)) > 1  # The picture follows the state.
 
 
-@pytest.mark.parametrize("env_id", marked(CHEAP_IDS, slow={*PHYSICS_IDS, *DM_IDS, *ROBOT_IDS} - {"Reacher-v5"}))
+@pytest.mark.parametrize(
+    "env_id", marked(CHEAP_IDS, slow={*PHYSICS_IDS, *DM_IDS, *ROBOT_IDS, *V4_IDS} - {"Reacher-v5"})
+)
 def test_a_rollout_lowers_for_accelerators_without_callbacks(env_id):
     text = jax.export.export(program_of(env_id), platforms=["cuda", "tpu"])(key()).mlir_module()
     assert "stablehlo.while" in text
@@ -122,7 +126,7 @@ def test_a_rollout_uses_no_key_twice_and_a_frame_is_the_same_under_vmap(env_id):
 
 @pytest.mark.parametrize("env_id", GYMNASIUM_IDS)
 def test_has_gymnasiums_spaces_limit_and_keywords(env_id):
-    ours, theirs = jaxenv.make(env_id), gymnasium.make(env_id)
+    ours, theirs = jaxenv.make(env_id), made_by_gymnasium(env_id)
     assert ours.observation_space == jaxenv.spaces.from_gymnasium(theirs.observation_space)
     assert ours.action_space == jaxenv.spaces.from_gymnasium(theirs.action_space)
     assert ours.max_episode_steps == theirs.spec.max_episode_steps

@@ -92,7 +92,7 @@ def test_bad_input():
     env = jaxenv.make("InvertedPendulum-v5")
     state, _ = env.reset(key())
     cases = {
-        "Walker2d-v5, in which both feet.*from_gym": lambda: jaxenv.make("Walker2d-v4"),
+        "Walker2d-v4, in which the physics.*from_gym": lambda: jaxenv.make("Walker2d-v3"),
         r"one number or have shape \(2,\)": lambda: env.replace(mass_scale=np.ones(3)),
         "no model at": lambda: env.replace(xml_file="missing.xml"),
         "no built-in model 'hoper.xml'.*hopper.xml": lambda: built_in_model("hoper.xml"),

@@ -14,10 +14,12 @@ from scipy import stats
 import jaxenv
 from tests.envs.real_mujoco import (
     PLANAR_IDS,
+    PLANAR_V4_IDS,
     assert_same_steps,
     joined,
     our_steps,
     qvel_errors,
+    real_env,
     real_steps,
     saturated_actions,
     varied_steps,
@@ -30,10 +32,10 @@ def steps_of(env_id):
     return joined(*varied_steps(env_id, 1500).values())
 
 
-@pytest.mark.parametrize("env_id", marked(PLANAR_IDS, every_jax=["Hopper-v5"]))
+@pytest.mark.parametrize("env_id", marked(PLANAR_IDS + PLANAR_V4_IDS, every_jax=["Hopper-v5"], slow=PLANAR_V4_IDS))
 def test_one_step_from_mujocos_state(env_id, x64):
     """In float64 the largest errors are those of MuJoCo's solver, which stops at a tolerance."""
-    outliers = 2 * (env_id in ("HalfCheetah-v5", "InvertedDoublePendulum-v5"))
+    outliers = 2 * env_id.startswith(("HalfCheetah", "InvertedDoublePendulum", "Walker2d-v4"))
     bounds = {"tolerance": 1e-10, "largest": 1e-5} if x64 else {"tolerance": 3e-4, "outliers": outliers}
     assert_same_steps(jaxenv.make(env_id), steps_of(env_id), **bounds)
 
@@ -57,21 +59,28 @@ def test_far_from_the_origin_float32_loses_nothing():
         ("Hopper-v5", {"terminate_when_unhealthy": False, "exclude_current_positions_from_observation": False}),
         ("Swimmer-v5", {"frame_skip": 2, "forward_reward_weight": 3.0, "ctrl_cost_weight": 1.0}),
         ("Reacher-v5", {"reward_dist_weight": 2.0, "reward_control_weight": 0.1}),
+        ("Hopper-v4", {"healthy_state_range": (-3, 3), "healthy_z_range": (1, 9), "healthy_reward": 2.0}),
+        *(
+            pytest.param(env_id, keywords, marks=pytest.mark.slow)
+            for env_id, keywords in [
+                ("Walker2d-v4", {"terminate_when_unhealthy": False, "healthy_z_range": (1.1, 2)}),
+                ("HalfCheetah-v4", {"forward_reward_weight": 3.0, "exclude_current_positions_from_observation": False}),
+                ("Swimmer-v4", {"forward_reward_weight": 3.0, "ctrl_cost_weight": 1.0}),
+            ]
+        ),
     ],
 )
 def test_keywords_and_actions_out_of_bounds(env_id, keywords):
     def too_large(env):
         return lambda obs, t: 1.5 * env.action_space.sample()
 
-    assert_same_steps(
-        jaxenv.make(env_id, **keywords), real_steps(gymnasium.make(env_id, **keywords), too_large, 300), 1e-3
-    )
+    assert_same_steps(jaxenv.make(env_id, **keywords), real_steps(real_env(env_id, **keywords), too_large, 300), 1e-3)
 
 
-@pytest.mark.parametrize("env_id", PLANAR_IDS)
+@pytest.mark.parametrize("env_id", PLANAR_IDS + PLANAR_V4_IDS)
 @pytest.mark.sampled
 def test_starts(env_id):
-    ours, theirs = jaxenv.make(env_id), gymnasium.make(env_id).unwrapped
+    ours, theirs = jaxenv.make(env_id), real_env(env_id)
     rows = [(*theirs.reset(seed=i), theirs.data.qpos.copy(), theirs.data.qvel.copy()) for i in range(1000)]
     obs, info, qpos, qvel = jax.tree.map(lambda *values: np.array(values), *rows)
     state, our_obs = jax.jit(jax.vmap(ours.reset_to))(qpos, qvel)

@@ -22,22 +22,22 @@ from tests.envs.real_mujoco import (
     saturated_actions,
     varied_steps,
 )
-from tests.helpers import SPATIAL_IDS, assert_errors_within, close, equal, key, marked, slow_but
+from tests.helpers import SPATIAL_IDS, SPATIAL_V4_IDS, assert_errors_within, close, equal, key, marked, slow_but
 
 
 @functools.cache
 def steps_of(env_id):
     with np.load(record_trained_states.PATH) as stored:
-        trained = [stored[f"{env_id} {part}"] for part in record_trained_states.PARTS]
+        trained = [stored[f"{env_id.replace('-v4', '-v5')} {part}"] for part in record_trained_states.PARTS]
     return joined(*varied_steps(env_id, 400).values(), real_steps_from(real_env(env_id), *trained))
 
 
-@pytest.mark.parametrize("env_id", marked(SPATIAL_IDS, every_jax=["Ant-v5"]))
+@pytest.mark.parametrize("env_id", marked(SPATIAL_IDS + SPATIAL_V4_IDS, every_jax=["Ant-v5"], slow=SPATIAL_V4_IDS))
 def test_one_step_under_random_saturated_and_trained_policies(env_id, x64):
     if not x64:
-        outliers = {"Humanoid-v5": 3, "HumanoidStandup-v5": 8}.get(env_id, 0)
+        outliers = {"Humanoid": 3, "HumanoidStandup": 8}.get(env_id.partition("-")[0], 0)
         bounds = {"tolerance": 2e-4, "largest": 2e-3, "for_outputs": 2e-3, "outliers": outliers}
-    elif env_id == "Pusher-v5":  # MuJoCo's own collider is no nearer.
+    elif env_id.startswith("Pusher"):  # MuJoCo's own collider is no nearer.
         bounds = {"tolerance": 1e-5, "largest": 2e-3, "for_outputs": 1e-5}
     else:
         bounds = {"tolerance": 1e-10, "for_outputs": 1e-9}
@@ -81,6 +81,9 @@ _WITH_POSITION = {"exclude_current_positions_from_observation": False}
         ("Humanoid-v5", {"contact_cost_range": (0.1, 0.2), "healthy_z_range": (1.2, 1.4), **_BARE_HUMANOID}),
         ("HumanoidStandup-v5", {"impact_cost_weight": 1e-4, "impact_cost_range": (1, 5), **_WITH_POSITION}),
         ("Pusher-v5", {"reward_near_weight": 2.0, "reward_dist_weight": 3.0, "reward_control_weight": 1.0}),
+        ("Ant-v4", {"use_contact_forces": True, "contact_force_range": (-9, 3), "healthy_z_range": (0.4, 0.8)}),
+        ("Ant-v4", {"terminate_when_unhealthy": False, "healthy_z_range": (0.4, 0.8), **_WITH_POSITION}),
+        ("Humanoid-v4", {"forward_reward_weight": 3.0, "healthy_z_range": (1.2, 1.4), **_WITH_POSITION}),
     ],
 )
 @pytest.mark.sampled
@@ -91,7 +94,7 @@ def test_keywords_and_actions_out_of_bounds(env_id, keywords):
     assert_same_steps(ours, real, 1e-3, for_outputs=5e-3, outliers=1)
 
 
-@pytest.mark.parametrize("env_id", slow_but(SPATIAL_IDS, ["Humanoid-v5", "Pusher-v5"]))
+@pytest.mark.parametrize("env_id", slow_but(SPATIAL_IDS + SPATIAL_V4_IDS, ["Humanoid-v5", "Pusher-v5"]))
 def test_starts(env_id):
     ours, theirs = jaxenv.make(env_id), real_env(env_id)
     # Before Gymnasium 1.4, the info holds views of MuJoCo's arrays, which the next reset overwrites.

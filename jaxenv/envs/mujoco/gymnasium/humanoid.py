@@ -25,23 +25,25 @@ class _HumanoidBody(GymnasiumTask):
     frame_skip = 5
     readings = ("subtree_com", "cinert", "cvel", "qfrc_actuator", "cfrc_ext", "ten_length", "ten_velocity")
 
+    _first_body, _first_motor = 1, 6  # The readings of the world and of the free joint are zero.
+
     @property
     def observation_space(self) -> Box:
         of_a_body = 10 * self.include_cinert_in_observation
         of_a_body += 6 * (self.include_cvel_in_observation + self.include_cfrc_ext_in_observation)
         of_joints = len(self.init_qpos) + len(self.init_qvel) - 2 * self.exclude_current_positions_from_observation
-        of_motors = len(self.init_qvel[6:]) * self.include_qfrc_actuator_in_observation
-        return unbounded(of_joints + of_motors + of_a_body * len(self.model_info.bodies[1:]))
+        of_motors = len(self.init_qvel[self._first_motor :]) * self.include_qfrc_actuator_in_observation
+        return unbounded(of_joints + of_motors + of_a_body * len(self.model_info.bodies[self._first_body :]))
 
     def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale))
 
     def observe(self, state: MujocoState) -> jax.Array:
         parts = [state.qpos[2 * self.exclude_current_positions_from_observation :], state.qvel]
-        parts += [state.cinert[1:]] * self.include_cinert_in_observation
-        parts += [state.cvel[1:]] * self.include_cvel_in_observation
-        parts += [state.qfrc_actuator[6:]] * self.include_qfrc_actuator_in_observation
-        parts += [state.cfrc_ext[1:]] * self.include_cfrc_ext_in_observation
+        parts += [state.cinert[self._first_body :]] * self.include_cinert_in_observation
+        parts += [state.cvel[self._first_body :]] * self.include_cvel_in_observation
+        parts += [state.qfrc_actuator[self._first_motor :]] * self.include_qfrc_actuator_in_observation
+        parts += [state.cfrc_ext[self._first_body :]] * self.include_cfrc_ext_in_observation
         return jnp.concatenate([part.ravel() for part in parts])
 
     def reset_info(self, state: MujocoState) -> dict[str, jax.Array]:

@@ -40,13 +40,13 @@ class InvertedDoublePendulum(PlanarTask):
 
     @property
     def observation_space(self) -> Box:
-        return unbounded(3 * len(self.init_qpos))
+        return unbounded(3 * len(self.init_qpos) - 1 + self._num_forces)
 
     def reset(self, key: jax.Array) -> tuple[MujocoState, jax.Array]:
         return self.reset_to(*self._noisy_start(key, self.reset_noise_scale, normal_speeds=True))
 
     def observe(self, state: MujocoState) -> jax.Array:
-        return _observe(state, self.limit_forces(state))
+        return self._observe(state, self.limit_forces(state))
 
     def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state, extras = self.simulate_with(state, action, ["lagging_qpos", "limit_forces"])
@@ -57,10 +57,13 @@ class InvertedDoublePendulum(PlanarTask):
             "distance_penalty": -(0.01 * x**2 + (height - 2) ** 2),
             "velocity_penalty": -(1e-3 * state.qvel[1] ** 2 + 5e-3 * state.qvel[2] ** 2),
         }
-        obs = _observe(state, extras["limit_forces"])
+        obs = self._observe(state, extras["limit_forces"])
         return state, TimeStep(obs=obs, reward=sum(info.values()), terminated=fallen, info=info)
 
+    @property
+    def _num_forces(self) -> int:
+        return 1
 
-def _observe(state: MujocoState, limit_forces: jax.Array) -> jax.Array:
-    clipped = jnp.clip(jnp.append(state.qvel, limit_forces[0]), -10, 10)
-    return jnp.concatenate([state.qpos[:1], *ops.sin_cos(state.qpos[1:], is_small=True), clipped])
+    def _observe(self, state: MujocoState, limit_forces: jax.Array) -> jax.Array:
+        clipped = jnp.clip(jnp.append(state.qvel, limit_forces[: self._num_forces]), -10, 10)
+        return jnp.concatenate([state.qpos[:1], *ops.sin_cos(state.qpos[1:], is_small=True), clipped])

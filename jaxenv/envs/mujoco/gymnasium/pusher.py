@@ -53,13 +53,16 @@ class Pusher(GymnasiumTask):
 
     def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state = self.simulate(state, action)
+        info = self._rewards(state, action)
+        return state, TimeStep(obs=self.observe(state), reward=sum(info.values()), terminated=False, info=info)
+
+    def _rewards(self, state: MujocoState, action: jax.Array) -> dict[str, jax.Array]:
         tips, cylinder, goal = self._places(state)
-        info = {
+        return {
             "reward_dist": -self.reward_dist_weight * ops.safe_sqrt(jnp.sum(jnp.square(cylinder - goal))),
             "reward_ctrl": -self.reward_control_weight * sum_of_squares(action),
             "reward_near": -self.reward_near_weight * ops.safe_sqrt(jnp.sum(jnp.square(cylinder - tips))),
         }
-        return state, TimeStep(obs=self.observe(state), reward=sum(info.values()), terminated=False, info=info)
 
     def _places(self, state: MujocoState) -> list[jax.Array]:
         return [state.xpos[self.body_id(name)] for name in ("tips_arm", "object", "goal")]

@@ -46,23 +46,25 @@ class Reacher(PlanarTask):
         return self.reset_to(jnp.append(self.init_qpos[:2] + 0.1 * angles, target), jnp.pad(0.005 * speeds, (0, 2)))
 
     def observe(self, state: MujocoState) -> jax.Array:
-        return _observe(state, self._miss(state.qpos))
+        return self._observe(state, self._miss(state.qpos)[:2])
 
     def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state, extras = self.simulate_with(state, action, ["lagging_qpos"])
         miss = self._miss(extras["lagging_qpos"])
-        info = {
+        obs, info = self._observe(state, miss[:2]), self._rewards(miss, action)
+        return state, TimeStep(obs=obs, reward=sum(info.values()), terminated=False, info=info)
+
+    def _rewards(self, miss: list[jax.Array], action: jax.Array) -> dict[str, jax.Array]:
+        return {
             "reward_dist": -self.reward_dist_weight * ops.safe_sqrt(jnp.asarray(sum(x * x for x in miss))),
             "reward_ctrl": -self.reward_control_weight * sum_of_squares(action),
         }
-        return state, TimeStep(obs=_observe(state, miss), reward=sum(info.values()), terminated=False, info=info)
 
     def _miss(self, qpos: jax.Array) -> list[jax.Array]:
         """The vector from the target to the tip, as scalars, which XLA fuses with what uses them."""
         pose = self.kinematics(qpos)
         return [tip - target for tip, target in zip(pose.xpos("fingertip"), pose.xpos("target"), strict=True)]
 
-
-def _observe(state: MujocoState, miss: list[jax.Array]) -> jax.Array:
-    sin, cos = ops.sin_cos(state.qpos[:2], is_small=True)
-    return jnp.concatenate([cos, sin, state.qpos[2:], state.qvel[:2], jnp.stack(miss[:2])])
+    def _observe(self, state: MujocoState, miss: list[jax.Array]) -> jax.Array:
+        sin, cos = ops.sin_cos(state.qpos[:2], is_small=True)
+        return jnp.concatenate([cos, sin, state.qpos[2:], state.qvel[:2], jnp.stack(miss)])

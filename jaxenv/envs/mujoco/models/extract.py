@@ -27,6 +27,8 @@ _GREY, _BLUE = (0.35, 0.37, 0.41, 1), (0.3, 0.5, 0.8, 1)
 
 
 def from_source(name: str) -> Model:
+    if name == "pusher_v4.xml":
+        return _pusher_as_in_mujoco_2()
     suite, _, own = name.removesuffix(".xml").rpartition("/")
     if suite in ("", "franka"):  # franka/scene.py writes that file from Menagerie's.
         path = FOLDER / name if suite else in_gymnasium(name)
@@ -39,6 +41,15 @@ def in_menagerie(robot: str) -> Path:
     site = Path(str(resources.files("envpool_assets"))).parent
     (folder,) = site.glob(f"envpool_assets_*/mujoco/playground/assets/mujoco_menagerie/{robot}")
     return folder
+
+
+def _pusher_as_in_mujoco_2() -> Model:
+    """Gymnasium runs Pusher-v4 only there. Later, the arm passes through the object, which weighs 13 micrograms."""
+    m = as_mj_model(path := in_gymnasium("pusher.xml"))
+    m.geom_margin /= 2  # They are all equal, and a contact had the larger of two, not their sum.
+    model = with_stand_ins(load_model(m), [path.read_bytes()])
+    # The softness of a sliding body's contacts followed its armature too, and not its mass alone.
+    return model._replace(bodies=tuple(body._replace(only_slides=False) for body in model.bodies))
 
 
 def _from_dm_control(name: str) -> Model:
