@@ -29,9 +29,9 @@ PUBLIC = {
     "jaxenv.training": "PPOConfig PixelConfig Progress RecurrentPolicy Run TrainedPolicy load train tuned_config",
     "jaxenv.walking": "Motion Walk WalkState",
     "jaxenv.wrappers": """
-        ActionRepeat AgentsAsInstances CheckActions ClipAction FlattenObservation FrameStack NonFiniteGuard
-        NormalizeObservation NormalizeReward PixelObservation RescaleAction StateObservation StickyAction
-        TransformObservation TransformReward Wrapper running_statistics
+        ActionDelay ActionRepeat AgentsAsInstances CheckActions ClipAction FlattenObservation FrameStack NonFiniteGuard
+        NormalizeObservation NormalizeReward ObservationDelay ObservationNoise ParameterObservation PixelObservation
+        RescaleAction StateObservation StickyAction TransformObservation TransformReward Wrapper running_statistics
     """,
 }
 

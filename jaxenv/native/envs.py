@@ -22,7 +22,7 @@ from jaxenv.kernels.decorator import is_being_compiled
 from jaxenv.native import episodes, pictures
 from jaxenv.native.episodes import NativeState
 from jaxenv.native.instance import Instance
-from jaxenv.native.parameters import Parameters, check_instances
+from jaxenv.native.parameters import Parameters, check_instances, checked_parameters, value_at
 from jaxenv.runtime.devices import on_each_device
 from jaxenv.runtime.memory import if_it_fits, need_of_a_step
 
@@ -93,6 +93,22 @@ class NativeVectorEnv(UnwrappedEnvs):
     def env_states(self, state: NativeState, final: bool) -> PyTree:
         """Each instance's own state as it is, or as its last step left it if `final`."""
         return self.template.unpack(state.final if final and state.final else state.episode)[1]
+
+    def varied_names(self) -> list[str]:
+        """The parameters that `per_env` and `randomize` set, sorted."""
+        env, draw = self.template.env, self.template.randomize or (lambda key: {})
+        drawn = jax.eval_shape(lambda: checked_parameters(env, draw(jax.random.key(0)), "randomize"))
+        return sorted([*self.per_env, *drawn])
+
+    def parameters(self, state: NativeState, names: Sequence[str]) -> list[PyTree]:
+        """These parameters of each instance's episode, whether they vary or not."""
+        varied = {**self.per_env, **state.episode.parameters}
+
+        def shared(name: str) -> PyTree:
+            value = value_at(self.template.env, name)
+            return jax.tree.map(lambda x: jnp.broadcast_to(x, (self.num_envs, *jnp.shape(x))), value)
+
+        return [varied[name] if name in varied else shared(name) for name in names]
 
     def _checked(self, state: NativeState) -> NativeState:
         if not isinstance(state, NativeState):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -54,6 +54,12 @@ def checked_parameters(env: Env, values: Any, source: str, batch_shape: tuple[in
             raise ValueError(f"{source} names {dotted} twice. Leave one out.")
         checked[dotted] = _like_field(value_at(env, dotted), value, f"{source}[{name!r}]", batch_shape)
     return checked
+
+
+def checked_names(env: Env, names: Iterable[str]) -> tuple[str, ...]:
+    """The full names of parameters that could vary."""
+    dotted = [".".join(_path_to(env, name)) for name in names]
+    return tuple(checked_parameters(env, {name: value_at(env, name) for name in dotted}, "randomize"))
 
 
 def _path_to(env: Env, name: str) -> list[str]:

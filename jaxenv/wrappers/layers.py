@@ -1,7 +1,7 @@
 """Reaching through a stack of wrappers, to one of them or to the envs underneath."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -56,6 +56,12 @@ def env_states(envs: VectorEnv, state: PyTree, final: bool) -> PyTree:
     """For native envs: each instance's own state as it is, or as its last step left it if `final`."""
     native: Any = envs.unwrapped
     return _for_each_instance(envs, native.env_states(unwrapped_state(state), final))
+
+
+def parameters(envs: VectorEnv, state: PyTree, names: Sequence[str]) -> PyTree:
+    """For native envs: a list with these parameters of each instance's episode."""
+    native: Any = envs.unwrapped
+    return _for_each_instance(envs, native.parameters(unwrapped_state(state), names))
 
 
 def _instances_a_world(envs: VectorEnv) -> int:

@@ -15,9 +15,8 @@ from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.runtime.varying import varying_together
 from jaxenv.wrappers.base import Wrapper, WrapperState
+from jaxenv.wrappers.entries import ACTION_MASK
 from jaxenv.wrappers.statistics import RunningStatistics
-
-_MASK = "action_mask"
 
 
 class NormalizeObservation(Wrapper):
@@ -105,6 +104,8 @@ class NormalizeObservation(Wrapper):
             return part if own is None else own.standardize(part, self.epsilon, self.clip).astype(jnp.float32)
 
         shown = jax.tree.map(standardize, obs, statistics)
-        if isinstance(obs, dict) and _MASK in obs:  # Standardised, a choice that is always legal would show 0.
-            shown[_MASK] = jax.tree.map(lambda old, new: old.astype(new.dtype), obs[_MASK], shown[_MASK])
+        if isinstance(obs, dict) and ACTION_MASK in obs:  # Standardised, a choice that is always legal would show 0.
+            shown[ACTION_MASK] = jax.tree.map(
+                lambda old, new: old.astype(new.dtype), obs[ACTION_MASK], shown[ACTION_MASK]
+            )
         return shown

@@ -10,6 +10,7 @@ from jaxenv import wrappers
 from tests.helpers import close, key, random_policy, slow_but, types_of
 
 WRAPPERS = {
+    "ActionDelay": lambda envs: wrappers.ActionDelay(envs, (0, 2)),
     "ActionRepeat": lambda envs: wrappers.ActionRepeat(envs, 2),
     "CheckActions": wrappers.CheckActions,
     "ClipAction": wrappers.ClipAction,
@@ -18,6 +19,9 @@ WRAPPERS = {
     "NonFiniteGuard": wrappers.NonFiniteGuard,
     "NormalizeObservation": wrappers.NormalizeObservation,
     "NormalizeReward": wrappers.NormalizeReward,
+    "ObservationDelay": lambda envs: wrappers.ObservationDelay(envs, (0, 2)),
+    "ObservationNoise": lambda envs: wrappers.ObservationNoise(envs, 0.1),
+    "ParameterObservation": lambda envs: wrappers.ParameterObservation(envs, ["m", "g"]),
     "PixelObservation": lambda envs: wrappers.PixelObservation(envs, (12, 16)),
     "RescaleAction": lambda envs: wrappers.RescaleAction(envs, 0, 1),
     "StateObservation": wrappers.StateObservation,
@@ -35,7 +39,8 @@ def pendulums(num_envs=4, **options):
 def in_every_wrapper(envs):
     order = ["CheckActions", "RescaleAction", "ClipAction", "StickyAction", "NonFiniteGuard", "NormalizeReward"]
     order += ["ActionRepeat", "TransformReward", "PixelObservation", "FrameStack", "NormalizeObservation"]
-    for name in [*order, "TransformObservation", "FlattenObservation"]:
+    order += ["TransformObservation", "ActionDelay", "ParameterObservation", "ObservationNoise", "ObservationDelay"]
+    for name in [*order, "FlattenObservation"]:
         envs = WRAPPERS[name](envs)
     return envs
 

@@ -11,8 +11,9 @@ from jaxenv.core.spaces.containers import as_tree, zeros
 from jaxenv.core.spaces.flatten import flat_space
 from jaxenv.core.trees import PyTree
 from jaxenv.training.networks.base import Columns, Network
+from jaxenv.wrappers.entries import PRIVILEGED_STATE
 
-KEY = "privileged_state"
+KEY = PRIVILEGED_STATE
 
 
 def has_privileged_state(space: Space) -> bool:
