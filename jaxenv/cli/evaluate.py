@@ -19,18 +19,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=count, default=0, help="decides the episodes (default: 0)")
     parser.add_argument("--max-steps", type=count, help="cut episodes here (default: the time limit, or 10000)")
     parser.add_argument("--best", action="store_true", help="score the policy that had the best evaluation")
-    parser.add_argument("--info-keys", nargs="+", metavar="KEY", help="entries of info to report (default: the run's)")
+    parser.add_argument(
+        "--info-keys",
+        nargs="+",
+        metavar="KEY",
+        help="entries of info to report at an episode's last step (default: the run's)",
+    )
+    parser.add_argument(
+        "--sum-info", nargs="+", metavar="KEY", help="entries of info to sum over an episode (default: the run's)"
+    )
     parser.add_argument("--env", help="the run's id, if it names a module of your own, as module:Class does")
     add_network(parser, "the run's network, if it is your own")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.gymnasium and arguments.info_keys:
-        raise ValueError("--gymnasium reports returns only. Leave out --info-keys.")
+    if arguments.gymnasium and (arguments.info_keys or arguments.sum_info):
+        raise ValueError("--gymnasium reports returns only. Leave out --info-keys and --sum-info.")
     loaded = load(arguments.run_dir, arguments.env, network=given_network(arguments))
     loaded = loaded.best if arguments.best else loaded
     loaded = in_mujoco(loaded) if arguments.mujoco else loaded
-    in_jaxenv = functools.partial(loaded.evaluate, info_keys=arguments.info_keys)
+    in_jaxenv = functools.partial(loaded.evaluate, info_keys=arguments.info_keys, sum_info=arguments.sum_info)
     score = functools.partial(evaluate_in_gymnasium, loaded) if arguments.gymnasium else in_jaxenv
     result = score(
         usual_episodes(loaded) if arguments.episodes is None else arguments.episodes,

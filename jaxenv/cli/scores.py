@@ -26,11 +26,13 @@ def print_scores(run: Run, result: Evaluation, title: str) -> None:
     if num_seeds > 1 and num_seeds == len(run.seeds):
         for seed, row in zip(run.seeds, returns, strict=True):
             print(f"Seed {seed}: {_summary(row)}")
-    titled = {f"Mean {key}": np.asarray(values, float) for key, values in result.info.items()}
-    for name, values in (titled | _human_normalized(run, returns) | {title: returns}).items():
+    lines = [(f"Mean {key}", values, ", at the last step") for key, values in result.info.items()]
+    lines += [(f"Mean sum of {key}", values, "") for key, values in result.info_sum.items()]
+    scores = _human_normalized(run, returns) | {title: returns}
+    for name, values, note in [*lines, *((name, values, "") for name, values in scores.items())]:
         for first in range(0, len(run.seeds), num_seeds):
             settings = f" with {label(run.settings[first])}" if run.settings[first] else ""
-            print(f"{name}{settings}: {_over_seeds(values[first : first + num_seeds])}")
+            print(f"{name}{settings}: {_over_seeds(np.asarray(values[first : first + num_seeds], float))}{note}")
 
 
 def _human_normalized(run: Run, returns: np.ndarray) -> dict[str, np.ndarray]:

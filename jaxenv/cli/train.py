@@ -88,7 +88,12 @@ def _add_experiment(group: Any) -> None:
     )
     group.add_argument("--eval-every", type=count, metavar="N", help="env steps between evaluations of the policy")
     group.add_argument("--eval-episodes", type=count, metavar="N", help="episodes in each of those (default: 32)")
-    group.add_argument("--info-keys", nargs="+", metavar="KEY", help="entries of info to add to the metrics")
+    group.add_argument(
+        "--info-keys", nargs="+", metavar="KEY", help="entries of info whose last value in an episode joins the metrics"
+    )
+    group.add_argument(
+        "--sum-info", nargs="+", metavar="KEY", help="entries of info whose sum over an episode joins the metrics"
+    )
     group.add_argument(
         "--episodes",
         type=count,
@@ -124,6 +129,7 @@ def run(arguments: argparse.Namespace) -> None:
             network=given_network(arguments),
             sweep=sweep or None,
             info_keys=arguments.info_keys,
+            sum_info=arguments.sum_info,
             eval_every=arguments.eval_every,
             eval_episodes=arguments.eval_episodes,
             gif_frames=arguments.gif_frames,

@@ -13,6 +13,8 @@ from jaxenv.core.trees import PyTree, as_array
 # Entries of `info` for a task whose score is not what it trains on, as in Atari's usual preprocessing.
 GAME_REWARD = "game_reward"  # It counts towards `episode_return`, in place of the reward.
 GAME_GOES_ON = "game_goes_on"  # A terminal step then brings no reset, and `episode_return` and its length go on.
+# Before an entry's name, it names the entry's sum over the steps that an action lasted. Only the loops ask for those.
+OVER_THE_REPEATS = "over the repeats: "
 
 
 class Record:

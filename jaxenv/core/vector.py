@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -124,6 +125,10 @@ class VectorEnv(Struct, abc.ABC):
     def _observes_by_statistics(self) -> bool:
         """Whether its observations depend on running statistics, which a reset clears."""
         return False
+
+    def _summing(self, names: Sequence[str]) -> "VectorEnv":
+        """The same envs with the same state. Where an action lasts several steps, `info` has these entries' sums."""
+        return self
 
     def __enter__(self) -> Self:
         return self

@@ -13,11 +13,11 @@ import numpy as np
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.random import Purpose, key_at, stream
 from jaxenv.core.status import Tally, are_too_many, count_statuses
-from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import Record, is_game_over
 from jaxenv.core.trees import PyTree, is_known
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env, zero_rewards
+from jaxenv.loops.info import Entries, added, checked_names, chosen_info, summands, warn_of_last_cost, zero_sums
 from jaxenv.loops.policy import Policy, start_actor
 from jaxenv.runtime.once import run_once
 
@@ -33,13 +33,15 @@ class Evaluation(Record):
     Attributes:
         returns: The raw return.
         lengths: The number of steps. Under `ActionRepeat`, each repeat counts.
-        info: The chosen entries of its last step's info.
+        info: The entries that `info_keys` names, at its last step.
+        info_sum: The entries that `sum_info` names, summed over its steps.
         status: The `Status` of its last step. If that is not zero, the episode was cut short, and counts as it stood.
     """
 
     returns: jax.Array
     lengths: jax.Array
     info: Mapping[str, jax.Array] = dataclasses.field(default_factory=dict)
+    info_sum: Mapping[str, jax.Array] = dataclasses.field(default_factory=dict)
     status: Any = None
 
     def __post_init__(self) -> None:
@@ -53,6 +55,7 @@ class _Loop(NamedTuple):
     carry: PyTree
     t: jax.Array
     finished: jax.Array  # Episodes, for each instance.
+    sums: Entries  # Of the episodes so far.
     results: Evaluation  # Shaped [num_envs, the largest quota].
     gave_up: jax.Array
 
@@ -67,6 +70,7 @@ def evaluate(
     carry: PyTree = None,
     initial_carry: PyTree = None,
     info_keys: Sequence[str] = (),
+    sum_info: Sequence[str] = (),
 ) -> Evaluation:
     """Reset the envs and run a policy for `num_episodes` episodes.
 
@@ -84,6 +88,7 @@ def evaluate(
         max_steps: Cuts each episode at this length and counts it as it stands. With neither this nor a time limit,
             an episode of 100,000 steps is an error; under `jit`, the episodes left then get NaN returns.
         info_keys: Entries of `info` to keep from each episode's last step, as floats. Each must be one number.
+        sum_info: Entries to sum over each episode, such as "cost". Under `ActionRepeat`, each repeat counts.
 
     >>> envs = jaxenv.make_vec("MountainCar-v0", 2)
     >>> jaxenv.evaluate(envs, lambda key, obs: jnp.ones(2, int), key, 3).returns.tolist()
@@ -98,7 +103,9 @@ def evaluate(
     num_episodes = checked_count("num_episodes", num_episodes)
     if num_episodes > _NO_LIMIT:
         raise ValueError(f"num_episodes must be at most {_NO_LIMIT:,}, but got {num_episodes:,}. Evaluate in parts.")
-    info_keys = checked_info_keys(info_keys)
+    info_keys, sum_info = checked_names("info_keys", info_keys), checked_names("sum_info", sum_info)
+    warn_of_last_cost(info_keys, sum_info)
+    envs = envs._summing(sum_info)
     max_steps = None if max_steps is None else checked_count("max_steps", max_steps)
     unbounded = max_steps is None and (envs.max_episode_steps or _NO_LIMIT) >= _NO_LIMIT
     actor, _ = start_actor(policy, carry, initial_carry, envs.num_envs)
@@ -113,11 +120,14 @@ def evaluate(
             cut = ts.active & ~ended & (ts.episode_length >= max_steps)
             (state, obs), ended = envs.reset_where(state, cut), ended | cut
         info = chosen_info(ts.info, info_keys, ended.shape)
-        totals = Evaluation(returns=ts.episode_return, lengths=ts.episode_length, info=info, status=ts.status)
+        sums, info_sum = added(loop.sums, (summands(ts.info, sum_info, ended.shape), ended))
+        totals = Evaluation(
+            returns=ts.episode_return, lengths=ts.episode_length, info=info, info_sum=info_sum, status=ts.status
+        )
         results = jax.vmap(_record)(loop.results, loop.finished, ended, totals)
         gave_up = jnp.any(~ended & (ts.episode_length >= _ENDLESS)) if unbounded else loop.gave_up
         return _Loop(
-            state, obs, actor.forget(ended | ts.done, carry), loop.t + 1, loop.finished + ended, results, gave_up
+            state, obs, actor.forget(ended | ts.done, carry), loop.t + 1, loop.finished + ended, sums, results, gave_up
         )
 
     def unfinished(loop: _Loop) -> jax.Array:
@@ -128,7 +138,8 @@ def evaluate(
         carry=actor.initial_carry,
         t=jnp.uint32(0),
         finished=jnp.zeros(envs.num_envs, jnp.int32),
-        results=_no_results(envs, math.ceil(num_episodes / envs.num_envs), info_keys),
+        sums=zero_sums(sum_info, envs.num_envs),
+        results=_no_results(envs, math.ceil(num_episodes / envs.num_envs), info_keys, sum_info),
         gave_up=jnp.asarray(False),
     )
     end = raising_host_errors(envs, run_once)(lambda: jax.lax.while_loop(unfinished, step, start))
@@ -163,29 +174,12 @@ def _allowed(num_episodes: int) -> int:
     return min(1, num_episodes - 1)
 
 
-def checked_info_keys(info_keys: Sequence[str]) -> tuple[str, ...]:
-    if not isinstance(info_keys, list | tuple) or not all(isinstance(name, str) for name in info_keys):
-        raise TypeError(f"info_keys must be a list of names, such as ['success'], but got {info_keys!r}.")
-    return tuple(dict.fromkeys(info_keys))
-
-
-def chosen_info(info: Mapping[str, PyTree], names: Sequence[str], shape: tuple[int, ...]) -> dict[str, jax.Array]:
-    """These entries as floats. `shape` is that of one number for each step."""
-    for name in names:
-        if name not in info:
-            hint = suggestion(name, info) if info else "It is empty. A bridged env passes on only its own info_keys."
-            raise ValueError(f"The env's info has no {name!r}. {hint}")
-        if getattr(info[name], "shape", None) != shape:
-            raise ValueError(f"info[{name!r}] must be one number for each instance. Report its parts under own names.")
-    return {name: info[name].astype(float) for name in names}
-
-
-def _no_results(envs: VectorEnv, rounds: int, info_keys: Sequence[str]) -> Evaluation:
+def _no_results(envs: VectorEnv, rounds: int, info_keys: Sequence[str], sum_info: Sequence[str]) -> Evaluation:
     shape = envs.num_envs, rounds
     returns = jnp.full((*shape, *zero_rewards(envs).shape[1:]), jnp.nan, float)
-    info = {name: jnp.full(shape, jnp.nan, float) for name in info_keys}
+    info, info_sum = ({name: jnp.full(shape, jnp.nan, float) for name in names} for names in (info_keys, sum_info))
     zeros = jnp.zeros(shape, jnp.int32)
-    return Evaluation(returns=returns, lengths=zeros, info=info, status=zeros)
+    return Evaluation(returns=returns, lengths=zeros, info=info, info_sum=info_sum, status=zeros)
 
 
 def _record(results: Evaluation, slot: jax.Array, ended: jax.Array, totals: Evaluation) -> Evaluation:

@@ -112,6 +112,7 @@ class Loop:
         result: Evaluation = processes.gathered(run.evaluate(self._spec.experiment.eval_episodes, seed=seed))
         totals = {"eval_return": result.returns, "eval_length": result.lengths}
         totals |= {f"eval_info.{key}": values for key, values in result.info.items()}
+        totals |= {f"eval_info_sum.{key}": values for key, values in result.info_sum.items()}
         row |= {name: values.mean(axis=1).astype(np.float32) for name, values in totals.items()}
         self._best = best.improved(self._best, arrays, row["eval_return"], keeps_envs=self._spec.env_id is None)
         return result

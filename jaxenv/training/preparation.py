@@ -65,7 +65,8 @@ def prepare(
             config = config or recipe_for(task).config
             size = size_and_devices(task, num_envs, config, earlier, has_memory(network))
         network = task.recipe.get("network") if network is None else network
-        envs = as_single_agents(cleanup.enter_context(task.build(*size, info_keys=experiment.info_keys)))
+        info_keys = list(dict.fromkeys([*experiment.info_keys, *experiment.sum_info]))
+        envs = as_single_agents(cleanup.enter_context(task.build(*size, info_keys=info_keys)))
         envs = seen_as(view, envs)
     else:
         _check_given_envs(envs, num_envs, parameters, num_seeds, experiment)

@@ -13,6 +13,7 @@ import jax
 from jaxenv.catalog.resolve import bridge_notice
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.vector import VectorEnv
+from jaxenv.loops.info import warn_of_last_cost
 from jaxenv.realtime.logger import check_tensorboard
 from jaxenv.runtime import processes
 from jaxenv.runtime.termination import sigterm_as_interrupt
@@ -47,6 +48,7 @@ def train(
     network: Any = None,
     sweep: Mapping[str, Sequence[float]] | None = None,
     info_keys: Sequence[str] | None = None,
+    sum_info: Sequence[str] | None = None,
     eval_every: int | None = None,
     eval_episodes: int | None = None,
     callback: Callable[[Progress], object] | None = None,
@@ -80,6 +82,7 @@ def train(
             all at once.
         info_keys: Entries of `info`, such as "success", whose value at an episode's last step joins the metrics.
             The default is none, or for a walking task or PandaLift the terms of its reward and its scores.
+        sum_info: Entries of `info`, such as "cost", whose sum over an episode joins the metrics.
         eval_every: The env steps between evaluations. There is also one at the end, and `run.best` keeps the best.
         eval_episodes: The episodes in each of them. The default is 32.
         callback: It is called with a `Progress` after every iteration.
@@ -98,8 +101,9 @@ def train(
     folder = None if run_dir is None else RunFolder(run_dir)
     earlier = folder.read_spec() if folder and resume and folder.config.exists() else None
     experiment = (earlier.experiment if earlier else Experiment(info_keys=usual_info_keys(envs))).changed(
-        sweep=sweep, info_keys=info_keys, eval_every=eval_every, eval_episodes=eval_episodes
+        sweep=sweep, info_keys=info_keys, sum_info=sum_info, eval_every=eval_every, eval_episodes=eval_episodes
     )
+    warn_of_last_cost(info_keys or (), experiment.sum_info)
     own_folder, progress = folder if processes.is_leader() else None, progress and processes.is_leader()
     remedy = f"Resume the run from the last checkpoint in {run_dir}." if folder else "Start all of them again."
     with processes.explaining_losses(remedy), _explaining_full_memory(), contextlib.ExitStack() as cleanup:

@@ -1,6 +1,7 @@
 """The class that every wrapper is written on."""
 
 import functools
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jaxenv.core.spaces import Box, Space
 from jaxenv.core.spaces.actions import checked_actions, is_playable
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.status import Status, worst
+from jaxenv.core.struct import with_fields
 from jaxenv.core.timestep import GAME_GOES_ON, VectorTimeStep, is_game_over
 from jaxenv.core.trees import PyTree, select, zero_unless
 from jaxenv.core.vector import Metadata, VectorEnv, check_vector_env
@@ -44,7 +46,7 @@ class Wrapper(hooks.Hooks):
     Override the hooks that you need. Each is a pure function of one instance and of its `memory`, any pytree that
     `on_reset` gives. Masks, `final_obs`, `reset_where` and a new memory for each episode are seen to.
 
-        class ActionDelay(Wrapper):
+        class OneStepLate(Wrapper):
             def on_reset(self, key, obs):
                 return jnp.zeros(self.action_space.shape, self.action_space.dtype)
 
@@ -99,6 +101,10 @@ class Wrapper(hooks.Hooks):
     @property
     def _observes_by_statistics(self) -> bool:
         return self.envs._observes_by_statistics
+
+    def _summing(self, names: Sequence[str]) -> VectorEnv:
+        summing: VectorEnv = with_fields(self, {"envs": self.envs._summing(names)})
+        return summing if names else self
 
     def reset(self, key: jax.Array) -> tuple[WrapperState, PyTree]:
         inner, obs = self.envs.reset(_if_observations_fit(self, checked_key(key)))

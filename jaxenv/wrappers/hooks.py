@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.suggest import suggestion
-from jaxenv.core.timestep import TimeStep, VectorTimeStep
+from jaxenv.core.timestep import OVER_THE_REPEATS, TimeStep, VectorTimeStep
 from jaxenv.core.trees import PyTree, as_array, find_drift, is_key
 from jaxenv.core.vector import VectorEnv
 
@@ -81,11 +81,15 @@ def on_step(wrapper: Hooks, keys: jax.Array | None, own: PyTree, ts: VectorTimeS
 
     def call(key: Any, memory: PyTree, step: TimeStep) -> tuple[PyTree, dict[str, Any]]:
         before = {name: jax.tree.flatten(value) for name, value in vars(step).items()}  # The hook may edit a dict.
+        info = dict(step.info)
         memory, new = _checked_pair(wrapper, "on_step", memory, wrapper.on_step(key, memory, step))
         if not isinstance(new, TimeStep):
             raise TypeError(f"{type(wrapper).__name__}.on_step must return the pair (memory, ts.replace(...)).")
         changes = {name: getattr(new, name) for name in before if not _is_same(before[name], getattr(new, name))}
-        return memory, {name: _checked_change(wrapper, name, getattr(step, name), changes[name]) for name in changes}
+        checked = {name: _checked_change(wrapper, name, getattr(step, name), changes[name]) for name in changes}
+        if "info" in changes:
+            checked["info"] |= _sums_that_hold(wrapper, info, changes["info"])
+        return memory, checked
 
     if not is_overridden(wrapper.on_step):
         return own, {}
@@ -127,6 +131,18 @@ def _checked_pair(wrapper: Hooks, hook: str, memory: PyTree, result: Any) -> tup
 def _is_same(flattened: tuple[list[Any], Any], tree: PyTree) -> bool:
     leaves, structure = jax.tree.flatten(tree)
     return bool(structure == flattened[1]) and all(a is b for a, b in zip(leaves, flattened[0], strict=True))
+
+
+def _sums_that_hold(wrapper: Hooks, old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """The sums that an inner `ActionRepeat` has taken for a loop. They must outlast an `info` that replaces its own."""
+    sums = {key: value for key, value in old.items() if key.startswith(OVER_THE_REPEATS)}
+    for name in (key.removeprefix(OVER_THE_REPEATS) for key in sums):
+        if name in new and new[name] is not old.get(name):
+            raise ValueError(
+                f"info[{name!r}] cannot be summed over every step, since {type(wrapper).__name__} changes it outside "
+                f"an ActionRepeat. Put that wrapper inside, or give the ActionRepeat sum_info=[{name!r}]."
+            )
+    return sums
 
 
 def _checked_change(wrapper: Hooks, field: str, old: Any, new: Any) -> Any:

@@ -14,7 +14,7 @@ from jaxenv.core.struct import with_fields
 from jaxenv.core.timestep import is_game_over
 from jaxenv.core.trees import PyTree, swap_axes
 from jaxenv.core.vector import VectorEnv
-from jaxenv.loops.evaluate import chosen_info
+from jaxenv.loops.info import Entries, added, chosen_info, summands, zero_sums
 from jaxenv.loops.rollout import Trajectory, rollout
 from jaxenv.runtime.devices import on_each_device
 from jaxenv.training.config import PPOConfig, num_iterations
@@ -53,6 +53,7 @@ class TrainState(NamedTuple):
     carry: PyTree  # The network's memory, if it has one.
     step_factor: jax.Array | None  # What the step size has adapted to, if it adapts.
     swept: dict[str, jax.Array]  # This seed's own values of the settings that a sweep varies.
+    info_sum: Entries  # The entries of `info` that are summed, over each instance's episode so far.
 
 
 class Choice(NamedTuple):
@@ -65,7 +66,9 @@ class Choice(NamedTuple):
     prepared: list[jax.Array] | None  # `Inputs.others`, if the network has worked on them.
 
 
-def start(envs: VectorEnv, network: Network, config: PPOConfig, key: jax.Array, swept: PyTree) -> TrainState:
+def start(
+    envs: VectorEnv, network: Network, config: PPOConfig, key: jax.Array, swept: PyTree, sum_info: Sequence[str] = ()
+) -> TrainState:
     policy_key, env_key, train_key = jax.random.split(key, 3)
     spaces = envs.observation_space, checked_action_space(envs.action_space)
     policy = initial_policy(policy_key, network, *spaces, with_fields(config, swept))
@@ -80,6 +83,7 @@ def start(envs: VectorEnv, network: Network, config: PPOConfig, key: jax.Array, 
         carry=policy.initial_carry(envs.num_envs),
         step_factor=jnp.float32(1) if config.desired_kl or "desired_kl" in swept else None,
         swept=swept,
+        info_sum=zero_sums(sum_info, envs.num_envs),
     )
 
 
@@ -91,7 +95,7 @@ def iterate(
 
 
 def collect(envs: VectorEnv, config: PPOConfig, state: TrainState, action_repeat: int = 1) -> tuple[PyTree, Trajectory]:
-    policy = functools.partial(explore, envs.mesh, state.policy)
+    envs, policy = envs._summing(list(state.info_sum)), functools.partial(explore, envs.mesh, state.policy)
     carries = {"carry": (state.carry,), "initial_carry": (state.policy.initial_carry(envs.num_envs),)}
     env_state, traj = rollout(envs, state.env_state, policy, _keys(state)[0], config.num_steps, **carries)
     return env_state, dataclasses.replace(traj, episode_length=in_actions(traj.episode_length, action_repeat))
@@ -132,6 +136,9 @@ def learn(
     learner = descent.Learner(policy, state.adam, jnp.float32(step_size), state.swept)
     weights, adam, losses = descent.descend(mesh, config, learner, _keys(state)[1], batch)
 
+    steps = summands(traj.info, list(state.info_sum), traj.done.shape), is_game_over(traj)
+    info_sum, sums = jax.lax.scan(added, state.info_sum, steps)
+
     # The normalisers change only here, so that acting and learning in an iteration see the same inputs.
     state = state._replace(
         policy=with_fields(policy, {"weights": weights, **_updated_normalizers(policy, traj)}),
@@ -139,10 +146,11 @@ def learn(
         iteration=state.iteration + 1,
         carry=traj.final_carry[0],
         step_factor=_adapted(state.step_factor, losses["approx_kl"], own_config.desired_kl * remaining),
+        info_sum=info_sum,
     )
     statuses = jnp.stack(count_statuses(traj.status))
     faults = {"statuses": statuses, "untrusted_steps": statuses.sum()}
-    return state, {**_episode_metrics(traj, info_keys), **losses, **faults}
+    return state, {**_episode_metrics(traj, info_keys, sums), **losses, **faults}
 
 
 def advantages(
@@ -248,11 +256,12 @@ def _adapted(step_factor: jax.Array | None, kl: jax.Array, desired_kl: jax.Array
     return jnp.where(desired_kl > 0, jnp.clip(step_factor * change, *_STEP_FACTORS), 1).astype(jnp.float32)
 
 
-def _episode_metrics(traj: Trajectory, info_keys: Sequence[str]) -> Metrics:
+def _episode_metrics(traj: Trajectory, info_keys: Sequence[str], sums: Entries) -> Metrics:
     """The metrics of the episodes that ended in this iteration; the means are NaN if none did."""
     ended = is_game_over(traj)
     episodes = ended.sum()
     totals = {"mean_return": traj.episode_return, "mean_length": traj.episode_length}
     totals |= {f"info.{name}": x for name, x in chosen_info(traj.info, info_keys, traj.done.shape).items()}
+    totals |= {f"info_sum.{name}": x for name, x in sums.items()}
     means = {name: jnp.where(ended, x, 0).astype(float).sum() / episodes for name, x in totals.items()}
     return {"episodes": episodes, **means}

@@ -14,6 +14,7 @@ from jaxenv.bridges.state import with_live_envs
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv
+from jaxenv.loops.info import zero_sums
 from jaxenv.native.randomizer import Randomizer
 from jaxenv.runtime.processes import gathered
 from jaxenv.runtime.xla import for_running_once
@@ -62,7 +63,8 @@ class Learner:
 
     def _start(self, seed_and_settings: PyTree) -> algorithm.TrainState:
         seed, swept = seed_and_settings
-        return algorithm.start(self._envs, self._network, self._spec.config, jax.random.key(seed), swept)
+        key, sum_info = jax.random.key(seed), self._spec.experiment.sum_info
+        return algorithm.start(self._envs, self._network, self._spec.config, key, swept, sum_info)
 
     def _step_at_stage(self, state: algorithm.TrainState, stage: Randomizer | None) -> PyTree:
         envs = self._envs if stage is None else with_randomizer(self._envs, stage)
@@ -84,7 +86,10 @@ class Learner:
         env_state = with_live_envs(restored.env_state, fresh.env_state)
         env_state, _ = self._envs.reset_where(env_state, np.ones(self._envs.num_envs, bool), key)
         return restored._replace(
-            env_state=env_state, discounted_return=jnp.zeros(self._spec.num_envs), carry=fresh.carry
+            env_state=env_state,
+            discounted_return=jnp.zeros(self._spec.num_envs),
+            info_sum=zero_sums(self._spec.experiment.sum_info, self._spec.num_envs),
+            carry=fresh.carry,
         )
 
     def _over_seeds(self, function: Callable[[PyTree], PyTree]) -> Callable[[PyTree], PyTree]:

@@ -107,7 +107,7 @@ def _row(name: str, group: Group) -> dict[str, str]:
     seeds = list(group.seeds.values())
     row = {"Env": group.env, "Run": name, "Seeds": str(len(seeds)), "Steps": f"{group.settings['env_steps']:,}"}
     row["Seconds"] = f"{np.mean([columns['seconds'][-1] for columns in seeds]):.1f}"
-    for metric in ("mean_return", *(each for each in seeds[0] if each.startswith("info."))):
+    for metric in ("mean_return", *(each for each in seeds[0] if each.startswith(("info.", "info_sum.")))):
         title = "Final training return" if metric == "mean_return" else f"Final {metric}"
         row[title] = _summary([curves.mean_over(columns, metric, _final_iterations(columns)) for columns in seeds])
     if "eval_return" in seeds[0]:

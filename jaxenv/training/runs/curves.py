@@ -41,7 +41,7 @@ def curve(seeds: Sequence[Columns], metric: str) -> Curve:
 def mean_over(columns: Columns, metric: str, iterations: np.ndarray) -> float:
     """A mean over training episodes counts each episode once, whichever iteration it ended in."""
     values = columns[metric][iterations]
-    is_of_episodes = metric.startswith(("mean_", "info."))
+    is_of_episodes = metric.startswith(("mean_", "info.", "info_sum."))
     weights = ~np.isnan(values) * (columns["episodes"][iterations] if is_of_episodes else 1)
     return float(np.average(np.nan_to_num(values), weights=weights)) if weights.any() else np.nan
 

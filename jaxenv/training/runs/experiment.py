@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.suggest import suggestion
-from jaxenv.loops.evaluate import checked_info_keys
+from jaxenv.loops.info import checked_names
 from jaxenv.training.config import PPOConfig
 
 SWEEPABLE = tuple(spec.name for spec in dataclasses.fields(PPOConfig) if isinstance(spec.default, float))
@@ -23,13 +23,15 @@ class Experiment:
 
     sweep: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
     info_keys: Sequence[str] = ()
+    sum_info: Sequence[str] = ()
     eval_every: int | None = None
     eval_episodes: int = 32
 
     def __post_init__(self) -> None:
         vars(self).update(
             sweep=_checked_sweep(self.sweep),
-            info_keys=list(checked_info_keys(self.info_keys)),
+            info_keys=list(checked_names("info_keys", self.info_keys)),
+            sum_info=list(checked_names("sum_info", self.sum_info)),
             eval_every=None if self.eval_every is None else checked_count("eval_every", self.eval_every),
             eval_episodes=checked_count("eval_episodes", self.eval_episodes),
         )

@@ -18,9 +18,10 @@ class History:
     def __init__(self, spec: RunSpec, arrays: Arrays | None = None) -> None:
         """The history starts empty, or from the checkpoint in `arrays`."""
         self.spec, experiment = spec, spec.experiment
-        names = [*_ALWAYS, *(f"info.{key}" for key in experiment.info_keys)]
+        of_info = [*(f"info.{x}" for x in experiment.info_keys), *(f"info_sum.{x}" for x in experiment.sum_info)]
+        names = [*_ALWAYS, *of_info]
         if experiment.eval_every is not None:
-            names += ["eval_return", "eval_length", *(f"eval_info.{key}" for key in experiment.info_keys)]
+            names += ["eval_return", "eval_length", *(f"eval_{name}" for name in of_info)]
         stored = {name: (arrays or {}).get(f"metrics.{name}") for name in names}
         self._length = 0 if stored["seconds"] is None else len(stored["seconds"])
         unknown = np.full((self._length, len(spec.seeds)), np.nan, np.float32)  # A stored run may lack a metric.

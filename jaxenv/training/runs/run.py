@@ -21,7 +21,8 @@ from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree, is_known
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
-from jaxenv.loops.evaluate import Evaluation, checked_info_keys, evaluate, report_untrusted
+from jaxenv.loops.evaluate import Evaluation, evaluate, report_untrusted
+from jaxenv.loops.info import checked_names
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.choice import BUILT_IN, build_network, network_name
@@ -87,19 +88,21 @@ class Run:
         seed: int = 0,
         max_steps: int | None = None,
         info_keys: Sequence[str] | None = None,
+        sum_info: Sequence[str] | None = None,
     ) -> Evaluation:
         """Score each policy, with its most likely actions. The results have shape [policies, episodes].
 
         `seed` decides the episodes, and each seed's policy plays its own. An env with no time limit is cut at
-        `max_steps`, or else at 10,000 steps. `info_keys` is as for `jaxenv.evaluate`, and defaults to the run's.
-        The lengths and `max_steps` count the policy's actions, as the run's metrics do, also under `ActionRepeat`.
-        A policy that diverged in a sweep is not played, and its returns are NaN.
+        `max_steps`, or else at 10,000 steps. `info_keys` and `sum_info` are as for `jaxenv.evaluate`, and default to
+        the run's. The lengths and `max_steps` count the policy's actions, as the run's metrics do, also under
+        `ActionRepeat`. A policy that diverged in a sweep is not played, and its returns are NaN.
         """
         num_episodes = checked_count("num_episodes", num_episodes)
         key = jax.random.key(checked_count("seed", seed, minimum=0))
         repeat = self._spec.action_repeat
         max_steps = None if max_steps is None else checked_count("max_steps", max_steps) * repeat
-        names = checked_info_keys(self._spec.experiment.info_keys if info_keys is None else info_keys)
+        names = checked_names("info_keys", self._spec.experiment.info_keys if info_keys is None else info_keys)
+        summed = checked_names("sum_info", self._spec.experiment.sum_info if sum_info is None else sum_info)
         num_envs = min(num_episodes, self._spec.num_envs if self._spec.bridged else _MOST_EVALUATION_ENVS)
         if not self._spec.bridged and num_envs > _WHOLE_VECTORS:  # The spare instances play no episode.
             num_envs += -num_envs % _WHOLE_VECTORS
@@ -108,12 +111,13 @@ class Run:
             if has_diverged(self.policies[index]):
                 unknown = jnp.full(num_episodes, jnp.nan, float)
                 lengths = jnp.zeros(num_episodes, jnp.int32)
-                return Evaluation(returns=unknown, lengths=lengths, info=dict.fromkeys(names, unknown))
+                info, info_sum = dict.fromkeys(names, unknown), dict.fromkeys(summed, unknown)
+                return Evaluation(returns=unknown, lengths=lengths, info=info, info_sum=info_sum)
             # On shared episodes the seeds' scores would share their luck, and their spread would understate the error.
             own_key = jax.random.fold_in(key, np.uint32(self.seeds[index]))
-            with envs_for(self, index, num_envs, names) as envs:
+            with envs_for(self, index, num_envs, list(dict.fromkeys(names + summed))) as envs:
                 play = raising_host_errors(envs, _play)
-                result: Evaluation = play(envs, self.policies[index], own_key, num_episodes, max_steps, names)
+                result: Evaluation = play(envs, self.policies[index], own_key, num_episodes, max_steps, names, summed)
             jax.block_until_ready(result)  # An error is raised here. Converting a failed result could wait for ever.
             return result
 
@@ -203,14 +207,22 @@ def _row(stacked: PyTree, index: int) -> PyTree:
     return jax.device_put(jax.tree.map(lambda x: x[index], stacked))
 
 
-@jax.jit(static_argnums=(3, 4, 5))
+@jax.jit(static_argnums=(3, 4, 5, 6))
 def _play(
-    envs: VectorEnv, policy: Any, key: jax.Array, num_episodes: int, max_steps: int | None, info_keys: tuple[str, ...]
+    envs: VectorEnv,
+    policy: Any,
+    key: jax.Array,
+    num_episodes: int,
+    max_steps: int | None,
+    info_keys: tuple[str, ...],
+    sum_info: tuple[str, ...],
 ) -> Evaluation:
     if max_steps is None and envs.max_episode_steps is None:
         max_steps = UNLIMITED_EPISODE_STEPS
     carry = policy.initial_carry(envs.num_envs)
-    return evaluate(envs, policy, key, num_episodes, max_steps=max_steps, carry=carry, info_keys=info_keys)
+    return evaluate(
+        envs, policy, key, num_episodes, max_steps=max_steps, carry=carry, info_keys=info_keys, sum_info=sum_info
+    )
 
 
 def envs_for(
