@@ -10,8 +10,8 @@ from jax.typing import ArrayLike
 from jaxenv.core.finite import finite_or_zero
 from jaxenv.core.spaces import Box, Dict, Space
 from jaxenv.core.spaces.agents import one_agents_space, repeated_space
-from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.flatten import flat_space, flatten
+from jaxenv.core.spaces.pictures import pictures_in
 from jaxenv.core.struct import field
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
@@ -58,7 +58,7 @@ class ParameterObservation(Wrapper):
                 "ParameterObservation has no parameter to show. Pass randomize or per_env to make_vec, or give names."
             )
         object.__setattr__(self, "names", checked_names(self._native.template.env, names))
-        if any(x.dtype == np.uint8 and len(x.shape) > 1 for x in jax.tree.leaves(as_tree(self._critics_space))):
+        if pictures_in(self._critics_space):
             raise ValueError(
                 "A critic's observation cannot hold a picture. Give PixelObservation state_key='privileged_state', "
                 "for the critic to read the env's own observation."

@@ -18,7 +18,7 @@ mujoco.set_mju_user_warning(lambda text: None)  # Or it would write a log file f
 
 
 def made_by_gymnasium(env_id, **keywords):
-    """Gymnasium refuses Pusher-v4 on MuJoCo 3 and later, so that one gets MuJoCo 2's margins and softness of contacts here.
+    """Gymnasium refuses Pusher-v4 on MuJoCo 3 and later, so it gets MuJoCo 2's margins and softness here.
 
     `test_v4.py` holds it against steps that MuJoCo 2 itself took.
     """

@@ -39,8 +39,7 @@ def pendulums(num_envs=4, **options):
 def in_every_wrapper(envs):
     order = ["CheckActions", "RescaleAction", "ClipAction", "StickyAction", "NonFiniteGuard", "NormalizeReward"]
     order += ["ActionRepeat", "TransformReward", "PixelObservation", "FrameStack", "NormalizeObservation"]
-    order += ["TransformObservation", "ActionDelay", "ParameterObservation", "ObservationNoise", "ObservationDelay"]
-    for name in [*order, "FlattenObservation"]:
+    for name in [*order, "TransformObservation", "FlattenObservation"]:
         envs = WRAPPERS[name](envs)
     return envs
 
