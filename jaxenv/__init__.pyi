@@ -29,10 +29,12 @@ from .core.struct import field as field
 from .core.timestep import TimeStep as TimeStep
 from .core.timestep import VectorTimeStep as VectorTimeStep
 from .core.vector import VectorEnv as VectorEnv
+from .exports.functions import to_brax as to_brax
 from .exports.functions import to_dm_env as to_dm_env
 from .exports.functions import to_gym3 as to_gym3
 from .exports.functions import to_gymnasium as to_gymnasium
 from .exports.functions import to_gymnax as to_gymnax
+from .exports.functions import to_rsl_rl as to_rsl_rl
 from .exports.functions import to_sb3 as to_sb3
 from .exports.functions import to_tianshou as to_tianshou
 from .importers.functions import from_brax as from_brax

@@ -13,7 +13,8 @@ PUBLIC = {
         BridgeError BridgedVectorEnv Env EnvCheckError Evaluation Profile Status TimeStep Trajectory VectorEnv
         VectorTimeStep
         check_env check_fields check_wrapper configure env_ids evaluate field from_gym from_gym_vector from_pettingzoo
-        make make_vec profile register rollout rollout_async to_dm_env to_gym3 to_gymnasium to_gymnax to_sb3 to_tianshou
+        make make_vec profile register rollout rollout_async
+        to_brax to_dm_env to_gym3 to_gymnasium to_gymnax to_rsl_rl to_sb3 to_tianshou
         from_brax from_craftax from_gymnax from_jaxmarl from_jumanji from_navix from_pgx from_playground from_xminigrid
         vectorize kernel arms atari driving mjx mujoco ops planning realtime render spaces training walking wrappers
     """,

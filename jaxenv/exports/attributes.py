@@ -42,7 +42,8 @@ class Guarded:
         return AttributeError(
             f"Assigning {name!r} to an export would not reach its env. Set a native env's parameters where you make "
             "it, or with per_env or randomize, and a bridged env's with set_attr. To return to a state, keep a "
-            "copy.deepcopy of the export. To choose one, step the jaxenv.Env itself."
+            "copy.deepcopy of the export. To choose one, call a MuJoCo task's set_state, or step the jaxenv.Env "
+            "itself."
         )
 
 

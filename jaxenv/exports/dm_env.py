@@ -1,4 +1,4 @@
-"""An Env as dm_env's."""
+"""An Env, or a VectorEnv of one instance, as dm_env's."""
 
 from collections import OrderedDict
 from typing import Any
@@ -10,16 +10,24 @@ from dm_env import specs
 from jaxenv.core.env import Env
 from jaxenv.core.spaces import Box, Dict, Discrete, Tuple
 from jaxenv.core.spaces.conversion import to_gymnasium
+from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.attributes import Guarded
-from jaxenv.exports.single import Single
+from jaxenv.exports.joints import is_about_joints
+from jaxenv.exports.single_wrapped import single_of
 
 
 class DmEnv(Guarded, dm_env.Environment):
-    def __init__(self, env: Env, seed: int | None) -> None:
-        self._single, self._needs_reset = Single(env), True
+    def __init__(self, env: Env | VectorEnv, seed: int | None) -> None:
+        self._single, self._needs_reset = single_of(env, "to_dm_env"), True
         self._single.seed(seed)
+        self._observations, self._actions = env.observation_space, env.action_space
         self._observation_spec = self.observation_spec()
-        self._guard(env)
+        self._guard(self._single.env)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not is_about_joints(self._single.env, name):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
+        return self._single.get_attr(name)
 
     def reset(self) -> dm_env.TimeStep:
         self._needs_reset = False
@@ -35,13 +43,16 @@ class DmEnv(Guarded, dm_env.Environment):
         return (dm_env.truncation if truncated else dm_env.transition)(reward, obs)
 
     def observation_spec(self) -> Any:
-        return _spec(self._single.env.observation_space)
+        return _spec(self._observations)
 
     def action_spec(self) -> Any:
-        return _declared_spec(self._single.env.action_space)
+        return _declared_spec(self._actions)
 
     def render(self) -> np.ndarray:
         return self._single.render()
+
+    def close(self) -> None:
+        self._single.close()
 
 
 def _spec(space: Any, name: str | None = None) -> Any:

@@ -12,14 +12,14 @@ import numpy as np
 
 from jaxenv.bridges.bridged import BridgedVectorEnv, bridge_under
 from jaxenv.bridges.host.errors import BridgeError
-from jaxenv.core.arguments import checked_count
+from jaxenv.core.arguments import checked_count, checked_index
 from jaxenv.core.env import Env
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
-from jaxenv.exports import untrusted
+from jaxenv.exports import joints, untrusted
 from jaxenv.exports.attributes import read_from_instances
 from jaxenv.exports.bundle import Bundle, bundle, fetching
 from jaxenv.exports.forks import refuse_in_a_fork
@@ -77,7 +77,10 @@ class Step(NamedTuple):
 class Driver:
     """The envs reset themselves. An instance is `waiting` from then until its new episode is asked for or stepped."""
 
-    def __init__(self, envs: VectorEnv, render_mode: str | None = None, jax_arrays: bool = False) -> None:
+    def __init__(
+        self, envs: VectorEnv, render_mode: str | None = None, jax_arrays: bool = False, shows_endings: bool = False
+    ) -> None:
+        """An export that `shows_endings` leaves an instance where its episode has ended, until it is reset."""
         refuse_in_a_fork()
         check_vector_env(envs)
         check_single_agent(envs, "An export")
@@ -85,7 +88,8 @@ class Driver:
         self.num_envs, self.bridge = envs.num_envs, bridge_under(envs)
         self.observation_space, self.action_space = map(to_gymnasium, (envs.observation_space, envs.action_space))
         self.copied = copier(self.observation_space)
-        self.envs = envs = keeping_final_states(envs) if render_mode and not self.bridge else envs
+        needs_final_states = render_mode or (shows_endings and joints.has_joints(_task(envs)))
+        self.envs = envs = keeping_final_states(envs) if needs_final_states and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
         # Passing each of one instance's arrays to a step would take longer than the step.
@@ -107,6 +111,8 @@ class Driver:
         draw = functools.partial(render_final, envs)
         self._draw = draw if self.bridge else jax.jit(_opening(draw))
         self._draw_current = envs.render if self.bridge else jax.jit(_opening(envs.render))
+        self._reading = functools.cache(lambda read: jax.jit(_opening(functools.partial(read, envs))))
+        self._changing = functools.cache(lambda change: jax.jit(functools.partial(_changed, change, envs)))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The copy shares the compiled functions."""
@@ -194,7 +200,28 @@ class Driver:
         """An attribute of each of these Gym envs, or a parameter of each of these native instances."""
         if self.env is None:
             return self.gym_envs(f"Reading {name!r}").get_attr(name, ids)
+        if joints.is_about_joints(self.env, name):
+            return [getattr(joints.Joints(self, checked_index(i, self.num_envs)), name) for i in ids]
         return read_from_instances(self.envs, _opened(self._state) if self.has_begun else None, name, ids)
+
+    def call(self, caller: str, name: str, ids: Sequence[int], /, *args: Any, **keywords: Any) -> list[Any]:
+        """Call a method of each of these Gym envs, or one about the joints of these native instances."""
+        if joints.is_about_joints(self.env, name):
+            return [method(*args, **keywords) for method in self.get_attr(name, ids)]
+        return self.gym_envs(caller).call(name, *args, ids=ids, **keywords)
+
+    def get_joints(self, i: int) -> Any:
+        return self._reading(joints.get_in_batch)(self._state, i, self.waiting[i])
+
+    def set_joints(self, i: int, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        self.change(joints.set_in_batch, i, self.waiting[i], qpos, qvel)
+
+    def change(self, change: Callable[..., PyTree], *arguments: Any) -> None:
+        """Replace the state of native envs by `change(envs, state, *arguments)`."""
+        state = self._changing(change)(self._state, *arguments)
+        if self.envs.mesh is not None:  # An array that is split in another way would compile the step again.
+            state = jax.tree.map(lambda new, old: jax.device_put(new, old.sharding), state, self._state)
+        self._state = state
 
     def gym_envs(self, caller: str) -> BridgedVectorEnv:
         """The bridged envs, for calls that only Gym envs can honour."""
@@ -258,6 +285,10 @@ def _bundled_step(envs: VectorEnv, *arguments: Any) -> tuple[PyTree, Bundle]:
 
 def _reset_where(envs: VectorEnv, state: PyTree, mask: jax.Array, key: jax.Array | None) -> PyTree:
     return _kept_like(state, envs.reset_where(_opened(state), mask, key)[0])
+
+
+def _changed(change: Callable[..., PyTree], envs: VectorEnv, state: PyTree, *arguments: Any) -> PyTree:
+    return _kept_like(state, change(envs, _opened(state), *arguments))
 
 
 @jax.jit

@@ -8,7 +8,12 @@ from jaxenv.core.vector import VectorEnv
 
 
 def to_gymnasium(
-    envs: Env | VectorEnv, *, autoreset_mode: Any = None, render_mode: str | None = None, jax_arrays: bool = False
+    envs: Env | VectorEnv,
+    *,
+    autoreset_mode: Any = None,
+    render_mode: str | None = None,
+    jax_arrays: bool = False,
+    single: bool = False,
 ) -> Any:
     """A `gymnasium.vector.VectorEnv` from a VectorEnv, or a `gymnasium.Env` from an Env.
 
@@ -17,6 +22,7 @@ def to_gymnasium(
         autoreset_mode: For a VectorEnv, an `AutoresetMode` or its value. The default is the next-step mode.
         render_mode: None, "rgb_array", "rgb_array_list" or "human", as in Gymnasium.
         jax_arrays: For a VectorEnv, return JAX arrays as they are, not NumPy copies.
+        single: Make a `gymnasium.Env` of a VectorEnv with one instance, which may have wrappers.
 
     >>> envs = jaxenv.to_gymnasium(jaxenv.make_vec("CartPole-v1", 4))
     >>> obs, info = envs.reset(seed=0)
@@ -24,10 +30,10 @@ def to_gymnasium(
     >>> reward.tolist()
     [1.0, 1.0, 1.0, 1.0]
     """
-    if not isinstance(envs, Env):
+    if not isinstance(envs, Env) and not single:
         return _module("gymnasium_vector").GymnasiumVector(envs, autoreset_mode, render_mode, jax_arrays)
     if autoreset_mode is not None or jax_arrays:
-        raise ValueError("autoreset_mode and jax_arrays are for a VectorEnv. Vectorize the env, or leave them out.")
+        raise ValueError("autoreset_mode and jax_arrays are for a vector env. Export a batch, or leave them out.")
     return _module("gymnasium_single").GymnasiumSingle(envs, render_mode)
 
 
@@ -46,8 +52,13 @@ def to_gym3(envs: VectorEnv, *, seed: int | None = None, render_mode: str | None
     return _module("gym3", "gym3", "pip install --no-deps gym3 cffi imageio").Gym3Envs(envs, seed, render_mode)
 
 
-def to_dm_env(env: Env, *, seed: int | None = None) -> Any:
-    """A `dm_env.Environment`.
+def to_rsl_rl(envs: VectorEnv, *, seed: int | None = None, device: Any = "cpu") -> Any:
+    """An RSL-RL `VecEnv`, whose tensors are on the torch `device`. Its `obs_groups` go in the runner's settings."""
+    return _module("rsl_rl", "rsl_rl").RslRlEnvs(envs, seed, device)
+
+
+def to_dm_env(env: Env | VectorEnv, *, seed: int | None = None) -> Any:
+    """A `dm_env.Environment`, from an Env or from a VectorEnv with one instance, which may have wrappers.
 
     >>> env = jaxenv.to_dm_env(jaxenv.make("dm_control/cartpole-swingup-v0"), seed=0)
     >>> list(env.reset().observation)
@@ -56,9 +67,21 @@ def to_dm_env(env: Env, *, seed: int | None = None) -> Any:
     return _module("dm_env", "dm_env").DmEnv(env, seed)
 
 
-def to_gymnax(env: Env, *, five_values: bool = False) -> Any:
-    """A gymnax `Environment`. With `five_values`, `step` gives `done` in place of the two flags, as rejax expects."""
-    return _module("gymnax", "gymnax").GymnaxEnv(env, five_values)
+def to_gymnax(env: Env | VectorEnv, *, five_values: bool = False) -> Any:
+    """A gymnax `Environment`, from an Env or from a native VectorEnv with one instance, which may have wrappers.
+
+    With `five_values`, `step` gives `done` in place of the two flags, as Rejax expects.
+    """
+    module = _module("gymnax", "gymnax")
+    return (module.GymnaxEnv if isinstance(env, Env) else module.WrappedGymnaxEnv)(env, five_values)
+
+
+def to_brax(env: Env | VectorEnv) -> Any:
+    """A Brax `Env`, from an Env or from a native VectorEnv with one instance, which may have wrappers.
+
+    Give Brax's trainers `wrap_env_fn=env.wrap` and `episode_length=env.episode_length`.
+    """
+    return _module("brax", "brax").BraxEnv(env)
 
 
 def _module(name: str, consumer: str = "gymnasium", install: str | None = None) -> Any:

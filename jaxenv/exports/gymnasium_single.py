@@ -1,4 +1,4 @@
-"""An Env as Gymnasium's."""
+"""An Env, or a VectorEnv of one instance, as Gymnasium's."""
 
 from typing import Any
 
@@ -7,23 +7,26 @@ import numpy as np
 from gymnasium import spaces
 
 from jaxenv.core.env import Env
-from jaxenv.exports.attributes import Guarded, read_parameter
+from jaxenv.core.vector import VectorEnv
+from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.shared import checked_render_mode, refuse_options
-from jaxenv.exports.single import Single
+from jaxenv.exports.single_wrapped import single_of
 from jaxenv.exports.viewer import RENDER_MODES, WATCHED_MODES, Viewer, listed_modes
 
 
 class GymnasiumSingle(Guarded, gymnasium.Env[Any, Any]):
-    def __init__(self, env: Env, render_mode: str | None) -> None:
-        self._single, self._viewer, self.render_mode = Single(env), Viewer(1), render_mode
+    def __init__(self, env: Env | VectorEnv, render_mode: str | None) -> None:
+        self._single = single_of(env, "to_gymnasium with single=True")
+        self._viewer, self.render_mode = Viewer(1), render_mode
         self.observation_space, self.action_space = self._single.observation_space, self._single.action_space
-        self.metadata = {"render_modes": listed_modes(render_mode), "render_fps": env.render_fps}
-        self._guard(env)
+        fps = env.render_fps if isinstance(env, Env) else env.metadata.render_fps
+        self.metadata = {"render_modes": listed_modes(render_mode), "render_fps": fps}
+        self._guard(self._single.env)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # Also while a copy is being filled in.
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
-        return read_parameter(self._single.env, name)
+        return self._single.get_attr(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "render_mode":
@@ -65,6 +68,7 @@ class GymnasiumSingle(Guarded, gymnasium.Env[Any, Any]):
 
     def close(self) -> None:
         self._viewer.close()
+        self._single.close()
 
     def _seed_from(self, generator: Any) -> None:
         if not isinstance(generator, np.random.Generator | np.random.RandomState):

@@ -15,6 +15,7 @@ from jaxenv.core.trees import select
 from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.driver import Driver, Outcome, Seeds
+from jaxenv.exports.joints import is_about_joints
 from jaxenv.exports.shared import checked_render_mode, refuse_options, row
 from jaxenv.exports.viewer import RENDER_MODES, WATCHED_MODES, Viewer, listed_modes
 
@@ -28,8 +29,10 @@ _SAME_FOR_ALL = {  # What every Gymnasium env has, and its name here.
 class GymnasiumVector(Guarded, TheirVectorEnv):
     def __init__(self, envs: VectorEnv, autoreset_mode: Any, render_mode: str | None, jax_arrays: bool) -> None:
         self.render_mode = render_mode
-        self._driver, self._jax_arrays = Driver(envs, render_mode and "rgb_array", jax_arrays), jax_arrays
         self.autoreset_mode = AutoresetMode(autoreset_mode or AutoresetMode.NEXT_STEP)
+        shows_endings = self.autoreset_mode is not AutoresetMode.SAME_STEP
+        self._driver = Driver(envs, render_mode and "rgb_array", jax_arrays, shows_endings)
+        self._jax_arrays = jax_arrays
         self.num_envs, self._viewer = envs.num_envs, Viewer(envs.num_envs)
         self.single_observation_space = self._driver.observation_space
         self.single_action_space = self._driver.action_space
@@ -104,7 +107,9 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
     def get_attr(self, name: str) -> tuple[Any, ...]:
         if self._driver.bridge is None and name in _SAME_FOR_ALL:
             return (getattr(self, _SAME_FOR_ALL[name]),) * self.num_envs
-        return tuple(self._driver.get_attr(name, range(self.num_envs)))
+        values = self._driver.get_attr(name, range(self.num_envs))
+        is_called = is_about_joints(self._driver.env, name) and name != "data"  # As in Gymnasium.
+        return tuple(value() if is_called else value for value in values)
 
     def set_attr(self, name: str, values: Any) -> None:
         self._driver.gym_envs("set_attr").set_attr(name, values)
@@ -112,7 +117,7 @@ class GymnasiumVector(Guarded, TheirVectorEnv):
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """As in Gymnasium, an attribute that is not a method is read."""
         if self._driver.bridge or args or kwargs:
-            return tuple(self._driver.gym_envs("call with arguments").call(name, *args, **kwargs))
+            return tuple(self._driver.call("call with arguments", name, range(self.num_envs), *args, **kwargs))
         return tuple(self.render()) if name == "render" else self.get_attr(name)
 
     def close_extras(self, **kwargs: Any) -> None:

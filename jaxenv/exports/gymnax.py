@@ -1,6 +1,6 @@
-"""An Env as gymnax's: pure functions of one instance, which resets itself."""
+"""An Env, or wrapped envs of one instance, as gymnax's: pure functions of one instance, which resets itself."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,13 @@ from gymnax.environments.environment import Environment
 
 from jaxenv.core import spaces as ours
 from jaxenv.core.arguments import checked_key
-from jaxenv.core.env import Env, check_is_env
+from jaxenv.core.env import Env
 from jaxenv.core.struct import Struct, field
-from jaxenv.core.timestep import GAME_GOES_ON
+from jaxenv.core.timestep import GAME_GOES_ON, is_game_over
 from jaxenv.core.trees import PyTree, as_array
-from jaxenv.core.vector import check_single_agent
+from jaxenv.core.vector import VectorEnv, check_single_agent
 from jaxenv.exports.attributes import Guarded
+from jaxenv.exports.mapped import check_mappable, rekeyed, reset_one, step_one, with_time_limit
 from jaxenv.native.instance import checked_step, sanitized
 from jaxenv.runtime.xla import any_in_batch
 
@@ -24,7 +25,7 @@ _NO_LIMIT = 2**31 - 1
 class Params(Struct):
     """`params.replace(env=params.env.replace(g=9.81))` changes a parameter of the task."""
 
-    env: Env
+    env: Any  # What was exported: an Env or a VectorEnv.
     max_steps_in_episode: int = field(static=True)
 
 
@@ -40,11 +41,10 @@ class State(NamedTuple):
 
 
 class GymnaxEnv(Guarded, Environment):
-    def __init__(self, env: Env, five_values: bool) -> None:
-        check_is_env(env)
+    def __init__(self, env: Any, five_values: bool) -> None:
         check_single_agent(env, "gymnax")
         self._params, self._five_values = Params(env, env.max_episode_steps or _NO_LIMIT), five_values
-        self._guard(env)
+        self._guard(env if isinstance(env, Env) else env.unwrapped.template.env)
 
     @property
     def default_params(self) -> Params:
@@ -84,8 +84,7 @@ class GymnaxEnv(Guarded, Environment):
         # Under vmap, the resets are drawn only if some instance needs one.
         fresh = jax.lax.cond(any_in_batch(is_over), lambda: self.reset_env(reset_key, params)[1], lambda: stepped)
         state = jax.tree.map(lambda new, old: jnp.where(is_over, new, old), fresh, stepped)
-        info = {**info, "terminated": terminated, "truncated": truncated, "final_observation": final_obs}
-        return state.obs, state, reward, *([done] if self._five_values else [terminated, truncated]), info
+        return self._results(state, final_obs, reward, terminated, truncated, info)
 
     def reset_env(self, key: jax.Array, params: Params | None = None) -> tuple[PyTree, State]:
         env = (params or self._params).env
@@ -95,7 +94,7 @@ class GymnaxEnv(Guarded, Environment):
     def step_env(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
         """A step with no reset. As in gymnax's own envs, no gradient passes through the observation or the state."""
         env = (params or self._params).env
-        action = env.action_space.conform(action, "action")
+        action = _conformed(env.action_space, action)
         env_state, ts = checked_step(env, checked_key(key), state.env_state, action)
         ts = sanitized(env, state.obs, action, ts.replace(obs=env.observation_space.conform(ts.obs, "obs")))
         state = jax.lax.stop_gradient(_state(env, env_state, ts.obs, state.time + 1, ts.terminated, ts.truncated))
@@ -113,6 +112,53 @@ class GymnaxEnv(Guarded, Environment):
 
     def discount(self, state: State, params: Params | None = None) -> jax.Array:
         return jnp.where(state.terminated, 0.0, 1.0)
+
+    def _results(self, state: State, final_obs: PyTree, reward: Any, terminated: Any, truncated: Any, info: Any) -> Any:
+        info = {**info, "terminated": terminated, "truncated": truncated, "final_observation": final_obs}
+        flags = [terminated | truncated] if self._five_values else [terminated, truncated]
+        return state.obs, state, reward, *flags, info
+
+
+class WrappedGymnaxEnv(GymnaxEnv):
+    """The VectorEnv does the resets, and counts the time."""
+
+    def __init__(self, envs: VectorEnv, five_values: bool) -> None:
+        check_mappable(envs, "to_gymnax")
+        super().__init__(envs, five_values)
+
+    @property
+    def name(self) -> str:
+        return str(self._params.env.metadata.name)
+
+    @jax.jit(static_argnums=0)
+    def step(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
+        envs = self._envs(params)
+        action = _conformed(envs.action_space, action)
+        env_state, ts = step_one(envs, rekeyed(state.env_state, checked_key(key)), action)
+        goes_on = ~is_game_over(ts)
+        state = State(env_state, ts.obs, goes_on * ts.episode_length, goes_on & ts.terminated, goes_on & ts.truncated)
+        state, final_obs = jax.lax.stop_gradient((state, ts.final_obs))
+        info = {**ts.info, "discount": jnp.where(ts.terminated, 0.0, 1.0), "status": ts.status}
+        return self._results(state, final_obs, ts.reward, ts.terminated, ts.truncated, info)
+
+    def reset_env(self, key: jax.Array, params: Params | None = None) -> tuple[PyTree, State]:
+        env_state, obs = reset_one(self._envs(params), key)
+        return obs, State(env_state, obs, jnp.int32(0), as_array(False), as_array(False))
+
+    def step_env(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> NoReturn:
+        raise TypeError("A VectorEnv always resets itself, so it has no step_env. Call step, or export the bare Env.")
+
+    def _envs(self, params: Params | None) -> VectorEnv:
+        params = params or self._params
+        check_mappable(params.env, "to_gymnax")
+        limit = params.max_steps_in_episode
+        return with_time_limit(params.env, None if limit == _NO_LIMIT else limit)
+
+
+def _conformed(space: ours.Space, action: PyTree) -> PyTree:
+    """Rejax squeezes an action with one entry to a scalar, which gymnax's own envs take."""
+    is_squeezed = isinstance(space, ours.Box) and space.shape == (1,) and getattr(action, "shape", None) == ()
+    return space.conform(action[None] if is_squeezed else action, "action")
 
 
 def _state(env: Env, env_state: PyTree, obs: PyTree, time: jax.Array, *flags: Any) -> State:

@@ -88,7 +88,7 @@ class SB3Envs(VecEnv):
         ids = list(self._get_indices(indices))
         if self._gives_masks(method_name):
             return list(map(self._masks.of, ids))
-        return self._driver.gym_envs("env_method").call(method_name, *method_args, ids=ids, **method_kwargs)
+        return self._driver.call("env_method", method_name, ids, *method_args, **method_kwargs)
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         """No Gym wrapper is visible from here. `info["episode"]` is there as if there were a Monitor."""

@@ -17,6 +17,7 @@ from jaxenv.core.spaces import Box, Discrete
 from jaxenv.core.spaces.actions import check_choices
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.trees import PyTree, as_array
+from jaxenv.core.vector import VectorEnv, check_single_agent
 
 
 def key_for(seed: int | None) -> jax.Array:
@@ -82,6 +83,21 @@ def has_reset_info(env: Env | None) -> bool:
 
 def reset_info(env: Env | None, env_state: PyTree) -> dict[str, jax.Array]:
     return jax.tree.map(as_array, dict(env.reset_info(env_state))) if env and has_reset_info(env) else {}
+
+
+def check_one_instance(envs: VectorEnv, export: str) -> None:
+    """For an export without a batch, if it is not given an Env."""
+    if not isinstance(envs, VectorEnv):
+        raise TypeError(
+            f"{export} takes a jaxenv.Env, such as jaxenv.make('CartPole-v1'), or wrappers around "
+            f"jaxenv.make_vec('CartPole-v1', 1), but got {envs!r}."
+        )
+    check_single_agent(envs, "An export")
+    if envs.num_envs != 1:
+        raise ValueError(
+            f"{export} gives one instance, but these envs have {envs.num_envs}. Make them with num_envs=1, and tell "
+            "the trainer how many to run."
+        )
 
 
 def checked_render_mode(render_mode: str | None, modes: tuple[str, ...] = ("rgb_array",)) -> str | None:

@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.core.env import Env, check_is_env
+from jaxenv.core.env import Env
 from jaxenv.core.random import Purpose, stream
 from jaxenv.core.spaces.conversion import to_gymnasium
 from jaxenv.core.timestep import GAME_GOES_ON
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import check_single_agent
-from jaxenv.exports import untrusted
+from jaxenv.exports import joints, untrusted
+from jaxenv.exports.attributes import read_parameter
 from jaxenv.exports.bundle import Bundle, bundle, fetching
 from jaxenv.exports.forks import refuse_in_a_fork
 from jaxenv.exports.shared import check_actions, copier, key_for, own_actions, reset_info
@@ -75,10 +76,19 @@ class _Programs:
     def draw(self, state: Bundle) -> tuple[None, jax.Array]:
         return None, self.env.render(self._instance.unpack(state.open()[0])[1])
 
+    @_program
+    def get_joints(self, state: Bundle) -> tuple[None, PyTree]:
+        return None, joints.joints_in(state.open()[0].env_state)
+
+    @_program
+    def set_joints(self, state: Bundle, qpos: jax.Array, qvel: jax.Array) -> tuple[Bundle, None]:
+        episode, *rest = state.open()
+        env_state = joints.placed(self.env, episode.env_state, qpos, qvel)
+        return state.refilled((episode._replace(env_state=env_state), *rest)), None
+
 
 class Single:
     def __init__(self, env: Env) -> None:
-        check_is_env(env)
         check_single_agent(env, "An export")
         self.observation_space, self.action_space = map(to_gymnasium, (env.observation_space, env.action_space))
         self._programs, self._actions = _Programs(env), env.action_space
@@ -94,6 +104,10 @@ class Single:
     @property
     def env(self) -> Env:
         return self._programs.env
+
+    @property
+    def has_begun(self) -> bool:
+        return self._state is not None
 
     def seed(self, seed: int | None) -> None:
         """Seed the episodes from the next reset on."""
@@ -134,6 +148,20 @@ class Single:
     def render(self) -> np.ndarray:
         frame: np.ndarray = self._programs.draw(self._begun())[1]
         return frame
+
+    def get_attr(self, name: str) -> Any:
+        if joints.is_about_joints(self.env, name):
+            return getattr(joints.Joints(self, 0), name)
+        return read_parameter(self.env, name)
+
+    def get_joints(self, i: int) -> Any:
+        return self._programs.get_joints(self._begun())[1]
+
+    def set_joints(self, i: int, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        self._state, _ = self._programs.set_joints(self._begun(), qpos, qvel)
+
+    def close(self) -> None:
+        """A native env holds nothing."""
 
     @functools.cached_property
     def _copied(self) -> Callable[[PyTree], Any]:

@@ -15,7 +15,7 @@ from jaxenv.exports.shared import refuse_options, row
 
 class TianshouEnvs(Guarded, BaseVectorEnv):
     def __init__(self, envs: VectorEnv) -> None:  # The base's constructor would build a worker for each instance.
-        self._driver = Driver(envs)
+        self._driver = Driver(envs, shows_endings=True)
         if isinstance(envs.observation_space, Tuple):
             raise TypeError("Tianshou takes no Tuple observations. Wrap the envs in FlattenObservation.")
         self.env_num = self.wait_num = envs.num_envs

@@ -1,7 +1,7 @@
 """Reaching through a stack of wrappers, to one of them or to the envs underneath."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -23,6 +23,13 @@ def layers(envs: VectorEnv, state: PyTree) -> Iterator[tuple[Wrapper, WrapperSta
 
 def unwrapped_state(state: PyTree) -> Any:
     return unwrapped_state(state.inner) if isinstance(state, WrapperState) else state
+
+
+def changing_unwrapped_state(state: PyTree, change: Callable[[Any], Any]) -> PyTree:
+    """The same state of the wrappers, around `change(unwrapped_state(state))`."""
+    if isinstance(state, WrapperState):
+        return state._replace(inner=changing_unwrapped_state(state.inner, change))
+    return change(state)
 
 
 def keeping_final_states(envs: VectorEnv) -> VectorEnv:

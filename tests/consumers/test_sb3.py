@@ -148,3 +148,18 @@ def test_a_mask_with_a_row_for_each_entry_is_laid_end_to_end():
 
 def test_the_manuals_snippet():
     assert run_export_snippet("sb3")["envs"].num_envs == 16
+
+
+def test_set_state_reaches_the_instances_that_are_named():
+    ours = jaxenv.to_sb3(jaxenv.make_vec("InvertedPendulum-v5", 3))
+    theirs = DummyVecEnv([lambda: gymnasium.make("jaxenv/InvertedPendulum-v5")] * 3)
+    untouched = ours.reset()[1]
+    theirs.reset()
+    for envs in (ours, theirs):
+        envs.env_method("set_state", np.array([0.1, 0.05]), np.zeros(2), indices=[0])
+        envs.get_attr("set_state", 2)[0](np.array([-0.1, 0.0]), np.ones(2))
+    equal(ours.env_method("state_vector", indices=1), [untouched])
+    steps = [envs.step(np.ones((3, 1), np.float32))[0][::2] for envs in (ours, theirs)]
+    speeds = [[data.qvel for data in envs.get_attr("data", [0, 2])] for envs in (ours, theirs)]
+    np.testing.assert_allclose(*steps, atol=1e-5)
+    np.testing.assert_allclose(*speeds, atol=1e-5)

@@ -66,3 +66,12 @@ def test_ppo_learns():
 
 def test_the_manuals_snippet():
     assert run_export_snippet("tianshou")["collector"].collect_episode == 32
+
+
+def test_the_joints_of_an_instance_that_has_ended_are_its_last():
+    envs = jaxenv.to_tianshou(jaxenv.make_vec("InvertedPendulum-v5", 2))
+    envs.reset()
+    envs.get_env_attr("set_state", 1)[0]([0.0, 0.5], [0.0, 0.0])
+    obs, _, terminated, *_ = envs.step(np.zeros((2, 1), np.float32))
+    equal(terminated, [False, True])
+    equal([data.qpos for data in envs.get_env_attr("data")], obs[:, :2])

@@ -1,0 +1,72 @@
+"""Wrapped envs as pure functions of one instance, for trainers that map them over a batch of their own.
+
+The VectorEnv has one instance, and still does the resets and applies the time limit.
+"""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.random import Purpose, instance_streams
+from jaxenv.core.struct import with_fields
+from jaxenv.core.timestep import VectorTimeStep
+from jaxenv.core.trees import PyTree
+from jaxenv.core.vector import VectorEnv
+from jaxenv.exports.shared import check_one_instance
+from jaxenv.native.envs import NativeVectorEnv
+from jaxenv.wrappers import NormalizeObservation, NormalizeReward, Wrapper
+from jaxenv.wrappers.base import WrapperState
+
+
+def check_mappable(envs: VectorEnv, export: str) -> None:
+    if isinstance(envs, VectorEnv) and not isinstance(envs.unwrapped, NativeVectorEnv):
+        raise TypeError(
+            f"{export} needs native envs, since trainers map it with jax.vmap, and bridged envs live outside JAX. "
+            "Use a native task, or an export that takes the whole batch, such as to_gymnasium or to_sb3."
+        )
+    check_one_instance(envs, export)
+    if envs.mesh is not None:
+        raise ValueError(f"The trainer places the instances of {export} on devices itself. Leave devices out.")
+    while isinstance(envs, Wrapper):
+        if isinstance(envs, NormalizeObservation | NormalizeReward) and envs._fixed is None:
+            raise ValueError(
+                f"Under {export}, each instance would keep the statistics of {type(envs).__name__} for itself, and "
+                "lose them at a reset. Use the trainer's own normaliser, or fix the statistics with envs.frozen."
+            )
+        envs = envs.envs
+
+
+def with_time_limit(envs: VectorEnv, limit: int | None) -> VectorEnv:
+    if isinstance(envs, Wrapper):
+        changes: dict[str, Any] = {"envs": with_time_limit(envs.envs, limit)}
+    else:
+        changes = {"template.env.max_episode_steps": limit}
+    limited: VectorEnv = with_fields(envs, changes)
+    return limited
+
+
+def reset_one(envs: VectorEnv, key: jax.Array) -> tuple[PyTree, PyTree]:
+    state, obs = envs.reset(key)
+    return state, _only_row(obs)
+
+
+def step_one(envs: VectorEnv, state: PyTree, action: PyTree) -> tuple[PyTree, VectorTimeStep]:
+    action = envs.action_space.conform(action, "action")
+    state, ts = envs.step(state, jax.tree.map(operator.itemgetter(None), action))
+    return state, _only_row(ts)
+
+
+def rekeyed(state: PyTree, key: jax.Array) -> PyTree:
+    """The same state, whose draws all come from this key from now on, as does the start of its next episode."""
+    own_key, inner_key = jax.random.split(key)
+    stream = instance_streams(own_key, Purpose.INSTANCES, 1)
+    if not isinstance(state, WrapperState):
+        return state._replace(stream=stream, spare_tag=jnp.zeros_like(state.spare_tag))
+    draws = state.draws and state.draws._replace(stream=stream)
+    return state._replace(inner=rekeyed(state.inner, inner_key), draws=draws)
+
+
+def _only_row(tree: PyTree) -> Any:
+    return jax.tree.map(operator.itemgetter(0), tree)
