@@ -9,6 +9,7 @@ import pytest
 
 import jaxenv
 from jaxenv import wrappers
+from tests.envs.real_mujoco import made_by_gymnasium
 from tests.helpers import GYMNASIUM_IDS, close, compilations, equal, slow_but
 
 MUJOCO_IDS = [each for each in GYMNASIUM_IDS if "mujoco" in str(gymnasium.spec(each).entry_point)]
@@ -26,7 +27,7 @@ def assert_same_step(ours, theirs):
 
 @pytest.mark.parametrize("env_id", slow_but(MUJOCO_IDS, [SMALL]))
 def test_the_step_after_set_state_is_gymnasiums(env_id):
-    ours, theirs = gymnasium.make(f"jaxenv/{env_id}"), gymnasium.make(env_id)
+    ours, theirs = gymnasium.make(f"jaxenv/{env_id}"), made_by_gymnasium(env_id)
     data = ours.unwrapped.data
     equal(ours.unwrapped.state_vector(), theirs.unwrapped.state_vector())
     ours.reset(seed=0), theirs.reset(seed=1), theirs.action_space.seed(0)
