@@ -16,7 +16,7 @@ InvertedDoublePendulum-v5 Reacher-v5 Swimmer-v5
 dm_control/cartpole-swingup-v0 dm_control/cheetah-run-v0 dm_control/walker-walk-v0"""
 ON_ONE_SEED = "HumanoidStandup-v5 InvertedPendulum-v5 Pusher-v5"
 PLAIN_SCRIPTS = """physics atari cores kernel_share first_step devices scaling robots own_kernels pixels bridge exports
-one_env planning derivatives realtime tuned_scores paddle_from_pixels against_mjx"""
+one_env planning derivatives realtime tuned_scores paddle_from_pixels against_mjx minari_datasets"""
 
 
 def commands(options: argparse.Namespace) -> dict[str, list[str]]:

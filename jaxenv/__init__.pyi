@@ -29,6 +29,7 @@ from .core.struct import field as field
 from .core.timestep import TimeStep as TimeStep
 from .core.timestep import VectorTimeStep as VectorTimeStep
 from .core.vector import VectorEnv as VectorEnv
+from .datasets.functions import to_minari as to_minari
 from .exports.functions import to_brax as to_brax
 from .exports.functions import to_dm_env as to_dm_env
 from .exports.functions import to_gym3 as to_gym3

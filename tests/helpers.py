@@ -194,7 +194,8 @@ def compilations():
 
 def child_environment(folder):
     """For a process that runs the checkout's jaxenv. It shares this one's compile cache, and has no other."""
-    return {**os.environ, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(folder / "cache")}
+    places = {"XDG_CACHE_HOME": str(folder / "cache"), "MINARI_DATASETS_PATH": str(folder / "datasets")}
+    return {**os.environ, "PYTHONPATH": str(ROOT), **places}
 
 
 def python(folder, *arguments, check=True):

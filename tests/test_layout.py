@@ -25,11 +25,13 @@ MAY_IMPORT = {
     "exports": "bridges core envs kernels native runtime wrappers",
     "catalog": "bridges core exports native runtime",
     "profiling": "bridges core loops planning",
-    "realtime": "bridges core loops runtime wrappers",
+    "datasets": "bridges catalog core exports loops native runtime wrappers",
+    "realtime": "bridges catalog core datasets loops native runtime wrappers",
     "diagnosis": "core kernels native profiling runtime",
-    "training": "bridges catalog checking core kernels loops native profiling realtime render runtime wrappers",
-    "cli": "catalog checking core diagnosis envs importers loops native planning profiling realtime render runtime "
-    "training wrappers",
+    "training": "bridges catalog checking core datasets kernels loops native profiling realtime render runtime "
+    "wrappers",
+    "cli": "catalog checking core datasets diagnosis envs importers loops native planning profiling realtime render "
+    "runtime training wrappers",
 }
 # What a package may take from another although it must not import the rest.
 EXCEPTIONS = {"render": "jaxenv.physics.math."}

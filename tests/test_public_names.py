@@ -16,6 +16,7 @@ PUBLIC = {
         make make_vec profile register rollout rollout_async
         to_brax to_dm_env to_gym3 to_gymnasium to_gymnax to_rsl_rl to_sb3 to_tianshou
         from_brax from_craftax from_gymnax from_jaxmarl from_jumanji from_navix from_pgx from_playground from_xminigrid
+        to_minari
         vectorize kernel arms atari driving mjx mujoco ops planning realtime render spaces training walking wrappers
     """,
     "jaxenv.arms": "Grip LiftState PandaLift",
@@ -24,7 +25,7 @@ PUBLIC = {
     "jaxenv.mujoco": "FlatView Kinematics Marker ModelInfo MujocoEnv MujocoState Staging built_in_model load_model",
     "jaxenv.ops": "integers materialize normal_from safe_sqrt sin_cos stack_float32 uniform wrap_angle",
     "jaxenv.planning": "CEM FeedbackPlan ILQR MPPI Plan RandomShooting Simulation simulate",
-    "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play",
+    "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play recording_to_minari",
     "jaxenv.render": "Canvas palette save_gif",
     "jaxenv.spaces": "Box Dict Discrete MultiBinary MultiDiscrete Space Tuple from_gymnasium to_gymnasium",
     "jaxenv.training": "PPOConfig PixelConfig Progress RecurrentPolicy Run TrainedPolicy load train tuned_config",

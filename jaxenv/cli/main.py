@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import jax
 
-from jaxenv.cli import bench, check, compare, doctor, evaluate, list_envs, play, profile, train
+from jaxenv.cli import bench, check, compare, dataset, doctor, evaluate, export, list_envs, play, profile, train
 from jaxenv.cli.options import Parser
 from jaxenv.runtime.configure import configure
 from jaxenv.runtime.packages import installed_version
@@ -21,6 +21,8 @@ COMMANDS = {
     "train": train,
     "eval": evaluate,
     "compare": compare,
+    "export": export,
+    "dataset": dataset,
     "play": play,
     "bench": bench,
     "profile": profile,

@@ -56,6 +56,14 @@ def add_network(parser: argparse.ArgumentParser, description: str) -> None:
     parser.add_argument("--network", metavar="NAME", help=f"{description}, as module:name")
 
 
+def add_choice_of_policy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--best", action="store_true", help="take the policy as it was at its best evaluation")
+    parser.add_argument(
+        "--index", type=count, metavar="I", help="which of several seeds' policies, from 0 (default: 0)"
+    )
+    add_network(parser, "the run's network, if it is your own")
+
+
 def given_network(arguments: argparse.Namespace) -> Any:
     """What --network names. A class is called without arguments."""
     module_name, colon, name = (arguments.network or "").rpartition(":")

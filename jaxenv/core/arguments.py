@@ -1,6 +1,7 @@
 """Checks of the arguments that many functions share."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -90,3 +91,12 @@ def check_broadcasts(name: str, value: Any, shape: tuple[int, ...]) -> None:
     own = np.shape(value)
     if len(own) > len(shape) or any(size not in (1, full) for size, full in zip(own[::-1], shape[::-1], strict=False)):
         raise ValueError(f"{name} must be one number or have shape {shape}, but has shape {own}.")
+
+
+def with_metadata(own: Mapping[str, Any], given: Any) -> dict[str, Any]:
+    """What an export says of itself, together with what its caller adds."""
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise TypeError(f"metadata must be a dict with strings as keys, but got {given!r}.")
+    if taken := sorted(own.keys() & given.keys()):
+        raise ValueError(f"The export writes the metadata {taken[0]!r} itself. Give yours another name.")
+    return {**own, **given}

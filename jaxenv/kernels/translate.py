@@ -21,7 +21,7 @@ from jaxenv.kernels.program import Program, UnsupportedError, Value
 from jaxenv.kernels.reductions import REDUCTIONS
 
 # With the parameter that holds the callee.
-_CALLS = {"jit": "jaxpr", "remat2": "jaxpr"} | dict.fromkeys(
+CALLS = {"jit": "jaxpr", "remat2": "jaxpr"} | dict.fromkeys(
     ["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr"
 )
 _INDEXING = {each.__name__: each for each in (indexing.dynamic_slice, indexing.dynamic_update_slice, indexing.gather)}
@@ -45,10 +45,10 @@ def translate(jaxpr: Any, most_operations: int, rules: Mapping[str, Any] | None 
 def refuse_effects(jaxpr: Any) -> None:
     if jaxpr.effects:
         culprit = next(x for x in jaxpr.eqns if x.effects)
-        raise _blame(UnsupportedError("a kernel cannot have side effects or collectives"), culprit)
+        raise blame(UnsupportedError("a kernel cannot have side effects or collectives"), culprit)
 
 
-def _blame(error: UnsupportedError, equation: Any) -> UnsupportedError:
+def blame(error: UnsupportedError, equation: Any) -> UnsupportedError:
     """Name the innermost line. A function of JAX's own was traced once for all its callers, so its call counts."""
     callee = equation.params["jaxpr"] if equation.primitive.name == "jit" else None
     source = callee and getattr(callee, "jaxpr", callee).debug_info.func_src_info
@@ -74,10 +74,10 @@ def _run(b: Builder, jaxpr: Any, arguments: Sequence[Array]) -> list[Array]:
             operands = frame.read(equation.invars, position)
             frame.write(equation.outvars, frame.view(equation, operands) or _equation(b, equation, operands))
         except UnsupportedError as error:
-            _blame(error, equation)
+            blame(error, equation)
             raise
         except Exception as error:  # A later JAX may give an operation other parameters, or other shapes.
-            raise _blame(UnsupportedError(f"a kernel cannot compute this {equation.primitive}"), equation) from error
+            raise blame(UnsupportedError(f"a kernel cannot compute this {equation.primitive}"), equation) from error
     return frame.read(jaxpr.outvars, len(jaxpr.eqns))
 
 
@@ -133,8 +133,8 @@ def _equation(b: Builder, equation: Any, operands: list[Array]) -> Sequence[Arra
     name, params, kinds = equation.primitive.name, equation.params, [x.aval for x in equation.outvars]
     if name in b.rules:
         return b.rules[name](b, equation, operands)  # type: ignore[no-any-return]
-    if name in _CALLS:
-        callee = params[_CALLS[name]]
+    if name in CALLS:
+        callee = params[CALLS[name]]
         if _is_long_and_element_wise(callee):
             return for_each_element(b, functools.partial(call, b, callee), operands, kinds)
         return call(b, callee, operands)

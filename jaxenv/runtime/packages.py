@@ -1,5 +1,6 @@
 """Other packages: which are installed, and those that need care to import."""
 
+import importlib
 import os
 from importlib import metadata
 from typing import Any
@@ -11,6 +12,17 @@ def installed_version(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def check_extra(extra: str, user: str, *also: str) -> None:
+    """Refuse to go on without the package of this name, or without the others that its extra installs."""
+    try:
+        for name in (extra, *also):
+            importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            f'{user} needs {extra} ({error}). Install it with `pip install "jaxenv[{extra}]"`.'
+        ) from error
 
 
 def imported_pygame(user: str) -> Any:

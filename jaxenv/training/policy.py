@@ -2,10 +2,13 @@
 
 import functools
 import math
-from typing import NamedTuple
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv.core.spaces import Space, Tuple
 from jaxenv.core.spaces.arrays import ArraySpace
@@ -13,11 +16,12 @@ from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.flatten import flatten
 from jaxenv.core.struct import Struct, field, with_fields
 from jaxenv.core.trees import PyTree
+from jaxenv.runtime.packages import check_extra
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks import distributions
 from jaxenv.training.networks.base import Inputs, Network
 from jaxenv.training.networks.masks import legal_actions
-from jaxenv.training.networks.privileged import completed
+from jaxenv.training.networks.privileged import actors_part, completed
 from jaxenv.wrappers.statistics import RunningStatistics
 
 EPSILON, CLIP = 1e-8, 10.0  # Of the normalisers. Stored policies depend on them.
@@ -47,6 +51,15 @@ class Agent(Struct):
     def initial_carry(self, num_envs: int) -> PyTree:
         """What to pass to `rollout` or `evaluate` as `carry`. It is None for a policy without a memory."""
         return self._network.initial_carry(num_envs)
+
+    def to_onnx(
+        self, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None, overwrite: bool = False
+    ) -> None:
+        """Write an ONNX file that gives the most likely actions for a batch of raw observations.
+
+        Each value of `metadata` is stored as JSON. A policy does not know its task, which `Run.to_onnx` describes too.
+        """
+        write_onnx(self, path, metadata or {}, overwrite)
 
 
 class TrainedPolicy(Agent):
@@ -121,6 +134,28 @@ def initial_policy(
         statistics = tuple(RunningStatistics.empty(picture.shape[1:]) for picture in inputs.others)
         policy = with_fields(policy, {"_picture_normalizers": statistics})
     return policy
+
+
+def has_diverged(policy: Agent) -> bool:
+    return not all(np.isfinite(np.asarray(x, np.float64)).all() for x in jax.tree.leaves(policy.weights))
+
+
+def check_not_diverged(policy: Agent) -> None:
+    if has_diverged(policy):
+        raise ValueError("This policy has diverged, and its weights are not finite. Choose another of the run's.")
+
+
+def write_onnx(
+    policy: Agent, path: str | os.PathLike[str], metadata: Mapping[str, Any], overwrite: bool, description: str = ""
+) -> None:
+    check_extra("onnx", "Exporting a policy")
+    from jaxenv.training.onnx.model import check_path, make_model, write_model
+
+    check_path(path, overwrite)
+    check_not_diverged(policy)
+    spaces = actors_part(policy._network, policy.observation_space), policy.action_space
+    model = make_model(functools.partial(_act, policy, None), *spaces, policy.initial_carry(1), metadata, description)
+    write_model(model, path, overwrite)
 
 
 def raw_inputs(policy: Agent, obs: PyTree) -> Inputs:

@@ -14,10 +14,11 @@ from jaxenv.core.stored import families, family_of_id
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.loops.policy import Actor
 from jaxenv.training.pixels import PixelConfig
+from jaxenv.training.policy import has_diverged
 from jaxenv.training.real_ale import PreprocessedGame
 from jaxenv.training.real_pixels import SeenInPixels, rendering_keywords
 from jaxenv.training.runs import assets
-from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run, has_diverged
+from jaxenv.training.runs.run import UNLIMITED_EPISODE_STEPS, Run
 from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.runs.stored_ids import check_stored_ids
 

@@ -173,7 +173,7 @@ def test_every_space_survives_strict_json():
     parts.append(spaces.Box(0, 1, (0, 2)))
     parts += [spaces.Discrete(3, 1), spaces.MultiDiscrete([2, 3], 1), spaces.MultiBinary(2)]
     space = spaces.Dict(all=spaces.Tuple(parts))
-    assert spec._space_from_json(json.loads(json.dumps(spec._space_to_json(space), allow_nan=False))) == space
+    assert spec._space_from_json(json.loads(json.dumps(spec.space_to_json(space), allow_nan=False))) == space
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxenv.catalog.identify import identify
 from jaxenv.core.arguments import check_positive, checked_count
 from jaxenv.core.timestep import is_game_over
 from jaxenv.core.trees import PyTree
@@ -84,7 +85,7 @@ def play(
         game.by_person |= has_rivals and bool(controls.names)
         example = game.warm_up()
         if record is not None:
-            recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed})
+            recorder = Recorder(record, example, {"task": task, "fps": fps, "seed": seed, **_named(envs)})
             game.listeners.append(stack.enter_context(contextlib.closing(recorder)).write)
         if on_step is not None:
             game.listeners.append(on_step)
@@ -95,6 +96,10 @@ def play(
         with _smooth_python():
             game.run(seconds)
     return game.returns
+
+
+def _named(envs: VectorEnv) -> dict[str, Any]:
+    return identity._asdict() if (identity := identify(envs)) else {}
 
 
 class _Game:

@@ -44,17 +44,30 @@ def load_recording(path: str | os.PathLike[str]) -> Trajectory:
 
     `extras` has `by_person`, `feedback` and `seconds`.
     """
+    return next(read_in_pieces(path, None))
+
+
+def read_header(path: str | os.PathLike[str]) -> dict[str, Any]:
     with local_path("A recording", path).open("rb") as file:
-        header, body = _checked_header(file.readline(_LONGEST_HEADER), path), bytearray(file.read())
-    try:
-        kind = _record_type(header["step"])
-        count, rest = divmod(len(body), kind.itemsize)
-        traj = Trajectory(**_rebuild(header["step"], np.frombuffer(body, kind, count)))
-    except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise ValueError(f"The first line of {path} is damaged ({error!r}). Restore the file from a copy.") from error
-    if rest:
-        warnings.warn(f"{path} ends in the middle of a step. The {count} before it were read.", stacklevel=2)
-    return traj
+        return _checked_header(file.readline(_LONGEST_HEADER), path)
+
+
+def read_in_pieces(path: str | os.PathLike[str], size: int | None) -> Iterator[Trajectory]:
+    """The steps in pieces of about `size` bytes, or in one. There is always a piece, which may be empty."""
+    with local_path("A recording", path).open("rb") as file:
+        header = _checked_header(file.readline(_LONGEST_HEADER), path)
+        try:
+            kind = _record_type(header["step"])
+            count, rest = divmod(os.fstat(file.fileno()).st_size - file.tell(), kind.itemsize)
+            Trajectory(**_rebuild(header["step"], np.empty(0, kind)))
+        except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+            message = f"The first line of {path} is damaged ({error!r}). Restore the file from a copy."
+            raise ValueError(message) from error
+        if rest:
+            warnings.warn(f"{path} ends in the middle of a step. The {count} before it were read.", stacklevel=3)
+        length = max(count if size is None else size // kind.itemsize, 1)
+        for start in range(0, max(count, 1), length):
+            yield Trajectory(**_rebuild(header["step"], np.fromfile(file, kind, min(length, count - start))))
 
 
 def _checked_header(line: bytes, path: str | os.PathLike[str]) -> dict[str, Any]:

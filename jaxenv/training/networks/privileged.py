@@ -35,6 +35,13 @@ def with_privileged_critic(network: Network, space: Space) -> Network:
     return dataclasses.replace(network, privileged=Columns(start, start + size([KEY])))  # type: ignore[type-var]
 
 
+def actors_part(network: Network, space: Space) -> Space:
+    if network.privileged is None:
+        return space
+    assert isinstance(space, Dict)
+    return Dict({name: part for name, part in space.items() if name != KEY})
+
+
 def completed(network: Network, space: Space, obs: PyTree) -> PyTree:
     """An observation to act on. If it lacks the critic's entry, zeros stand in for that."""
     if network.privileged is None or not isinstance(obs, Mapping) or KEY in obs:

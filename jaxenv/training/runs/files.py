@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,6 +55,17 @@ def publish(draft: Path, path: Path) -> None:
         _sync_names(draft)
     draft.replace(path)
     _sync_names(path.parent)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write or replace a file, which is left as it was if that fails."""
+    draft = path.with_name(f".draft-{secrets.token_hex(4)}")
+    try:
+        with _durable(draft) as file:
+            file.write(content)
+        publish(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -13,21 +13,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.catalog.identify import Identity
 from jaxenv.catalog.resolve import resolve
-from jaxenv.core.arguments import checked_count
+from jaxenv.core.arguments import checked_count, with_metadata
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree, is_known
 from jaxenv.core.unwrapped import raising_host_errors
 from jaxenv.core.vector import VectorEnv, check_vector_env
+from jaxenv.datasets.functions import suitable_num_envs, to_minari
 from jaxenv.loops.evaluate import Evaluation, evaluate, report_untrusted
 from jaxenv.loops.info import checked_names
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.networks.base import Network
 from jaxenv.training.networks.choice import BUILT_IN, build_network, network_name
 from jaxenv.training.pixels import seen_as
-from jaxenv.training.policy import EPSILON, Agent, initial_policy
+from jaxenv.training.policy import EPSILON, Agent, check_not_diverged, has_diverged, initial_policy, write_onnx
+from jaxenv.training.runs import provenance
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays
 from jaxenv.training.runs.assets import check_same_pictures, maker
 from jaxenv.training.runs.best import with_best
@@ -143,6 +146,44 @@ class Run:
         template, _ = jax.eval_shape(self._envs.reset, jax.random.key(0))
         return self._envs.frozen(_row(self._stacked("env_state", template), index), onto)
 
+    def to_onnx(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        index: int = 0,
+        metadata: Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Like `policies[index].to_onnx`. The file's metadata also says what the task is, and how the policy saw it."""
+        policy, (of_task, description) = self._chosen_policy(index), provenance.of_task(self._spec)
+        about = provenance.of_policy(self._spec, self._arrays, index) | of_task
+        write_onnx(policy, path, with_metadata(about, metadata or {}), overwrite, description)
+        provenance.warn_of_wrappers(self._spec)
+
+    def to_minari(self, dataset_id: str, *, index: int = 0, sample: bool = False, seed: int = 0, **options: Any) -> Any:
+        """Write episodes of `policies[index]` as a Minari dataset, and return that.
+
+        The policy takes its most likely actions, or with `sample` draws them as in training. `seed` decides the
+        episodes. The options are those of `jaxenv.to_minari`, and either `num_episodes` or `num_steps` is needed.
+        """
+        spec, policy = self._spec, self._chosen_policy(index)
+        key = jax.random.key(checked_count("seed", seed, minimum=0))
+        about = {"policy": {**provenance.of_policy(spec, self._arrays, index), "sample": bool(sample)}}
+        options["metadata"] = {"algorithm_name": "PPO", **with_metadata(about, options.get("metadata") or {})}
+        if options.get("env_spec") is None and spec.env_id is not None:
+            options["env_spec"] = Identity(spec.env_id, spec.parameters)
+        space = None if spec.bridged else spec.observation_space
+        num_envs = suitable_num_envs(space, options.get("num_episodes"), options.get("num_steps"))
+        with envs_for(self, index, num_envs, checked_names("info_keys", options.get("info_keys", ()))) as envs:
+            options.setdefault("carry", policy.initial_carry(envs.num_envs))
+            return to_minari(envs, policy.sample if sample else policy, key, dataset_id, **options)
+
+    def _chosen_policy(self, index: int) -> Any:
+        if checked_count("index", index, minimum=0) >= (count := len(self.policies)):
+            raise ValueError(f"index must be less than {count}, the number of this run's policies, but is {index}.")
+        check_not_diverged(self.policies[index])
+        return self.policies[index]
+
     def _stacked(self, name: str, template: PyTree) -> PyTree:
         stacked = jax.tree.map(lambda x: jax.ShapeDtypeStruct((len(self.seeds), *x.shape), x.dtype), template)
         return from_arrays(self._arrays, {name: stacked})[name]
@@ -175,10 +216,6 @@ def load(run_dir: str | os.PathLike[str], envs: str | VectorEnv | None = None, *
             )
         envs = flattening_as_stored(envs, spec.env_fields)
     return Run(spec, arrays, envs, network_of(spec, network))
-
-
-def has_diverged(policy: Agent) -> bool:
-    return not all(np.isfinite(np.asarray(x, np.float64)).all() for x in jax.tree.leaves(policy.weights))
 
 
 def network_of(spec: RunSpec, given: Any) -> Network:

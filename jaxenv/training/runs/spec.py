@@ -100,8 +100,8 @@ def to_json(spec: RunSpec) -> dict[str, Any]:
         "network": spec.network,
         "experiment": dataclasses.asdict(spec.experiment),
         "varied": spec.varied,
-        "observation_space": _space_to_json(spec.observation_space),
-        "action_space": _space_to_json(spec.action_space),
+        "observation_space": space_to_json(spec.observation_space),
+        "action_space": space_to_json(spec.action_space),
         "asset": assets.to_json(spec.asset)[0],
         **({"action_repeat": spec.action_repeat} if spec.action_repeat > 1 else {}),
         **({"standardizes_pictures": True} if spec.standardizes_pictures else {}),
@@ -231,7 +231,7 @@ def _restored(value: Any) -> Any:
     return list(map(_restored, value)) if isinstance(value, list) else value
 
 
-def _space_to_json(space: Space) -> dict[str, Any]:
+def space_to_json(space: Space) -> dict[str, Any]:
     match space:
         case Box():
             low, high = _bound_to_json(space.low), _bound_to_json(space.high)
@@ -243,9 +243,9 @@ def _space_to_json(space: Space) -> dict[str, Any]:
         case MultiBinary():
             return {"type": "MultiBinary", "shape": list(space.shape)}
         case Dict():
-            return {"type": "Dict", "spaces": {name: _space_to_json(part) for name, part in space.items()}}
+            return {"type": "Dict", "spaces": {name: space_to_json(part) for name, part in space.items()}}
         case Tuple():
-            return {"type": "Tuple", "spaces": [_space_to_json(part) for part in space]}
+            return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
     raise TypeError(f"A run folder cannot store the space {space!r}.")
 
 
