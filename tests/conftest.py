@@ -116,4 +116,6 @@ def _group_of(item):
         return item.name.replace("[", "-").rstrip("]")
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     is_of_one_env = item.path.parent.name in ("envs", "kernels", "suites") and "env_id" in parameters
-    return parameters["env_id"] if is_of_one_env else f"{item.path.parent.name}.{item.path.stem}"
+    if is_of_one_env:
+        return parameters["env_id"].replace("-v4", "-v5")  # The two share their physics.
+    return f"{item.path.parent.name}.{item.path.stem}"

@@ -39,9 +39,14 @@ class Task:
 
     def build(self, num_envs: int, devices: Devices = None, **host_options: Any) -> VectorEnv:
         """Build the envs. `devices` is for a native task, and `host_options` are default keywords for `from_gym`."""
-        if self.env is None:
+        if self.env is not None:
+            return vectorize(self.env, num_envs, devices=devices)
+        try:
             return from_gym(self.env_id, num_envs, **{**host_options, **self.parameters})
-        return vectorize(self.env, num_envs, devices=devices)
+        except Exception as error:
+            if hint := registry.older_version_hint(self.env_id):  # Gymnasium lists such ids, but cannot make them.
+                error.add_note(f"jaxenv has no native {self.env_id}. {hint}")
+            raise
 
 
 def resolve(

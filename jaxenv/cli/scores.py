@@ -1,5 +1,7 @@
 """Printing how a run's policies scored."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxenv.core.registry import REGISTRY, Entry
@@ -26,7 +28,9 @@ def print_scores(run: Run, result: Evaluation, title: str) -> None:
     if num_seeds > 1 and num_seeds == len(run.seeds):
         for seed, row in zip(run.seeds, returns, strict=True):
             print(f"Seed {seed}: {_summary(row)}")
-    lines = [(f"Mean {key}", values, ", at the last step") for key, values in result.info.items()]
+    lines: list[tuple[str, Any, str]] = [
+        (f"Mean {key}", values, ", at the last step") for key, values in result.info.items()
+    ]
     lines += [(f"Mean sum of {key}", values, "") for key, values in result.info_sum.items()]
     scores = _human_normalized(run, returns) | {title: returns}
     for name, values, note in [*lines, *((name, values, "") for name, values in scores.items())]:

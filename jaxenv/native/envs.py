@@ -96,8 +96,8 @@ class NativeVectorEnv(UnwrappedEnvs):
 
     def varied_names(self) -> list[str]:
         """The parameters that `per_env` and `randomize` set, sorted."""
-        env, draw = self.template.env, self.template.randomize or (lambda key: {})
-        drawn = jax.eval_shape(lambda: checked_parameters(env, draw(jax.random.key(0)), "randomize"))
+        env, draw = self.template.env, self.template.randomize
+        drawn = jax.eval_shape(lambda: checked_parameters(env, draw(jax.random.key(0)) if draw else {}, "randomize"))
         return sorted([*self.per_env, *drawn])
 
     def parameters(self, state: NativeState, names: Sequence[str]) -> list[PyTree]:

@@ -15,6 +15,8 @@ from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.struct import field, is_traced
 from jaxenv.core.timestep import TimeStep
 from jaxenv.core.trees import PyTree
+from jaxenv.runtime.angles import sin_cos
+from jaxenv.runtime.xla import materialize
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.entries import check_entries, sensed_entries
 
@@ -53,9 +55,11 @@ class ObservationNoise(Wrapper):
         """The memory is the noise of the current observation, with None for its clean arrays."""
         scales, structure = jax.tree.flatten(self._scales)
         ends = np.cumsum([scale.size for scale in scales])
-        draws = random.uniform(key, (int(ends[-1]),), -1, 1)
-        parts = jnp.split(random.normal_from(draws) if self.distribution == "normal" else draws, ends[:-1])
-        return structure.unflatten(scale * x.reshape(scale.shape) for scale, x in zip(scales, parts, strict=True))
+        count = int(ends[-1])
+        draws = _normal(key, count) if self.distribution == "normal" else random.uniform(key, (count,), -1, 1)
+        parts = jnp.split(materialize(draws), ends[:-1])
+        noise = [scale * x.reshape(scale.shape) for scale, x in zip(scales, parts, strict=True)]
+        return jax.tree.unflatten(structure, noise)
 
     def on_step(self, key: jax.Array, memory: PyTree, ts: TimeStep) -> tuple[PyTree, TimeStep]:
         return self.on_reset(key, ts.obs), ts
@@ -70,6 +74,13 @@ class ObservationNoise(Wrapper):
             _check_has_floats(Dict({name: space[name] for name in sensed_entries(space)}), "scale")
             scale = {name: scale for name in sensed_entries(space) if _has_floats(space[name])}
         return _scale_of_each_array(space, scale, "scale")
+
+
+def _normal(key: jax.Array, count: int) -> jax.Array:
+    """Box and Muller's transform. On a CPU, the inverse of erf would cost more than a planar robot's step."""
+    area, turn = materialize(random.uniform(key, (2, -(-count // 2))))
+    radius = materialize(jnp.sqrt(-2 * jnp.log(1 - area)))
+    return jnp.concatenate([radius * x for x in sin_cos(2 * np.pi * turn)])[:count]
 
 
 def _checked_scale(scale: Any, name: str) -> Any:

@@ -17,7 +17,7 @@ from jaxenv.envs.mujoco.gymnasium.base import GymnasiumTask
 from jaxenv.training import PPOConfig, load, train, tuned_config
 from tests.envs import record_pusher_v4
 from tests.envs.real_mujoco import made_by_gymnasium, our_steps, real_env, real_steps_from
-from tests.helpers import V4_IDS, close, key, slow_but
+from tests.helpers import V4_IDS, close, key
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is out of date")
 TINY = PPOConfig(total_steps=64, num_steps=4, num_minibatches=2, hidden_sizes=(4,))
@@ -50,7 +50,8 @@ def test_what_only_v5_takes_is_refused():
         jaxenv.make("InvertedDoublePendulum-v4", dof_frictionloss=np.array([0, 1.0, 0]))
 
 
-@pytest.mark.parametrize("name", slow_but(["Reacher-v4", "Ant-v4", "Humanoid-v4", "Pusher-v4"], ["Reacher-v4"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Reacher-v4", "Ant-v4", "Humanoid-v4", "Pusher-v4"])
 def test_an_episode_carries_the_lagging_positions_as_gymnasium_does(name):
     """The one-step tests copy those positions from MuJoCo."""
     ours, theirs = jaxenv.make(name), real_env(name)
@@ -61,6 +62,12 @@ def test_an_episode_carries_the_lagging_positions_as_gymnasium_does(name):
         state, ts = step(key(), state, action := theirs.action_space.sample())
         _, reward, _, _, info = theirs.step(action)
         jax.tree.map(lambda x, y: close(x, y, 1e-3), (ts.reward, dict(ts.info)), (reward, info))
+
+
+@pytest.mark.slow
+def test_an_id_from_mujoco_py_points_to_v4():
+    with pytest.raises(jaxenv.BridgeError, match="It has Hopper-v4, in which"):
+        train("Hopper-v3", parameters={"num_workers": 0})
 
 
 @pytest.mark.slow

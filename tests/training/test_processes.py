@@ -20,11 +20,14 @@ import sys, jax, numpy as np, jaxenv
 jaxenv.configure(cpu_devices=1, coordinator=sys.argv[2], num_processes=2, process_index=int(sys.argv[-1]))
 from jaxenv.runtime.processes import gathered
 from jaxenv.training import train
+from tests.bridges.gym_envs import Costly
 from tests.training.test_processes import CONFIG, rewards
 
 native = train("CartPole-v1", CONFIG, num_envs=16, progress=False)
 with jaxenv.from_gym("Acrobot-v1", 8, num_workers=0) as pool:
     bridged = train(pool, CONFIG, run_dir="bridged", progress=False)
+with jaxenv.from_gym(Costly, 8, num_workers=0, max_episode_steps=12) as pool:
+    assert np.nanmean(train(pool, CONFIG, sum_info=["cost"], progress=False).metrics["info_sum.cost"]) == 0.5
 weights = [jax.flatten_util.ravel_pytree(run.policy)[0] for run in (native, bridged)]
 own_obs = bridged._arrays["env_state.obs"]
 np.savez(f"results{jax.process_index()}", gathered(rewards(jax.devices())), *weights, own_obs)

@@ -66,6 +66,7 @@ def test_each_repeat_of_an_action_counts_and_the_last_value_stays(wrap):
     equal([result.info["wear"], result.info_sum["wear"], result.info_sum["cost"]], [[10] * 2, [55] * 2, [7] * 2])
 
 
+@pytest.mark.slow
 def test_an_entry_that_is_changed_outside_the_repeats_needs_their_own_sum():
     def doubled(**options):
         envs = wrappers.ActionRepeat(jaxenv.vectorize(Wear(), 1), 4, **options)
@@ -83,8 +84,9 @@ def test_the_last_cost_alone_comes_with_a_warning():
 
 @pytest.mark.parametrize(
     ("names", "message"),
-    [("cost", "sum_info must be a list"), (["waer"], "Did you mean 'wear'"), (["vector"], "one number for each")],
+    [(["waer"], "Did you mean 'wear'"), ("cost", "sum_info must be a list"), (["vector"], "one number for each")],
 )
+@pytest.mark.sampled
 def test_a_bad_name_is_refused_and_leaves_no_folder(names, message, tmp_path):
     with pytest.raises((TypeError, ValueError), match=message):
         score(wrappers.ActionRepeat(jaxenv.vectorize(Wear(), 1), 2), sum_info=names)

@@ -62,6 +62,7 @@ def noise_in(envs, seed=0):
 
 
 @pytest.mark.parametrize(("distribution", "law"), [("normal", stats.norm()), ("uniform", stats.uniform(-1, 2))])
+@pytest.mark.sampled
 def test_noise_has_its_scale_and_is_independent(distribution, law):
     envs = ObservationNoise(robots(200), {"speeds": [0.1, 2], "angle": 0.5}, distribution=distribution)
     noise, ts = noise_in(envs)
@@ -72,6 +73,7 @@ def test_noise_has_its_scale_and_is_independent(distribution, law):
     assert abs(np.corrcoef(firsts.ravel(), unit[4::5, :, 2].ravel())[0, 1]) < 0.2  # A reset draws anew.
 
 
+@pytest.mark.slow
 def test_one_scale_spares_the_critic_the_mask_and_whole_numbers():
     envs = ObservationNoise(robots(), 0.1)
     noise, _ = noise_in(envs)
@@ -81,6 +83,7 @@ def test_one_scale_spares_the_critic_the_mask_and_whole_numbers():
     assert (space["speeds"], space.order) == (spaces.Box(-np.inf, np.inf, (2,)), inner.order)
 
 
+@pytest.mark.slow
 def test_an_instances_noise_depends_on_the_key_and_its_number_alone_and_a_new_scale_compiles_nothing():
     first = jax.jit(lambda envs, key: envs.reset(key)[1])
     few, many = (ObservationNoise(jaxenv.vectorize(Counter(), count), 1.0) for count in (2, 4))
@@ -100,11 +103,13 @@ def carried_out(envs, num_steps):
 
 
 @pytest.mark.parametrize(("initial", "first"), [(None, 1), (7.0, 7)])
+@pytest.mark.sampled
 def test_an_action_arrives_late_and_never_in_the_next_episode(initial, first):
     ts = carried_out(ActionDelay(robots(), 2, initial_action=initial), 10)
     equal(ts.info["action"][:, 0], [first, first, 11, 12, 13, first, first, 16, 17, 18])
 
 
+@pytest.mark.slow
 def test_an_observation_arrives_late_and_never_in_the_next_episode():
     ts = carried_out(ObservationDelay(robots(), 2), 7)
     equal(ts.final_obs["gear"][:, 0], [0, 0, 1, 2, 3, 0, 0])
@@ -140,6 +145,7 @@ def test_a_critic_sees_the_parameters_of_the_episode_that_an_observation_belongs
     equal(ts.obs["privileged_state"][..., 3] != ts.final_obs["privileged_state"][..., 3], ts.done)
 
 
+@pytest.mark.slow
 def test_parameters_that_do_not_vary_show_the_envs_own_values():
     envs = ParameterObservation(jaxenv.vectorize(Noisy(), 4, randomize=drawn_scale), ["scale", "end_rate"])
     plain = envs.frozen(jax.eval_shape(envs.reset, key())[0], onto=jaxenv.vectorize(Noisy(scale=3.0), 1))

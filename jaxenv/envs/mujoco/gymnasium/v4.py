@@ -156,7 +156,7 @@ class InvertedDoublePendulumV4(InvertedDoublePendulum):
 
     def step(self, key: jax.Array, state: MujocoState, action: jax.Array) -> tuple[MujocoState, TimeStep]:
         state, ts = super().step(key, state, action)
-        return state, ts.replace(reward=ts.reward + _last_bonus(ts, self.healthy_reward), info={})
+        return state, ts.replace(reward=ts.reward + _last_bonus(ts, 10.0), info={})
 
 
 class InvertedPendulumV4(InvertedPendulum):
