@@ -88,14 +88,13 @@ class Driver:
         self.num_envs, self.bridge = envs.num_envs, bridge_under(envs)
         self.observation_space, self.action_space = map(to_gymnasium, (envs.observation_space, envs.action_space))
         self.copied = copier(self.observation_space)
-        needs_final_states = render_mode or (shows_endings and joints.has_joints(_task(envs)))
-        self.envs = envs = keeping_final_states(envs) if needs_final_states and not self.bridge else envs
+        self.envs = envs = keeping_final_states(envs) if render_mode and not self.bridge else envs
         self.waiting = np.zeros(self.num_envs, bool)
         self._state: PyTree = None
         # Passing each of one instance's arrays to a step would take longer than the step.
         self._bundles_state = self.num_envs == 1 and envs.mesh is None and not jax_arrays and not self.bridge
         self._reset_info: PyTree = None  # For this state, if the last step brought it along.
-        self._jax_arrays = jax_arrays
+        self._jax_arrays, self._shows_endings = jax_arrays, shows_endings
         self._device: Any = None
         self._actions = envs.action_space
         # A bridge steps sooner without jit, unless it has wrappers.
@@ -113,6 +112,7 @@ class Driver:
         self._draw_current = envs.render if self.bridge else jax.jit(_opening(envs.render))
         self._reading = functools.cache(lambda read: jax.jit(_opening(functools.partial(read, envs))))
         self._changing = functools.cache(lambda change: jax.jit(functools.partial(_changed, change, envs)))
+        self._with_endings = functools.cache(lambda: Driver(keeping_final_states(envs), render_mode, jax_arrays))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The copy shares the compiled functions."""
@@ -125,7 +125,7 @@ class Driver:
         if self.envs.mesh is not None:
             raise TypeError("Envs with devices= cannot be pickled. Use copy.deepcopy, or make them without devices.")
         parts = {**self._own_parts(), "_state": jax.tree.map(np.array, self._state) if self.has_begun else None}
-        return Driver, (self.envs, self.render_mode, self._jax_arrays), parts
+        return Driver, (self.envs, self.render_mode, self._jax_arrays, self._shows_endings), parts
 
     def __setstate__(self, parts: dict[str, Any]) -> None:
         vars(self).update(parts, _state=self._placed_copy(parts["_state"]))
@@ -201,6 +201,7 @@ class Driver:
         if self.env is None:
             return self.gym_envs(f"Reading {name!r}").get_attr(name, ids)
         if joints.is_about_joints(self.env, name):
+            self._keep_endings()
             return [getattr(joints.Joints(self, checked_index(i, self.num_envs)), name) for i in ids]
         return read_from_instances(self.envs, _opened(self._state) if self.has_begun else None, name, ids)
 
@@ -231,6 +232,13 @@ class Driver:
                 "Set its parameters where you make it, or with per_env or randomize."
             )
         return self.bridge
+
+    def _keep_endings(self) -> None:
+        """Remember where episodes end. That slows a step by a tenth, so it waits until joints are asked for."""
+        native: Any = self.envs.unwrapped
+        if self._shows_endings and not native.keeps_final_states:
+            state = self._changing(joints.with_unknown_endings)(self._state) if self.has_begun else None
+            vars(self).update(vars(self._with_endings()), **self._own_parts(), _state=state)
 
     def _step_sooner(self) -> None:
         """Waking another thread, or allocating a new state, takes longer than a cheap env's step."""

@@ -30,12 +30,8 @@ class Holder(Protocol):
     def set_joints(self, i: int, qpos: np.ndarray, qvel: np.ndarray) -> None: ...
 
 
-def has_joints(env: Env | None) -> bool:
-    return hasattr(type(env), "state_at")  # Importing MujocoEnv would load the engine for every export.
-
-
 def is_about_joints(env: Env | None, name: str) -> bool:
-    return name in _NAMES and has_joints(env)
+    return name in _NAMES and hasattr(type(env), "state_at")  # Importing MujocoEnv would load the engine.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -64,6 +60,11 @@ class Joints:
     def read(self) -> list[np.ndarray]:
         env = self.holder.env
         joints = self.holder.get_joints(self.i) if self.holder.has_begun else (env.init_qpos, env.init_qvel)
+        if np.isnan(joints[0]).all():
+            raise RuntimeError(
+                f"Instance {self.i} has just ended, and these envs keep an episode's last joints only once joints have "
+                "been asked for. Read data or state_vector once before the first step."
+            )
         return [np.array(each, np.float64) for each in joints]
 
 
@@ -129,6 +130,15 @@ def set_in_batch(envs: VectorEnv, state: PyTree, i: jax.Array, has_ended: jax.Ar
         return native._replace(episode=changed(native.episode, is_chosen & ~has_ended), final=final)
 
     return changing_unwrapped_state(state, change)
+
+
+def with_unknown_endings(envs: VectorEnv, state: PyTree) -> PyTree:
+    """The state for the same envs once they keep final states, with NaN for those that were not kept."""
+
+    def unknown(leaf: jax.Array) -> jax.Array:
+        return jnp.full_like(leaf, jnp.nan if jnp.issubdtype(leaf.dtype, jnp.floating) else 0)
+
+    return changing_unwrapped_state(state, lambda native: native._replace(final=jax.tree.map(unknown, native.episode)))
 
 
 def _row(envs: VectorEnv, i: jax.Array) -> jax.Array:

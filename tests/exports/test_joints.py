@@ -1,6 +1,7 @@
 """`set_state`, `state_vector` and `data`, held against Gymnasium's own MuJoCo envs."""
 
 import copy
+import pickle
 
 import gymnasium
 import jax
@@ -130,7 +131,7 @@ def test_each_instance_gets_readings_from_its_own_parameters_on_any_device():
     ours.reset(seed=0)
     start = ours.call("state_vector")[1]
     untouched = copy.deepcopy(ours).step(actions)
-    ours.step(actions)
+    ours.step(actions), ours.step(actions)
     ours.call("set_state", start[:24], start[24:])
     with compilations() as compiled:
         close(ours.step(actions)[1][1], untouched[1][1], 1e-4)
@@ -145,3 +146,19 @@ def test_a_control_suite_task_keeps_its_target():
     env.step(np.ones(2))
     env.set_state(start[:2], start[2:])
     equal(*(np.concatenate(list(each.observation.values())) for each in (first, env.step(np.ones(2)))))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("num_envs", [1, 2])
+def test_an_ending_from_before_the_first_question_is_refused_and_later_ones_are_kept(num_envs):
+    envs = gymnasium.make_vec(f"jaxenv/{SMALL}", num_envs, max_episode_steps=1)
+    actions = np.ones((num_envs, 1), np.float32)
+    envs.reset(seed=0)
+    envs.step(actions)
+    unasked, branches = copy.deepcopy(envs), [copy.deepcopy(envs), pickle.loads(pickle.dumps(envs))]
+    expected = [unasked.step(actions)[0] for _ in range(4)]
+    for each in (envs, *branches):
+        with pytest.raises(RuntimeError, match="Instance 0 has just ended"):
+            each.call("state_vector")
+        for obs in expected:
+            close([each.step(actions)[0], each.call("state_vector")], [obs] * 2)
