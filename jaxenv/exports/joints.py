@@ -57,15 +57,16 @@ class Joints:
     def data(self) -> "Data":
         return Data(self)
 
-    def read(self) -> list[np.ndarray]:
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
         env = self.holder.env
         joints = self.holder.get_joints(self.i) if self.holder.has_begun else (env.init_qpos, env.init_qvel)
-        if np.isnan(joints[0]).all():
+        qpos, qvel = (np.array(each, np.float64) for each in joints)
+        if np.isnan(qpos).all():
             raise RuntimeError(
                 f"Instance {self.i} has just ended, and these envs keep an episode's last joints only once joints have "
                 "been asked for. Read data or state_vector once before the first step."
             )
-        return [np.array(each, np.float64) for each in joints]
+        return qpos, qvel
 
 
 class Data:

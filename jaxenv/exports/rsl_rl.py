@@ -76,7 +76,7 @@ class RslRlEnvs(Guarded, VecEnv):
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:
         self._follow_the_buffer()
-        ts = self._driver.step(actions.detach().float().cpu().numpy())
+        ts = self._driver.step(torch.as_tensor(actions).detach().float().cpu().numpy())
         done, self._driver.waiting = self._driver.waiting, np.zeros(self.num_envs, bool)
         self._obs, is_over = ts.obs, np.asarray(is_game_over(ts))
         self._note_lengths(np.where(is_over, 0, ts.episode_length))
