@@ -162,7 +162,7 @@ def test_a_model_on_which_a_gymnasium_task_would_differ_is_refused(tmp_path, env
         jaxenv.make(env_id, xml_file=gymnasiums_edited(tmp_path, env_id, edits))
 
 
-@pytest.mark.parametrize("name", ["ant.xml", "hopper.xml", "walker2d.xml"])
+@pytest.mark.parametrize("name", ["ant.xml", "hopper.xml", "pusher.xml"])
 def test_a_name_never_means_two_models(name, tmp_path, monkeypatch):
     def task(xml_file):
         return jaxenv.make("Ant-v5", xml_file=xml_file)

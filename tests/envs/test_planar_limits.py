@@ -104,7 +104,7 @@ def test_an_env_keeps_the_model_that_its_file_held(tmp_path, monkeypatch):
 
 
 def test_a_bare_name_is_gymnasiums_file():
-    assert jaxenv.make("Walker2d-v5", xml_file="walker2d.xml")._source == load_model(in_gymnasium("walker2d.xml"))
+    assert jaxenv.make("Pusher-v5", xml_file="pusher.xml")._source == load_model(in_gymnasium("pusher.xml"))
 
 
 def test_a_file_never_equals_the_built_in_model_of_its_name(tmp_path, monkeypatch):
