@@ -10,8 +10,6 @@ from jaxenv.core.struct import by_value, field_values
 from jaxenv.core.vector import VectorEnv
 from jaxenv.native.envs import NativeVectorEnv
 
-_CANNOT_MAKE = (TypeError, ValueError, OSError, ImportError)
-
 
 class Identity(NamedTuple):
     env_id: str
@@ -32,7 +30,7 @@ def identify(envs: VectorEnv, hint: Identity | None = None) -> Identity | None:
             identity = Identity(env_id, json.loads(json.dumps(dict(parameters))))
             if make(env_id, **identity.parameters) == env:  # An env is a value, so this proves it.
                 return identity
-        except _CANNOT_MAKE:
+        except Exception:  # A user's class may refuse its keywords in any way.
             continue
     return None
 
@@ -51,7 +49,7 @@ def _ids_of(env: Env) -> Iterator[str]:
 def _changes(env_id: str, env: Env) -> dict[str, Any]:
     try:
         usual = field_values(make(env_id))
-    except _CANNOT_MAKE:
+    except Exception:  # It needs keywords.
         return field_values(env)
     return {
         name: x for name, x in field_values(env).items() if name not in usual or by_value(x) != by_value(usual[name])

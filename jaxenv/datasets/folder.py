@@ -36,7 +36,8 @@ class NewDataset:
         """Minari's own functions pass over the draft, since its name begins with a dot."""
         own = {"dataset_id": self._id, "minari_version": _LAYOUT, "jaxenv_version": installed_version("jaxenv")}
         metadata = _checked_metadata(own, metadata)
-        scratch = get_dataset_path() / f".draft-{secrets.token_hex(4)}"
+        nearest = next(folder for folder in self._path.parents if folder.is_dir())  # It is on the same disk.
+        scratch = nearest / f".draft-{secrets.token_hex(4)}"
         try:
             (data := scratch / "new" / "data").mkdir(parents=True)
             storage = MinariStorage.new(data, task.observation_space, task.action_space, task.spec, jpeg_encoding=False)

@@ -11,6 +11,7 @@ import gymnasium
 import jax
 from gymnasium.envs.registration import EnvSpec
 
+from jaxenv import wrappers
 from jaxenv.bridges.bridged import BridgedVectorEnv
 from jaxenv.bridges.sources import check_gym_has
 from jaxenv.catalog.identify import Identity, identify
@@ -18,8 +19,10 @@ from jaxenv.core.registry import REGISTRY
 from jaxenv.core.spaces import Space
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.spaces.conversion import from_gymnasium, to_gymnasium
+from jaxenv.core.struct import field_values
 from jaxenv.core.vector import VectorEnv
 from jaxenv.datasets import recover
+from jaxenv.wrappers.base import Wrapper
 
 _WHOLE_GAMES = {"reward_clipping": False, "episodic_life": False, "life_loss_info": False}  # As a dataset has Atari's.
 
@@ -54,16 +57,28 @@ def _specs(envs: VectorEnv, hint: Identity | None) -> Iterator[EnvSpec]:
         with contextlib.suppress(Exception):
             if isinstance(spec := envs.get_attr("spec")[0], EnvSpec):
                 yield spec
-    elif identity := identify(envs, hint):
-        yield from _specs_of_native(identity)
+    elif (layers := _layers(envs)) is not None and (identity := identify(envs.unwrapped, hint)):
+        yield from _specs_of_native(identity, layers)
 
 
-def _specs_of_native(identity: Identity) -> Iterator[EnvSpec]:
+def _layers(envs: VectorEnv) -> recover.Layers | None:
+    """None if a wrapper is the user's own. One that holds a function or an array fails later, as JSON."""
+    if not isinstance(envs, Wrapper):
+        return []
+    if (inner := _layers(envs.envs)) is None or getattr(wrappers, type(envs).__name__, None) is not type(envs):
+        return None
+    return [*inner, (type(envs).__name__, {name: x for name, x in field_values(envs).items() if name != "envs"})]
+
+
+def _specs_of_native(identity: Identity, layers: recover.Layers) -> Iterator[EnvSpec]:
     env_id, parameters = identity.env_id, {**identity.parameters}
-    parameters.pop("max_episode_steps", None)
     if parameters.get("preprocess") and env_id in REGISTRY and REGISTRY[env_id].name.startswith("jaxenv.envs.atari."):
         parameters |= _WHOLE_GAMES
-    if not env_id.startswith("dm_control/") and ":" not in env_id:  # Shimmy's specs cannot be stored.
+    if layers:
+        parameters["wrappers"] = layers
+    else:
+        parameters.pop("max_episode_steps", None)
+    if not layers and not env_id.startswith("dm_control/") and ":" not in env_id:  # Shimmy's specs cannot be stored.
         with contextlib.suppress(ValueError):
             original = _checked_spec(env_id)
             yield dataclasses.replace(original, kwargs=original.kwargs | parameters)
@@ -73,14 +88,25 @@ def _specs_of_native(identity: Identity) -> Iterator[EnvSpec]:
 
 def _made(spec: EnvSpec, envs: VectorEnv) -> Task:
     """The task as a reader will get it, whose spaces may have wider dtypes than ours."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Such as that the id has a later version.
+    with _quietly(spec):
         env = gymnasium.make(EnvSpec.from_json(spec.to_json()))
     env.close()
     for name in ("observation_space", "action_space"):
         if _shapes(from_gymnasium(theirs := getattr(env, name))) != _shapes(ours := getattr(envs, name)):
             raise ValueError(f"{spec.id} has the {name} {theirs}, but the dataset has {ours}. Give another env_spec.")
     return Task(env.observation_space, env.action_space, spec)
+
+
+@contextlib.contextmanager
+def _quietly(spec: EnvSpec) -> Iterator[None]:
+    """The original's warnings are for whoever runs it. MuJoCo would log its own to a file in the current folder."""
+    with warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
+        if str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
+            import mujoco
+
+            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(lambda message: None)
+        yield
 
 
 def _shapes(space: Space) -> Any:

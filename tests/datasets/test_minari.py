@@ -359,6 +359,21 @@ def test_a_run_from_pixels_gives_its_frames():
     frames = episode.observations["pixels"]
     assert (frames.shape[1:], episode.rewards[0]) == ((3, 16, 24, 3), 2)
     equal(frames[1:, :-1], frames[:-1, 1:])
+    env = minari.load_dataset(ID).recover_environment()
+    assert (env.reset(seed=0)[0]["pixels"].shape, env.step(0)[1]) == ((3, 16, 24, 3), 2)
+
+
+@pytest.mark.slow
+def test_wrappers_are_recovered_with_the_time_limit_inside_them_unless_they_hold_code():
+    envs = wrappers.FrameStack(wrappers.ActionRepeat(jaxenv.vectorize(Counter(), 2, max_episode_steps=7), 3), 2)
+    env, (episode,) = jaxenv.to_minari(envs, None, key(), ID, num_episodes=1).recover_environment(), episodes_of()
+    env.reset(seed=0)
+    obs, rewards, _, truncations, _ = zip(*map(env.step, episode.actions), strict=True)
+    equal(obs, episode.observations[1:])
+    equal([rewards, truncations], [episode.rewards, episode.truncations])
+    equal(episode.rewards, [3, 3, 1])
+    doubled = wrappers.TransformReward(envs, lambda reward: 2 * reward)
+    assert jaxenv.to_minari(doubled, None, key(), ID, num_episodes=1, overwrite=True).env_spec is None
 
 
 @pytest.mark.slow
