@@ -37,8 +37,8 @@ def main() -> None:
     for source, sizes in CASES.items():
         if sys.argv[1:] and source.split()[0] not in sys.argv[1:]:
             continue
-        measure(source, sizes[0])
         for steps in sizes:
+            measure(source, steps)  # The size decides the number of instances, and so what is compiled.
             print_row(source, *measure(source, steps))
 
 

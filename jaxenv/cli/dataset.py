@@ -74,7 +74,8 @@ def _at_random(arguments: argparse.Namespace, **options: Any) -> Any:
     _refuse(arguments, [*_OF_A_RUN, "env"], "random actions")
     options |= _size(arguments)
     key = jax.random.key(checked_count("seed", arguments.seed or 0, minimum=0))
-    num_envs = suitable_num_envs(task.env and task.env.observation_space, arguments.episodes, arguments.steps)
+    space = None if task.env is None else task.env.observation_space
+    num_envs = suitable_num_envs(space, arguments.episodes, arguments.steps)
     with task.build(num_envs, info_keys=arguments.info_keys) as envs:
         hint = Identity(task.env_id, task.parameters)
         return to_minari(as_single_agents(envs), None, key, arguments.dataset_id, env_spec=hint, **options)

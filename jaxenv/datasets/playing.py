@@ -63,6 +63,8 @@ class Player:
             state, obs = envs.reset_where(state, is_last & ~terminated & ~truncated)
             truncated |= is_last
         ended, info = terminated | truncated, chosen_entries(ts.info, self._info_keys)
-        steps = Steps(seen, *passed, terminated, truncated, ts.status, info, ts.active)
+        steps = Steps(
+            seen, passed.action, passed.reward, passed.next_obs, terminated, truncated, ts.status, info, ts.active
+        )
         carry, length = self._actor.forget(ended | ts.done, carry), jnp.where(ended, 0, length)
         return _Loop(state, obs, carry, loop.keys, loop.t + 1, length, loop.left - ended), steps

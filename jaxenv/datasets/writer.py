@@ -80,7 +80,7 @@ class Writer:
         columns, successors = dict(_leaves(parts)), dict(_leaves({"observations": steps.next_obs}))
         for i in np.flatnonzero(steps.active[0]):
             start = 0
-            for t in np.flatnonzero(ended[:, i]):
+            for t in np.flatnonzero(ended[:, i]).tolist():
                 status = int(steps.status[t, i])  # Such a step is no transition, so the episode ends before it.
                 self._hold(episodes[i], {path: x[start : t + (not status), i] for path, x in columns.items()})
                 last = {path: (columns[path] if status else x)[t : t + 1, i] for path, x in successors.items()}
@@ -160,7 +160,7 @@ def _stored_type(dtype: np.dtype[Any]) -> h5py.h5t.TypeID:
 def _append(group: h5py.Group, path: str, x: np.ndarray) -> None:
     if path not in group:
         rows = int(np.clip(2**16 // max(x[0].nbytes, 1), 1, 1024))
-        options = {"chunks": (rows, *x.shape[1:]) if x.size else True, "maxshape": (None,) * x.ndim}
+        options: dict[str, Any] = {"chunks": (rows, *x.shape[1:]) if x.size else True, "maxshape": (None,) * x.ndim}
         options |= {"compression": 1} if x.dtype == np.uint8 else {}  # Pictures shrink many times, and floats hardly.
         group.create_dataset(path, (0, *x.shape[1:]), x.dtype, **options)
     column = group[path]

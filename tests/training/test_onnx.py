@@ -250,6 +250,7 @@ def test_an_operation_gives_what_it_does_in_jax(case, tmp_path):
     [
         (lambda x: jnp.tanh(jnp.sort(x)), "the operation sort"),
         (lambda x: x.at[whole(x)].set(0), "a scatter that depends on the observation"),
+        (lambda x: jax.lax.scan(lambda total, y: (total + y, total), x[0], x)[1], "the operation scan"),
     ],
 )
 @pytest.mark.sampled

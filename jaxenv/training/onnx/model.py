@@ -87,7 +87,7 @@ def make_model(
 def _named(tree: PyTree, root: str) -> dict[str, Any]:
     """The leaves under names such as `obs`, `obs.position` and `carry.0`."""
     leaves = jax.tree.leaves_with_path(tree)
-    named = {".".join([root, *(jax.tree_util.keystr([x], simple=True) for x in path)]): leaf for path, leaf in leaves}
+    named = {".".join([root, *(jax.tree_util.keystr((x,), simple=True) for x in path)]): leaf for path, leaf in leaves}
     if len(named) < len(leaves):
         raise ValueError(f"Two entries of {root} would be inputs of one name. Take the dots out of their keys.")
     return named

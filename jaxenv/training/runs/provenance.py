@@ -52,7 +52,8 @@ def _of_env(env: Any, spec: RunSpec) -> dict[str, Any]:
         about["seconds_per_action"] = float(env.dt) * spec.action_repeat
     if hasattr(env, "get_action_meanings"):
         about["action_meanings"] = env.get_action_meanings()
-    if hasattr(robot := getattr(env, "robot", None), "legs"):  # A walking task, whose actions are relative to a pose.
+    if hasattr(getattr(env, "robot", None), "legs"):  # A walking task, whose actions are relative to a pose.
+        robot = env.robot
         about["action_meanings"] = [env._model.joints[env._model.actuators[i].joint].name for i in robot.legs]
         about["standing_angles"] = np.asarray(robot.qpos[robot.qposadr]).tolist()
     return about
