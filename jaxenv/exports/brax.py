@@ -17,7 +17,7 @@ from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.groups import STATE, in_groups, vector_actions
-from jaxenv.exports.mapped import check_mappable, reset_one, step_one, with_time_limit
+from jaxenv.exports.mapped import at_time, check_mappable, reset_one, step_one, with_time_limit
 from jaxenv.native.vectorize import vectorize
 from jaxenv.wrappers import ActionRepeat, RescaleAction
 
@@ -94,7 +94,8 @@ class BraxEnv(base.Env):
 
     def _step(self, state: base.State, action: jax.Array) -> base.State:
         """Brax's wrappers keep entries of their own in the two dicts."""
-        new = _state(*step_one(self._envs, state.pipeline_state, action))
+        inner = at_time(state.pipeline_state, state.info["steps"], unless=state.done)
+        new = _state(*step_one(self._envs, inner, action))
         return new.replace(metrics={**state.metrics, **new.metrics}, info={**state.info, **new.info})
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """The public functions. Each imports its consumer only when it is called."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 from jaxenv.core.env import Env
@@ -52,9 +53,12 @@ def to_gym3(envs: VectorEnv, *, seed: int | None = None, render_mode: str | None
     return _module("gym3", "gym3", "pip install --no-deps gym3 cffi imageio").Gym3Envs(envs, seed, render_mode)
 
 
-def to_rsl_rl(envs: VectorEnv, *, seed: int | None = None, device: Any = "cpu") -> Any:
-    """An RSL-RL `VecEnv`, whose tensors are on the torch `device`. Its `obs_groups` go in the runner's settings."""
-    return _module("rsl_rl", "rsl_rl").RslRlEnvs(envs, seed, device)
+def to_rsl_rl(envs: VectorEnv, *, seed: int | None = None, device: Any = "cpu", sum_info: Sequence[str] = ()) -> Any:
+    """An RSL-RL `VecEnv`, whose tensors are on the torch `device`. Its `obs_groups` go in the runner's settings.
+
+    The log has each episode's sum of the entries of `info` that `sum_info` names.
+    """
+    return _module("rsl_rl", "rsl_rl").RslRlEnvs(envs, seed, device, sum_info)
 
 
 def to_dm_env(env: Env | VectorEnv, *, seed: int | None = None) -> Any:

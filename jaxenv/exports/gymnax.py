@@ -15,7 +15,7 @@ from jaxenv.core.timestep import GAME_GOES_ON, is_game_over
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import VectorEnv, check_single_agent
 from jaxenv.exports.attributes import Guarded
-from jaxenv.exports.mapped import check_mappable, rekeyed, reset_one, step_one, with_time_limit
+from jaxenv.exports.mapped import at_time, check_mappable, rekeyed, reset_one, step_one, with_time_limit
 from jaxenv.native.instance import checked_step, sanitized
 from jaxenv.runtime.xla import any_in_batch
 
@@ -120,7 +120,7 @@ class GymnaxEnv(Guarded, Environment):
 
 
 class WrappedGymnaxEnv(GymnaxEnv):
-    """The VectorEnv does the resets, and counts the time."""
+    """The VectorEnv does the resets, and applies the time limit."""
 
     def __init__(self, envs: VectorEnv, five_values: bool) -> None:
         check_mappable(envs, "to_gymnax")
@@ -134,7 +134,8 @@ class WrappedGymnaxEnv(GymnaxEnv):
     def step(self, key: jax.Array, state: State, action: PyTree, params: Params | None = None) -> tuple[Any, ...]:
         envs = self._envs(params)
         action = _conformed(envs.action_space, action)
-        env_state, ts = step_one(envs, rekeyed(state.env_state, checked_key(key)), action)
+        env_state = rekeyed(at_time(state.env_state, state.time), checked_key(key))
+        env_state, ts = step_one(envs, env_state, action)
         goes_on = ~is_game_over(ts)
         state = State(env_state, ts.obs, goes_on * ts.episode_length, goes_on & ts.terminated, goes_on & ts.truncated)
         state, final_obs = jax.lax.stop_gradient((state, ts.final_obs))

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxenv.core.random import Purpose, instance_streams
 from jaxenv.core.struct import with_fields
@@ -18,6 +19,7 @@ from jaxenv.exports.shared import check_one_instance
 from jaxenv.native.envs import NativeVectorEnv
 from jaxenv.wrappers import NormalizeObservation, NormalizeReward, Wrapper
 from jaxenv.wrappers.base import WrapperState
+from jaxenv.wrappers.layers import changing_unwrapped_state
 
 
 def check_mappable(envs: VectorEnv, export: str) -> None:
@@ -56,6 +58,16 @@ def step_one(envs: VectorEnv, state: PyTree, action: PyTree) -> tuple[PyTree, Ve
     action = envs.action_space.conform(action, "action")
     state, ts = envs.step(state, jax.tree.map(operator.itemgetter(None), action))
     return state, _only_row(ts)
+
+
+def at_time(state: PyTree, time: jax.Array, unless: ArrayLike = False) -> PyTree:
+    """Trainers write to their own count of an episode's steps, to spread the time-outs."""
+
+    def change(native: Any) -> Any:
+        own = native.episode_length
+        return native._replace(episode_length=jnp.where(unless, own, jnp.asarray(time, own.dtype)))
+
+    return changing_unwrapped_state(state, change)
 
 
 def rekeyed(state: PyTree, key: jax.Array) -> PyTree:

@@ -1,5 +1,6 @@
 """A VectorEnv as RSL-RL's VecEnv."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -8,24 +9,27 @@ import torch
 from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 
-from jaxenv.core.timestep import is_game_over
+from jaxenv.core.timestep import OVER_THE_REPEATS, is_game_over
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, check_single_agent, check_vector_env
 from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.driver import Driver, Outcome
 from jaxenv.exports.groups import in_groups, vector_actions
+from jaxenv.loops.info import checked_names, summands
 from jaxenv.wrappers import ActionRepeat, Wrapper
 from jaxenv.wrappers.entries import PRIVILEGED_STATE
 from jaxenv.wrappers.layers import changing_unwrapped_state
 
 
 class RslRlEnvs(Guarded, VecEnv):
-    def __init__(self, envs: VectorEnv, seed: int | None, device: Any) -> None:
+    def __init__(self, envs: VectorEnv, seed: int | None, device: Any, sum_info: Sequence[str]) -> None:
         check_vector_env(envs)
         check_single_agent(envs, "An export")
         self.num_envs, (self.num_actions,) = envs.num_envs, vector_actions(envs, "RSL-RL").shape
         self.device, self.cfg = torch.device(device), {"envs": repr(envs), "seed": seed}
-        self._driver = Driver(in_groups(envs, channels_first=True), jax_arrays=self.device.type != "cpu")
+        self._sum_info = checked_names("sum_info", sum_info)
+        envs = in_groups(envs._summing(self._sum_info), channels_first=True)
+        self._driver = Driver(envs, jax_arrays=self.device.type != "cpu")
         with torch.inference_mode(False):  # So that it can be written to in any mode.
             self._buffer = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         self.reset(seed=seed)
@@ -72,6 +76,8 @@ class RslRlEnvs(Guarded, VecEnv):
     def reset(self, *, seed: int | None = None) -> tuple[TensorDict, dict[str, Any]]:
         self._obs = self._driver.reset(seed)
         self._note_lengths(np.zeros(self.num_envs, int))
+        self._skipped = np.zeros(self.num_envs, int)  # The steps that a write to the buffer has added.
+        self._sums = {name: np.zeros(self.num_envs) for name in self._sum_info}
         return self.get_observations(), {}
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:
@@ -83,8 +89,12 @@ class RslRlEnvs(Guarded, VecEnv):
         extras: dict[str, Any] = {"time_outs": self._tensor(done & ~np.asarray(ts.terminated))}
         if done.any():
             extras["final_obs"] = self._tensors(ts.final_obs)
+        for name, x in summands(ts.info, self._sum_info, (self.num_envs,)).items():
+            self._sums[name] += np.asarray(x)
         if is_over.any():
             extras["log"] = self._log(ts, is_over)
+            for total in (self._skipped, *self._sums.values()):
+                total[is_over] = 0
         return self.get_observations(), self._tensor(ts.reward).float(), self._tensor(done), extras
 
     def close(self) -> None:
@@ -107,12 +117,18 @@ class RslRlEnvs(Guarded, VecEnv):
         if wanted.min() < 0 or wanted.max() >= np.iinfo(np.int32).max:
             raise ValueError(f"episode_length_buf counts steps, but has values from {wanted.min()} to {wanted.max()}.")
         self._driver.change(_with_lengths, wanted.astype(np.int32))
+        self._skipped += wanted - self._lengths
 
     def _log(self, ts: Outcome, is_over: np.ndarray) -> dict[str, torch.Tensor]:
         """A value for each episode that has ended: its raw totals, and the numbers in its last `info`."""
-        numbers = {name: x for name, x in ts.info.items() if getattr(x, "shape", None) == (self.num_envs,)}
-        numbers |= {"return": ts.episode_return, "length": ts.episode_length, "untrusted": np.asarray(ts.status) != 0}
-        return {f"Episode/{name}": torch.tensor(np.asarray(x, np.float32)[is_over]) for name, x in numbers.items()}
+        numbers = {f"Last/{name}": x for name, x in ts.info.items() if not name.startswith(OVER_THE_REPEATS)}
+        totals = {"return": ts.episode_return, "length": np.asarray(ts.episode_length) - self._skipped, **self._sums}
+        numbers |= {f"Episode/{name}": x for name, x in (totals | {"untrusted": np.asarray(ts.status) != 0}).items()}
+        return {
+            name: torch.tensor(np.asarray(x, np.float32)[is_over])
+            for name, x in numbers.items()
+            if getattr(x, "shape", None) == (self.num_envs,)
+        }
 
     def _tensors(self, obs: PyTree) -> TensorDict:
         return TensorDict({name: self._tensor(x) for name, x in obs.items()}, [self.num_envs], self.device)

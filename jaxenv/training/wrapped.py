@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping
 
 import jax
 
+from jaxenv.core.spaces import Dict
 from jaxenv.core.spaces.pictures import pictures_in
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
+from jaxenv.wrappers.entries import PRIVILEGED_STATE
 from jaxenv.wrappers.flatten_observation import FlattenObservation
 from jaxenv.wrappers.pixel_observation import PixelObservation
 
@@ -48,6 +50,17 @@ def check_mask_arrives(envs: VectorEnv) -> None:
             raise ValueError(
                 f"Under FlattenObservation, PPO could not obey the observation's {masks.KEY}. Leave that wrapper out: "
                 "PPO flattens its inputs itself."
+            )
+
+
+def check_privileged_state_arrives(envs: VectorEnv) -> None:
+    """Refuse a wrapper that would show the actor what is meant for the critic."""
+    for wrapper in _wrappers(envs):
+        space = wrapper.envs.observation_space if isinstance(wrapper, FlattenObservation) else None
+        if isinstance(space, Dict) and PRIVILEGED_STATE in space.spaces and len(space) > 1:
+            raise ValueError(
+                f"Under FlattenObservation, the actor would read {PRIVILEGED_STATE}, which is for the critic alone. "
+                "Leave that wrapper out: PPO flattens its inputs itself."
             )
 
 

@@ -22,6 +22,8 @@ from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch
 from jaxenv.wrappers import layers
 from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state, whole_worlds
+from jaxenv.wrappers.delays import ObservationDelay
+from jaxenv.wrappers.observation_noise import ObservationNoise
 
 _KEYS = {"rgb": "pixels", "depth": "depth", "segmentation": "segmentation"}
 _BOUNDS = {"rgb": (0, 255), "depth": (0, np.inf), "segmentation": (-1, np.iinfo(np.int32).max)}
@@ -67,6 +69,8 @@ class PixelObservation(Wrapper):
             raise TypeError(f"state_key must be a name, such as 'state', but got {self.state_key!r}.")
         if self.state_key is not None and self.state_key in self._styles:
             raise ValueError(f"state_key={self.state_key!r} is the name of a picture. Choose another, such as 'state'.")
+        if self.state_key is None:
+            _check_no_sensor_is_hidden(self.envs)
         # The last picture of an episode shows a state that auto-reset would throw away.
         object.__setattr__(self, "envs", layers.keeping_final_states(self.envs))
         self.observation_space  # noqa: B018 (an env that cannot be drawn fails now, not at the first reset)
@@ -162,3 +166,13 @@ def _checked_kind(kind: Any) -> str:
     if not isinstance(kind, str) or kind not in _KEYS:
         raise ValueError(f"There is no kind of picture {kind!r}. {suggestion(str(kind), _KEYS)}")
     return kind
+
+
+def _check_no_sensor_is_hidden(envs: object) -> None:
+    while isinstance(envs, Wrapper):
+        if isinstance(envs, ObservationDelay | ObservationNoise):
+            raise ValueError(
+                f"PixelObservation draws the env as it is, so the {type(envs).__name__} inside it would do nothing. "
+                "Put that wrapper outside."
+            )
+        envs = envs.envs

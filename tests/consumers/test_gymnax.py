@@ -158,3 +158,9 @@ def test_what_cannot_be_mapped_is_refused():
     env = jaxenv.to_gymnax(jaxenv.vectorize(Counter(), 1))
     with pytest.raises(TypeError, match="has no step_env"):
         env.step_env(key(), env.reset(key())[1], 0)
+
+
+def test_the_time_in_the_state_moves_the_limit(form):
+    env = jaxenv.to_gymnax(form(Counter()))
+    state = env.reset(key())[1]
+    assert [bool(env.step(key(), state._replace(time=jnp.int32(time)), 0)[4]) for time in (1, 2)] == [False, True]

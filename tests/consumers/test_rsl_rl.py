@@ -33,7 +33,7 @@ def test_the_four_kinds_of_step():
     equal(np.transpose([each["time_outs"] for each in extras]), [[0] * 6, [0] * 6, [0, 0, 1, 0, 0, 1]])
     equal(rewards, 1)
     equal(extras[5]["final_obs"]["state"][:, 0], [2, 3, 3])
-    equal([extras[5]["log"][f"Episode/{name}"] for name in ("return", "length", "count")], [[2, 3, 3]] * 3)
+    equal([extras[5]["log"][name] for name in ("Episode/return", "Episode/length", "Last/count")], [[2, 3, 3]] * 3)
     assert extras[0].keys() == {"time_outs"}
 
 
@@ -68,7 +68,20 @@ def test_the_critic_gets_its_own_observation_and_the_log_whole_episodes(tmp_path
     runner.learn(2, init_at_random_ep_len=True)
     assert (runner.alg.actor.obs_dim, runner.alg.critic.obs_dim) == (8, 6)
     runner.logger.writer.flush()
-    assert [event.value for event in EventAccumulator(str(tmp_path)).Reload().Scalars("Episode/length")] == [4, 4]
+    first, second = (event.value for event in EventAccumulator(str(tmp_path)).Reload().Scalars("Episode/length"))
+    assert first < second == 4  # The first episodes were cut short.
+
+
+def test_the_log_sums_each_repeat_and_counts_only_the_steps_that_were_taken():
+    envs = wrappers.ActionRepeat(jaxenv.vectorize(Steered(), 2, max_episode_steps=4), 2)
+    env = jaxenv.to_rsl_rl(envs, sum_info=["count"])
+    env.episode_length_buf[1] = 2
+    logs = [each["log"] for each in list(play(env, 4))[3]]
+    equal([log["Episode/length"] for log in logs], [[2], [4], [4], [4]])
+    equal([log["Episode/count"] for log in logs], [[3], [10], [10], [10]])
+    equal([log["Last/count"] for log in logs], [[2], [4], [4], [4]])
+    with pytest.raises(ValueError, match="Did you mean 'count'"):
+        next(play(jaxenv.to_rsl_rl(envs, sum_info=["counts"]), 1))
 
 
 @pytest.mark.parametrize("devices", [None, 3])

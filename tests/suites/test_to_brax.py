@@ -143,3 +143,13 @@ def test_brax_learns_as_in_the_manual(label, tmp_path, monkeypatch):
     monkeypatch.delenv("XLA_FLAGS", raising=False)  # It needs the optimiser.
     result = python(tmp_path, "-c", snippets("docs/exports.md", label) + "print(metrics['eval/episode_reward'])")
     assert float(result.stdout.split()[-1]) > 500  # Random actions get under 200 in both.
+
+
+def test_a_write_to_the_steps_moves_the_time_limit():
+    env = jaxenv.to_brax(Steered())
+    env = env.wrap(env)
+    state = env.reset(jax.random.split(key(), 2))
+    state.info["steps"] = jnp.array([0.0, 2.0])
+    for done in [0, 1], [0, 0], [1, 0]:
+        state = jax.jit(env.step)(state, jnp.zeros((2, 1)))
+        equal(state.done, done)

@@ -241,3 +241,12 @@ def test_only_ppos_critic_reads_the_parameters_and_a_run_resumes_exactly(tmp_pat
 def test_bad_input_is_refused_where_the_wrapper_is_made(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_an_order_that_would_undo_a_wrapper_is_refused():
+    envs = jaxenv.make_vec("Pendulum-v1", 2, per_env={"m": np.array([1.0, 2.0])})
+    for sensor in ObservationDelay(envs, 1), ObservationNoise(envs, 0.1):
+        with pytest.raises(ValueError, match="Put that wrapper outside"):
+            PixelObservation(ActionRepeat(sensor, 2))
+    with pytest.raises(ValueError, match="for the critic alone"):
+        train(jaxenv.wrappers.FlattenObservation(ParameterObservation(envs)))
