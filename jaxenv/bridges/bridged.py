@@ -133,6 +133,7 @@ class BridgedVectorEnv(UnwrappedEnvs):
                 f"A list or tuple must hold a value for each of {len(listed)} instances, but has {len(values)}. "
                 f"To give each the whole of it, pass [values] * {len(listed)}."
             )
+        self._host.has_set_attr = True
         self._host.ask("set_attr", listed, [(name, each) for each in pickled])
 
     def call(self, name: str, /, *args: Any, ids: Ids = None, **kwargs: Any) -> list[Any]:

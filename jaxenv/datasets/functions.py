@@ -49,7 +49,7 @@ def to_minari(
         dataset_id: Such as "halfcheetah/expert-v0".
         num_episodes: The number of episodes. They are those that `evaluate` plays with the same key.
         num_steps: In place of that, the least number of steps.
-        max_steps: Truncates each episode after so many steps. Without a time limit, the default is 10,000.
+        max_steps: Truncates each episode after so many of the env's steps. Without a time limit, the default is 10,000.
         carry: The policy's memory at the start of each episode. The default is its own `initial_carry`, if it has one.
         info_keys: Entries of `info` to store.
         env_spec: The Gymnasium id or `EnvSpec` for `recover_environment`. By default it is found from the envs.

@@ -25,7 +25,6 @@ class _Loop(NamedTuple):
     carry: PyTree
     keys: jax.Array
     t: jax.Array
-    length: jax.Array
     left: jax.Array  # The episodes that each instance has yet to finish.
 
 
@@ -49,22 +48,22 @@ class Player:
 
     def _start(self, key: jax.Array, quota: jax.Array) -> _Loop:
         carry, keys = self._actor.initial_carry, stream(key, Purpose.POLICY)
-        return _Loop(*self._envs.reset(key), carry, keys, jnp.uint32(0), jnp.zeros_like(quota), quota)
+        return _Loop(*self._envs.reset(key), carry, keys, jnp.uint32(0), quota)
 
     def _step(self, loop: _Loop, _: None) -> tuple[_Loop, Steps]:
         envs, (tap, before) = self._envs, at_the_tap(self._envs, loop.state)
         seen = tap.observe(before)
         carry, actions, _ = self._actor.act(key_at(loop.keys, loop.t), loop.carry, loop.obs)
         state, ts = envs.step(loop.state, actions, mask=loop.left > 0)
-        passed, obs, length = at_the_tap(envs, state)[1].own, ts.obs, loop.length + 1
+        passed, obs = at_the_tap(envs, state)[1].own, ts.obs
         terminated, truncated = is_terminal(ts), ts.truncated
         if self._max_steps is not None:
-            is_last = ts.active & (length >= self._max_steps)
+            is_last = ts.active & (ts.episode_length >= self._max_steps)
             state, obs = envs.reset_where(state, is_last & ~terminated & ~truncated)
             truncated |= is_last
         ended, info = terminated | truncated, chosen_entries(ts.info, self._info_keys)
         steps = Steps(
             seen, passed.action, passed.reward, passed.next_obs, terminated, truncated, ts.status, info, ts.active
         )
-        carry, length = self._actor.forget(ended | ts.done, carry), jnp.where(ended, 0, length)
-        return _Loop(state, obs, carry, loop.keys, loop.t + 1, length, loop.left - ended), steps
+        carry = self._actor.forget(ended | ts.done, carry)
+        return _Loop(state, obs, carry, loop.keys, loop.t + 1, loop.left - ended), steps

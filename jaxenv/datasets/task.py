@@ -55,7 +55,8 @@ def _checked_spec(given: Any) -> EnvSpec:
 def _specs(envs: VectorEnv, hint: Identity | None) -> Iterator[EnvSpec]:
     if isinstance(envs, BridgedVectorEnv):
         with contextlib.suppress(Exception):
-            if isinstance(spec := envs.get_attr("spec")[0], EnvSpec):
+            spec, *others = envs.get_attr("spec")
+            if isinstance(spec, EnvSpec) and all(each == spec for each in others) and not envs._host.has_set_attr:
                 yield spec
     elif (layers := _layers(envs)) is not None and (identity := identify(envs.unwrapped, hint)):
         yield from _specs_of_native(identity, layers)

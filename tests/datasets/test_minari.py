@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import minari
@@ -395,6 +396,8 @@ def test_a_new_recording_names_its_env_and_loses_only_untrusted_steps(tmp_path, 
             on_step=stop,
             record=tmp_path / "game",
         )
+    with pytest.raises(ValueError, match="was played on Pendulum-v1 with"):
+        recording_to_minari(tmp_path / "game", ID, envs=jaxenv.make_vec("Pendulum-v1", 1))
     with pytest.warns(RuntimeWarning, match="1 of 3 episodes"):
         dataset = recording_to_minari(tmp_path / "game", ID)
     assert ends(episodes_of()) == [(2, False, True), (4, False, True), (3, False, True)]
@@ -421,3 +424,24 @@ def test_a_job_that_is_stopped_leaves_nothing(root, tmp_path):
             process.terminate()
         assert "jaxenv: stopped" in process.communicate()[1]
     assert (process.returncode, list(root.iterdir())) == (128 + signal.SIGTERM, [])
+
+
+@pytest.mark.slow
+def test_max_steps_counts_each_repeat_as_evaluate_does():
+    jaxenv.to_minari(
+        wrappers.ActionRepeat(jaxenv.make_vec("Pendulum-v1", 2), 4), None, key(), ID, num_episodes=2, max_steps=20
+    )
+    equal(list(map(len, episodes_of())), [5, 5])
+
+
+@pytest.mark.slow
+def test_bridged_envs_that_differ_from_their_spec_store_none():
+    def spec_of(envs):
+        return jaxenv.to_minari(envs, None, key(), ID, num_episodes=2, max_steps=2, overwrite=True).env_spec
+
+    with jaxenv.from_gym([lambda g=g: gymnasium.make("Pendulum-v1", g=g) for g in (2.0, 20.0)], num_workers=0) as envs:
+        assert spec_of(envs) is None
+    with jaxenv.from_gym("Pendulum-v1", 2, num_workers=0) as envs:
+        assert spec_of(envs).id == "Pendulum-v1"
+        envs.set_attr("g", 2.0)
+        assert spec_of(envs) is None

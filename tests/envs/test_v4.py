@@ -82,7 +82,7 @@ def test_pusher_is_that_of_mujoco_2():
     errors, is_pushed = np.abs(state.qvel - real["next_qvel"]).max(axis=1), real["next_qvel"][:, 7:9].any(axis=1)
     assert is_pushed.sum() > 80
     assert errors[~is_pushed].max() < 1e-3
-    assert np.median(errors[is_pushed]) < 1e-2
+    assert (np.quantile(errors[is_pushed], [0.5, 0.9, 1]) < [1e-2, 0.1, 0.6]).all()
     close(ts.reward, real["reward"])
 
 

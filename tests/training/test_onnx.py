@@ -232,6 +232,9 @@ OPERATIONS = {
     "products": lambda x: jnp.einsum("ij,kj,k->ik", x.reshape(2, 3), x.reshape(3, 2).T, np.float32([1, 2])) * (x @ x),
     "branches": lambda x: jax.lax.switch(whole(x[0]), [jnp.sin, jnp.abs, jnp.negative], x),
     "narrow": lambda x: (whole(x).astype(jnp.bfloat16) * 1.5).astype(jnp.float16) + 1,
+    "narrow moves": lambda x: jnp.hstack([jnp.pad((y := x.astype("bfloat16"))[::-1], 1), jnp.full(2, y[0]), y[:1] * 0]),
+    "narrow constant": lambda x: jnp.hstack([x.astype("bfloat16")[whole(x) % 6], jnp.ones(2, "bfloat16")]),
+    "saturation": lambda x: jnp.stack([(200 * x).astype("u1"), jnp.sqrt(x).astype("i1")]),
     "constant": lambda x: jnp.arange(3.0),
     "kernel": jaxenv.kernel(lambda x: 2 * x + 1),
 }

@@ -35,6 +35,7 @@ class Host:
         self._in_flight = np.zeros(engine.table.layout.num_envs, bool)
         self._failure: str | None = None  # Why the envs need a reset.
         self._closing: list[str] = []  # Why they are closed. A list, so that the engine sees it without holding us.
+        self.has_set_attr = False  # The envs may then differ from their specs.
         self.last_error: BaseException | None = None
         self._timings: list[tuple[float, float, float]] | None = None
         engine.check_cancelled = lambda closing=self._closing: _check_open(closing)  # type: ignore[misc]

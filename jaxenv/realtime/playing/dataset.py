@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxenv.catalog.identify import Identity, identify
 from jaxenv.core.registry import REGISTRY
 from jaxenv.core.spaces.containers import as_tree
 from jaxenv.core.status import Status
@@ -44,6 +45,8 @@ def recording_to_minari(
     header, info_keys = read_header(path), checked_names("info_keys", info_keys)
     dataset = NewDataset(dataset_id, overwrite)
     check_vector_env(envs := _envs_of(header, path) if envs is None else envs)
+    if env_spec is None:
+        _check_is_the_named_env(envs, header, path)
     envs = as_single_agents(envs)
     first = next(pieces := read_in_pieces(path, PIECE_BYTES))
     _check_fits(envs, header, first, path)
@@ -62,6 +65,14 @@ def _envs_of(header: Mapping[str, Any], path: str | os.PathLike[str]) -> VectorE
             "--set, or with envs=."
         )
     return make_vec(env_id, 1, **header.get("parameters", {}))
+
+
+def _check_is_the_named_env(envs: VectorEnv, header: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    if "env_id" in header and identify(envs) != (played := Identity(header["env_id"], header.get("parameters", {}))):
+        raise ValueError(
+            f"{path} was played on {played.env_id} with the parameters {played.parameters}, and not on {envs}. "
+            "Give that env, or none if its id is built in."
+        )
 
 
 def _check_fits(envs: VectorEnv, header: Mapping[str, Any], traj: Trajectory, path: str | os.PathLike[str]) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import onnx
@@ -58,6 +58,8 @@ class Graph:
         """A constant is repeated for each row."""
         if isinstance(x, Tensor):
             return x
+        if x.dtype.name == "bfloat16":  # onnxruntime cannot expand it.
+            return cast(Tensor, self.cast(self.batched(x.astype(np.float32)), x.dtype))
         shape = self.node("Concat", self.node("Shape", self._inputs[0], end=1), [1] * x.ndim, axis=0)
         return Tensor(self.node("Expand", x[None], shape), x.shape, x.dtype)
 

@@ -78,6 +78,16 @@ def _position(operator: str, g: Graph, result: Any, x: Tensor, *, axes: Sequence
     return g.cast(Tensor(name, result.shape, np.dtype(np.int64)), result.dtype)
 
 
+def _convert(g: Graph, result: Any, x: Tensor, **_: Any) -> Value:
+    """In JAX, a float that an integer type cannot hold gives the nearest that it can, and NaN gives 0."""
+    if not (jnp.issubdtype(x.dtype, jnp.floating) and jnp.issubdtype(result.dtype, jnp.integer)):
+        return g.cast(x, result.dtype)
+    wide, limits = g.cast(x, dtype := _wide(x.dtype)), np.iinfo(result.dtype)
+    low, high = np.array(limits.min, dtype), np.array(np.nextafter(dtype.type(limits.max + 1), dtype.type(0)))
+    clipped = g.node("Where", g.node("IsNaN", wide), np.zeros((), dtype), g.node("Clip", wide, low, high))
+    return g.cast(Tensor(clipped, result.shape, dtype), result.dtype)
+
+
 def _cumsum(g: Graph, result: Any, x: Tensor, *, axis: int, reverse: bool) -> Value:
     name = g.node("CumSum", g.cast(x, _wide(x.dtype)), np.array(axis + 1, np.int64), reverse=int(reverse))
     return _narrowed(g, name, result)
@@ -123,7 +133,7 @@ def _broadcast(g: Graph, result: Any, x: Tensor, *, broadcast_dimensions: Sequen
     narrow = g.reshape(ordered, [sizes.get(axis, 1) for axis in range(result.ndim)])
     if narrow.shape == result.shape:
         return narrow
-    return Tensor(g.node("Expand", narrow, [1, *result.shape]), result.shape, x.dtype)
+    return _narrowed(g, g.node("Expand", g.cast(narrow, _wide(x.dtype)), [1, *result.shape]), result)
 
 
 def _concatenate(g: Graph, result: Any, *operands: Value, dimension: int) -> Value:
@@ -145,7 +155,8 @@ def _pad(g: Graph, result: Any, x: Value, value: Value, *, padding_config: Any) 
         raise UnsupportedError("a pad between entries, or with a value that depends on the observation")
     if not any(before + after):
         return x
-    return Tensor(g.node("Pad", x, [0, *before, 0, *after], value), result.shape, x.dtype)
+    x, value = (g.cast(each, _wide(result.dtype)) for each in (x, value))
+    return _narrowed(g, g.node("Pad", x, [0, *before, 0, *after], value), result)
 
 
 def take(g: Graph, x: Value, positions: Value) -> Value:
@@ -169,7 +180,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "broadcast_in_dim": _broadcast,
     "concatenate": _concatenate,
     "conv_general_dilated": _convolution,
-    "convert_element_type": lambda g, result, x, **_: g.cast(x, result.dtype),
+    "convert_element_type": _convert,
     "cumsum": _cumsum,
     "dot_general": _dot_general,
     "pad": _pad,

@@ -172,6 +172,8 @@ class Run:
         options["metadata"] = {"algorithm_name": "PPO", **with_metadata(about, options.get("metadata") or {})}
         if options.get("env_spec") is None and spec.env_id is not None:
             options["env_spec"] = Identity(spec.env_id, spec.parameters)
+        if options.get("max_steps") is not None:  # It counts actions, as in evaluate.
+            options["max_steps"] = checked_count("max_steps", options["max_steps"]) * spec.action_repeat
         space = None if spec.bridged else spec.observation_space
         num_envs = suitable_num_envs(space, options.get("num_episodes"), options.get("num_steps"))
         with envs_for(self, index, num_envs, checked_names("info_keys", options.get("info_keys", ()))) as envs:

@@ -170,8 +170,9 @@ class InvertedPendulumV4(InvertedPendulum):
 
 
 class PusherV4(Pusher):
-    """The reward is for the distances before the step. The object is lighter, and has a hidden sphere. Its contacts are
-    those of MuJoCo 2, which Gymnasium requires for this id.
+    """The reward is for the distances before the step. The object is lighter, and has a hidden sphere. Its contacts
+    have the softness and margins of MuJoCo 2, which Gymnasium requires for this id. MuJoCo 2 only approximates where
+    they lie, so a step of a push can differ from its step.
     """
 
     reward_near_weight: ClassVar[float] = 0.5
