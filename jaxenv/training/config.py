@@ -38,6 +38,7 @@ class PPOConfig(Struct):
     activation: str = _setting("tanh", "that of a built-in network's dense layers: tanh, elu or relu")
     desired_kl: float = _setting(0.0, "if positive, the step size adapts to keep the KL near this, which anneals too")
     mirror_symmetry: bool = _setting(False, "keep the MLP symmetric under the env's mirrored(obs, action)")
+    episode_steps: int = _setting(0, "if positive, training cuts episodes at this length, and scoring does not")
 
     def __post_init__(self) -> None:
         for name, value in field_values(self).items():
@@ -47,6 +48,7 @@ class PPOConfig(Struct):
     def __check_init__(self) -> None:
         for name in ("total_steps", "num_steps", "num_epochs", "num_minibatches"):
             checked_count(name, getattr(self, name))
+        checked_count("episode_steps", self.episode_steps, minimum=0)
         for name in ("learning_rate", "clip_range", "value_coef", "max_grad_norm", "initial_std"):
             check_positive(name, getattr(self, name))
         for name in ("gamma", "gae_lambda"):

@@ -9,6 +9,7 @@ from jaxenv.core.spaces import Dict
 from jaxenv.core.spaces.pictures import pictures_in
 from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
+from jaxenv.native.envs import NativeVectorEnv
 from jaxenv.training.networks import masks
 from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
@@ -30,6 +31,27 @@ def observes_pictures(envs: VectorEnv) -> bool:
 def in_actions(lengths: jax.Array, action_repeat: int) -> jax.Array:
     """Lengths of episodes, from the env's own steps to the policy's. The last action may have been cut short."""
     return lengths if action_repeat == 1 else -(-lengths // action_repeat)
+
+
+def with_short_episodes(envs: VectorEnv, episode_steps: int) -> VectorEnv:
+    """The envs with a time limit of at most this many of the policy's actions. With 0, they keep their own."""
+    return _with_limit(envs, episode_steps * action_repeat(envs)) if episode_steps else envs
+
+
+def _with_limit(envs: VectorEnv, limit: int) -> VectorEnv:
+    changes: dict[str, object]
+    if isinstance(envs, Wrapper):
+        changes = {"envs": _with_limit(envs.envs, limit)}
+    elif isinstance(envs, NativeVectorEnv):
+        env = with_fields(envs.template.env, {"max_episode_steps": min(limit, envs.max_episode_steps or limit)})
+        changes = {"template": with_fields(envs.template, {"env": env})}
+    else:
+        raise ValueError(
+            "episode_steps needs native envs, since a bridged env keeps its own time limit. Set episode_steps=0, and "
+            "for shorter episodes give the env a max_episode_steps."
+        )
+    changed: VectorEnv = with_fields(envs, changes)
+    return changed
 
 
 def flattening_as_stored(envs: VectorEnv, env_fields: Mapping[str, str], path: str = "envs") -> VectorEnv:

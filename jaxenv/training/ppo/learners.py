@@ -25,6 +25,7 @@ from jaxenv.training.ppo import algorithm
 from jaxenv.training.runs.arrays import Arrays, check_nothing_is_left, from_arrays, to_arrays, with_plain_keys
 from jaxenv.training.runs.spec import RunSpec
 from jaxenv.training.symmetry import with_mirror
+from jaxenv.training.wrapped import with_short_episodes
 
 
 class Learner:
@@ -32,7 +33,7 @@ class Learner:
 
     def __init__(self, envs: VectorEnv, spec: RunSpec, network: Network, stage: Randomizer | None) -> None:
         """Traces the envs, so that a faulty one fails here. `stage` is a curriculum's."""
-        self._envs, self._spec = envs, spec
+        self._envs, self._spec = with_short_episodes(envs, spec.config.episode_steps), spec
         self._network = with_mirror(for_devices(network, envs), envs, spec.config)
         swept = {name: np.array([x[name] for x in spec.settings], np.float32) for name in spec.experiment.sweep}
         start = raising_host_errors(envs, jax.jit(self._over_seeds(self._start), compiler_options=for_running_once()))
