@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import Any
 
 NUM_ENVS = 4096
+FIRST_SEED = 10  # Settings are tuned on the seeds below it.
 CLASSIC_CONTROL = ("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "Acrobot-v1")
 _TOY_TEXT = ("Blackjack-v1", "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4")
 SIMPLE_IDS = sorted([*CLASSIC_CONTROL, "MountainCarContinuous-v0", *_TOY_TEXT])

@@ -10,11 +10,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from common import SIMPLE_IDS
+
 ROOT = Path(__file__).parents[1]
-ON_THREE_SEEDS = """CartPole-v1 LunarLander-v3 BipedalWalker-v3 HalfCheetah-v5 Hopper-v5 Walker2d-v5 Ant-v5 Humanoid-v5
+ON_THREE_SEEDS = """CartPole-v1 LunarLander-v3 BipedalWalker-v3 Walker2d-v5 Ant-v5 Humanoid-v5
 InvertedDoublePendulum-v5 Reacher-v5 Swimmer-v5
 dm_control/cartpole-swingup-v0 dm_control/cheetah-run-v0 dm_control/walker-walk-v0"""
-ON_ONE_SEED = "HumanoidStandup-v5 InvertedPendulum-v5 Pusher-v5"
 PLAIN_SCRIPTS = """physics atari cores kernel_share first_step devices scaling robots own_kernels pixels bridge exports
 one_env planning derivatives realtime tuned_scores paddle_from_pixels against_mjx minari_datasets"""
 
@@ -28,9 +29,9 @@ def commands(options: argparse.Namespace) -> dict[str, list[str]]:
     return {
         **{name: script(name) for name in PLAIN_SCRIPTS.split()},
         "training": [*script(f"train_command {ON_THREE_SEEDS}"), *keep_runs],
-        "training_one_seed": [*script(f"train_command --seeds 1 {ON_ONE_SEED}"), *keep_runs],
-        "training_accelerator": script("train_command --seeds 1 CartPole-v1 HalfCheetah-v5 -- --tuned-for accelerator"),
-        "training_h100": script("tuned_scores --sized-for H100 --seeds 1 --episodes 100 CartPole-v1"),
+        "training_simple": script(f"tuned_scores --seeds 5 {' '.join(SIMPLE_IDS)}"),
+        "training_accelerator": script("train_command --seeds 1 CartPole-v1 -- --tuned-for accelerator"),
+        "training_h100": script("tuned_scores --sized-for H100 --seeds 1 CartPole-v1"),
         "training_imported": script("train_command --seeds 1 gymnax/Breakout-MinAtar", options.suites_python),
         "walking_go1": [*script("walking --avx2 Go1Walk-v0"), *keep_runs],
         "walking_g1": [*script("walking --seeds 1 G1Walk-v0"), *keep_runs],

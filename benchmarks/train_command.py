@@ -10,9 +10,7 @@ import sys
 import tempfile
 
 import gymnasium
-from common import print_heading, print_row, run_process
-
-FIRST_SEED = 10
+from common import FIRST_SEED, print_heading, print_row, run_process
 
 
 def measure(env_id: str, seed: int, keep_in: str | None, train_options: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import re
 import runpy
 
 import jax
@@ -27,3 +28,13 @@ def test_the_generated_pages_are_current_and_have_their_pictures(monkeypatch):
     for name, text in script["pages"]().items():
         assert (ROOT / "docs" / name).read_text() == text, "Run `python docs/write_pages.py`."
     assert all(script["picture_of"](ids[0]).exists() for ids in script["tasks"]().values())
+
+
+def test_the_page_of_scores_is_that_of_todays_settings_and_names_every_task():
+    script = runpy.run_path(ROOT / "benchmarks/score_tables.py")
+    page = (ROOT / "docs/scores.md").read_text()
+    assert page == script["page"](), "Run `python benchmarks/tuned_scores.py`, and then `score_tables.py`."
+    in_tables = set(re.findall(r"[\w-]+", page))
+    for env_id in jaxenv.env_ids():
+        if env_id.startswith("dm_control/") or (env_id.endswith("-v5") and not env_id.startswith("ALE/")):
+            assert env_id.removeprefix("dm_control/").removesuffix("-v0") in in_tables

@@ -49,7 +49,7 @@ def test_larger_hardware_changes_nothing_but_the_freshness_of_the_data(env_id):
     on_a_card = tuned_config(env_id, accelerator=True), 2048
     assert scaled_to(LAPTOP, task) == on_a_cpu
     assert scaled_to(TPUS, task) == on_a_card
-    assert (scaled_to(T4, task) == on_a_card) == (env_id != "Go1Walk-v0")  # Its two epochs need less room.
+    assert (scaled_to(T4, task) == on_a_card) == (on_a_cpu[0].num_epochs > 2)  # Two epochs need less room.
     for hardware, small in [(Hardware(False, 128), on_a_cpu), (H100, on_a_card)]:
         config, num_envs = scaled_to(hardware, task)
         assert (num_envs, config.num_epochs) == (small[0].num_epochs * small[1], 1)

@@ -16,8 +16,8 @@ def test_only_trainings_episodes_are_cut(tmp_path):
     equal(run.metrics["mean_length"][:, 0], [3, 3])
     equal(run.metrics["eval_return"][:, 0], [10, 10])
     assert run.frozen_envs().max_episode_steps == 10
+    longer = CONFIG.replace(episode_steps=0)
     with pytest.raises(ValueError, match="episode_steps=3, not 0"):
-        longer = CONFIG.replace(episode_steps=0)
         train("tests.helpers:Counter", longer, run_dir=tmp_path, resume=True, **TEN_STEPS)
 
 

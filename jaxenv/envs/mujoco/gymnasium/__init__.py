@@ -6,16 +6,22 @@ ORIGINAL_ATTRIBUTES.update({"data", "model"})
 
 _PPO = dict(total_steps=6_000_000, num_steps=32, learning_rate=1e-3, entropy_coef=0.0, initial_std=0.6)
 _ADAPTIVE = dict(_PPO, normalize_values=True, desired_kl=0.02)
+_FRESH = dict(_ADAPTIVE, num_epochs=2, activation="elu", entropy_coef=0.005)  # A step costs less than learning from it.
+
+# With much more noise, the cheetah learns to run on its back.
+_CHEETAH = dict(_FRESH, num_envs=512, num_minibatches=16, initial_std=0.5, gamma=0.98, gae_lambda=0.9)
+# With a gamma of 0.999 and less noise, the hopper learns to stand still.
+_HOPPER = dict(_FRESH, num_envs=256, num_steps=64, initial_std=0.8, gamma=0.995, learning_rate=2e-3)
 
 add(
     "HalfCheetah-v5",
     f"{__name__}.half_cheetah:HalfCheetah",
-    recipe=dict(_ADAPTIVE, num_envs=256, total_steps=12_000_000, gamma=0.98, gae_lambda=0.9, entropy_coef=0.005),
+    recipe=dict(_CHEETAH, total_steps=12_000_000, episode_steps=300),
 )
 add(
     "Hopper-v5",
     f"{__name__}.hopper:Hopper",
-    recipe=dict(_ADAPTIVE, num_envs=128, num_steps=64, total_steps=12_000_000, gamma=0.997, entropy_coef=0.003),
+    recipe=dict(_HOPPER, total_steps=8_000_000),
 )
 add(
     "InvertedDoublePendulum-v5",
