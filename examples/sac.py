@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018) on many instances, for any task with continuous actions.
 
 Steps are cheap here and gradients are not. So, in the manner of FastTD3 and FlashSAC, it collects a great deal of data,
-keeps it on the device, and learns from it in few updates, with n-step returns and normalised inputs.
+keeps it on the device, and learns from it in few, large batches, with n-step returns and normalised inputs.
 
 python examples/sac.py dm_control/walker-walk-v0 --gymnasium
 """
@@ -34,19 +34,19 @@ def setting(default, meaning):
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    total_steps: int = setting(6_000_000, "steps of all instances together, rounded up to whole iterations")
-    num_envs: int = setting(128, "instances")
+    total_steps: int = setting(8_000_000, "steps of all instances together, rounded up to whole iterations")
+    num_envs: int = setting(256, "instances")
     num_steps: int = setting(16, "steps of each instance in an iteration")
-    num_updates: int = setting(16, "updates of the actor in an iteration; the critics get twice as many")
-    batch_size: int = setting(256, "transitions in an update")
+    num_updates: int = setting(8, "updates of the actor in an iteration; the critics get twice as many")
+    batch_size: int = setting(1024, "transitions in an update")
     buffer_size: int = setting(1_000_000, "transitions that are kept, rounded up to whole iterations")
     n_step: int = setting(3, "rewards in a target")
     gamma: float = setting(0.99, "the discount")
     width: int = setting(128, "units in each of the two hidden layers")
     num_critics: int = setting(1, "critics, of which the lowest counts")
-    learning_rate: float = setting(2e-3, "Adam's first step size, which falls to zero")
-    tau: float = setting(0.05, "how far the target critics move towards the critics in an update")
-    target_std: float = setting(0.15, "the policy keeps the entropy of a normal with this deviation")
+    learning_rate: float = setting(3e-3, "Adam's first step size, which falls to zero")
+    tau: float = setting(0.1, "how far the target critics move towards the critics in an update")
+    target_std: float = setting(0.12, "the policy keeps the entropy of a normal with this deviation")
 
     def __post_init__(self):
         for name, value in vars(self).items():
