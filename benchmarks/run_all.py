@@ -37,6 +37,7 @@ def commands(options: argparse.Namespace) -> dict[str, list[str]]:
         "walking_g1": [*script("walking --seeds 1 G1Walk-v0"), *keep_runs],
         "lift": [*script("lift --avx2"), *keep_runs],
         "pixel_training": [*script("pixel_training"), *keep_runs],
+        "sac": ["taskset", "-c", "0", *script("sac")],
         "atari_from_ram": script("train_command --seeds 1 ALE/Pong-v5 -- --set obs_type=ram"),
         "atari_from_pixels": script("train_command --seeds 1 ALE/Breakout-v5 -- --total-steps 2.5e5"),
         "suites": script("suites", options.suites_python),

@@ -44,13 +44,13 @@ def test_dqn(tmp_path):
 
 @pytest.mark.slow
 def test_sac(tmp_path):
-    options = ["--total-steps", 150_000, "--width", 64, "--gymnasium"]
+    options = ["--total-steps", 400_000, "--gymnasium"]
     assert numbers_in_last_line(tmp_path, "sac.py", "Pendulum-v1", *options)[0] > -200
 
 
 @pytest.mark.slow
 def test_sac_learns_from_dict_observations_what_holds_in_dm_control(tmp_path):
-    options = ["--total-steps", 400_000, "--gymnasium"]
+    options = ["--total-steps", 1_500_000, "--batch-size", 256, "--gymnasium"]
     assert numbers_in_last_line(tmp_path, "sac.py", "dm_control/walker-walk-v0", *options)[0] > 700
 
 
