@@ -346,7 +346,9 @@ def parser():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("env_id", nargs="?", default="Pendulum-v1", help="gymnasium:ID goes through the bridge")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--gymnasium", action="store_true", help="score the best policy in the original task too")
+    parser.add_argument(
+        "--gymnasium", action="store_true", help="score the best policy in the original too, if there is one"
+    )
     parser.add_argument("--max-action", type=float, default=math.inf, help="a bound for actions that have none")
     for field in dataclasses.fields(Config):
         meaning = f"{field.metadata['help']} (default: {field.default})"
