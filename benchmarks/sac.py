@@ -32,7 +32,7 @@ def measure(env_id: str, seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ids", nargs="*", default=IDS)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=10)
     arguments = parser.parse_args()
     print_heading(["Env", "Seed", "Return", "In the original", "CPU-seconds", "Seconds"], ["gymnasium"])
