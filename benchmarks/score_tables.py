@@ -46,6 +46,8 @@ def verdict(env_id: str, runs: list[Row]) -> str:
     median, ppo = statistics.median(float(run["return"]) for run in runs), float(published()[env_id]["ppo"] or 0)
     if not env_id.startswith("dm_control/"):
         return "gymnasium"
+    if "lqr" in env_id:  # Doing nothing earns half of the most.
+        return "learned" if median >= (_HALF_OF_THE_MOST + float(published()[env_id]["other"])) / 2 else "not learned"
     if median >= _HALF_OF_THE_MOST:
         return "learned"
     return "in part" if median >= max(100, 1.5 * ppo) else "not learned"
@@ -64,7 +66,7 @@ def _cells(env_id: str, runs: list[Row]) -> list[str]:
     return [
         _name(env_id),
         " / ".join(_number(run["return"]) for run in runs),
-        " / ".join(f"{_number(run['original'])} ± {float(run['original_error']):.3g}" for run in checked),
+        " / ".join(f"{_number(run['original'])} ± {_number(run['original_error'])}" for run in checked),
         f"{int(runs[0]['steps']) / 1e6:g}M",
         runs[0]["cpu_seconds"],
         others["ppo"] and f"{_number(others['ppo'])} ({others['ppo_steps']})",

@@ -9,7 +9,6 @@ _LEGS = dict(_PPO, num_envs=256, num_steps=64, total_steps=12_000_000, gamma=0.9
 _RUNNING = dict(_PPO, num_envs=256, num_steps=32, total_steps=8_000_000, entropy_coef=0.003, initial_std=0.6)
 _REACHING = dict(_LEGS, num_envs=512, num_steps=32, total_steps=8_000_000)  # More instances see more targets.
 _SWINGING = dict(_PPO, num_envs=32, num_steps=500, total_steps=6_000_000, gamma=0.995)  # A swing pays seconds later.
-_REGULATING = dict(_RUNNING, total_steps=2_000_000, max_episode_steps=1000)
 
 # These tasks are decided in their first seconds, so they train on short episodes. Where the reward is sparse, a rollout
 # holds whole ones: the instances start together, and the policy forgets the way while it sees only the goal.
@@ -26,6 +25,14 @@ _STRIDING = dict(_RISING, episode_steps=256, total_steps=8_000_000)
 # Noise alone never swings the pole up. With a small lambda, the policy follows the critic to it.
 _PUMPING = dict(_FAR, gamma=0.995, gae_lambda=0.75, entropy_coef=0.01, num_minibatches=32, desired_kl=0.0)
 _PUMPING |= dict(activation="relu", total_steps=8_000_000)
+_FLAILING = dict(_PUMPING, episode_steps=512, total_steps=16_000_000, initial_std=2.0, entropy_coef=0.02)
+_FLAILING |= dict(gae_lambda=0.85, learning_rate=1e-3)
+_ACROBOT = dict(_FLAILING, episode_steps=768, total_steps=24_000_000, hidden_sizes=(64, 64), learning_rate=2e-3)
+_RIGHTING = dict(_TURNING, episode_steps=256, total_steps=12_000_000, initial_std=1.0, entropy_coef=0.002)
+_HUMANOID = dict(_RISING, total_steps=12_000_000, hidden_sizes=(128, 64), initial_std=0.6, entropy_coef=0.002)
+_HUMANOID |= dict(gamma=0.97, learning_rate=1e-3)
+_REGULATING = dict(_BALANCING, episode_steps=0, max_episode_steps=1000, total_steps=6_000_000, gamma=0.999)
+_REGULATING |= dict(gae_lambda=0.95, entropy_coef=0.02, desired_kl=0.005)
 
 
 def _add(domain: str, class_name: str, recipe: dict[str, Any], **tasks: dict[str, Any]) -> None:
@@ -38,13 +45,15 @@ def _on(model: str, **defaults: Any) -> dict[str, Any]:
     return dict(defaults, xml_file=f"dm_control/{model}.xml")
 
 
-_add("acrobot", "Acrobot", _SWINGING, swingup={}, swingup_sparse=dict(sparse=True))
+_add("acrobot", "Acrobot", _ACROBOT, swingup={})
+_add("acrobot", "Acrobot", _FLAILING, swingup_sparse=dict(sparse=True))
 _add("ball_in_cup", "BallInCup", _QUICK, catch={})
 _add("cartpole", "Cartpole", dict(_FAR, total_steps=3_000_000), balance={})
 _add("cartpole", "Cartpole", dict(_BALANCING, total_steps=4_000_000), balance_sparse=dict(sparse=True))
-_add("cartpole", "Cartpole", _SWINGING, swingup=dict(swing_up=True), swingup_sparse=dict(swing_up=True, sparse=True))
-_add("cartpole", "Cartpole", _SWINGING, two_poles=_on("cartpole_two_poles", swing_up=True))
-_add("cartpole", "Cartpole", _SWINGING, three_poles=_on("cartpole_three_poles", swing_up=True))
+_add("cartpole", "Cartpole", _SWINGING, swingup=dict(swing_up=True))
+_add("cartpole", "Cartpole", _FLAILING, swingup_sparse=dict(swing_up=True, sparse=True))
+_add("cartpole", "Cartpole", _FLAILING, two_poles=_on("cartpole_two_poles", swing_up=True))
+_add("cartpole", "Cartpole", _FLAILING, three_poles=_on("cartpole_three_poles", swing_up=True))
 _add("cheetah", "Cheetah", _RUNNING, run={})
 _add("dog", "Dog", _LEGS, stand={}, walk=dict(move_speed=1.0), trot=dict(move_speed=3.0), run=dict(move_speed=9.0))
 _add("dog", "DogFetch", _LEGS, fetch={})
@@ -55,7 +64,8 @@ _add("fish", "Upright", _QUICK, upright={})
 _add("fish", "Swim", dict(_SWIMMING, total_steps=12_000_000, initial_std=0.6), swim={})
 _add("hopper", "Hopper", dict(_RISING, total_steps=6_000_000), stand={})
 _add("hopper", "Hopper", dict(_STRIDING, gamma=0.99, gae_lambda=0.95), hop=dict(hopping=True))
-_add("humanoid", "Humanoid", _LEGS, stand={}, walk=dict(move_speed=1.0), run=dict(move_speed=10.0))
+_add("humanoid", "Humanoid", _HUMANOID, stand={})
+_add("humanoid", "Humanoid", _LEGS, walk=dict(move_speed=1.0), run=dict(move_speed=10.0))
 _add("humanoid", "Humanoid", _LEGS, run_pure_state=dict(move_speed=10.0, pure_state=True))
 _add("humanoid_CMU", "HumanoidCMU", _LEGS, stand={}, walk=dict(move_speed=1.0), run=dict(move_speed=10.0))
 _add("lqr", "LQR", _REGULATING, lqr_2_1={}, lqr_6_2=_on("lqr_6_2"))
@@ -65,7 +75,7 @@ _add("manipulator", "Manipulator", _REACHING, insert_peg=_on("manipulator_insert
 _add("pendulum", "Pendulum", _PUMPING, swingup={})
 _add("point_mass", "PointMass", dict(_FAR, total_steps=3_000_000), easy={})
 _add("point_mass", "PointMassHard", dict(_FAR, total_steps=6_000_000), hard={})
-_add("quadruped", "Quadruped", _LEGS, walk={}, run=dict(move_speed=5.0))
+_add("quadruped", "Quadruped", _RIGHTING, walk={}, run=dict(move_speed=5.0))
 _add("quadruped", "QuadrupedEscape", _LEGS, escape={})
 _add("quadruped", "QuadrupedFetch", _LEGS, fetch={})
 _add("reacher", "Reacher", dict(_NEAR, total_steps=4_000_000), easy={})
