@@ -37,6 +37,8 @@ def showing_progress(history: History, enabled: bool) -> Iterator[Callable[[], N
 def _describe(history: History) -> str:
     steps, mean_return = len(history) * history.spec.steps_per_iteration, history.recent("mean_return")
     score = "no episode has ended" if math.isnan(mean_return) else f"return {mean_return:.2f}"
+    if (cut := history.spec.config.episode_steps) and not math.isnan(mean_return):
+        score += f" in {cut} steps"  # The final score is that of whole episodes.
     if not math.isnan(evaluated := history.recent("eval_return")):
         score += f", evaluated {evaluated:.2f}"
     return f"{steps:,} steps in {history.seconds:.1f} s, {score}"
