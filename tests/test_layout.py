@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "planning": "core native runtime",
     "checking": "core native",
     "wrappers": "core native render runtime",
-    "exports": "bridges core envs kernels native runtime wrappers",
+    "exports": "bridges core envs kernels loops native runtime wrappers",
     "catalog": "bridges core exports native runtime",
     "profiling": "bridges core loops planning",
     "datasets": "bridges catalog core exports loops native runtime wrappers",

@@ -17,9 +17,10 @@ from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.groups import STATE, in_groups, vector_actions
-from jaxenv.exports.mapped import at_time, check_mappable, reset_one, step_one, with_time_limit
+from jaxenv.exports.mapped import at_time, check_mappable, reset_one, step_one
 from jaxenv.native.vectorize import vectorize
 from jaxenv.wrappers import ActionRepeat, RescaleAction
+from jaxenv.wrappers.layers import with_time_limit
 
 
 class BraxEnv(base.Env):

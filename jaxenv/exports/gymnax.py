@@ -15,9 +15,10 @@ from jaxenv.core.timestep import GAME_GOES_ON, is_game_over
 from jaxenv.core.trees import PyTree, as_array
 from jaxenv.core.vector import VectorEnv, check_single_agent
 from jaxenv.exports.attributes import Guarded
-from jaxenv.exports.mapped import at_time, check_mappable, rekeyed, reset_one, step_one, with_time_limit
+from jaxenv.exports.mapped import at_time, check_mappable, rekeyed, reset_one, step_one
 from jaxenv.native.instance import checked_step, sanitized
 from jaxenv.runtime.xla import any_in_batch
+from jaxenv.wrappers.layers import with_time_limit
 
 _NO_LIMIT = 2**31 - 1
 

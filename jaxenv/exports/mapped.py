@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxenv.core.random import Purpose, instance_streams
-from jaxenv.core.struct import with_fields
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
@@ -38,15 +37,6 @@ def check_mappable(envs: VectorEnv, export: str) -> None:
                 "lose them at a reset. Use the trainer's own normaliser, or fix the statistics with envs.frozen."
             )
         envs = envs.envs
-
-
-def with_time_limit(envs: VectorEnv, limit: int | None) -> VectorEnv:
-    if isinstance(envs, Wrapper):
-        changes: dict[str, Any] = {"envs": with_time_limit(envs.envs, limit)}
-    else:
-        changes = {"template.env.max_episode_steps": limit}
-    limited: VectorEnv = with_fields(envs, changes)
-    return limited
 
 
 def reset_one(envs: VectorEnv, key: jax.Array) -> tuple[PyTree, PyTree]:

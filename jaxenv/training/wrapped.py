@@ -15,6 +15,7 @@ from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.entries import PRIVILEGED_STATE
 from jaxenv.wrappers.flatten_observation import FlattenObservation
+from jaxenv.wrappers.layers import with_time_limit
 from jaxenv.wrappers.pixel_observation import PixelObservation
 
 
@@ -35,23 +36,15 @@ def in_actions(lengths: jax.Array, action_repeat: int) -> jax.Array:
 
 def with_short_episodes(envs: VectorEnv, episode_steps: int) -> VectorEnv:
     """The envs with a time limit of at most this many of the policy's actions. With 0, they keep their own."""
-    return _with_limit(envs, episode_steps * action_repeat(envs)) if episode_steps else envs
-
-
-def _with_limit(envs: VectorEnv, limit: int) -> VectorEnv:
-    changes: dict[str, object]
-    if isinstance(envs, Wrapper):
-        changes = {"envs": _with_limit(envs.envs, limit)}
-    elif isinstance(envs, NativeVectorEnv):
-        env = with_fields(envs.template.env, {"max_episode_steps": min(limit, envs.max_episode_steps or limit)})
-        changes = {"template": with_fields(envs.template, {"env": env})}
-    else:
+    if not episode_steps:
+        return envs
+    if not isinstance(envs.unwrapped, NativeVectorEnv):
         raise ValueError(
             "episode_steps needs native envs, since a bridged env keeps its own time limit. Set episode_steps=0, and "
             "for shorter episodes give the env a max_episode_steps."
         )
-    changed: VectorEnv = with_fields(envs, changes)
-    return changed
+    limit = episode_steps * action_repeat(envs)
+    return with_time_limit(envs, min(limit, envs.unwrapped.max_episode_steps or limit))
 
 
 def flattening_as_stored(envs: VectorEnv, env_fields: Mapping[str, str], path: str = "envs") -> VectorEnv:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import Style, unwrapped
 from jaxenv.core.vector import VectorEnv
@@ -37,6 +38,16 @@ def keeping_final_states(envs: VectorEnv) -> VectorEnv:
     if isinstance(envs, Wrapper):
         return envs.replace(envs=keeping_final_states(envs.envs))
     return unwrapped(envs)._keeping_final_states()
+
+
+def with_time_limit(envs: VectorEnv, limit: int | None) -> VectorEnv:
+    """For native envs: the same ones, with this `max_episode_steps`."""
+    if isinstance(envs, Wrapper):
+        changes: dict[str, Any] = {"envs": with_time_limit(envs.envs, limit)}
+    else:
+        changes = {"template.env.max_episode_steps": limit}
+    limited: VectorEnv = with_fields(envs, changes)
+    return limited
 
 
 def render_final(envs: VectorEnv, state: PyTree, i: ArrayLike) -> jax.Array:

@@ -20,7 +20,8 @@ pytestmark = pytest.mark.every_jax
 def names_in_a_step(envs):
     state, actions = jax.eval_shape(envs.reset, key())[0], envs.action_space.sample(key(), envs.num_envs)
     traced = jax.make_jaxpr(lambda state: envs.step(state, actions))(state)
-    return [x.params["kernel"].options.name for x in traced.eqns if x.primitive.name == "kernel"]
+    inlined = [y for x in traced.eqns for y in (x.params["call_jaxpr"].eqns if "call_jaxpr" in x.params else [x])]
+    return [x.params["kernel"].options.name for x in inlined if x.primitive.name == "kernel"]
 
 
 def assert_steps_as_with_xla(envs, monkeypatch, num_steps=8):

@@ -2,17 +2,26 @@
 
 import re
 
+import jax
 import pytest
 
+import jaxenv
 from tests.helpers import PHYSICS_IDS, ROOT, kernels_in_a_step
 from tests.offline.t4 import compile_iteration, compile_rollout, compile_steps
+
+
+def forced_copies(env_id):
+    """The XLA of jax 0.10 copies each array that passes through the branch which draws new starts."""
+    state = jax.eval_shape(jaxenv.make_vec(env_id, 1).reset, jax.random.key(0))[0]
+    return len(jax.tree.leaves((state.spare, state.spare_tag))) if jax.__version_info__ < (0, 11) else 0
 
 
 @pytest.mark.parametrize("env_id", PHYSICS_IDS)
 def test_a_step_is_a_few_kernels_and_no_loop(env_id):
     step = compile_steps(env_id).step
     assert step["ours"] >= kernels_in_a_step(env_id)
-    assert step["ours"] + step["XLA's"] + step["copies"] - 1 <= (12 if "Bipedal" in env_id else 8)
+    copies = max(step["copies"] - forced_copies(env_id), 0)
+    assert step["ours"] + step["XLA's"] + copies - 1 <= (12 if "Bipedal" in env_id else 8)
     # These resets draw until nothing touches. That loop is in a branch, which is taken once in an episode.
     assert step["loops"] == bool(re.search("/(ball_in_cup|finger|humanoid)", env_id))
 

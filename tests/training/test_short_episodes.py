@@ -5,6 +5,7 @@ import pytest
 import jaxenv
 from jaxenv import wrappers
 from jaxenv.training import PPOConfig, train
+from jaxenv.training.runs.comparison import Comparison
 from tests.helpers import Counter, equal
 
 CONFIG = PPOConfig(total_steps=96, num_steps=12, hidden_sizes=(), episode_steps=3)
@@ -16,6 +17,10 @@ def test_only_trainings_episodes_are_cut(tmp_path):
     equal(run.metrics["mean_length"][:, 0], [3, 3])
     equal(run.metrics["eval_return"][:, 0], [10, 10])
     assert run.frozen_envs().max_episode_steps == 10
+    comparison = Comparison()
+    comparison.add(tmp_path)
+    assert "| 3.00 (cut at 3 steps) | 10.00 " in comparison.table()
+    assert comparison.panels("mean_return")[0].axis_label == "return of training episodes (cut at 3 steps)"
     longer = CONFIG.replace(episode_steps=0)
     with pytest.raises(ValueError, match="episode_steps=3, not 0"):
         train("tests.helpers:Counter", longer, run_dir=tmp_path, resume=True, **TEN_STEPS)

@@ -33,6 +33,9 @@ class Group:
     seeds: dict[int, Columns] = dataclasses.field(default_factory=dict)
     scores: list[float] = dataclasses.field(default_factory=list)
 
+    def note(self, metric: str) -> str:
+        return curves.note_of_cut(metric, self.settings["episode_steps"])
+
 
 class Comparison:
     def __init__(self) -> None:
@@ -63,14 +66,18 @@ class Comparison:
         for group in self._groups():
             if metric not in (known := next(iter(group.seeds.values()))):
                 raise ValueError(f"{group.folder} has no metric {metric!r}. {suggestion(metric, known)}")
-        return [
-            Panel(
-                env,
-                curves.AXIS_LABELS.get(metric, metric),
-                {name: curves.curve(list(each.seeds.values()), metric) for name, each in self._labelled(env).items()},
-            )
-            for env in self._envs()
-        ]
+        return [self._panel(env, metric) for env in self._envs()]
+
+    def _panel(self, env: str, metric: str) -> Panel:
+        """A note that all the groups share goes on the axis, and any other in the legend."""
+        groups = self._labelled(env)
+        notes = {group.note(metric) for group in groups.values()}
+        shared = notes.pop() if len(notes) == 1 else ""
+        lines = {
+            name + ("" if shared else group.note(metric)): curves.curve(list(group.seeds.values()), metric)
+            for name, group in groups.items()
+        }
+        return Panel(env, curves.AXIS_LABELS.get(metric, metric) + shared, lines)
 
     def _groups(self) -> list[Group]:
         return [group for alike in self._alike.values() for group in _pooled(alike)]
@@ -110,6 +117,7 @@ def _row(name: str, group: Group) -> dict[str, str]:
     for metric in ("mean_return", *(each for each in seeds[0] if each.startswith(("info.", "info_sum.")))):
         title = "Final training return" if metric == "mean_return" else f"Final {metric}"
         row[title] = _summary([curves.mean_over(columns, metric, _final_iterations(columns)) for columns in seeds])
+        row[title] += group.note(metric)
     if "eval_return" in seeds[0]:
         evaluated = [columns["eval_return"][~np.isnan(columns["eval_return"])] for columns in seeds]
         row["Last evaluation"] = _summary([each[-1] if each.size else np.nan for each in evaluated])

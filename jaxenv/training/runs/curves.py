@@ -10,16 +10,26 @@ from jaxenv.training.runs.spec import RunSpec
 
 Columns = Mapping[str, np.ndarray]  # A policy's metrics, with an entry for each iteration.
 _MOST_POINTS = 100
+_OF_EPISODES = ("mean_", "info.", "info_sum.")
 AXIS_LABELS = {"mean_return": "return of training episodes", "eval_return": "return in evaluations"}
 
 
 def curves_of_a_run(spec: RunSpec, metrics: Columns) -> list[Panel]:
     groups = {label(settings): seeds for settings, seeds in by_combination(spec, metrics)}
     return [
-        Panel(spec.env_id or "PPO", axis_label, {name: curve(seeds, metric) for name, seeds in groups.items()})
+        Panel(
+            spec.env_id or "PPO",
+            axis_label + note_of_cut(metric, spec.config.episode_steps),
+            {name: curve(seeds, metric) for name, seeds in groups.items()},
+        )
         for metric, axis_label in AXIS_LABELS.items()
         if metric in metrics
     ]
+
+
+def note_of_cut(metric: str, episode_steps: int) -> str:
+    """So that nobody takes a total over training's short episodes for the task's own."""
+    return f" (cut at {episode_steps} steps)" if episode_steps and metric.startswith(_OF_EPISODES) else ""
 
 
 def by_combination(spec: RunSpec, metrics: Columns) -> list[tuple[dict[str, float], list[Columns]]]:
@@ -41,8 +51,7 @@ def curve(seeds: Sequence[Columns], metric: str) -> Curve:
 def mean_over(columns: Columns, metric: str, iterations: np.ndarray) -> float:
     """A mean over training episodes counts each episode once, whichever iteration it ended in."""
     values = columns[metric][iterations]
-    is_of_episodes = metric.startswith(("mean_", "info.", "info_sum."))
-    weights = ~np.isnan(values) * (columns["episodes"][iterations] if is_of_episodes else 1)
+    weights = ~np.isnan(values) * (columns["episodes"][iterations] if metric.startswith(_OF_EPISODES) else 1)
     return float(np.average(np.nan_to_num(values), weights=weights)) if weights.any() else np.nan
 
 
