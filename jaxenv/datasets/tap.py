@@ -12,7 +12,7 @@ from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv, zero_rewards
 from jaxenv.wrappers import ActionRepeat, ClipAction, NormalizeObservation, NormalizeReward, RescaleAction
 from jaxenv.wrappers.base import Wrapper, WrapperState
-from jaxenv.wrappers.layers import layers
+from jaxenv.wrappers.layers import layers, wrappers_of
 
 _FOR_A_LEARNER = (ClipAction, NormalizeObservation, NormalizeReward, RescaleAction)
 
@@ -64,4 +64,4 @@ def at_the_tap(envs: VectorEnv, state: PyTree) -> tuple[Tap, Any]:
 
 
 def _scales(envs: VectorEnv) -> bool:
-    return isinstance(envs, Wrapper) and (isinstance(envs, _FOR_A_LEARNER) or _scales(envs.envs))
+    return any(isinstance(each, _FOR_A_LEARNER) for each in wrappers_of(envs))

@@ -16,9 +16,9 @@ from jaxenv.core.trees import PyTree
 from jaxenv.core.vector import VectorEnv
 from jaxenv.exports.shared import check_one_instance
 from jaxenv.native.envs import NativeVectorEnv
-from jaxenv.wrappers import NormalizeObservation, NormalizeReward, Wrapper
+from jaxenv.wrappers import NormalizeObservation, NormalizeReward
 from jaxenv.wrappers.base import WrapperState
-from jaxenv.wrappers.layers import changing_unwrapped_state
+from jaxenv.wrappers.layers import changing_unwrapped_state, wrappers_of
 
 
 def check_mappable(envs: VectorEnv, export: str) -> None:
@@ -30,13 +30,12 @@ def check_mappable(envs: VectorEnv, export: str) -> None:
     check_one_instance(envs, export)
     if envs.mesh is not None:
         raise ValueError(f"The trainer places the instances of {export} on devices itself. Leave devices out.")
-    while isinstance(envs, Wrapper):
-        if isinstance(envs, NormalizeObservation | NormalizeReward) and envs._fixed is None:
+    for each in wrappers_of(envs):
+        if isinstance(each, NormalizeObservation | NormalizeReward) and each._fixed is None:
             raise ValueError(
-                f"Under {export}, each instance would keep the statistics of {type(envs).__name__} for itself, and "
+                f"Under {export}, each instance would keep the statistics of {type(each).__name__} for itself, and "
                 "lose them at a reset. Use the trainer's own normaliser, or fix the statistics with envs.frozen."
             )
-        envs = envs.envs
 
 
 def reset_one(envs: VectorEnv, key: jax.Array) -> tuple[PyTree, PyTree]:

@@ -16,9 +16,8 @@ from jaxenv.exports.attributes import Guarded
 from jaxenv.exports.driver import Driver, Outcome
 from jaxenv.exports.groups import in_groups, vector_actions
 from jaxenv.loops.info import checked_names, summands
-from jaxenv.wrappers import ActionRepeat, Wrapper
 from jaxenv.wrappers.entries import PRIVILEGED_STATE
-from jaxenv.wrappers.layers import changing_unwrapped_state
+from jaxenv.wrappers.layers import action_repeat, changing_unwrapped_state
 
 
 class RslRlEnvs(Guarded, VecEnv):
@@ -65,10 +64,7 @@ class RslRlEnvs(Guarded, VecEnv):
     @property
     def step_dt(self) -> float:
         """The seconds in one step, by which RSL-RL scales the reward for curiosity."""
-        envs, seconds = self._driver.envs, float(self._driver.get_attr("dt", [0])[0])
-        while isinstance(envs, Wrapper):
-            envs, seconds = envs.envs, seconds * (envs.repeats if isinstance(envs, ActionRepeat) else 1)
-        return seconds
+        return float(self._driver.get_attr("dt", [0])[0]) * action_repeat(self._driver.envs)
 
     def get_observations(self) -> TensorDict:
         return self._tensors(self._obs)

@@ -26,13 +26,13 @@ from jaxenv.training.runs.stored_ids import check_stored_ids
 from jaxenv.training.sizes import check_minibatches, size_and_devices, sized_for_this_hardware
 from jaxenv.training.tuned import is_built_in, recipe_for, with_tuned_parameters
 from jaxenv.training.wrapped import (
-    action_repeat,
     check_mask_arrives,
     check_privileged_state_arrives,
     flattening_as_stored,
     observes_pictures,
 )
 from jaxenv.wrappers.agents_as_instances import as_single_agents
+from jaxenv.wrappers.layers import action_repeat
 
 _PLAIN = Experiment()
 

@@ -1,7 +1,6 @@
 """What the wrappers around a run's envs mean for the run."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import jax
 
@@ -11,21 +10,15 @@ from jaxenv.core.struct import with_fields
 from jaxenv.core.vector import VectorEnv
 from jaxenv.native.envs import NativeVectorEnv
 from jaxenv.training.networks import masks
-from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper
 from jaxenv.wrappers.entries import PRIVILEGED_STATE
 from jaxenv.wrappers.flatten_observation import FlattenObservation
-from jaxenv.wrappers.layers import with_time_limit
+from jaxenv.wrappers.layers import action_repeat, with_time_limit, wrappers_of
 from jaxenv.wrappers.pixel_observation import PixelObservation
 
 
-def action_repeat(envs: VectorEnv) -> int:
-    """How many of the env's own steps one action lasts, unless the episode ends."""
-    return math.prod(each.repeats for each in _wrappers(envs) if isinstance(each, ActionRepeat))
-
-
 def observes_pictures(envs: VectorEnv) -> bool:
-    is_drawn = any(isinstance(each, PixelObservation) for each in _wrappers(envs))
+    is_drawn = any(isinstance(each, PixelObservation) for each in wrappers_of(envs))
     return is_drawn or bool(pictures_in(envs.unwrapped.observation_space))
 
 
@@ -49,7 +42,7 @@ def with_short_episodes(envs: VectorEnv, episode_steps: int) -> VectorEnv:
 
 def flattening_as_stored(envs: VectorEnv, env_fields: Mapping[str, str], path: str = "envs") -> VectorEnv:
     """The envs with dicts flattened in the order that a run's policies learned. If it names none, keys were sorted."""
-    if not isinstance(envs, Wrapper) or not any(isinstance(each, FlattenObservation) for each in _wrappers(envs)):
+    if not isinstance(envs, Wrapper) or not any(isinstance(each, FlattenObservation) for each in wrappers_of(envs)):
         return envs
     changes: dict[str, object] = {"envs": flattening_as_stored(envs.envs, env_fields, f"{path}.envs")}
     if isinstance(envs, FlattenObservation):
@@ -60,7 +53,7 @@ def flattening_as_stored(envs: VectorEnv, env_fields: Mapping[str, str], path: s
 
 def check_mask_arrives(envs: VectorEnv) -> None:
     """Refuse a wrapper that takes the flags of the legal actions for plain numbers."""
-    for wrapper in _wrappers(envs):
+    for wrapper in wrappers_of(envs):
         if isinstance(wrapper, FlattenObservation) and masks.mask_space(wrapper.envs.observation_space) is not None:
             raise ValueError(
                 f"Under FlattenObservation, PPO could not obey the observation's {masks.KEY}. Leave that wrapper out: "
@@ -70,16 +63,10 @@ def check_mask_arrives(envs: VectorEnv) -> None:
 
 def check_privileged_state_arrives(envs: VectorEnv) -> None:
     """Refuse a wrapper that would show the actor what is meant for the critic."""
-    for wrapper in _wrappers(envs):
+    for wrapper in wrappers_of(envs):
         space = wrapper.envs.observation_space if isinstance(wrapper, FlattenObservation) else None
         if isinstance(space, Dict) and PRIVILEGED_STATE in space.spaces and len(space) > 1:
             raise ValueError(
                 f"Under FlattenObservation, the actor would read {PRIVILEGED_STATE}, which is for the critic alone. "
                 "Leave that wrapper out: PPO flattens its inputs itself."
             )
-
-
-def _wrappers(envs: VectorEnv) -> Iterator[Wrapper]:
-    while isinstance(envs, Wrapper):
-        yield envs
-        envs = envs.envs

@@ -1,6 +1,7 @@
 """Reaching through a stack of wrappers, to one of them or to the envs underneath."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,20 @@ from jaxenv.core.struct import with_fields
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import Style, unwrapped
 from jaxenv.core.vector import VectorEnv
+from jaxenv.wrappers.action_repeat import ActionRepeat
 from jaxenv.wrappers.base import Wrapper, WrapperState, checked_state
+
+
+def wrappers_of(envs: VectorEnv) -> Iterator[Wrapper]:
+    """From the outside in."""
+    while isinstance(envs, Wrapper):
+        yield envs
+        envs = envs.envs
+
+
+def action_repeat(envs: VectorEnv) -> int:
+    """How many of the env's own steps one action lasts, unless the episode ends."""
+    return math.prod(each.repeats for each in wrappers_of(envs) if isinstance(each, ActionRepeat))
 
 
 def layers(envs: VectorEnv, state: PyTree) -> Iterator[tuple[Wrapper, WrapperState]]:

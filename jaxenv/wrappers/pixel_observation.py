@@ -17,6 +17,7 @@ from jaxenv.core.suggest import suggestion
 from jaxenv.core.timestep import VectorTimeStep
 from jaxenv.core.trees import PyTree
 from jaxenv.core.unwrapped import Camera, Style
+from jaxenv.core.vector import VectorEnv
 from jaxenv.render.canvas import in_grey
 from jaxenv.runtime.varying import varying_together
 from jaxenv.runtime.xla import any_in_batch
@@ -168,11 +169,10 @@ def _checked_kind(kind: Any) -> str:
     return kind
 
 
-def _check_no_sensor_is_hidden(envs: object) -> None:
-    while isinstance(envs, Wrapper):
-        if isinstance(envs, ObservationDelay | ObservationNoise):
+def _check_no_sensor_is_hidden(envs: VectorEnv) -> None:
+    for each in layers.wrappers_of(envs):
+        if isinstance(each, ObservationDelay | ObservationNoise):
             raise ValueError(
-                f"PixelObservation draws the env as it is, so the {type(envs).__name__} inside it would do nothing. "
+                f"PixelObservation draws the env as it is, so the {type(each).__name__} inside it would do nothing. "
                 "Put that wrapper outside."
             )
-        envs = envs.envs
