@@ -322,7 +322,8 @@ def test_on_a_gpu_runtime_with_colabs_packages(colab, served, tmp_path, route):
     if route == "upload":
         assert "Upload its wheel" in colab.run(SETTINGS, INSTALL)
         shutil.copy(wheel, colab.content / f"{wheel.stem} (1).whl")
-        installs_restarts_and_steps(colab, NOTEBOOKS[2][2].source)
+        with_physics = nbformat.read(ROOT / "notebooks/3_policy_gradient.ipynb", as_version=4).cells
+        installs_restarts_and_steps(colab, with_physics[2].source)
         assert "Imported" in colab.run("import Box2D, mujoco, pygame; print('Imported')")
     elif route == "url":
         assert "error 404" in colab.run(SETTINGS, f"SOURCE = '{served}/missing/{wheel.name}'", INSTALL)
