@@ -10,8 +10,7 @@ from gymnasium import spaces
 
 from jaxenv.exports.driver import Driver
 from jaxenv.exports.shared import has_reset_info, reset_info
-
-KEY = "action_mask"
+from jaxenv.wrappers.entries import ACTION_MASK
 
 
 class Masks:
@@ -22,14 +21,15 @@ class Masks:
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._is_observed = isinstance(driver.observation_space, spaces.Dict) and KEY in driver.observation_space.spaces
+        space = driver.observation_space
+        self._is_observed = isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
         self._flags: np.ndarray | None = None
 
     @functools.cached_property
     def exist(self) -> bool:
         if self._is_observed or (env := self._driver.env) is None or not has_reset_info(env):
             return self._is_observed
-        return KEY in jax.eval_shape(lambda: reset_info(env, env.reset(jax.random.key(0))[0]))
+        return ACTION_MASK in jax.eval_shape(lambda: reset_info(env, env.reset(jax.random.key(0))[0]))
 
     def note(self, obs: Any, info: Mapping[str, Any], began: np.ndarray) -> None:
         """Update the masks.
@@ -37,10 +37,11 @@ class Masks:
         Call this after every reset and step. `began` marks the instances that are at an episode's start.
         """
         if self._is_observed:
-            self._flags = np.array(obs[KEY], bool)
+            self._flags = np.array(obs[ACTION_MASK], bool)
         elif self.exist:
-            starts = np.array(self._driver.reset_info()[KEY], bool)
-            self._flags = np.where(began.reshape(-1, *[1] * (starts.ndim - 1)), starts, info.get(KEY, starts)) != 0
+            starts = np.array(self._driver.reset_info()[ACTION_MASK], bool)
+            is_start = began.reshape(-1, *[1] * (starts.ndim - 1))
+            self._flags = np.where(is_start, starts, info.get(ACTION_MASK, starts)) != 0
 
     def of(self, i: int) -> np.ndarray:
         """One vector, in which the flags of an action's entries lie end to end."""

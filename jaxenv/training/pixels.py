@@ -13,6 +13,7 @@ from jaxenv.core.vector import VectorEnv
 from jaxenv.training.networks import masks, privileged
 from jaxenv.training.networks.choice import BUILT_IN
 from jaxenv.wrappers.action_repeat import ActionRepeat
+from jaxenv.wrappers.entries import ACTION_MASK
 from jaxenv.wrappers.frame_stack import FrameStack
 from jaxenv.wrappers.pixel_observation import PixelObservation, checked_camera
 
@@ -104,7 +105,7 @@ def check_has_pixels(task: Task) -> None:
     elif env.num_agents is not None:
         fault = "has several agents, which would all see the same picture and act alike"
     elif masks.mask_space(env.observation_space) is not None:
-        fault = f"has an {masks.KEY}, which its picture does not hold"
+        fault = f"has an {ACTION_MASK}, which its picture does not hold"
     else:
         return
     raise ValueError(f"The option pixels cannot serve {task.env_id}, which {fault}.")

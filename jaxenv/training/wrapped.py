@@ -11,7 +11,7 @@ from jaxenv.core.vector import VectorEnv
 from jaxenv.native.envs import NativeVectorEnv
 from jaxenv.training.networks import masks
 from jaxenv.wrappers.base import Wrapper
-from jaxenv.wrappers.entries import PRIVILEGED_STATE
+from jaxenv.wrappers.entries import ACTION_MASK, PRIVILEGED_STATE
 from jaxenv.wrappers.flatten_observation import FlattenObservation
 from jaxenv.wrappers.layers import action_repeat, with_time_limit, wrappers_of
 from jaxenv.wrappers.pixel_observation import PixelObservation
@@ -56,8 +56,8 @@ def check_mask_arrives(envs: VectorEnv) -> None:
     for wrapper in wrappers_of(envs):
         if isinstance(wrapper, FlattenObservation) and masks.mask_space(wrapper.envs.observation_space) is not None:
             raise ValueError(
-                f"Under FlattenObservation, PPO could not obey the observation's {masks.KEY}. Leave that wrapper out: "
-                "PPO flattens its inputs itself."
+                f"Under FlattenObservation, PPO could not obey the observation's {ACTION_MASK}. Leave that wrapper "
+                "out: PPO flattens its inputs itself."
             )
 
 

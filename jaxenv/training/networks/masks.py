@@ -8,8 +8,7 @@ from jaxenv.core.spaces.arrays import ArraySpace
 from jaxenv.core.spaces.containers import brief
 from jaxenv.core.trees import PyTree
 from jaxenv.training.networks.distributions import existing_choices, is_continuous
-
-KEY = "action_mask"
+from jaxenv.wrappers.entries import ACTION_MASK
 
 
 def legal_actions(observation_space: Space, action_space: ArraySpace, obs: PyTree) -> jax.Array | None:
@@ -18,7 +17,7 @@ def legal_actions(observation_space: Space, action_space: ArraySpace, obs: PyTre
     if mask is None or not _fits(mask, action_space):  # Only a stored run can have one that does not fit.
         return None
     exists = existing_choices(action_space)
-    flags = jnp.hstack([(x != 0).reshape(len(x), -1) for x in jax.tree.leaves(obs[KEY])])
+    flags = jnp.hstack([(x != 0).reshape(len(x), -1) for x in jax.tree.leaves(obs[ACTION_MASK])])
     if flags.shape[1] != exists.size:  # The entries' choices lie end to end.
         flags = flags[:, exists.cumsum() - 1]
     legal = flags.reshape(-1, *exists.shape) & exists[None]
@@ -41,13 +40,14 @@ def check_mask(observation_space: Space, action_space: ArraySpace) -> None:
             "of each entry, with 0 for an illegal one and 1 for a legal one"
         )
     raise ValueError(
-        f"PPO cannot obey the observation's {KEY}: {fault}. Change that in the env or with TransformObservation, "
-        "which can also take the newest mask out of a FrameStack. If it is only an input, give it another name."
+        f"PPO cannot obey the observation's {ACTION_MASK}: {fault}. Change that in the env or with "
+        "TransformObservation, which can also take the newest mask out of a FrameStack. If it is only an input, give "
+        "it another name."
     )
 
 
 def mask_space(observation_space: Space) -> Space | None:
-    return observation_space.spaces.get(KEY) if isinstance(observation_space, Dict) else None
+    return observation_space.spaces.get(ACTION_MASK) if isinstance(observation_space, Dict) else None
 
 
 def _holds_mask(space: Space) -> bool:
