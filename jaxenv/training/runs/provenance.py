@@ -6,8 +6,6 @@ import math
 import warnings
 from typing import Any
 
-import numpy as np
-
 from jaxenv.core.registry import REGISTRY
 from jaxenv.core.struct import field_values
 from jaxenv.training.runs.arrays import Arrays
@@ -52,10 +50,9 @@ def _of_env(env: Any, spec: RunSpec) -> dict[str, Any]:
         about["seconds_per_action"] = float(env.dt) * spec.action_repeat
     if hasattr(env, "get_action_meanings"):
         about["action_meanings"] = env.get_action_meanings()
-    if hasattr(getattr(env, "robot", None), "legs"):  # A walking task, whose actions are relative to a pose.
-        robot = env.robot
-        about["action_meanings"] = [env._model.joints[env._model.actuators[i].joint].name for i in robot.legs]
-        about["standing_angles"] = np.asarray(robot.qpos[robot.qposadr]).tolist()
+    if hasattr(getattr(env, "robot", None), "standing_angles"):  # A walking task, whose actions are relative to a pose.
+        about["action_meanings"] = list(env.robot.joint_names)
+        about["standing_angles"] = env.robot.standing_angles.tolist()
     return about
 
 

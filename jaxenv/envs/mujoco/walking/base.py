@@ -71,7 +71,10 @@ class LeggedEnv(MujocoEnv):
 
     @property
     def robot(self) -> Robot:
-        """What the task has found of the robot: its standing `qpos` and `height`, its `feet` and its `legs`."""
+        """What the task has found of the robot: its standing `qpos` and `height`, its `feet` and its `legs`.
+
+        `joint_names` and `standing_angles` have an entry for each entry of an action.
+        """
         return copy.deepcopy(self._scene.robot)  # JAX would remember the precision in which it first met an array.
 
     def mujoco_model(self) -> Any:

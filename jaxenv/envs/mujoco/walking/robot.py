@@ -40,7 +40,8 @@ class Robot(NamedTuple):
     qpos: np.ndarray  # It stands above the origin, and its lowest foot is at a height of zero.
     feet: tuple[Foot, ...]
     legs: np.ndarray  # The actuators between the trunk and a foot.
-    qposadr: np.ndarray  # Of their joints.
+    joint_names: tuple[str, ...]  # Of their joints.
+    qposadr: np.ndarray
     dofadr: np.ndarray
     pitching: np.ndarray  # Whether each of those joints swings forward and back.
     twins: Twins | None  # None if its two sides differ.
@@ -48,6 +49,11 @@ class Robot(NamedTuple):
     @property
     def height(self) -> float:
         return float(self.qpos[2])
+
+    @property
+    def standing_angles(self) -> np.ndarray:
+        """Those of the legs' joints, from which an action is measured."""
+        return np.asarray(self.qpos[self.qposadr])
 
     @property
     def axes(self) -> np.ndarray:
@@ -84,6 +90,7 @@ def find_robot(model: Model, standing_pose: str | None, feet: Sequence[str] | No
         qpos=qpos,
         feet=tuple(map(Foot, groups, places, _phases(places))),
         legs=np.array(list(legs)),
+        joint_names=tuple(model.joints[joint].name for joint in legs.values()),
         qposadr=np.array([model.position_ranges()[joint].start for joint in legs.values()]),
         dofadr=np.array([model.speed_ranges()[joint].start for joint in legs.values()]),
         pitching=np.array([abs(pose.axis(joint)[1]) > 0.8 for joint in legs.values()]),
