@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import jaxenv
 from jaxenv.mujoco import MujocoEnv
-from jaxenv.spaces import Dict, Discrete, Space, Tuple
+from jaxenv.spaces import Dict, Space, Tuple
+from jaxenv.walking import Walk
 
 
 class Part(NamedTuple):
@@ -18,14 +19,33 @@ class Part(NamedTuple):
 
 Layout = list[Part] | dict[str, list[Part]]
 
+# The keywords that choose each kind of an Atari game's observation, its axes, and its meaning.
+ATARI = [
+    ({}, "row, column, channel", "The screen, in red, green and blue"),
+    ({"obs_type": "grayscale"}, "row, column", "The screen, in grey"),
+    ({"obs_type": "ram"}, "address", "The console's RAM, with 0 for the address `0x80`"),
+    ({"preprocess": True}, "picture, row, column", "The last four shrunk screens in grey, newest last"),
+    ({"preprocess": True, "grayscale": False}, "picture, row, column, channel", "The same, in red, green and blue"),
+]
+_TAXI = [
+    ["`obs // 100`", "Row of the taxi, from the top", ""],
+    ["`obs // 20 % 5`", "Column of the taxi, from the left", ""],
+    [
+        "`obs // 4 % 5`",
+        "The passenger's stand: 0 for red, 1 for green, 2 for yellow, 3 for blue, or 4 for the taxi",
+        "",
+    ],
+    ["`obs % 4`", "The stand of the destination", ""],
+]
+
 
 def observation_rows(env: jaxenv.Env) -> list[list[str]]:
-    """The index, meaning and unit of each part. There are none where the env's docstring says it all."""
+    """The index, meaning and unit of each part."""
     space, task = env.observation_space, type(env).__name__
-    if isinstance(space, Discrete) or task == "HumanoidStandup":
-        return []
-    family = type(env).__module__.split(".")[-2]
-    layout = {"gymnasium": _gymnasium, "control_suite": _control_suite}.get(family, _without_a_model)(task, env)
+    if task == "Taxi":
+        return _TAXI
+    families = {"gymnasium": _gymnasium, "control_suite": _control_suite, "walking": _walking, "manipulation": _lifting}
+    layout = families.get(type(env).__module__.split(".")[-2], _without_a_model)(task, env)
     if layout is None:
         raise ValueError(f"Describe the observation of {task} in docs/observations.py.")
     if not isinstance(space, Dict):
@@ -75,6 +95,8 @@ def _without_a_model(task: str, env: jaxenv.Env) -> Layout | None:
                 Part("The dealer's shown card, from 1 for an ace to 10"),
                 Part("1 if the player has an ace that counts as 11"),
             ]
+        case "CliffWalking" | "FrozenLake":
+            return [Part("The walker's cell, counted row by row from the top left")]
         case "BipedalWalker":
             return [
                 Part("Angle of the hull, anticlockwise", "rad"),
@@ -115,6 +137,11 @@ def _without_a_model(task: str, env: jaxenv.Env) -> Layout | None:
                 ],
                 "vehicle_mask": [Part("1 for a vehicle, 0 for a row of padding", size=env.num_observed)],
             }
+        case "Paddle" if env.pixels:
+            rows, columns = env.observation_space.shape[1:]
+            return [
+                Part(f"For each player, a grey picture of {rows} by {columns} with itself on the left", size=columns)
+            ]
         case "Paddle":
             return [
                 Part("Height of each player's own paddle, from the court's middle", "half courts"),
@@ -149,18 +176,21 @@ def _gymnasium(task: str, env: MujocoEnv) -> Layout | None:
     match task:
         case "Ant":
             return qpos[1:] + qvel + _clipped(1, _of_each_body(env, "`cfrc_ext`", "N m, N", 6))
-        case "HalfCheetah":
+        case "AntV4" | "HalfCheetah" | "HalfCheetahV4":
             return qpos[1:] + qvel
-        case "Hopper" | "Walker2d":
+        case "Hopper" | "HopperV4" | "Walker2d" | "Walker2dV4":
             return qpos[1:] + _clipped(10, qvel)
-        case "Humanoid":
+        case "Humanoid" | "HumanoidStandup":
+            return [*qpos[1:], *qvel, *(part for readings in _humanoid_readings(env) for part in readings)]
+        case "HumanoidV4" | "HumanoidStandupV4":
+            cinert, cvel, torques, cfrc_ext = _humanoid_readings(env)
             return [
                 *qpos[1:],
                 *qvel,
-                *_of_each_body(env, "`cinert`", "kg m², kg m, kg", 10),
-                *_of_each_body(env, "`cvel`", "rad/s, m/s", 6),
-                *(Part(f"Motor torque on `{joint.name}`", "N m") for joint in env.model_info.joints[1:]),
-                *_of_each_body(env, "`cfrc_ext`", "N m, N", 6),
+                *(Part("Zeros, for the world's `cinert`", size=10), *cinert),
+                *(Part("Zeros, for the world's `cvel`", size=6), *cvel),
+                *(Part("Zeros, for the motor torques on the free joint", size=6), *torques),
+                *(Part("Zeros, for the world's `cfrc_ext`", size=6), *cfrc_ext),
             ]
         case "InvertedDoublePendulum":
             return [
@@ -169,9 +199,12 @@ def _gymnasium(task: str, env: MujocoEnv) -> Layout | None:
                 Part("Cosines of the same", size=2),
                 *_clipped(10, [*qvel, Part("Force of the track's ends on the cart", "N")]),
             ]
-        case "InvertedPendulum":
+        case "InvertedDoublePendulumV4":
+            zeros = Part("Zeros, for the constraint forces on the hinges", size=2)
+            return [*_gymnasium("InvertedDoublePendulum", env), zeros]
+        case "InvertedPendulum" | "InvertedPendulumV4":
             return qpos + qvel
-        case "Pusher":
+        case "Pusher" | "PusherV4":
             places = "the arm's tips", "the cylinder", "the goal"
             return qpos[:7] + qvel[:7] + [Part(f"x, y and z of {place}", "m", 3) for place in places]
         case "Reacher":
@@ -182,9 +215,61 @@ def _gymnasium(task: str, env: MujocoEnv) -> Layout | None:
                 *qvel[:2],
                 Part("x and y from the target to the tip", "m", 2),
             ]
-        case "Swimmer":
+        case "ReacherV4":
+            return [*_gymnasium("Reacher", env), Part("Zero, for z from the target to the tip")]
+        case "Swimmer" | "SwimmerV4":
             return qpos[2:] + qvel
     return None
+
+
+def _humanoid_readings(env: MujocoEnv) -> list[list[Part]]:
+    return [
+        _of_each_body(env, "`cinert`", "kg m², kg m, kg", 10),
+        _of_each_body(env, "`cvel`", "rad/s, m/s", 6),
+        [Part(f"Motor torque on `{joint.name}`", "N m") for joint in env.model_info.joints[1:]],
+        _of_each_body(env, "`cfrc_ext`", "N m, N", 6),
+    ]
+
+
+def _walking(task: str, env: Walk) -> Layout:
+    info, joints = env.model_info, env.robot.joint_names
+    feet = [info.bodies[info.geoms[foot.geoms[0]].bodyid].name for foot in env.robot.feet]
+    state = [
+        Part("Velocity of the trunk, in its own axes", "m/s", 3),
+        Part("Angular velocity of the trunk, in its own axes", "rad/s", 3),
+        Part("The upward direction, in the trunk's axes", size=3),
+        *(Part(f"Angle of `{name}`, from the standing pose", "rad") for name in joints),
+        Part("Angular velocities of the same joints", "rad/s", len(joints)),
+        Part("The last action, with an entry for each of those joints", size=len(joints)),
+        Part("The command: forward, to the left, and anticlockwise", "m/s, m/s, rad/s", 3),
+        Part("0 if the whole command is zero, and else 1"),
+        Part("Sine and cosine of the gait's clock", size=2),
+    ]
+    privileged = [
+        Part('`obs["state"]` without its noise', size=sum(part.size for part in state)),
+        Part("Drop of the trunk from its standing height", "m"),
+        Part("The episode's factor on friction"),
+        Part("The episode's delay of the actions", "steps"),
+        *(Part(f"Height of the foot on `{name}` above the ground", "m") for name in feet),
+        *(Part(f"x and y of the foot on `{name}`, from its standing place", "m", 2) for name in feet),
+    ]
+    return {"state": state, "privileged_state": privileged}
+
+
+def _lifting(task: str, env: MujocoEnv) -> Layout:
+    return [
+        *_of_each_joint(env, _QPOS)[:7],
+        *_of_each_joint(env, _QVEL)[:8],
+        Part("Velocity of the cube, in the world's axes", "m/s", 3),
+        Part("Angular velocity of the cube, in its own axes", "rad/s", 3),
+        Part("x, y and z of the gripper, between the fingertips", "m", 3),
+        Part("Distance between the fingers", "8 cm"),
+        Part("Vector from the gripper to the cube", "m", 3),
+        Part("Vector from the cube to the goal", "m", 3),
+        Part("Cosine and sine of four times the cube's yaw from the hand's, shrunk if the cube is tilted", size=2),
+        Part("1 if both fingers are on the cube"),
+        Part("The last action", size=5),
+    ]
 
 
 def _control_suite(task: str, env: MujocoEnv) -> Layout | None:
@@ -331,10 +416,10 @@ def _dog(task: str, env: MujocoEnv) -> Layout | None:
 def _hinges(env: MujocoEnv, quantity: str, unit: str) -> Part:
     """One row for them all, for a model that has many."""
     count = sum(joint.type == "hinge" for joint in env.model_info.joints)
-    return Part(f"{quantity} of the hinges, in the order of `env.model_info.joints`", unit, count)
+    return Part(f"{quantity} of the hinges, in the order of the table of bodies", unit, count)
 
 
-# The parts that a joint of each type has in `qpos` and in `qvel`. Every built-in free joint carries the torso.
+# The parts that a joint of each type has in `qpos` and in `qvel`. The free joints that the tables show carry a torso.
 _QPOS = {
     "slide": [Part("Position of `{}`", "m")],
     "hinge": [Part("Angle of `{}`", "rad")],

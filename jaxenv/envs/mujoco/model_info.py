@@ -31,6 +31,7 @@ class JointInfo(NamedTuple):
     damping: float
     frictionloss: float
     anchor: Numbers
+    bodyid: int
 
 
 class GeomInfo(NamedTuple):
@@ -110,7 +111,7 @@ class ModelInfo:
 
     @property
     def joints(self) -> list[JointInfo]:
-        """Each joint's `name`, `type`, `qposadr`, `dofadr`, `range`, `damping`, `frictionloss` and `anchor`.
+        """Each joint's `name`, `type`, `qposadr`, `dofadr`, `range`, `damping`, `frictionloss`, `anchor` and `bodyid`.
 
         The type is as in MJCF, the range is None if the joint is not limited, and the anchor is `xanchor` at `qpos0`.
         """
@@ -199,7 +200,8 @@ def id_of(kind: str, part: str | int, parts: Sequence[Any]) -> int:
 
 def _joint_info(joint: Joint, positions: range, dofs: range) -> JointInfo:
     loss = joint.friction_loss.force if joint.friction_loss else 0.0
-    return JointInfo(joint.name, joint.kind, positions.start, dofs.start, joint.span, joint.damping, loss, joint.anchor)
+    starts = positions.start, dofs.start
+    return JointInfo(joint.name, joint.kind, *starts, joint.span, joint.damping, loss, joint.anchor, joint.body)
 
 
 def _sensor_info(model: Model, sensor: Sensor) -> SensorInfo:
