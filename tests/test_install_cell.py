@@ -12,28 +12,60 @@ import sys
 import tempfile
 import threading
 import types
+import zipfile
 from pathlib import Path
 
 import IPython
 import nbformat
 import pytest
+from IPython.core.inputtransformer2 import TransformerManager
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
+from jaxenv.notebook import show_hardware
 from tests.helpers import ROOT, wait_until
 
 NOTEBOOKS = [nbformat.read(path, as_version=4).cells for path in sorted(ROOT.glob("notebooks/*.ipynb"))]
-SETTINGS, INSTALL, IMPORTS = (cell.source for cell in NOTEBOOKS[0][2:5])
+INSTALL = NOTEBOOKS[0][2].source.rpartition("packages=")[0]
+IMPORTS = NOTEBOOKS[0][3].source
 WHEEL = "jaxenv-0.1.0-py3-none-any.whl"
 URL = f"http://127.0.0.1/{WHEEL}"
+INSTALLER = "jaxenv/notebook.py"
 A_GPU = "GPU 0: Tesla T4"
 [VERSIONS] = re.findall(r'"jax(>=.*)"', (ROOT / "pyproject.toml").read_text())
 
 
-def test_the_notebooks_install_and_show_the_back_end_alike():
-    assert {cells[3].source for cells in NOTEBOOKS} == {INSTALL}
-    assert len({cells[4].source.partition("jaxenv.configure()")[2] for cells in NOTEBOOKS}) == 1
-    assert not any("%pip" in cell.source or "!pip" in cell.source for cells in NOTEBOOKS for cell in cells)
+def install_cell(source="", **packages):
+    return INSTALL.replace('SOURCE = ""', f"SOURCE = {str(source)!r}") + f"packages={packages})"
+
+
+def make_wheel(name):
+    """It has only the installer. Returns its bytes, which differ with its name."""
+    with zipfile.ZipFile(name, "w") as wheel:
+        wheel.write(ROOT / INSTALLER, INSTALLER)
+        wheel.comment = name.encode()
+    return Path(name).read_bytes()
+
+
+def test_the_notebooks_install_and_show_the_hardware_alike():
+    assert {cells[2].source.rpartition("packages=")[0] for cells in NOTEBOOKS} == {INSTALL}
+    assert len({cells[3].source.partition("jaxenv.configure()")[2] for cells in NOTEBOOKS}) == 1
+    assert not any("%pip" in cell.source or "!pip" in cell.source for cells in NOTEBOOKS for cell in cells[3:])
+
+
+def test_the_installer_loads_with_the_standard_library_alone():
+    subprocess.run([sys.executable, "-I", "-S", ROOT / INSTALLER], check=True)
+
+
+@pytest.mark.parametrize("nvidia_smi", [A_GPU, "No devices found."])
+def test_the_hardware_is_named_and_so_is_an_unused_gpu(nvidia_smi, monkeypatch, capsys):
+    monkeypatch.delenv("JAX_PLATFORMS")
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(subprocess, "getoutput", lambda command: nvidia_smi)
+    show_hardware()
+    printed = capsys.readouterr().out
+    assert re.match(r"These outputs were made on \d+ cores? of \w.*\. JAX \S+ is using the cpu back end", printed)
+    assert ("has a GPU, but JAX is on the CPU" in printed) == (nvidia_smi == A_GPU)
 
 
 class Runtime:
@@ -45,6 +77,7 @@ class Runtime:
         self.replaced_files = []
         self.nvidia_smi = "nvidia-smi: not found"
         self.pip_error = ""
+        self.is_online, self.fetches = True, 0
         self.restarted = False
 
     def distributions(self, name):
@@ -62,13 +95,23 @@ class Runtime:
             self.installed = {name: version for name, version in self.installed.items() if name not in names}
         return subprocess.CompletedProcess(line, bool(self.pip_error), "", self.pip_error)
 
+    def run_line_magic(self, name, line):
+        assert (name, line.split()[0]) == ("pip", "wheel")
+        self.fetches += 1
+        if self.is_online:
+            make_wheel(WHEEL)
+
     def do_shutdown(self, restart):
         self.restarted = restart
 
     def run(self, source=URL, **packages):
-        """Returns pip's commands."""
+        """Returns the installer's pip commands."""
         self.calls = []
-        exec(INSTALL, {"SOURCE": source, "PACKAGES": packages})
+        cell = TransformerManager().transform_cell(install_cell(source, **packages))
+        with pytest.MonkeyPatch.context() as patch:  # The checkout is found only if jaxenv counts as installed.
+            if "jaxenv" not in self.installed:
+                patch.setattr(sys, "path", [each for each in sys.path if not Path(each, INSTALLER).exists()])
+            exec(cell, {"get_ipython": lambda: self})
         return self.calls
 
 
@@ -150,25 +193,53 @@ def test_a_clone_is_installed_by_its_whole_path(runtime, tmp_path):
     for clone, source in [(tmp_path, ""), (tmp_path / "content" / "jaxenv", "jaxenv")]:
         (clone / "jaxenv").mkdir(parents=True)
         (clone / "jaxenv" / "__init__.py").touch()
+        shutil.copy(ROOT / INSTALLER, clone / INSTALLER)
         runtime.installed.pop("jaxenv", None)
         assert runtime.run(source) == [["install", str(clone)]]
+        shutil.rmtree(clone / "jaxenv")
+
+
+def test_a_wheel_in_the_home_folder_is_found(runtime, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    content = make_wheel(f"../{WHEEL}")
+    [[_, wheel]] = runtime.run(f"~/{WHEEL}")
+    assert Path(wheel).read_bytes() == content
+
+
+def test_a_url_is_fetched_for_its_installer_once(runtime):
+    assert (runtime.run(), runtime.run(), runtime.fetches) == ([["install", URL]], [], 1)
+
+
+def test_a_url_that_cannot_be_fetched_stops_the_cell(runtime):
+    runtime.is_online = False
+    with pytest.raises(AssertionError, match="finds no jaxenv"):
+        runtime.run()
+
+
+def test_an_upload_is_found_once_it_is_complete(runtime):
+    whole = make_wheel(WHEEL)
+    Path(WHEEL).write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(AssertionError, match="Upload its wheel"):
+        runtime.run("")
+    Path(WHEEL).write_bytes(whole)
+    assert len(runtime.run("")) == 1
 
 
 @pytest.mark.parametrize("name", [f"{WHEEL} (1)", WHEEL.replace(".whl", " (1).whl"), WHEEL.replace(".whl", "(2).whl")])
 @pytest.mark.parametrize("given", [False, True])
 def test_the_newest_upload_is_installed_under_a_name_that_pip_accepts(runtime, name, given):
-    Path(WHEEL).write_text("older")
+    make_wheel(WHEEL)
     os.utime(WHEEL, (0, 0))
-    Path(name).write_text("newer")
+    newer = make_wheel(name)
     [[_, wheel]] = runtime.run(name if given else "")
-    assert (Path(wheel).name, Path(wheel).read_text()) == (WHEEL, "newer")
+    assert (Path(wheel).name, Path(wheel).read_bytes()) == (WHEEL, newer)
 
 
 @pytest.mark.parametrize("source", ["", "jaxenv", "mistyped.whl", "."])
 def test_a_source_that_is_not_there_is_explained(runtime, source):
     if source:
-        Path(WHEEL).touch()  # It must not stand in for the one that was named.
-    with pytest.raises(FileNotFoundError, match="Upload its wheel"):
+        make_wheel(WHEEL)  # It must not stand in for the one that was named.
+    with pytest.raises(FileNotFoundError if source else AssertionError, match="Upload its wheel"):
         runtime.run(source)
     assert runtime.calls == []
 
@@ -297,8 +368,8 @@ STEPPED = "Rewards: [1. 1. 1. 1.]"
 JAX_PACKAGES = ["jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda12-pjrt"]
 
 
-def installs_restarts_and_steps(colab, settings):
-    cells = [settings, INSTALL, IMPORTS, STEP]
+def installs_restarts_and_steps(colab, install):
+    cells = [install, IMPORTS, STEP]
     assert "The kernel is restarting" in colab.run(*cells)
     wait_until(lambda: not colab.manager.is_alive())
     versions = colab.versions()
@@ -320,24 +391,24 @@ def test_on_a_gpu_runtime_with_colabs_packages(colab, served, tmp_path, route):
     [wheel] = tmp_path.glob("*.whl")
     colab.start(A_GPU)
     if route == "upload":
-        assert "Upload its wheel" in colab.run(SETTINGS, INSTALL)
+        assert "Upload its wheel" in colab.run(install_cell())
         shutil.copy(wheel, colab.content / f"{wheel.stem} (1).whl")
         with_physics = nbformat.read(ROOT / "notebooks/3_policy_gradient.ipynb", as_version=4).cells
         installs_restarts_and_steps(colab, with_physics[2].source)
         assert "Imported" in colab.run("import Box2D, mujoco, pygame; print('Imported')")
     elif route == "url":
-        assert "error 404" in colab.run(SETTINGS, f"SOURCE = '{served}/missing/{wheel.name}'", INSTALL)
-        installs_restarts_and_steps(colab, f"{SETTINGS}\nSOURCE = '{served}/{wheel.name}'")
+        assert "error 404" in colab.run(install_cell(f"{served}/missing/{wheel.name}"))
+        installs_restarts_and_steps(colab, install_cell(f"{served}/{wheel.name}"))
     else:
         colab.run(f"%pip install --quiet {wheel}")
         versions = colab.versions()
         assert versions["jax-cuda12-plugin"] == "0.7.2" != versions["jaxlib"]
-        installs_restarts_and_steps(colab, SETTINGS)
+        installs_restarts_and_steps(colab, install_cell())
 
 
 @pytest.mark.slow
 def test_on_a_cpu_runtime_with_colabs_packages(colab):
-    cells = [f"{SETTINGS}\nSOURCE = {str(ROOT)!r}", INSTALL, IMPORTS, STEP]
+    cells = [install_cell(ROOT), IMPORTS, STEP]
     colab.start("No devices found.")
     assert "The kernel is restarting" in colab.run(*cells)
     colab.start("No devices found.")
