@@ -64,7 +64,8 @@ class Joints:
         if np.isnan(qpos).all():
             raise RuntimeError(
                 f"Instance {self.i} has just ended, and these envs keep an episode's last joints only once joints have "
-                "been asked for. Read data or state_vector once before the first step."
+                "been asked for, since that slows each step. Before the first step, call envs.get_attr('data'), or in "
+                "Tianshou envs.get_env_attr('data')."
             )
         return qpos, qvel
 

@@ -162,3 +162,11 @@ def test_an_ending_from_before_the_first_question_is_refused_and_later_ones_are_
             each.call("state_vector")
         for obs in expected:
             close([each.step(actions)[0], each.call("state_vector")], [obs] * 2)
+
+
+@pytest.mark.slow
+def test_the_call_that_the_error_names_keeps_the_first_ending():
+    envs = gymnasium.make_vec(f"jaxenv/{SMALL}", 2, max_episode_steps=1)
+    envs.get_attr("data")
+    envs.reset(seed=0)
+    close(envs.step(np.ones((2, 1), np.float32))[0], envs.call("state_vector"))
