@@ -1,4 +1,5 @@
 import ast
+import re
 
 import pytest
 
@@ -53,6 +54,18 @@ def test_imports_point_one_way(package):
     assert imported <= {*MAY_IMPORT[package].split(), package}
     assert set(MAY_IMPORT[package].split()) <= set(list(MAY_IMPORT)[: list(MAY_IMPORT).index(package)])
     assert package == "training" or not {"flax", "optax", "tensorstore"} & {name[0] for name in names}
+
+
+def test_the_map_lists_the_packages_in_this_order():
+    assert re.findall(r"^\| `(\w+)` ", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE) == list(MAY_IMPORT)
+
+
+def test_the_pages_for_contributors_name_files_that_exist():
+    files = [f"/{path.relative_to(ROOT)}" for top in ("jaxenv", "tests") for path in (ROOT / top).rglob("*.py")]
+    for page in ("architecture", "compiler", "console", "engine", "internals", "ray-tracer"):
+        names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / f"{page}.md").read_text())
+        assert names
+        assert [name for name in names if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("jaxenv/envs/classic_control/[a-z]*.py")), ids=lambda path: path.name)
