@@ -7,7 +7,7 @@ import numpy as np
 from jaxenv.core.registry import REGISTRY, Entry
 from jaxenv.envs.atari.scores import human_normalized
 from jaxenv.loops.evaluate import Evaluation
-from jaxenv.training.runs.curves import mean_and_error
+from jaxenv.training.runs.curves import summary
 from jaxenv.training.runs.experiment import label
 from jaxenv.training.runs.run import Run
 
@@ -27,7 +27,7 @@ def print_scores(run: Run, result: Evaluation, title: str) -> None:
     returns = np.asarray(result.returns, float)
     if num_seeds > 1 and num_seeds == len(run.seeds):
         for seed, row in zip(run.seeds, returns, strict=True):
-            print(f"Seed {seed}: {_summary(row)}")
+            print(f"Seed {seed}: {summary(row)}")
     lines: list[tuple[str, Any, str]] = [
         (f"Mean {key}", values, ", at the last step") for key, values in result.info.items()
     ]
@@ -54,10 +54,5 @@ def _entry_of(run: Run) -> Entry | None:
 def _over_seeds(values: np.ndarray) -> str:
     num_seeds, num_episodes = values.shape
     if num_seeds == 1:
-        return f"{_summary(values[0])} ({num_episodes} episodes)"
-    return f"{_summary(values.mean(axis=1))} ({num_seeds} seeds, {num_episodes} episodes each)"
-
-
-def _summary(values: np.ndarray) -> str:
-    mean, error = mean_and_error(values)
-    return f"{mean:.2f} +/- {error:.2f}" if len(values) > 1 else f"{mean:.2f}"
+        return f"{summary(values[0])} ({num_episodes} episodes)"
+    return f"{summary(values.mean(axis=1))} ({num_seeds} seeds, {num_episodes} episodes each)"

@@ -17,6 +17,7 @@ from jaxenv.cli.main import main
 from jaxenv.training import PPOConfig, load, train
 from jaxenv.training.runs import best, curves
 from jaxenv.training.runs.comparison import Comparison
+from jaxenv.training.runs.curves import summary
 from tests.helpers import Noisy, close, compilations, counters, equal, idle_policy, key
 
 SHORT = PPOConfig(total_steps=6 * 64, num_steps=4, num_minibatches=2, hidden_sizes=(4,), learning_rate=0.01)
@@ -241,3 +242,8 @@ def test_bad_input_is_refused_before_a_folder_is_made(options, message, tmp_path
     with pytest.raises((TypeError, ValueError), match=message):
         train(DIAL, SHORT, num_envs=2, run_dir=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_small_mean_is_not_printed_as_zero():
+    cases = [1.0, 2.0], [-0.0002, -0.0004], [0.0], [np.nan]
+    assert [summary(np.array(x)) for x in cases] == ["1.50 +/- 0.50", "-0.00030 +/- 0.00010", "0.00", "nan"]

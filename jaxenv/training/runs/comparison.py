@@ -133,5 +133,4 @@ def _final_iterations(columns: Columns) -> np.ndarray:
 def _summary(values: Sequence[float]) -> str:
     if not len(values):
         return ""
-    mean, error = curves.mean_and_error(np.array(values))
-    return "none" if np.isnan(mean) else f"{mean:.2f}" + ("" if np.isnan(error) else f" +/- {error:.2f}")
+    return "none" if np.isnan(values).any() else curves.summary(np.array(values))

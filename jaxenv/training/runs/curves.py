@@ -1,5 +1,6 @@
 """A run's metrics as learning curves."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxenv.training.runs.spec import RunSpec
 
 Columns = Mapping[str, np.ndarray]  # A policy's metrics, with an entry for each iteration.
 _MOST_POINTS = 100
+_MOST_DECIMALS = 8
 _OF_EPISODES = ("mean_", "info.", "info_sum.")
 AXIS_LABELS = {"mean_return": "return of training episodes", "eval_return": "return in evaluations"}
 
@@ -53,6 +55,13 @@ def mean_over(columns: Columns, metric: str, iterations: np.ndarray) -> float:
     values = columns[metric][iterations]
     weights = ~np.isnan(values) * (columns["episodes"][iterations] if metric.startswith(_OF_EPISODES) else 1)
     return float(np.average(np.nan_to_num(values), weights=weights)) if weights.any() else np.nan
+
+
+def summary(values: np.ndarray) -> str:
+    """The mean, and its standard error if it has one. A small mean gets the decimals for two significant digits."""
+    mean, error = mean_and_error(values)
+    decimals = min(1 - math.floor(math.log10(abs(mean))), _MOST_DECIMALS) if 0 < abs(mean) < 0.1 else 2
+    return f"{mean:.{decimals}f}" + (f" +/- {error:.{decimals}f}" if len(values) > 1 else "")
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:
