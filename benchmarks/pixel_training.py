@@ -33,7 +33,7 @@ def transfers(env_id: str, folder: str, arguments: argparse.Namespace, train_opt
         command = [sys.executable, "-m", "jaxenv", "train", env_id, "--run-dir", str(run_dir), *options]
         run_process(command, stderr=subprocess.DEVNULL)
     cpu_seconds, run = cpu_seconds_of_children() - before, load(run_dir)
-    ours, real = np.asarray(run.evaluate(100).returns), evaluate_in_gymnasium(run, arguments.episodes, 0, None).returns
+    ours, real = np.asarray(run.evaluate(100).returns), evaluate_in_gymnasium(run, arguments.episodes).returns
     kept, actions = real.mean() / ours.mean(), f"{run.metrics['env_steps'][-1, 0]:,}"
     print_row(env_id, actions, f"{cpu_seconds:.0f}", with_error(ours), with_error(real), f"{kept:.0%}")
     return kept >= LEAST_KEPT

@@ -57,7 +57,7 @@ def measure(env_id: str, hardware: Hardware, is_first: bool) -> tuple[object, ..
     seconds = round(time.process_time() - began)
     episodes, in_original = episodes_for(env_id, is_first)
     here = mean_and_error(run.evaluate(episodes))
-    there = mean_and_error(evaluate_in_gymnasium(run, in_original, 0, None)) if in_original else ("", "")
+    there = mean_and_error(evaluate_in_gymnasium(run, in_original)) if in_original else ("", "")
     return env_id, seed, *here, *there, seconds, config.total_steps, settings_of(env_id, hardware)
 
 

@@ -28,7 +28,9 @@ PUBLIC = {
     "jaxenv.realtime": "Batch Feed Logger Sampler load_recording play recording_to_minari",
     "jaxenv.render": "Canvas palette save_gif",
     "jaxenv.spaces": "Box Dict Discrete MultiBinary MultiDiscrete Space Tuple from_gymnasium to_gymnasium",
-    "jaxenv.training": "PPOConfig PixelConfig Progress RecurrentPolicy Run TrainedPolicy load train tuned_config",
+    "jaxenv.training": """
+        PPOConfig PixelConfig Progress RecurrentPolicy Run TrainedPolicy evaluate_in_gymnasium load train tuned_config
+    """,
     "jaxenv.walking": "Motion Walk WalkState",
     "jaxenv.wrappers": """
         ActionDelay ActionRepeat AgentsAsInstances CheckActions ClipAction FlattenObservation FrameStack NonFiniteGuard

@@ -8,6 +8,7 @@ from jaxenv.training.callbacks import Progress
 from jaxenv.training.config import PPOConfig
 from jaxenv.training.pixels import PixelConfig
 from jaxenv.training.policy import RecurrentPolicy, TrainedPolicy
+from jaxenv.training.real_gymnasium import evaluate_in_gymnasium
 from jaxenv.training.runs.run import Run, load
 from jaxenv.training.trainer import train
 from jaxenv.training.tuned import tuned_config
@@ -19,6 +20,7 @@ __all__ = [
     "RecurrentPolicy",
     "Run",
     "TrainedPolicy",
+    "evaluate_in_gymnasium",
     "load",
     "train",
     "tuned_config",

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxenv.bridges.sources import check_gym_has
 from jaxenv.core.arguments import checked_count
-from jaxenv.core.registry import REGISTRY, is_from_another_package, make
+from jaxenv.core.registry import REGISTRY, find, is_from_another_package, make
 from jaxenv.core.stored import families, family_of_id
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.loops.policy import Actor
@@ -26,8 +26,16 @@ _MOST_ENVS_AT_ONCE = 100
 _CHANGES_THE_PICTURE = re.compile(r"(camera|cam|light|visual)_|.*_rgba")  # Of a MuJoCo task's parameters.
 
 
-def evaluate_in_gymnasium(run: Run, num_episodes: int, seed: int, max_steps: int | None) -> Evaluation:
-    """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters. It keeps nothing of `info`."""
+def evaluate_in_gymnasium(
+    run: Run, num_episodes: int = 100, *, seed: int = 0, max_steps: int | None = None
+) -> Evaluation:
+    """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters. It keeps nothing of `info`.
+
+    For a port of your own, give `gymnasium.register` and `jaxenv.register` the same id. A run on "module:Id" is
+    scored in the env that Gymnasium has as "Id" once that module is imported.
+    """
+    if not isinstance(run, Run):
+        raise TypeError(f"Expected a Run, as train and load give, but got {type(run).__name__}.")
     if run._spec.bridged:  # It is on Gymnasium already.
         return run.evaluate(num_episodes, seed=seed, max_steps=max_steps)
     num_episodes, seed = checked_count("num_episodes", num_episodes), checked_count("seed", seed, minimum=0)
@@ -54,14 +62,24 @@ def _check_same_task(spec: RunSpec) -> None:
     name = spec.env_id or "an env built in Python"
     if name in REGISTRY and is_from_another_package(name):  # This imports that package.
         check_gym_has(name, also_known=())
-    if spec.env_id not in gymnasium.registry:
-        raise ValueError(f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have.")
+    if spec.env_id is None or _original_id(spec.env_id) not in gymnasium.registry:
+        raise ValueError(
+            f"This run is on {name}, which Gymnasium {gymnasium.__version__} does not have. If it is a port of your "
+            "own, register it under the original's id, in a module that imports the original, and train on module:Id."
+        )
     if spec.asset and not assets.is_same(spec.asset, _asset_in_files(spec, spec.asset)):
         family = spec.asset.family
         raise ValueError(
             f"Gymnasium needs the {family.noun} as a file, and the run's {family.keyword} does not hold the one that "
             "it was trained on. Put that file back, or score the run in jaxenv, which uses the run's own copy."
         )
+
+
+def _original_id(env_id: str) -> str:
+    """The id that the module of a "module:Id" registers. Any other id stands for itself."""
+    module, _, name = env_id.rpartition(":")
+    entry = find(env_id) if module else None
+    return name if entry is not None and entry is REGISTRY.get(name) else env_id
 
 
 def _asset_in_files(spec: RunSpec, stored: assets.Asset) -> assets.Asset | None:
@@ -100,7 +118,7 @@ def _make(spec: RunSpec, max_steps: int | None, **rendering: Any) -> gymnasium.E
         return gymnasium.wrappers.TimeLimit(PreprocessedGame(make(spec.env_id, **parameters)), limit)
     parameters.pop("preprocess", None)
     try:
-        return gymnasium.make(spec.env_id, max_episode_steps=limit, **parameters, **rendering)
+        return gymnasium.make(_original_id(spec.env_id), max_episode_steps=limit, **parameters, **rendering)
     except TypeError as error:
         raise ValueError(
             f"Gymnasium's {spec.env_id} does not take the run's parameters {parameters}, so it has no such task. "
@@ -111,7 +129,7 @@ def _make(spec: RunSpec, max_steps: int | None, **rendering: Any) -> gymnasium.E
 def _usual_limit(spec: RunSpec) -> int | None:
     """ALE counts frames, and tells Gymnasium of no limit."""
     assert spec.env_id is not None
-    is_game = "max_num_frames_per_episode" in (original := gymnasium.spec(spec.env_id)).kwargs
+    is_game = "max_num_frames_per_episode" in (original := gymnasium.spec(_original_id(spec.env_id))).kwargs
     return make(spec.env_id, **spec.parameters).max_episode_steps if is_game else original.max_episode_steps
 
 

@@ -139,7 +139,7 @@ def test_an_episode_through_dm_env_has_the_real_ones_form():
 
 def test_a_run_is_scored_in_dm_control_and_gymnasium_has_the_id():
     run = train(CARTPOLE, PPOConfig(total_steps=64, num_steps=8, num_minibatches=1), num_envs=8, progress=False)
-    there = evaluate_in_gymnasium(run, 3, 0, None)
+    there = evaluate_in_gymnasium(run, 3)
     assert there.lengths.tolist() == [[1000] * 3]
     assert np.median(there.returns) == pytest.approx(np.median(run.evaluate(8).returns), rel=0.02)
     assert gymnasium.make("jaxenv/dm_control-cartpole-swingup-v0").reset()[0].keys() == {"position", "velocity"}

@@ -49,7 +49,7 @@ def test_the_command_preprocesses_and_its_policy_is_scored_in_ale(env_id, tmp_pa
     assert "Human-normalised score" in capsys.readouterr().out
     run = load(tmp_path / "run")
     assert (run._spec.network, run._spec.observation_space.shape) == ("nature_cnn", (4, 84, 84))
-    assert evaluate_in_gymnasium(run, 2, 0, None).lengths.tolist() == run.evaluate(2).lengths.tolist() == [[100, 100]]
+    assert evaluate_in_gymnasium(run, 2).lengths.tolist() == run.evaluate(2).lengths.tolist() == [[100, 100]]
 
 
 @pytest.mark.slow
@@ -57,4 +57,4 @@ def test_pong_learns_from_ram():
     run = train(
         "ALE/Pong-v5", tuned_config("ALE/Pong-v5", parameters=RAM).replace(total_steps=2_000_000), parameters=RAM
     )
-    assert evaluate_in_gymnasium(run, 4, 0, None).returns.mean() > -17  # Random play scores -20.7.
+    assert evaluate_in_gymnasium(run, 4).returns.mean() > -17  # Random play scores -20.7.

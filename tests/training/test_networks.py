@@ -148,7 +148,7 @@ def test_a_run_with_a_memory_is_stored_resumed_filmed_and_scored_in_gymnasium(tm
     assert isinstance(loaded.policy, RecurrentPolicy)
     chex.assert_trees_all_equal(loaded.policy, whole.policy)
     assert (tmp_path / "policy.gif").exists()
-    assert evaluate_in_gymnasium(loaded, 3, 0, None).returns.min() > 5
+    assert evaluate_in_gymnasium(loaded, 3).returns.min() > 5
     with pytest.raises(ValueError, match="initial_carry"):
         loaded.policy(key(), loaded.policy.initial_carry(2), np.zeros((3, 4), np.float32))
 

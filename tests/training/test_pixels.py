@@ -133,16 +133,16 @@ def test_the_command_stores_the_option_and_all_else_follows_it(tmp_path, capsys,
         assert gif.info["duration"] % 40 == 0  # An action lasts four steps of 10 ms.
 
     run = load(folder)
-    ours, real = run.evaluate(2), evaluate_in_gymnasium(run, 2, 0, None)
+    ours, real = run.evaluate(2), evaluate_in_gymnasium(run, 2)
     assert ours.lengths.tolist() == real.lengths.tolist() == [[6, 6]]
     close(ours.returns, np.full((1, 2), 20.7), 0.3)  # The task pays almost 1 for each of its own steps.
     close(real.returns, np.full((1, 2), 20.7), 0.3)
-    assert evaluate_in_gymnasium(run, 1, 0, 2).lengths.tolist() == [[2]]
+    assert evaluate_in_gymnasium(run, 1, max_steps=2).lengths.tolist() == [[2]]
     assert run.policy(key(), {"pixels": np.zeros((2, 24, 32, 3), np.uint8)}).shape == (1,)
 
     run._spec.parameters["camera_distance"] = 3.0
     with pytest.raises(ValueError, match="cannot draw the picture of this run's camera_distance"):
-        evaluate_in_gymnasium(run, 1, 0, None)
+        evaluate_in_gymnasium(run, 1)
 
     played = []
     monkeypatch.setattr(play, "play", lambda envs, policy, fps, **_: played.append((envs.observation_space, fps)))
@@ -166,7 +166,7 @@ def test_a_run_from_pixels_resumes_to_the_unbroken_result(privileged, tmp_path):
     jax.tree.map(equal, resumed.policy.weights, unbroken.policy.weights)
     assert list(resumed.policy.observation_space) == ["pixels", "privileged_state"][: 1 + privileged]
     with pytest.raises(ValueError, match="Gymnasium draws CartPole-v1 in another way"):
-        evaluate_in_gymnasium(resumed, 1, 0, None)
+        evaluate_in_gymnasium(resumed, 1)
 
 
 @pytest.mark.slow

@@ -76,7 +76,7 @@ def test_a_loaded_policy_has_its_normaliser_and_acts_on_one_observation(finished
     assert loaded.config == SHORT
     close(loaded.policy(key(), obs[5]), run.policy(key(), obs)[5])
     equal(loaded.evaluate(3).lengths, np.full((2, 3), 10))
-    equal(evaluate_in_gymnasium(loaded, 103, 0, None).lengths, np.full((2, 103), 10))
+    equal(evaluate_in_gymnasium(loaded, 103).lengths, np.full((2, 103), 10))
 
 
 def test_an_existing_run_is_never_overwritten(folder):

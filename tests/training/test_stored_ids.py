@@ -1,6 +1,7 @@
 """A run folder may come from anyone. These name a function or a module that would leave a marker."""
 
 import argparse
+import functools
 import json
 import os
 import re
@@ -14,8 +15,8 @@ import jaxenv
 from jaxenv.cli import play
 from jaxenv.cli.main import main
 from jaxenv.core import registry
-from jaxenv.training import load, train
-from tests.helpers import ROOT
+from jaxenv.training import evaluate_in_gymnasium, load, train
+from tests.helpers import ROOT, python
 
 # Format 1 has no copy of its config to betray the edit.
 RELEASED = ROOT / "tests/training/format_1"
@@ -121,3 +122,44 @@ def test_the_current_folder_is_searched_only_for_a_module_that_the_user_names(ho
     monkeypatch.chdir(edited_run(home, env_id="Unknown-v0", bridged=True))
     assert main(["eval", "."]) == 1
     assert os.getcwd() not in sys.path
+
+
+PORT = """
+import gymnasium, jaxenv
+from tests.helpers import Counter
+
+class Original(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 9, (1,)), gymnasium.spaces.Discrete(2)
+
+    def __init__(self, goal):
+        self.goal = goal
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.low, {}
+
+    def step(self, action):
+        return self.observation_space.high, self.goal / 1000, False, False, {}
+
+gymnasium.register("Port-v0", Original, max_episode_steps=2, disable_env_checker=True)
+jaxenv.register("Port-v0", Counter)
+"""
+
+
+@pytest.mark.slow
+def test_a_port_is_scored_in_the_original_that_has_its_id(tmp_path):
+    """This original pays another reward than its port, which shows where the episodes were played."""
+    (tmp_path / "port.py").write_text(PORT)
+    jaxenv_command = functools.partial(python, tmp_path, "-m", "jaxenv")
+    short = ["--total-steps", "64", "--num-steps", "8", "--num-envs", "8", "--episodes", "0", "--gif-frames", "0"]
+    jaxenv_command("train", "port:Port-v0", "--set", "goal=7.0", "--run-dir", "run", *short)
+    score = "eval", "run", "--gymnasium", "--episodes", 2
+    assert "--env port:Port-v0" in jaxenv_command(*score, check=False).stderr
+    assert "in Gymnasium: 0.014 +/- 0.000" in jaxenv_command(*score, "--env", "port:Port-v0").stdout
+
+
+def test_a_class_has_no_original_and_a_folder_is_no_run(home):
+    run_with_a_module(home, env_id="run.task:Task")
+    with pytest.raises(ValueError, match="register it under the original's id"):
+        evaluate_in_gymnasium(load("run", "run.task:Task"))
+    with pytest.raises(TypeError, match="Expected a Run"):
+        evaluate_in_gymnasium("run")

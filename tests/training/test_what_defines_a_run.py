@@ -198,7 +198,7 @@ def test_a_model_is_stored_as_it_was_in_format_3():
 def test_gymnasium_is_not_given_another_model_than_the_runs(robot, monkeypatch):
     monkeypatch.chdir(robot.parent)
     with pytest.raises(ValueError, match="does not hold the one that it was trained on"):
-        evaluate_in_gymnasium(load(FORMAT_2 / "robot"), 1, 0, None)
+        evaluate_in_gymnasium(load(FORMAT_2 / "robot"), 1)
 
 
 @pytest.mark.parametrize(
