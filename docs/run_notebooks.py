@@ -23,6 +23,8 @@ ROOT = Path(__file__).resolve().parent.parent
 ANIMATION_BYTES = 250_000
 SHORTEST_FRAME_MS = 40
 PROGRESS = re.compile(r"( *\d+%  [\d,]+ steps in .*\n)+")  # The ten lines of `train`.
+# MuJoCo's notices about Gymnasium's models, and Matplotlib's about the empty cache.
+NOTICE = re.compile(r"(WARNING: .* is deprecated .*\n+|Matplotlib is building the font cache.*\n)+")
 CELL_FILE = re.compile(r"\S*ipykernel_\d+[/\\]\d+\.py")  # What a traceback calls a cell.
 PATH = re.compile(r"(?<![\w/.:>])(/[\w.-]+){2,}|\b[A-Z]:\\\w+")
 # These would change what a reader's first run shows. Importing EnvPool sets the last.
@@ -40,7 +42,7 @@ def execute(notebook: NotebookNode) -> None:
     notebook.metadata = metadata  # The kernel has added its versions.
 
 
-def tidy(output: NotebookNode) -> None:
+def tidy(output: NotebookNode) -> NotebookNode:
     if output.get("name") == "stderr" and (last := PROGRESS.fullmatch(output.text)):
         output.update(name="stdout", text=last[1])
     if "text" in output:
@@ -48,6 +50,7 @@ def tidy(output: NotebookNode) -> None:
     if "image/gif" in output.get("data", ()):  # Static viewers skip a GIF, but show a PNG.
         png = animated_png(base64.b64decode(output.data.pop("image/gif")))
         output.data["image/png"] = base64.b64encode(png).decode()
+    return output
 
 
 def animated_png(gif: bytes) -> bytes:
@@ -99,8 +102,8 @@ def store_outputs(path: Path) -> list[str]:
     except (CellExecutionError, DeadKernelError) as error:
         return [str(error)]
     for cell in notebook.cells:
-        for output in cell.get("outputs", ()):
-            tidy(output)
+        if cell.cell_type == "code":
+            cell.outputs = [tidy(output) for output in cell.outputs if not NOTICE.fullmatch(output.get("text", ""))]
     if not (found := list(faults(notebook))):
         nbformat.write(notebook, path)
     return found

@@ -19,8 +19,8 @@ script = types.SimpleNamespace(**runpy.run_path(SCRIPT))
 
 
 def faults_of(output, execution_count=1):
-    script.tidy(output)
-    return list(script.faults(new_notebook(cells=[new_code_cell(execution_count=execution_count, outputs=[output])])))
+    cell = new_code_cell(execution_count=execution_count, outputs=[script.tidy(output)])
+    return list(script.faults(new_notebook(cells=[cell])))
 
 
 @pytest.mark.parametrize(
@@ -70,13 +70,18 @@ TRAINS = """
 from jaxenv.training import train, tuned_config
 run = train("CartPole-v1", tuned_config("CartPole-v1").replace(total_steps=20_000))
 """
+NAMES_ITS_FILE = """
+import gymnasium, inspect
+gymnasium.make("HalfCheetah-v5")  # MuJoCo gives a notice.
+print(inspect.currentframe().f_code.co_filename)
+"""
 
 
 @pytest.mark.slow
 def test_the_script_stores_tidy_outputs_and_leaves_a_faulty_notebook_alone(tmp_path):
     sources = {
         "fails": ["1 / 0"],
-        "good": [TRAINS, "import inspect; print(inspect.currentframe().f_code.co_filename)"],
+        "good": [TRAINS, NAMES_ITS_FILE],
         "warns": ["import warnings; warnings.warn('slow')"],
     }
     paths = [tmp_path / f"{name}.ipynb" for name in sources]
