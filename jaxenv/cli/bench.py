@@ -1,6 +1,7 @@
 """Measure an env's steps a second under random actions, and what jaxenv.kernel gains."""
 
 import argparse
+import math
 import statistics
 import sys
 
@@ -18,6 +19,7 @@ from jaxenv.runtime.devices import Devices, largest_divisor
 
 _DEFAULT_NUM_ENVS = 4096
 _DEFAULT_NUM_BRIDGED = 64
+_MOST_OBS_BYTES = 8 << 20  # In a step on one CPU device. With more, the time goes into fetching memory.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--num-envs",
         type=count,
-        help=f"instances (default: about {_DEFAULT_NUM_ENVS}, or {_DEFAULT_NUM_BRIDGED} of a Gym env)",
+        help=f"instances (default: about {_DEFAULT_NUM_ENVS}, fewer with pixels, {_DEFAULT_NUM_BRIDGED} of a Gym env)",
     )
     parser.add_argument(
         "--devices", type=count, help="how many devices to use (default: as many as the instances divide over)"
@@ -66,6 +68,15 @@ def _build(task: Task, arguments: argparse.Namespace) -> VectorEnv:
     return envs
 
 
+def _default_size(env: Env, num_devices: int) -> int:
+    on_each = math.ceil(_DEFAULT_NUM_ENVS / num_devices)
+    if jax.default_backend() == "cpu":
+        obs = jax.eval_shape(env.observation_space.sample, jax.random.key(0))
+        obs_bytes = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(obs))
+        on_each = min(on_each, max(_MOST_OBS_BYTES // max(obs_bytes, 1), 1))
+    return on_each * num_devices
+
+
 def _size_and_devices(env: Env, num_envs: int | None, num_devices: int | None) -> tuple[int, Devices]:
     available = jax.local_devices()
     if num_devices is not None and not 1 <= num_devices <= len(available):
@@ -73,5 +84,5 @@ def _size_and_devices(env: Env, num_envs: int | None, num_devices: int | None) -
     if num_devices is None:
         available = available[: most_devices(env, len(available))]
     if num_envs is None:
-        num_envs = _DEFAULT_NUM_ENVS + -_DEFAULT_NUM_ENVS % (num_devices or len(available))
+        num_envs = _default_size(env, num_devices or len(available))
     return num_envs, available[: num_devices or largest_divisor(num_envs, len(available))]

@@ -16,7 +16,7 @@ Step = Callable[[jax.Array, PyTree], tuple[PyTree, PyTree]]  # (key, state) -> (
 
 
 class Stopwatch:
-    """Times a step function in a compiled loop that sums its outputs, so that XLA cannot leave any work out."""
+    """Times a step function in a compiled loop that keeps its outputs, so that XLA cannot leave any work out."""
 
     def __init__(self, step: Step, state: PyTree, num_envs: int) -> None:
         def loop(state: PyTree, first: jax.Array, last: jax.Array) -> tuple[PyTree, PyTree]:
@@ -24,11 +24,10 @@ class Stopwatch:
 
             def body(t: jax.Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
                 state, outputs = step(key_at(keys, t), carry[0])
-                return state, jax.tree.map(lambda total, x: total + x, carry[1], outputs)
+                return state, jax.tree.map(_kept, carry[1], outputs)
 
             _, outputs = jax.eval_shape(step, jax.random.key(0), state)
-            totals = jax.tree.map(lambda x: jnp.zeros(x.shape, jnp.result_type(x.dtype, jnp.float32)), outputs)
-            return jax.lax.fori_loop(first, last, body, (state, totals))
+            return jax.lax.fori_loop(first, last, body, (state, jax.tree.map(_nothing_kept, outputs)))
 
         began = time.perf_counter()
         self.program = jax.jit(loop).lower(state, 0, 0).compile()
@@ -49,6 +48,16 @@ class Stopwatch:
         while (elapsed := self.run(self._steps_a_call)) < seconds / 2:
             self._steps_a_call = round(self._steps_a_call * min(seconds / elapsed, 100))
         return self._steps_a_call * self._num_envs / elapsed
+
+
+def _nothing_kept(output: jax.ShapeDtypeStruct) -> jax.Array:
+    dtype = jnp.uint8 if output.dtype == jnp.uint8 else jnp.result_type(output.dtype, jnp.float32)
+    return jnp.zeros(output.shape, dtype)
+
+
+def _kept(total: jax.Array, output: jax.Array) -> jax.Array:
+    """A picture is only stored, since summing it as floats costs more than a step of an Atari game."""
+    return output if total.dtype == jnp.uint8 else total + output
 
 
 def random_play(envs: VectorEnv) -> Stopwatch:

@@ -137,6 +137,12 @@ def test_bench(command):
     assert re.fullmatch(r"[1-9][\d,]* steps/s", lines[-1])
 
 
+@pytest.mark.slow
+def test_bench_takes_fewer_instances_of_an_env_with_large_observations(command):
+    code, lines, _ = command("bench ALE/Pong-v5 --devices 3")
+    assert (code, lines[0]) == (0, "ALE/Pong-v5: 249 instances on 3 x cpu")
+
+
 def test_check(command):
     lines = ["Its step would be one kernel with @jaxenv.kernel on it.", "tests.helpers:Noisy passes every check."]
     assert command("check tests.helpers:Noisy") == (0, lines, [])

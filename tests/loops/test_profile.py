@@ -10,6 +10,7 @@ import pytest
 
 import jaxenv
 from jaxenv.planning import CEM
+from jaxenv.profiling.throughput import Stopwatch
 from jaxenv.wrappers import StateObservation
 from tests.helpers import Noisy
 
@@ -103,3 +104,12 @@ class Instant(gymnasium.Env):
 def test_it_finds_a_bridges_bottleneck(part, factories):
     with jaxenv.from_gym(factories, num_workers=len(factories)) as envs:
         assert profiled(envs, num_steps=4).bottleneck == part
+
+
+def test_the_stopwatch_sums_numbers_and_stores_pictures_as_they_are():
+    def step(key, count):
+        return count + 1, (count, jnp.full((2, 3), count, jnp.uint8))
+
+    _, (total, picture) = Stopwatch(step, jnp.int32(0), 1).program(jnp.int32(0), 0, 5)
+    assert total == 0 + 1 + 2 + 3 + 4
+    np.testing.assert_array_equal(picture, np.full((2, 3), 4, np.uint8), strict=True)
