@@ -1,22 +1,18 @@
 """Steps a second beside gymnax, on one device each. Needs gymnax, which needs jax<0.12.
 
 Both sides run in the same loop, draw their random actions with the same function, and reset with fresh draws.
-With --plain, jaxenv.configure() is not called, so XLA has its default options.
+`jaxenv.configure()` is not called, so XLA has its default options.
 """
 
-import statistics
-import sys
-
+import gymnax
 import jax
-from common import CLASSIC_CONTROL, NUM_ENVS, millions, print_heading, print_row, race
+from common import CLASSIC_CONTROL, NUM_ENVS, print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.profiling.throughput import Stopwatch, random_play
 
 
 def gymnax_play(env_id: str, action_space: jaxenv.spaces.Space) -> Stopwatch:
-    import gymnax  # Starts JAX, so it must follow configure().
-
     env, parameters = gymnax.make(env_id)
 
     def step(key: jax.Array, state: object) -> tuple[object, object]:
@@ -33,16 +29,12 @@ def gymnax_play(env_id: str, action_space: jaxenv.spaces.Space) -> Stopwatch:
 
 
 def main() -> None:
-    if "--plain" not in sys.argv:
-        jaxenv.configure(cache_dir=False)
     print_heading(["Env", "jaxenv", "gymnax", "Ratio"], ["gymnax"])
-    ratios = []
     for env_id in CLASSIC_CONTROL:
         envs = jaxenv.make_vec(env_id, NUM_ENVS)
-        rates = race({"ours": random_play(envs).rate, "theirs": gymnax_play(env_id, envs.action_space).rate})
-        ratios.append(rates["ours"] / rates["theirs"])
-        print_row(env_id, millions(rates["ours"]), millions(rates["theirs"]), f"{ratios[-1]:.1f}")
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f} times gymnax")
+        contestants = {"ours": random_play(envs).rate, "theirs": gymnax_play(env_id, envs.action_space).rate}
+        ours, theirs = race(contestants, rounds=9).values()
+        print_row(env_id, short(ours), short(theirs), f"{ours / theirs:.1f}")
 
 
 if __name__ == "__main__":

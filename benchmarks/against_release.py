@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import jax
-from common import NUM_ENVS, ids_but_ataris, millions, print_heading, print_row, race
+from common import NUM_ENVS, ids_but_ataris, print_heading, print_row, race, short
 
 import jaxenv
 
@@ -66,7 +66,7 @@ def main() -> None:
             server = [__file__, "--serve", env_id]
             with contestant(server) as ours, contestant(server, release) as released:
                 now, then = race({"now": ours, "then": released}, rounds=31, seconds=0.1).values()
-            print_row(env_id, millions(now), millions(then), f"{now / then:.0%}")
+            print_row(env_id, short(now), short(then), f"{now / then:.0%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Grippers, hands, meshes and large animals beside `mujoco.batch`: `python -m benchmarks.arms [--avx2] [SCENE...]`.
+"""Grippers, hands, meshes and large animals beside `mujoco.batch`: `python -m benchmarks.arms [SCENE...]`.
 
 The method is that of `legged.py`. It needs Linux, and dm_control for the animals.
 """
@@ -52,24 +52,25 @@ def animal(domain: str) -> Start:
 
 
 SCENES = {
-    "quadruped": functools.partial(animal, "quadruped"),
-    "dog": functools.partial(animal, "dog"),
-    "grasp": grasp,
-    "hand": hand,
-    "hand-converged": functools.partial(hand, iterations=100, ls_iterations=50),
-    "go1": functools.partial(from_menagerie, "unitree_go1/scene.xml"),
-    "panda": functools.partial(from_menagerie, "franka_emika_panda/scene.xml"),
-    "aloha": functools.partial(from_menagerie, "aloha/scene.xml"),
-    "robotiq": functools.partial(from_menagerie, "robotiq_2f85_v4/scene.xml"),
-    "g1": functools.partial(from_menagerie, "unitree_g1/scene.xml"),
-    "spot": functools.partial(from_menagerie, "boston_dynamics_spot/scene.xml"),
+    "quadruped": ("The Control Suite's quadruped", functools.partial(animal, "quadruped")),
+    "dog": ("The Control Suite's dog", functools.partial(animal, "dog")),
+    "grasp": ("Playground's Panda, gripping a cube", grasp),
+    "hand": ("Playground's Leap hand, as shipped", hand),
+    "hand-converged": ("The Leap hand, converged", functools.partial(hand, iterations=100, ls_iterations=50)),
+    "go1": ("Menagerie's Go1", functools.partial(from_menagerie, "unitree_go1/scene.xml")),
+    "panda": ("Menagerie's Panda", functools.partial(from_menagerie, "franka_emika_panda/scene.xml")),
+    "aloha": ("Menagerie's ALOHA", functools.partial(from_menagerie, "aloha/scene.xml")),
+    "robotiq": ("Menagerie's Robotiq 2F-85", functools.partial(from_menagerie, "robotiq_2f85_v4/scene.xml")),
+    "g1": ("Menagerie's G1", functools.partial(from_menagerie, "unitree_g1/scene.xml")),
+    "spot": ("Menagerie's Spot", functools.partial(from_menagerie, "boston_dynamics_spot/scene.xml")),
 }
 
 
 def main() -> None:
     for name in on_one_core(__doc__, list(SCENES), ["Scene"]):
-        m, qpos, controls, reach = SCENES[name]()
-        print_row(name, *compare(m, np.tile(qpos, (NUM_ENVS, 1)), controls, reach))
+        title, start = SCENES[name]
+        m, qpos, controls, reach = start()
+        print_row(title, *compare(m, np.tile(qpos, (NUM_ENVS, 1)), controls, reach))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """Frames a second in the Atari games with the usual preprocessing, beside EnvPool: `atari.py [GAME...]`.
 
-Both sides have every core, random actions, sticky actions, no-op starts and auto-reset, and they take turns. The
-seconds to compile are those of a first step with an empty cache.
+Both sides have every core, random actions, sticky actions, no-op starts and auto-reset, and they take turns. Each
+game's rates go to stderr. The table has the well-known games, and those with the highest and the lowest ratio.
 """
 
 import argparse
 import statistics
-import tempfile
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,17 +14,17 @@ from typing import Any
 import envpool
 import jax
 import numpy as np
-from common import print_heading, print_row, race
+from common import print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.envs.atari import NAMES, title_of
 from jaxenv.profiling.throughput import Stopwatch
 
 FRAMESKIP, WARM_UP = 4, 40  # The latter is in steps, and takes a game past its opening.
+WELL_KNOWN = "breakout", "montezuma_revenge", "pong", "seaquest"
 
 
-def ours(game: str, num_envs: int) -> tuple[Callable[[float], float], float]:
-    began = time.perf_counter()
+def ours(game: str, num_envs: int) -> Callable[[float], float]:
     envs = jaxenv.make_vec(f"ALE/{title_of(game)}-v5", num_envs, preprocess=True)
 
     def step(key: jax.Array, state: Any) -> tuple[Any, Any]:
@@ -33,10 +33,8 @@ def ours(game: str, num_envs: int) -> tuple[Callable[[float], float], float]:
         return state, (ts.reward, ts.done)
 
     stopwatch = Stopwatch(step, envs.reset(jax.random.key(0))[0], num_envs)
-    stopwatch.run(1)
-    seconds = time.perf_counter() - began
     stopwatch.run(WARM_UP)
-    return stopwatch.rate, seconds
+    return stopwatch.rate
 
 
 def envpools(game: str, num_envs: int) -> Callable[[float], float]:
@@ -55,24 +53,27 @@ def envpools(game: str, num_envs: int) -> Callable[[float], float]:
     return rate
 
 
+def frame_rates(game: str, num_envs: int) -> list[float]:
+    rates = race({"jaxenv": ours(game, num_envs), "EnvPool": envpools(game, num_envs)}, rounds=5, seconds=0.12)
+    frames = [FRAMESKIP * rate for rate in rates.values()]
+    print(game, *map(short, frames), file=sys.stderr)
+    return frames
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("games", nargs="*", default=NAMES)
     parser.add_argument("--num-envs", type=int, default=32)
-    parser.add_argument("--warm", action="store_true", help="use the compile cache")
-    arguments, ratios = parser.parse_args(), []
-    print_heading(["Game", "jaxenv", "EnvPool", "Ratio", "Seconds to compile"], ["envpool"])
-    with tempfile.TemporaryDirectory() as empty:
-        if not arguments.warm:
-            jax.config.update("jax_compilation_cache_dir", empty)
-        for game in arguments.games:
-            rate, seconds = ours(game, arguments.num_envs)
-            rates = race({"jaxenv": rate, "EnvPool": envpools(game, arguments.num_envs)}, rounds=5, seconds=0.12)
-            ratios.append(rates["jaxenv"] / rates["EnvPool"])
-            print_row(game, *(f"{FRAMESKIP * x:,.0f}" for x in rates.values()), f"{ratios[-1]:.1f}", f"{seconds:.1f}")
-    print(
-        f"\nThe geometric mean is {statistics.geometric_mean(ratios):.1f}, from {min(ratios):.1f} to {max(ratios):.1f}."
-    )
+    arguments = parser.parse_args()
+    rates = {game: frame_rates(game, arguments.num_envs) for game in arguments.games}
+    ratios = {game: here / there for game, (here, there) in rates.items()}
+    ranked = sorted(ratios, key=ratios.get, reverse=True)
+    notes = {ranked[0]: ", the highest", ranked[-1]: ", the lowest"}
+    print_heading(["Game", "jaxenv, frames a second", "EnvPool", "Ratio"], ["envpool"])
+    for game in (game for game in ranked if game in notes or game in WELL_KNOWN):
+        print_row(title_of(game) + notes.get(game, ""), *map(short, rates[game]), f"{ratios[game]:.1f}")
+    *means, ratio = map(statistics.geometric_mean, (*zip(*rates.values(), strict=True), ratios.values()))
+    print_row(f"The geometric mean of all {len(rates)}", *map(short, means), f"{ratio:.1f}")
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ from typing import Any
 
 import bridge_envs
 import gymnasium
-from common import print_heading, print_row, race
+from common import print_heading, print_row, race, short
 
 Rate = Callable[[float], float]
-ROUNDS, SECONDS = 11, 0.5
+ROUNDS, SECONDS = 9, 0.5
 
 
 def python_loop(stack: contextlib.ExitStack, envs: Any) -> Rate:
@@ -56,11 +56,11 @@ def on_workers(stack: contextlib.ExitStack, factory: Any, num_envs: int) -> dict
     import jaxenv
 
     return {
-        "ideal": stack.enter_context(contextlib.closing(bridge_envs.Ideal(factory, num_envs))).rate,
+        "Ideal": stack.enter_context(contextlib.closing(bridge_envs.Ideal(factory, num_envs))).rate,
         "`step`": jitted_loop(stack, jaxenv.from_gym(factory, num_envs, num_workers=2)),
-        "`send`, `recv`": first_ready(stack, jaxenv.from_gym(factory, num_envs, num_workers=2)),
-        "SyncVectorEnv": python_loop(stack, gymnasium.vector.SyncVectorEnv([factory] * num_envs)),
-        "AsyncVectorEnv": theirs,
+        "`send` and `recv`": first_ready(stack, jaxenv.from_gym(factory, num_envs, num_workers=2)),
+        "`SyncVectorEnv`": python_loop(stack, gymnasium.vector.SyncVectorEnv([factory] * num_envs)),
+        "`AsyncVectorEnv`": theirs,
     }
 
 
@@ -68,9 +68,9 @@ def in_process(stack: contextlib.ExitStack, factory: Any, num_envs: int) -> dict
     import jaxenv
 
     return {
-        "SyncVectorEnv": python_loop(stack, gymnasium.vector.SyncVectorEnv([factory] * num_envs)),
-        "in this process": jitted_loop(stack, jaxenv.from_gym(factory, num_envs, num_workers=0)),
-        "2 workers": jitted_loop(stack, jaxenv.from_gym(factory, num_envs, num_workers=2)),
+        "`SyncVectorEnv`": python_loop(stack, gymnasium.vector.SyncVectorEnv([factory] * num_envs)),
+        "No workers": jitted_loop(stack, jaxenv.from_gym(factory, num_envs, num_workers=0)),
+        "Two workers": jitted_loop(stack, jaxenv.from_gym(factory, num_envs, num_workers=2)),
     }
 
 
@@ -78,7 +78,7 @@ def through_vector(stack: contextlib.ExitStack, factory: Any, num_envs: int) -> 
     import jaxenv
 
     return {
-        "its own loop": python_loop(stack, factory(num_envs)),
+        "Its own loop": python_loop(stack, factory(num_envs)),
         "`from_gym_vector`": jitted_loop(stack, jaxenv.from_gym_vector(factory(num_envs))),
     }
 
@@ -100,20 +100,22 @@ CASES = {
     "Pong": (on_workers, bridge_envs.pong, 32),
     "Straggler": (on_workers, bridge_envs.Straggler, 16),
     "CartPole": (in_process, bridge_envs.cartpole, 64),
-    "ALE": (through_vector, ale_pong, 32),
-    "EnvPool": (through_vector, envpool_pong, 32),
+    "ALE's Pong": (through_vector, ale_pong, 32),
+    "EnvPool's Pong": (through_vector, envpool_pong, 32),
 }
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    print_heading(["Env", "Instances", "Stepped by", "Steps/s", "Against the first"], ["gymnasium", "envpool"])
+    last_columns = None
     for name in sys.argv[1:] or CASES:
         contestants, factory, num_envs = CASES[name]
         with contextlib.ExitStack() as stack:
             rates = race(contestants(stack, factory, num_envs), ROUNDS, SECONDS)
-        for label, rate in rates.items():
-            print_row(name, num_envs, label, f"{rate:,.0f}", f"{rate / next(iter(rates.values())):.2f}")
+        if list(rates) != last_columns:
+            print_heading(["Env", "Instances", *(last_columns := list(rates))], ["gymnasium", "envpool"])
+        first, *others = rates.values()
+        print_row(name, num_envs, short(first), *(f"{rate / first:.2f}" for rate in others))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Frames a second from a MuJoCo task's camera at 84 by 84, beside MuJoCo's own renderer on OSMesa.
 
-From the root: `taskset -c 0 python -m benchmarks.cameras [--avx2] [NAME...]`. It needs Debian's libosmesa6. Ours are
+From the root: `python -m benchmarks.cameras [NAME...]`. It uses one core, and needs Debian's libosmesa6. Ours are
 steps of `PixelObservation` under random actions, so they include the physics. MuJoCo's are pictures alone.
 """
 
@@ -17,7 +17,7 @@ import mujoco
 from dm_control import suite
 
 import jaxenv
-from benchmarks.common import leave_avx512_unused, print_heading, print_row, race
+from benchmarks.common import hold_to_one_core, print_heading, print_row, race, short
 from jaxenv.profiling.throughput import Stopwatch
 from tests.envs.real_robots import in_menagerie
 
@@ -64,16 +64,12 @@ def mujocos(name: str) -> Callable[[float], float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--avx2", action="store_true", help="leave AVX-512 unused")
     args = parser.parse_args()
-    if args.avx2:
-        leave_avx512_unused()
-    print_heading(["Task", "Colour", "Depth", "MuJoCo on OSMesa", "Ratio"], ["mujoco"])
+    hold_to_one_core()
+    print_heading(["Frames a second", "In colour", "Depth", "MuJoCo on OSMesa", "Ratio"], ["mujoco"])
     for name in args.names or [*TASKS, *ROBOTS]:
         rates = race({kind: ours(name, kind) for kind in ("rgb", "depth")} | {"real": mujocos(name)}, rounds=7)
-        print_row(
-            name, *(f"{rate:,.{int(rate < 10)}f}" for rate in rates.values()), f"{rates['rgb'] / rates['real']:.0f}"
-        )
+        print_row(name, *map(short, rates.values()), f"{rates['rgb'] / rates['real']:.0f}")
 
 
 if __name__ == "__main__":

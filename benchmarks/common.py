@@ -2,11 +2,14 @@
 
 import os
 import platform
+import re
+import resource
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 NUM_ENVS = 4096
@@ -24,9 +27,19 @@ def ids_but_ataris() -> list[str]:
     return [each for each in jaxenv.env_ids() if not each.startswith("ALE/") and "NoFrameskip" not in each]
 
 
+def processor() -> str:
+    """A virtual machine often hides the full name, so this adds the model's number and the width of its vectors."""
+    info = Path("/proc/cpuinfo")
+    facts = dict(re.findall(r"^(.+?)\t*: (.*)$", info.read_text() if info.exists() else "", re.M))
+    if "cpu family" not in facts:
+        return platform.processor() or platform.machine()
+    vectors = "AVX-512" if "avx512f" in facts["flags"] else "AVX2" if "avx2" in facts["flags"] else "no AVX2"
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']}, with {vectors})"
+
+
 def print_heading(columns: Sequence[str], packages: Sequence[str] = ()) -> None:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", *packages))
-    print(f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, {versions}\n")
+    print(f"\n{os.cpu_count()} cores of {processor()}, Python {platform.python_version()}, {versions}\n")
     print_row(*columns)
     print_row(*["---"] * len(columns))
 
@@ -35,8 +48,15 @@ def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def millions(rate: float) -> str:
-    return f"{rate / 1e6:.3g}M"
+def short(rate: float) -> str:
+    """To three digits, as in 28.6k and 1.78M. A peer that lacks the task has a rate of zero, and an empty cell."""
+    rate = float(f"{rate:.3g}")
+    size, letter = (1e6, "M") if rate >= 1e6 else (1e3, "k") if rate >= 1e3 else (1, "")
+    return f"{rate / size:g}{letter}" if rate else ""
+
+
+def median_and_range(values: Sequence[float]) -> str:
+    return "{} ({} to {})".format(*map(short, (statistics.median(values), min(values), max(values))))
 
 
 def race(contestants: Contestants, rounds: int = 15, seconds: float = 0.2) -> dict[Any, float]:
@@ -45,13 +65,14 @@ def race(contestants: Contestants, rounds: int = 15, seconds: float = 0.2) -> di
     return {name: statistics.median(turn[name] for turn in turns) for name in contestants}
 
 
-def leave_avx512_unused() -> None:
-    """In our kernels and in XLA's code. Call it before JAX starts."""
-    from jaxenv.kernels.targets.cpu import machine
+def hold_to_one_core() -> None:
+    """Call it before JAX starts, which sizes its pool of threads from this. It needs Linux."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
-    triple, cpu, features = machine._processor()
-    machine._processor, machine.register_width = lambda: (triple, cpu, f"{features},-avx512f"), lambda: 8
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_max_isa=AVX2"
+
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def run_process(command: Sequence[str], **options: Any) -> tuple[str, float, float]:

@@ -116,7 +116,6 @@ def main() -> None:
     print_heading(["Env", "Step", "`jvp`", "vjp", "`jacrev`", "`mjd_transitionFD`", "`jacrev` is faster"], ["mujoco"])
     for env_id in sys.argv[1:] or IDS:
         print_costs(env_id)
-    print()
     print_heading(["Env", "Step of a rollout", "`grad`", "Bytes for each step"])
     for env_id in ("Acrobot-v1", *(sys.argv[1:] or IDS[1:3])):
         print_gradient(env_id)

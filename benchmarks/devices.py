@@ -6,7 +6,7 @@ import time
 
 import gymnasium
 import jax
-from common import NUM_ENVS, SIMPLE_IDS, millions, print_heading, print_row, race
+from common import CLASSIC_CONTROL, NUM_ENVS, print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.profiling.throughput import random_play
@@ -24,10 +24,10 @@ def gymnasium_rate(envs: gymnasium.vector.VectorEnv, seconds: float) -> float:
 
 
 def main() -> None:
-    jaxenv.configure(cache_dir=False)
+    jaxenv.configure()
     devices = jax.devices()
-    print_heading(["Env", "1 device", f"{len(devices)} devices", "Gain", "Gymnasium", "Ratio"], ["gymnasium"])
-    for env_id in sys.argv[1:] or SIMPLE_IDS:
+    print_heading(["Env", "One core", "Every core", "Gymnasium"], ["gymnasium"])
+    for env_id in sys.argv[1:] or [*CLASSIC_CONTROL, "FrozenLake-v1", "Taxi-v4"]:
         theirs = gymnasium.make_vec(env_id, NUM_ENVS if gymnasium.spec(env_id).vector_entry_point else SYNC_NUM_ENVS)
         theirs.reset(seed=0)
         contestants = {
@@ -35,9 +35,7 @@ def main() -> None:
             "all": random_play(jaxenv.make_vec(env_id, NUM_ENVS + -NUM_ENVS % len(devices), devices=devices)).rate,
             "theirs": functools.partial(gymnasium_rate, theirs),
         }
-        one, every, their_rate = race(contestants, rounds=11).values()
-        gain, ratio = f"{every / one:.2f}", f"{every / their_rate:.0f}"
-        print_row(env_id, millions(one), millions(every), gain, millions(their_rate), ratio)
+        print_row(env_id, *map(short, race(contestants, rounds=9).values()))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ It is from XLA's own profile of a scan over random actions, which are drawn befo
 """
 
 import collections
-import os
 import statistics
 import sys
 import tempfile
@@ -12,7 +11,7 @@ import warnings
 from pathlib import Path
 
 import jax
-from common import print_heading, print_row
+from common import hold_to_one_core, print_heading, print_row
 from cores import IDS
 
 import jaxenv
@@ -48,7 +47,7 @@ def measure(env_id: str) -> float:
 
 
 if __name__ == "__main__":
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    hold_to_one_core()
     warnings.simplefilter("ignore", DeprecationWarning)  # The profiler's own.
     print_heading(["Env", "Share in kernels"])
     for env_id in sys.argv[1:] or IDS:

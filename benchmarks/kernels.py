@@ -6,7 +6,7 @@ from collections.abc import Callable
 from unittest import mock
 
 import jax
-from common import millions, print_heading, print_row, race
+from common import print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.kernels.targets import PLAIN_XLA_VARIABLE
@@ -29,7 +29,7 @@ def main() -> None:
         for num_envs in [1024] if jax.default_backend() == "cpu" else [4096, 65_536]:
             contestants = {"kernels": rollouts(env_id, num_envs, False), "plain": rollouts(env_id, num_envs, True)}
             ours, plain = race(contestants, rounds=7).values()
-            print_row(env_id, f"{num_envs:,}", millions(ours), millions(plain), f"{ours / plain:.1f}")
+            print_row(env_id, f"{num_envs:,}", short(ours), short(plain), f"{ours / plain:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Playground's legged robots beside `mujoco.batch`, on one core: `python -m benchmarks.legged [--avx2] [SCENE...]`.
+"""Playground's legged robots beside `mujoco.batch`, on one core: `python -m benchmarks.legged [SCENE...]`.
 
 Both take the same controls about the standing pose, for a second from a standing start, with the same solver options
 and no sensors. The rates are physics steps in a CPU-second. It needs Linux.
@@ -6,7 +6,6 @@ and no sensors. The rates are physics steps in a CPU-second. It needs Linux.
 
 import argparse
 import functools
-import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,12 +15,17 @@ import mujoco.batch
 import numpy as np
 
 import jaxenv
-from benchmarks.common import leave_avx512_unused, print_heading, print_row, race
+from benchmarks.common import hold_to_one_core, print_heading, print_row, race, short
 from jaxenv.mujoco import load_model
 from tests.envs.real_robots import scene, standing
 from tests.envs.test_spatial_models import Own
 
-SCENES = "go1/feetonly_flat_terrain", "h1/feetonly", "g1/feetonly_flat_terrain", "go1/feetonly_rough_terrain"
+SCENES = {
+    "go1/feetonly_flat_terrain": "Go1",
+    "h1/feetonly": "H1",
+    "g1/feetonly_flat_terrain": "G1",
+    "go1/feetonly_rough_terrain": "Go1 on a height field",
+}
 SOLVERS = {"As shipped": {}, "Converged": {"iterations": 100, "ls_iterations": 50}}
 NUM_ENVS, NUM_PEERS, NUM_ACTIONS, HELD = 128, 8, 50, 0.02
 
@@ -66,30 +70,27 @@ def compare(model: Any, qpos: np.ndarray, middle: np.ndarray, reach: Any) -> lis
     compiling, steps = cpu_seconds(runs[NUM_ENVS]), NUM_ACTIONS * round(HELD / model.opt.timestep)
     rates = {count: lambda _, count=count: count * steps / cpu_seconds(runs[count]) for count in runs}
     ours, theirs = race(rates, rounds=9).values()
-    return [f"{ours / 1e3:,.0f}k", f"{theirs / 1e3:.1f}k", f"{ours / theirs:.1f}", f"{compiling:.1f}"]
+    return [short(ours), short(theirs), f"{ours / theirs:.1f}", f"{compiling:.1f}"]
 
 
 def on_one_core(description: str | None, scenes: Sequence[str], columns: list[str]) -> Any:
     """Read the options and print the table's heading. Return the scenes to measure."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("scenes", nargs="*", default=scenes)
-    parser.add_argument("--avx2", action="store_true", help="leave AVX-512 unused")
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    hold_to_one_core()
     jaxenv.configure(cache_dir=False)
-    if arguments.avx2:
-        leave_avx512_unused()
     print_heading([*columns, "jaxenv", "`mujoco.batch`", "Ratio", "Seconds to compile"], ["mujoco"])
     return arguments.scenes
 
 
 def main() -> None:
-    for name in on_one_core(__doc__, SCENES, ["Scene", "Solver"]):
+    for name in on_one_core(__doc__, list(SCENES), ["Robot", "Solver"]):
         for solver, options in SOLVERS.items():
             pose, middle = standing(model := scene(name, **options))
             qpos = np.tile(pose, (NUM_ENVS, 1))
             qpos[:, :2] += np.random.default_rng(1).uniform(-1, 1, (NUM_ENVS, 2))
-            print_row(name, solver, *compare(model, qpos, middle, 0.3))
+            print_row(SCENES.get(name, name), solver, *compare(model, qpos, middle, 0.3))
 
 
 if __name__ == "__main__":

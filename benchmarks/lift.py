@@ -1,50 +1,31 @@
-"""`jaxenv train PandaLift-v0`, as a whole process with a cold compile cache, and its policy's score in MuJoCo.
-
-`lift.py [--seeds N] [--first-seed N] [--keep-in FOLDER] [--avx2] [-- OPTIONS OF TRAIN]`
+"""The seconds of `jaxenv train PandaLift-v0` from a cold start, and its policy's score in MuJoCo.
 
 It fails if a policy succeeds in fewer than 90% of its episodes.
 """
 
-import argparse
-import os
-import subprocess
 import sys
-import tempfile
 
-import walking
-from common import print_heading, print_row, run_process
+from common import print_heading, print_row
+from timed_runs import TimedRun, parse_options, timed_runs
 
 from jaxenv.training import load
 from jaxenv.training.real_mujoco import in_mujoco
 
-ENV_ID, FIRST_SEED, EPISODES, LEAST_SUCCESS = "PandaLift-v0", 10, 512, 0.9
+EPISODES, LEAST_SUCCESS = 512, 0.9
 
 
-def lifts(seed: int, keep_in: str | None, avx2: bool, train_options: list[str]) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        run_dir, before = f"{keep_in or folder}/{ENV_ID}-{seed}", walking.cpu_seconds_of_children()
-        jaxenv = [sys.executable, walking.__file__, *["--avx2"] * avx2, "--jaxenv"]
-        command = [*jaxenv, "train", ENV_ID, "--seed", str(seed), "--run-dir", run_dir, *train_options]
-        cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
-        _, seconds, _ = run_process(command, env=cold, stderr=subprocess.DEVNULL)
-        cpu_seconds = walking.cpu_seconds_of_children() - before
-        info = in_mujoco(load(run_dir)).evaluate(EPISODES).info
+def lifts(env_id: str, timed: TimedRun) -> bool:
+    info = in_mujoco(load(timed.folder)).evaluate(EPISODES).info
     success, distance = (float(info[name].mean()) for name in ("success", "goal_distance"))
-    print_row(ENV_ID, seed, f"{seconds:.0f}", f"{cpu_seconds:.0f}", f"{success:.1%}", f"{1000 * distance:.1f}")
+    print_row(env_id, timed.seed, f"{timed.seconds:.0f}", f"{success:.1%}", f"{1000 * distance:.1f}")
     return success >= LEAST_SUCCESS
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--keep-in", help="a folder for the run folders")
-    parser.add_argument("--avx2", action="store_true", help="leave AVX-512 unused")
-    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
-    arguments = parser.parse_args(sys.argv[1:split])
-    print_heading(["Env", "Seed", "Seconds", "CPU-seconds", "Successes", "Mean miss, mm"], ["mujoco"])
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    results = [lifts(seed, arguments.keep_in, arguments.avx2, sys.argv[split + 1 :]) for seed in seeds]
+    options = parse_options(__doc__, ["PandaLift-v0"])
+    print_heading(["Env", "Seed", "Seconds", "Successes", "Mean miss, mm"], ["mujoco"])
+    with timed_runs(options) as runs:
+        results = [lifts(env_id, timed) for env_id in runs for timed in runs[env_id]]
     sys.exit(0 if all(results) else "A policy missed the target.")
 
 

@@ -1,7 +1,4 @@
-"""Microseconds a step of one env through each export, beside the original. Resets are included.
-
-The number in brackets is the speed as a multiple of the original's. `SyncVectorEnv` holds the original too.
-"""
+"""Microseconds a step of one env through each export, beside the original. Resets are included."""
 
 import argparse
 import functools
@@ -14,15 +11,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from common import ids_but_ataris, print_heading, print_row, race
+from common import print_heading, print_row, race
 
 import jaxenv
 
-PHYSICS_IDS = [
-    env_id
-    for env_id in ids_but_ataris()
-    if env_id.startswith(("LunarLander", "BipedalWalker", "dm_control/")) or env_id.endswith("-v5")
-]
+IDS = """CartPole-v1 InvertedPendulum-v5 HalfCheetah-v5 Humanoid-v5 LunarLander-v3 BipedalWalker-v3
+dm_control/cheetah-run-v0 dm_control/humanoid-run-v0"""
 WARM_UP_STEPS = 200
 Step = Callable[[Any], object]
 
@@ -81,21 +75,19 @@ def compare(env_id: str, clock: Callable[[], float], seconds: float) -> None:
         "make": timed(gymnasium_step(env), actions),
         "dm_env": timed(self_resetting_step(jaxenv.to_dm_env(jaxenv.make(env_id), seed=0)), actions),
         "vector": timed(self_resetting_step(gymnasium.make_vec(listed, 1)), batches),
-        "sync": timed(self_resetting_step(gymnasium.make_vec(env_id, 1, "sync")), batches),
     }
-    original, *ours, sync = race(timers, rounds=15, seconds=seconds).values()
-    print_row(env_id, f"{original:.0f}", *(f"{each:.0f} ({original / each:.2f})" for each in ours), f"{sync:.0f}")
+    print_row(env_id, *(f"{each:.0f}" for each in race(timers, rounds=15, seconds=seconds).values()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ids", nargs="*", default=["CartPole-v1", *PHYSICS_IDS])
+    parser.add_argument("ids", nargs="*", default=IDS.split())
     parser.add_argument("--seconds", type=float, default=0.05, help="the length of a turn")
     parser.add_argument("--cpu-time", action="store_true", help="in place of the time that passes, on a busy machine")
     options = parser.parse_args()
-    importlib.import_module("shimmy")  # It registers dm_control's ids.
+    importlib.import_module("dm_control.suite")
     warnings.simplefilter("ignore")  # Only now, since dm_control turns some on.
-    columns = ["Env", "Original", "`gymnasium.make`", "`to_dm_env`", "A vector of one", "`SyncVectorEnv` of one"]
+    columns = ["Env", "The original", "`gymnasium.make`", "`to_dm_env`", "A vector export of one"]
     print_heading(columns, ["gymnasium", "mujoco"])
     for env_id in options.ids:
         compare(env_id, time.process_time if options.cpu_time else time.perf_counter, options.seconds)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import jax
-from common import NUM_ENVS, millions, print_heading, print_row, race
+from common import NUM_ENVS, print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.diagnosis.own_kernels import with_and_without
@@ -12,9 +12,9 @@ from jaxenv.profiling.throughput import random_play
 
 
 def main() -> None:
-    jaxenv.configure(cache_dir=False)
+    jaxenv.configure()
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
-    print_heading(["Env", "As a kernel", "Plain", "Ratio", "Compile, s", "Plain, s"])
+    print_heading(["Env", "As a kernel", "Plain JAX", "Ratio"])
     for env_id in sys.argv[1:] or ["drone:Drone", "snake:Snake"]:
         pair = with_and_without(
             jaxenv.make(env_id), lambda env: random_play(jaxenv.vectorize(env, NUM_ENVS, devices=jax.devices()))
@@ -22,8 +22,7 @@ def main() -> None:
         for stopwatch in pair:
             stopwatch.run(150)  # Until the episodes are out of step with each other.
         fast, plain = race({i: each.rate for i, each in enumerate(pair)}, rounds=15, seconds=0.1).values()
-        seconds = (f"{each.compile_seconds:.1f}" for each in pair)
-        print_row(env_id, millions(fast), millions(plain), f"{fast / plain:.2f}", *seconds)
+        print_row(env_id, short(fast), short(plain), f"{fast / plain:.1f}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import functools
 import importlib
 import json
 import statistics
+import subprocess
 import sys
 import warnings
 from collections.abc import Callable
@@ -14,21 +15,25 @@ import gymnasium
 import jax
 import mujoco.batch
 from bridge_envs import loop_rate
-from common import ids_but_ataris, print_heading, print_row, race, run_process
+from common import ids_but_ataris, median_and_range, print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.profiling.throughput import random_play
 from jaxenv.runtime.devices import largest_divisor
+from jaxenv.walking import Walk
 
 NUM_ENVS, FEW_ENVS = 512, 16
 PEER_BATCHES = (32, 128)
+ROBOT_BATCHES = (8, 32)  # EnvPool needs over 100 MB for each instance of G1.
 NUM_RUNS, NUM_ROUNDS = 3, 3  # Each run is a new process that goes through all the envs, so an env's lie minutes apart.
 WARM_UP_STEPS = 150  # Until bodies have fallen, and the episodes are out of step with each other.
 BOX2D_IDS = ["LunarLander-v3", "BipedalWalker-v3", "BipedalWalkerHardcore-v3"]
 MUJOCO_IDS = [env_id for env_id in ids_but_ataris() if env_id.endswith("-v5")]
-_ONE_TASK_A_MODEL = """acrobot-swingup ball_in_cup-catch cartpole-swingup cheetah-run finger-turn_hard fish-swim
-hopper-hop humanoid-run pendulum-swingup point_mass-easy reacher-hard swimmer-swimmer6 swimmer-swimmer15 walker-walk"""
-CONTROL_SUITE_IDS = [f"dm_control/{task}-v0" for task in _ONE_TASK_A_MODEL.split()]
+_TASKS = """ball_in_cup-catch cartpole-swingup cheetah-run finger-turn_hard fish-swim hopper-hop humanoid-run
+swimmer-swimmer6 walker-walk"""
+CONTROL_SUITE_IDS = [f"dm_control/{task}-v0" for task in _TASKS.split()]
+# The walking tasks are our own. EnvPool's nearest are Playground's, in which a step also lasts 0.02 s.
+ROBOTS = {"Go1Walk-v0": "Go1JoystickFlatTerrain-v1", "G1Walk-v0": "G1JoystickFlatTerrain-v1"}
 Rate = Callable[[float], float]  # From the seconds to run for, to env steps a second.
 
 
@@ -62,7 +67,10 @@ def bare_mujoco(model: Any, env: Any, counts: tuple[int, ...] = (64, NUM_ENVS)) 
     state, traj = jaxenv.rollout(
         envs, envs.reset(key)[0], lambda key, _: env.action_space.sample(key, max(counts)), key, WARM_UP_STEPS
     )
-    start, actions = jax.device_get((state.episode.env_state, traj.action))
+    actions = traj.action
+    if isinstance(env, Walk):  # Its actions are angles from the standing pose.
+        actions = jax.jit(jax.vmap(jax.vmap(env.controls)))(env.action_scale * actions)
+    start, actions = jax.device_get((state.episode.env_state, actions))
     start = getattr(start, "physics", start)
 
     def rate_of(count: int) -> Rate:
@@ -82,18 +90,27 @@ def bare_mujoco(model: Any, env: Any, counts: tuple[int, ...] = (64, NUM_ENVS)) 
     return {count: rate_of(count) for count in counts}
 
 
+def pool_id_of(env_id: str) -> str:
+    if env_id.startswith("dm_control/"):
+        return "".join(filter(str.isalnum, env_id.removeprefix("dm_control/").removesuffix("v0").title())) + "-v1"
+    return ROBOTS.get(env_id, env_id)
+
+
+def model_of(env_id: str) -> Any:
+    """MuJoCo's, or None for a task on Box2D."""
+    if env_id in ROBOTS:
+        return jaxenv.make(env_id).mujoco_model()
+    original = gymnasium.make(env_id).unwrapped
+    return original._env.physics.model.ptr if env_id.startswith("dm_control/") else getattr(original, "model", None)
+
+
 def peers(env_id: str) -> dict[str, dict[int, Rate]]:
     """Each at several batch sizes."""
-    original, pool_id = gymnasium.make(env_id).unwrapped, env_id
-    if env_id in CONTROL_SUITE_IDS:
-        model = original._env.physics.model.ptr
-        pool_id = "".join(filter(str.isalnum, env_id.removeprefix("dm_control/").removesuffix("v0").title())) + "-v1"
-    else:
-        model = getattr(original, "model", None)
-    make_pool = importlib.import_module("envpool").make_gymnasium
+    model, make_pool = model_of(env_id), importlib.import_module("envpool").make_gymnasium
+    counts = ROBOT_BATCHES if env_id in ROBOTS else PEER_BATCHES
     return {
-        "Gymnasium": {4: python_loop(gymnasium.make_vec(env_id, 4, "sync"))},
-        "EnvPool": {count: python_loop(make_pool(pool_id, num_envs=count)) for count in PEER_BATCHES},
+        "Gymnasium": {} if env_id in ROBOTS else {4: python_loop(gymnasium.make_vec(env_id, 4, "sync"))},
+        "EnvPool": {count: python_loop(make_pool(pool_id_of(env_id), num_envs=count)) for count in counts},
         "mujoco.batch": bare_mujoco(model, jaxenv.make(env_id)) if model else {},
     }
 
@@ -101,7 +118,7 @@ def peers(env_id: str) -> dict[str, dict[int, Rate]]:
 def measure(env_id: str) -> list[float]:
     """Our two rates, and each peer's at its better batch size."""
     env, others = jaxenv.make(env_id), peers(env_id)
-    ours = {count: jitted_loop(env, count, env_id in CONTROL_SUITE_IDS) for count in (FEW_ENVS, NUM_ENVS)}
+    ours = {count: jitted_loop(env, count, env_id.startswith("dm_control/")) for count in (FEW_ENVS, NUM_ENVS)}
     contestants = {(name, count): rate for name, rates in others.items() for count, rate in rates.items()}
     rates = race(contestants | ours, NUM_ROUNDS)
     best = [max((rates[name, count] for count in sizes), default=0) for name, sizes in others.items()]
@@ -112,26 +129,31 @@ def print_one_run(env_ids: list[str]) -> None:
     jaxenv.configure()
     importlib.import_module("shimmy")  # It registers dm_control's ids.
     warnings.simplefilter("ignore")
-    print(json.dumps([measure(env_id) for env_id in env_ids]))
+    rows = []
+    for env_id in env_ids:
+        rows.append(measure(env_id))
+        print(env_id, *map(short, rows[-1]), file=sys.stderr)
+    print(f"\n{json.dumps(rows)}", flush=True)
 
 
-def thousands(rate: float) -> str:
-    return f"{rate / 1e3:,.{int(rate < 1e5)}f}k" if rate else ""
+def one_run(env_ids: list[str]) -> list[list[float]]:
+    lines = subprocess.check_output([sys.executable, __file__, "--one-run", *env_ids], text=True).splitlines()
+    return json.loads(next(line for line in lines if line.startswith("[[")))  # MuJoCo prints its warnings there too.
 
 
 def print_table(env_ids: list[str]) -> None:
     columns = ["Env", f"jaxenv, {FEW_ENVS}", f"jaxenv, {NUM_ENVS}", "Gymnasium", "EnvPool", "`mujoco.batch`", "Ratio"]
     print_heading(columns, ["gymnasium", "envpool", "mujoco"])
-    runs = [json.loads(run_process([sys.executable, __file__, "--one-run", *env_ids])[0]) for _ in range(NUM_RUNS)]
+    runs = [one_run(env_ids) for _ in range(NUM_RUNS)]
     for env_id, *rows in zip(env_ids, *runs, strict=True):
         ratios = [ours / max(theirs) for _, ours, *theirs in rows]
-        rates = (thousands(statistics.median(each)) for each in zip(*rows, strict=True))
-        print_row(env_id, *rates, f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})")
+        rates = (short(statistics.median(each)) for each in zip(*rows, strict=True))
+        print_row(env_id, *rates, median_and_range(ratios))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ids", nargs="*", default=[*BOX2D_IDS, *MUJOCO_IDS, *CONTROL_SUITE_IDS])
+    parser.add_argument("ids", nargs="*", default=[*BOX2D_IDS, *MUJOCO_IDS, *CONTROL_SUITE_IDS, *ROBOTS])
     parser.add_argument("--one-run", action="store_true", help="measure in this process, and print the rates as JSON")
     arguments = parser.parse_args()
     (print_one_run if arguments.one_run else print_table)(arguments.ids)

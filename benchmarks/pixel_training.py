@@ -13,8 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import print_heading, print_row, run_process
-from walking import cpu_seconds_of_children
+from common import cpu_seconds_of_children, print_heading, print_row, run_process
 
 from jaxenv.training import load
 from jaxenv.training.real_gymnasium import evaluate_in_gymnasium

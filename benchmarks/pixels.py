@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from common import print_heading, print_row, race
+from common import print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.profiling.throughput import Stopwatch
 
 NUM_ENVS = 256
-ENV_IDS = ["CartPole-v1", "FrozenLake-v1", "HalfCheetah-v5", "Paddle-v0", "LunarLander-v3", "Driving-v0", "Ant-v5"]
+ENV_IDS = ["CartPole-v1", "FrozenLake-v1", "Paddle-v0", "LunarLander-v3", "Driving-v0"]
 
 
 def frame_rate(env_id: str, grayscale: bool) -> Callable[[float], float]:
@@ -24,16 +24,16 @@ def frame_rate(env_id: str, grayscale: bool) -> Callable[[float], float]:
         return state, [each.reshape(NUM_ENVS, -1).max(axis=1) for each in frames]
 
     stopwatch = Stopwatch(step, envs.reset(jax.random.key(0))[0], NUM_ENVS)
-    stopwatch.run(10 if env_id == "Ant-v5" else 150)  # Until the episodes are out of step with each other.
+    stopwatch.run(150)  # Until the episodes are out of step with each other.
     return stopwatch.rate
 
 
 def main() -> None:
-    jaxenv.configure(cache_dir=False)
-    print_heading(["Env", "In grey", "In colour"])
+    jaxenv.configure()
+    print_heading(["Frames a second", "In grey", "In colour"])
     for env_id in sys.argv[1:] or ENV_IDS:
         rates = race({grayscale: frame_rate(env_id, grayscale) for grayscale in (True, False)}, rounds=7)
-        print_row(env_id, *(f"{rate:,.0f}" for rate in rates.values()))
+        print_row(env_id, *map(short, rates.values()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Playground's tasks on jaxenv's physics and on MJX: `playground.py [--avx2] [--only TABLE] [NAME...]`.
+"""Playground's tasks on jaxenv's physics and on MJX: `playground.py [NAME...] [--only TABLE...]`.
 
 - speed: env steps in a CPU-second, under random actions. MJX runs in Playground's own training wrappers, which restart
   from an episode's first state, where jaxenv draws a new one.
@@ -10,7 +10,6 @@ It runs on one core. It needs Linux and the packages of the group `suites`, and 
 
 import argparse
 import functools
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import leave_avx512_unused, print_heading, print_row, race
+from common import hold_to_one_core, print_heading, print_row, race, short
 from mujoco_playground import locomotion
 from suites import own_play
 
@@ -45,7 +44,7 @@ def per_cpu_second(stopwatch: Stopwatch) -> Callable[[float], float]:
 
 
 def speed(names: list[str]) -> None:
-    print_heading(["Task", "jaxenv", "MJX", "Ratio", "jaxenv, randomised"], PACKAGES)
+    print_heading(["Task", "jaxenv", "MJX", "Ratio", "jaxenv, with `domain_randomization`"], PACKAGES)
     for name in names:
         env = jaxenv.make(env_id := f"playground/{name}", physics="jaxenv")
         watches = [
@@ -55,7 +54,7 @@ def speed(names: list[str]) -> None:
         if name in locomotion.ALL_ENVS and locomotion.get_domain_randomizer(name):
             watches.append(random_play(jaxenv.make_vec(env_id, NUM_ENVS, physics="jaxenv", domain_randomization=True)))
         ours, theirs, *varied = race(dict(enumerate(map(per_cpu_second, watches))), 5, 0.5).values()
-        print_row(name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0f}", "".join(f"{x:,.0f}" for x in varied))
+        print_row(name, short(ours), short(theirs), f"{ours / theirs:.0f}", "".join(map(short, varied)))
 
 
 class Batch:
@@ -138,15 +137,12 @@ def main() -> None:
     tables = {"speed": speed, "steps": steps, "scores": scores}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["Go1JoystickFlatTerrain"])
-    parser.add_argument("--only", choices=tables)
-    parser.add_argument("--avx2", action="store_true", help="leave AVX-512 unused")
+    parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    hold_to_one_core()
     jaxenv.configure(cpu_devices=1)
-    if arguments.avx2:
-        leave_avx512_unused()
     with local_menagerie():
-        for table in [arguments.only] if arguments.only else tables:
+        for table in arguments.only:
             tables[table](arguments.names)
 
 

@@ -120,10 +120,9 @@ def main(seconds: float = 20.0) -> None:
                     updates_alone(learner, seconds / 2) if "alone" in case else measure(case, learner, seconds)
                 )
     alone = (results.pop("alone") + results.pop("alone again")) / 2
-    print_heading(["Learner", "FPS", "99th percentile, ms", "Updates/s", "Of those alone"], ["pygame-ce"])
+    print_heading(["Learner", "Frames a second", "99th percentile, ms", "Share of its updates alone"], ["pygame-ce"])
     for case, (fps, slowest, updates) in results.items():
-        print_row(case, f"{fps:.1f}", f"{slowest:.1f}", f"{updates:.0f}", f"{updates / alone:.0%}")
-    print("; ".join(f"{case}: {fps:.1f} FPS, p99 {slowest:.1f} ms" for case, (fps, slowest, _) in results.items()))
+        print_row(case.capitalize(), f"{fps:.0f}", f"{slowest:.1f}", f"{updates / alone:.0%}" if updates else "")
 
 
 if __name__ == "__main__":

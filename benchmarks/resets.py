@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from common import millions, print_heading, print_row, race
+from common import print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.core.trees import select
@@ -38,7 +38,7 @@ def main() -> None:
                 "ours": random_play(jaxenv.vectorize(env, num_envs)).rate,
                 "always": bare_play(env, num_envs, resets=True).rate,
             }
-            print_row(type(env).__name__, f"{num_envs:,}", *map(millions, race(contestants, rounds=7).values()))
+            print_row(type(env).__name__, f"{num_envs:,}", *map(short, race(contestants, rounds=7).values()))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
-"""A user's robot beside `mujoco.batch`, and the cost of varied masses."""
+"""A user's robot beside `mujoco.batch`."""
 
-import functools
 from typing import Any
 
 import jax
 import mujoco
 import numpy as np
-from common import print_heading, print_row, race
-from physics import bare_mujoco, jitted_loop, thousands
+from common import print_heading, print_row, race, short
+from physics import bare_mujoco, jitted_loop
 
 import jaxenv
 from jaxenv.mujoco import MujocoEnv, load_model
@@ -52,29 +51,14 @@ class Walk(MujocoEnv):
         return state, jaxenv.TimeStep(obs=self.observe(state), reward=reward, terminated=state.xpos[1, 2] > 2)
 
 
-def compare(name: str, *contestants: Any) -> None:
-    first, second = race(dict(enumerate(contestants)), rounds=9, seconds=0.5).values()
-    print_row(name, thousands(first), thousands(second), f"{first / second:.2f}")
-
-
-def random_masses(count: int, key: jax.Array) -> dict[str, jax.Array]:
-    return {"mass_scale": jax.random.uniform(key, (count,), minval=0.7, maxval=1.3)}
-
-
 def main() -> None:
     jaxenv.configure()
-    print_heading(["Robot", "jaxenv", "`mujoco.batch`", "Ratio"], ["mujoco"])
-    for touches_itself in (False, True):
+    print_heading(["The hexapod's legs touch", "jaxenv", "`mujoco.batch`", "Ratio"], ["mujoco"])
+    for name, touches_itself in ("Only the floor", False), ("Each other too", True):
         env = Walk(xml_file=load_model(model := hexapod(touches_itself)))
-        compare(
-            f"{len(env._model.body_pairs())} pairs", jitted_loop(env, NUM_ENVS), bare_mujoco(model, env, (256,))[256]
-        )
-
-    print_heading(["Env", "Masses drawn for each episode", "Fixed masses", "Ratio"])
-    for env_id in ("Ant-v5", "Humanoid-v5"):
-        env = jaxenv.make(env_id, mass_scale=np.ones(13))
-        varied = jitted_loop(env, NUM_ENVS, randomize=functools.partial(random_masses, 13))
-        compare(env_id, varied, jitted_loop(jaxenv.make(env_id), NUM_ENVS))
+        contestants = {"ours": jitted_loop(env, NUM_ENVS), "theirs": bare_mujoco(model, env, (256,))[256]}
+        ours, theirs = race(contestants, rounds=9, seconds=0.5).values()
+        print_row(name, short(ours), short(theirs), f"{ours / theirs:.1f}")
 
 
 if __name__ == "__main__":

@@ -35,12 +35,11 @@ def seconds(way: str, env_id: str) -> float:
 def main() -> None:
     import jaxenv
 
-    env_ids = ("LunarLander-v3", "HalfCheetah-v5")
-    print_heading(["Envs", *env_ids], ["stable-baselines3"])
+    print_heading(["Envs", "Seconds"], ["stable-baselines3"])
     for way in ("SubprocVecEnv", "Bridge", "Native"):  # The forks come first, before JAX has started.
-        print_row(way, *(f"{seconds(way, env_id):.1f} s" for env_id in env_ids))
+        print_row(way, f"{seconds(way, 'HalfCheetah-v5'):.1f}")
         if way == "SubprocVecEnv":
-            jaxenv.configure()
+            jaxenv.configure(cache_dir=False)  # Compiling counts.
 
 
 if __name__ == "__main__":

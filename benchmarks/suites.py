@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from common import print_heading, print_row, race
+from common import print_heading, print_row, race, short
 
 import jaxenv
 from jaxenv.profiling.throughput import Stopwatch, random_play
@@ -160,11 +160,11 @@ KEYWORDS = {"playground": {"physics": "mjx"}}  # playground.py measures it on ou
 
 def main() -> None:
     jaxenv.configure()
-    print_heading(["Env", "Instances", "Through jaxenv", "The suite's own auto-reset", "Ratio"])
+    print_heading(["Env", "Instances", "Through jaxenv", "The suite's own", "Ratio"])
     for env_id in sys.argv[1:] or CASES:
         envs = jaxenv.make_vec(env_id, CASES.get(env_id, 256), **KEYWORDS.get(env_id.partition("/")[0], {}))
         ours, own = race({"ours": random_play(envs).rate, "own": own_play(env_id, envs).rate}, 9, 0.4).values()
-        print_row(f"`{env_id}`", envs.num_envs, f"{ours:,.0f}", f"{own:,.0f}", f"{ours / own:.2f}")
+        print_row(env_id, f"{envs.num_envs:,}", short(ours), short(own), f"{ours / own:.2f}")
 
 
 if __name__ == "__main__":
