@@ -1,27 +1,29 @@
-"""Draw the manual's pictures: `python docs/draw_figures.py [RUN_DIR...]`.
+"""Draw the manual's pictures.
 
-There is a frame of each task, a chart of the benchmarks' ratios, and an animation of the policies in six run folders.
+`python docs/draw_figures.py` draws a frame of each task. With arguments, it draws the README's animation, with a tile
+for each: a run folder shows its policy, and an env id shows random play, and says so. `benchmarks/run_all.py` keeps
+run folders for this. Go1's meshes come from EnvPool's assets, which the `dev` extra installs.
 """
 
 import math
 import re
 import sys
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from write_pages import DOCS, picture_of, tasks
 
 import jaxenv
-from jaxenv.render import save_gif
 from jaxenv.training import load
 
 COLUMNS = 8
-CHARTED = """LunarLander-v3 BipedalWalker-v3 HalfCheetah-v5 Hopper-v5 Walker2d-v5 Ant-v5 Humanoid-v5
-dm_control/cheetah-run-v0 dm_control/walker-walk-v0 dm_control/humanoid-run-v0"""
-TILE, FILM_FPS, FILM_SECONDS = (176, 264), 20, 5
+TILE, FILM_FPS, FILM_SECONDS, COLORS = (160, 200), 12.5, 4, 192
+SKIPPED_SECONDS = 2  # In which a robot gets going, and a game serves.
 
 
 def frame_of(env_id: str) -> Image.Image:
@@ -56,43 +58,48 @@ def draw_atari() -> None:
     )
 
 
-def draw_speeds() -> None:
-    rows = re.findall(r"^\| (\S+) \|[^(\n]*\| (\S+) \((\S+) to (\S+)\)", (DOCS / "benchmarks.md").read_text(), re.M)
-    ratios = {env_id: list(map(float, numbers)) for env_id, *numbers in rows}
-    median, least, most = np.transpose([ratios[env_id] for env_id in CHARTED.split()])
-    figure = Figure(figsize=(8, 3.4), layout="constrained")
-    axes = figure.add_subplot(xlabel="times the steps a second of the fastest peer, on the same two cores")
-    errors = [median - least, most - median]
-    bars = axes.barh(list(map(short_name, CHARTED.split())), median, xerr=errors, color="#6c9bd2", ecolor="#26313f")
-    axes.bar_label(bars, [f"{ratio:.0f}" for ratio in median], padding=4)
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "speed.png", dpi=100)
+def looks_of(env_id: str) -> dict[str, Any]:
+    """The keywords that change only the picture."""
+    if env_id.startswith("ALE/"):
+        return {}
+    if env_id == "Go1Walk-v0":
+        files = metadata.files("envpool-assets-mujoco-large") or ()
+        return {"render_size": TILE, "visual_file": next(x.locate() for x in files if x.match("unitree_go1/go1.xml"))}
+    return {"render_size": TILE}
 
 
-def film_of(run_dir: str) -> np.ndarray:
+def film_of(source: str) -> list[Image.Image]:
     """At the task's own speed."""
-    run, key = load(run_dir), jax.random.key(1)
-    envs = jaxenv.make_vec(run._spec.env_id, 1, render_size=TILE)
-    fps = envs.metadata.render_fps
-
-    def step_and_draw(state: Any, _: None) -> tuple[Any, jax.Array]:
-        return envs.step(state, run.policy(key, envs.observe(state)))[0], envs.render(state)
-
-    _, frames = jax.lax.scan(step_and_draw, envs.reset(key)[0], length=fps * FILM_SECONDS)
-    shown = np.asarray(frames)[np.arange(FILM_FPS * FILM_SECONDS) * fps // FILM_FPS]
-    return np.stack([labelled(frame, short_name(run._spec.env_id)) for frame in shown])
-
-
-def labelled(frame: np.ndarray, label: str) -> np.ndarray:
-    image = Image.fromarray(frame)
-    ImageDraw.Draw(image).text((6, 4), label, "#26313f", font_size=13, stroke_width=2, stroke_fill="white")
-    return np.pad(image, [(1, 1), (1, 1), (0, 0)], constant_values=255)
+    run, key = load(source) if Path(source).is_dir() else None, jax.random.key(1)
+    env_id, parameters = (run._spec.env_id, run._spec.parameters) if run else (source, {})
+    envs = jaxenv.make_vec(env_id, 1, **parameters, **looks_of(env_id))
+    policy = run.policy if run else lambda key, _: envs.action_space.sample(key, 1)
+    step = jax.jit(lambda key, state: envs.step(state, policy(key, envs.observe(state)))[0])
+    shown = np.round((SKIPPED_SECONDS + np.arange(FILM_FPS * FILM_SECONDS) / FILM_FPS) * envs.metadata.render_fps)
+    state, render, frames = envs.reset(key)[0], jax.jit(envs.render), []
+    for t in range(int(shown[-1]) + 1):
+        frames += [np.asarray(render(state)) for _ in range(np.count_nonzero(shown == t))]
+        state = step(jax.random.fold_in(key, t), state)
+    return [tile_of(frame, short_name(env_id) + ("" if run else ", random play")) for frame in frames]
 
 
-def draw_trained(run_dirs: list[str]) -> None:
-    rows = [np.concatenate(films, axis=2) for films in np.split(np.stack(list(map(film_of, run_dirs))), 2)]
-    save_gif(DOCS / "trained.gif", np.concatenate(rows, axis=1), FILM_FPS)
+def tile_of(frame: np.ndarray, label: str) -> Image.Image:
+    image = Image.fromarray(frame).resize(TILE[::-1], Image.Resampling.BOX)
+    image = ImageOps.expand(image, (2, 0, 2, 22), "white")
+    ImageDraw.Draw(image).text((image.width / 2, TILE[0] + 11), label, "#26313f", anchor="mm", font_size=13)
+    return image
+
+
+def with_few_colors(film: list[Image.Image], count: int) -> np.ndarray:
+    """One palette for the whole film, so that what stands still takes no bytes in the GIF."""
+    strip = Image.fromarray(np.concatenate(film)).quantize(count, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    return np.stack(np.split(np.asarray(strip.convert("RGB")), len(film)))
+
+
+def draw_animation(sources: list[str]) -> None:
+    frames = np.concatenate([with_few_colors(film_of(source), COLORS // len(sources)) for source in sources], axis=2)
+    first, *rest = (Image.fromarray(frame).quantize(COLORS) for frame in frames)
+    first.save(DOCS / "trained.gif", save_all=True, append_images=rest, duration=1000 / FILM_FPS, loop=0)
 
 
 def short_name(env_id: str) -> str:
@@ -101,8 +108,8 @@ def short_name(env_id: str) -> str:
 
 if __name__ == "__main__":
     jaxenv.configure()
-    draw_envs()
-    draw_atari()
-    draw_speeds()
     if sys.argv[1:]:
-        draw_trained(sys.argv[1:])
+        draw_animation(sys.argv[1:])
+    else:
+        draw_envs()
+        draw_atari()
