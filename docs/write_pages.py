@@ -96,9 +96,14 @@ _BODIES_INTRODUCTION = (
 )
 _COMMON_FIELDS = {field.name for field in dataclasses.fields(MujocoEnv)}
 _COMMANDS_INTRODUCTION = (
-    "Installing jaxenv gives the command `jaxenv`, which also runs as `python -m jaxenv`. An error is reported in one "
-    "line, and `--traceback` after any command shows the rest. A count may be written as `500000` or `5e5`. "
-    "[Training](training.md) and [Experiments](experiments.md) show the commands at work."
+    "The command `jaxenv` trains, scores, plays and measures envs. It also runs as `python -m jaxenv`. This page lists "
+    "every option, as `jaxenv COMMAND --help` does. [Training](training.md) and [Experiments](experiments.md) show the "
+    "commands at work.\n\n"
+    "```sh\njaxenv --version\njaxenv train CartPole-v1 --run-dir runs/first\n"
+    "jaxenv eval runs/first --gymnasium\n```\n\n"
+    "A count may be written as `500000` or `5e5`. An argument with `...` takes several values. `module:Class` names "
+    "[an env of your own](writing-an-env.md#ids). An error is reported in one line, and `--traceback` after any "
+    "command shows the rest."
 )
 
 
@@ -300,13 +305,17 @@ def commands_page() -> Iterator[str]:
     (commands,) = (action.choices for action in build_parser()._actions if action.dest == "command")
     for name, parser in commands.items():
         yield from (f"## jaxenv {name}", parser.description)
-        if actions := [action for action in parser._actions if action.dest not in ("help", "traceback")]:
+        positionals, options, *groups = parser._action_groups
+        general = positionals._group_actions + options._group_actions
+        if actions := [action for action in general if action.dest not in ("help", "traceback")]:
             yield table(["Argument", "Meaning"], map(_argument, actions))
+        for group in groups:
+            yield from (f"### {group.title}", table(["Argument", "Meaning"], map(_argument, group._group_actions)))
 
 
 def _argument(action: argparse.Action) -> list[str]:
     value = action.metavar or (",".join(action.choices).join("{}") if action.choices else action.dest.upper())
-    words = [", ".join(action.option_strings), value if action.nargs != 0 else ""]
+    words = [", ".join(action.option_strings), value if action.nargs != 0 else "", "..." * (action.nargs in ("+", "*"))]
     meaning = re.sub(r"--[\w-]+( \w+=[\d.]+)?", r"`\g<0>`", action.help % vars(action))
     return [f"`{' '.join(words).strip()}`", meaning]
 

@@ -4,6 +4,7 @@ import doctest
 import importlib
 import re
 import runpy
+import tomllib
 
 import jax
 import jax.numpy as jnp
@@ -38,3 +39,8 @@ def test_the_page_of_scores_is_that_of_todays_settings_and_names_every_task():
     for env_id in jaxenv.env_ids():
         if env_id.startswith("dm_control/") or (env_id.endswith("-v5") and not env_id.startswith("ALE/")):
             assert env_id.removeprefix("dm_control/").removesuffix("-v0") in in_tables
+
+
+def test_the_changelogs_newest_release_is_the_packages_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.findall(r"^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == version

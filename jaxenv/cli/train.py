@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--checkpoint-seconds", type=float, default=30.0, metavar="X", help="time between checkpoints (default: 30)"
     )
     parser.add_argument("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
-    add_network(parser, "mlp, cnn, nature_cnn, stack_cnn, gru or your own (default: one that suits the observations)")
+    add_network(parser, "mlp, cnn, nature_cnn, stack_cnn or gru (default: to suit the observations), or your own")
     parser.add_argument(
         "--tuned-for", choices=["cpu", "accelerator"], help="whose default settings to take (default: this machine's)"
     )
