@@ -112,7 +112,7 @@ def _keep_one_case_of_sampled_tests(items):
 
 def _group_of(item):
     """Tests that share compiled programs stay on one worker: those of an env, or else those of a file."""
-    if item.path.stem == "test_examples":  # Each runs in a process of its own.
+    if item.path.stem in ("test_examples", "test_tutorials"):  # Each runs in a process of its own.
         return item.name.replace("[", "-").rstrip("]")
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     is_of_one_env = item.path.parent.name in ("envs", "kernels", "suites") and "env_id" in parameters
