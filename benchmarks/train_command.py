@@ -17,8 +17,8 @@ EPISODES, IN_SLOW_ORIGINALS = 20, 10
 def mean_return(env_id: str, run: Run) -> float:
     """A task that has no original is scored in jaxenv."""
     if env_id.startswith(("dm_control/", "ALE/")):
-        return np.mean(evaluate_in_gymnasium(run, IN_SLOW_ORIGINALS, 0, None).returns)
-    result = evaluate_in_gymnasium(run, EPISODES, 0, None) if env_id in gymnasium.registry else run.evaluate(100)
+        return np.mean(evaluate_in_gymnasium(run, IN_SLOW_ORIGINALS).returns)
+    result = evaluate_in_gymnasium(run, EPISODES) if env_id in gymnasium.registry else run.evaluate(100)
     return np.mean(result.returns)
 
 
