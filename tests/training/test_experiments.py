@@ -247,3 +247,4 @@ def test_bad_input_is_refused_before_a_folder_is_made(options, message, tmp_path
 def test_a_small_mean_is_not_printed_as_zero():
     cases = [1.0, 2.0], [-0.0002, -0.0004], [0.0], [np.nan]
     assert [summary(np.array(x)) for x in cases] == ["1.50 +/- 0.50", "-0.00030 +/- 0.00010", "0.00", "nan"]
+    assert summary(np.array([0.1, 0.2, -0.3])) == "0.00 +/- 0.15"  # Its mean is only a rounding error.

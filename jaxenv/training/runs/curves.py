@@ -58,9 +58,10 @@ def mean_over(columns: Columns, metric: str, iterations: np.ndarray) -> float:
 
 
 def summary(values: np.ndarray) -> str:
-    """The mean, and its standard error if it has one. A small mean gets the decimals for two significant digits."""
+    """The mean, and its standard error if it has one. If both are small, the larger gets two significant digits."""
     mean, error = mean_and_error(values)
-    decimals = min(1 - math.floor(math.log10(abs(mean))), _MOST_DECIMALS) if 0 < abs(mean) < 0.1 else 2
+    size = np.fmax(abs(mean), error)
+    decimals = min(1 - math.floor(math.log10(size)), _MOST_DECIMALS) if 0 < size < 0.1 else 2
     return f"{mean:.{decimals}f}" + (f" +/- {error:.{decimals}f}" if len(values) > 1 else "")
 
 
