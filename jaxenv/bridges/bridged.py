@@ -60,7 +60,8 @@ class BridgedVectorEnv(UnwrappedEnvs):
     @property
     def metadata(self) -> Metadata:
         name, fps = self._host.label
-        place = f"on {self.num_workers} worker processes" if self.num_workers else "in this process"
+        workers = "1 worker process" if self.num_workers == 1 else f"{self.num_workers} worker processes"
+        place = f"on {workers}" if self.num_workers else "in this process"
         return Metadata(name or "Gym env", fps or Env.render_fps, place)
 
     def reset(self, key: jax.Array) -> tuple[BridgeState, PyTree]:

@@ -1,5 +1,7 @@
 """A user's own ids."""
 
+import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -15,5 +17,7 @@ def register(id: str, entry_point: str | Callable[..., Env], /, **defaults: Any)
     notebook cell can run twice.
     """
     has_agents = getattr(entry_point, "num_agents", None) is not None
-    registry.add(id, entry_point, defaults=defaults, has_agents=has_agents)
+    stack = traceback.walk_stack(inspect.currentframe())
+    callers = frozenset(frame.f_globals.get("__name__", "") for frame, _ in stack)
+    registry.add(id, entry_point, defaults=defaults, has_agents=has_agents, registered_by=callers)
     give_to_gymnasium(id)

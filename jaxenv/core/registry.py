@@ -29,6 +29,7 @@ class Entry:
         keys: The usual keys for `play`. They also serve the Gym env whose name is that of the class.
         played_with: The parameters that `jaxenv play` gives by default.
         older: For each of Gymnasium's earlier ids of the task, how this version differs.
+        registered_by: The modules whose code was running when a user's id was registered.
     """
 
     entry_point: str | Callable[..., Env]
@@ -40,6 +41,7 @@ class Entry:
     keys: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     older: Mapping[str, str] = dataclasses.field(default_factory=dict)
     has_agents: bool = False
+    registered_by: frozenset[str] = frozenset()
 
     def recipe_for(self, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
         return self.recipe(parameters) if callable(self.recipe) else self.recipe
@@ -144,15 +146,26 @@ def find(id: str) -> Entry | None:
     """What a native id means, or None if it is not one. It imports the module that the id names."""
     if not isinstance(id, str):
         raise TypeError(f"Expected an env id, such as 'CartPole-v1', but got {id!r}.")
-    _, colon, name = id.rpartition(":")
+    module, colon, name = id.rpartition(":")
     if not colon:
         return entry_of(id)
     if hasattr(_imported(id), name):
         return Entry(id)
     # Gymnasium has the built-in ids too, and "gymnasium:CartPole-v1" means its env.
     if name in REGISTRY and not _is_built_in(name):
-        return REGISTRY[name]
+        return None if _names_the_original(module, name) else REGISTRY[name]
     return None if _VERSIONED.search(name) else Entry(id)
+
+
+def _names_the_original(module: str, id: str) -> bool:
+    """A port has its original's id, and importing the port must not change what the original's module means."""
+    import gymnasium
+
+    if id not in gymnasium.registry or module in REGISTRY[id].registered_by:
+        return False
+    original = gymnasium.registry[id].entry_point
+    home = original.partition(":")[0] if isinstance(original, str) else getattr(original, "__module__", "")
+    return module == "gymnasium" or f"{home}.".startswith(f"{module}.")
 
 
 def entry_of(id: str) -> Entry | None:

@@ -1,6 +1,8 @@
 """Scoring a run's policies in Gymnasium itself."""
 
+import inspect
 import re
+import warnings
 from typing import Any
 
 import gymnasium
@@ -10,6 +12,7 @@ import numpy as np
 from jaxenv.bridges.sources import check_gym_has
 from jaxenv.core.arguments import checked_count
 from jaxenv.core.registry import REGISTRY, find, is_from_another_package, make
+from jaxenv.core.spaces.conversion import from_gymnasium
 from jaxenv.core.stored import families, family_of_id
 from jaxenv.loops.evaluate import Evaluation
 from jaxenv.loops.policy import Actor
@@ -32,7 +35,8 @@ def evaluate_in_gymnasium(
     """Like `Run.evaluate`, on the Gymnasium env with the run's id and parameters. It keeps nothing of `info`.
 
     For a port of your own, give `gymnasium.register` and `jaxenv.register` the same id. A run on "module:Id" is
-    scored in the env that Gymnasium has as "Id" once that module is imported.
+    scored in the env that Gymnasium has as "Id" once that module is imported. If the two differ in their actions, their
+    time limits or the default of a keyword, there is a warning.
     """
     if not isinstance(run, Run):
         raise TypeError(f"Expected a Run, as train and load give, but got {type(run).__name__}.")
@@ -45,6 +49,7 @@ def evaluate_in_gymnasium(
         envs = [_make_for_pixels(run._spec, run._spec.pixels, max_steps)]
     else:
         envs = [_make(run._spec, max_steps) for _ in range(min(num_episodes, _MOST_ENVS_AT_ONCE))]
+    _warn_if_a_port_differs(run._spec, envs[0])
 
     def score(policy: Any, training_seed: int) -> np.ndarray:
         if has_diverged(policy):
@@ -82,6 +87,26 @@ def _original_id(env_id: str) -> str:
     return name if entry is not None and entry is REGISTRY.get(name) else env_id
 
 
+def _is_port(env_id: str) -> bool:
+    entry = REGISTRY.get(_original_id(env_id))
+    return entry is not None and not entry.name.startswith("jaxenv.")
+
+
+def _warn_if_a_port_differs(spec: RunSpec, original: gymnasium.Env[Any, Any]) -> None:
+    """Only the id says that a user's port is the same task."""
+    assert spec.env_id is not None
+    if not _is_port(spec.env_id):
+        return
+    port, listed = make(spec.env_id, **spec.parameters), gymnasium.spec(_original_id(spec.env_id))
+    keywords = {name: x.default for name, x in inspect.signature(type(original.unwrapped)).parameters.items()}
+    keywords |= {"max_episode_steps": listed.max_episode_steps, **listed.kwargs}
+    theirs: dict[str, Any] = {name: x for name, x in keywords.items() if isinstance(x, int | float | str)}
+    theirs["action_space"] = from_gymnasium(original.action_space)
+    pairs = {name: (getattr(port, name, x), x) for name, x in theirs.items() if name not in spec.parameters}
+    if differences := [f"{name} is {a} here and {b} there" for name, (a, b) in pairs.items() if np.any(a != b)]:
+        warnings.warn(f"Gymnasium's {listed.id} is another task than its port: {'; '.join(differences)}.", stacklevel=3)
+
+
 def _asset_in_files(spec: RunSpec, stored: assets.Asset) -> assets.Asset | None:
     """The one that the run's parameters give now. A policy that sees no pictures needs no `visual_file`."""
     assert spec.env_id is not None
@@ -114,9 +139,8 @@ def _make(spec: RunSpec, max_steps: int | None, **rendering: Any) -> gymnasium.E
     own_limit = parameters.pop("max_episode_steps", _usual_limit(spec))
     limits = [own_limit, None if max_steps is None else checked_count("max_steps", max_steps)]
     limit = min(filter(None, limits), default=UNLIMITED_EPISODE_STEPS)
-    if parameters.get("preprocess"):
-        return gymnasium.wrappers.TimeLimit(PreprocessedGame(make(spec.env_id, **parameters)), limit)
-    parameters.pop("preprocess", None)
+    if not _is_port(spec.env_id) and parameters.pop("preprocess", None):
+        return gymnasium.wrappers.TimeLimit(PreprocessedGame(make(spec.env_id, preprocess=True, **parameters)), limit)
     try:
         return gymnasium.make(_original_id(spec.env_id), max_episode_steps=limit, **parameters, **rendering)
     except TypeError as error:

@@ -9,13 +9,15 @@ import shlex
 import shutil
 import sys
 
+import gymnasium
 import pytest
 
 import jaxenv
+from jaxenv.catalog.resolve import needs_bridge
 from jaxenv.cli import play
 from jaxenv.cli.main import main
 from jaxenv.core import registry
-from jaxenv.training import evaluate_in_gymnasium, load, train
+from jaxenv.training import PPOConfig, evaluate_in_gymnasium, load, train
 from tests.helpers import ROOT, python
 
 # Format 1 has no copy of its config to betray the edit.
@@ -155,6 +157,69 @@ def test_a_port_is_scored_in_the_original_that_has_its_id(tmp_path):
     score = "eval", "run", "--gymnasium", "--episodes", 2
     assert "--env port:Port-v0" in jaxenv_command(*score, check=False).stderr
     assert "in Gymnasium: 0.014 +/- 0.000" in jaxenv_command(*score, "--env", "port:Port-v0").stdout
+
+
+ORIGINAL = """
+import gymnasium
+
+class Original(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 9, (1,)), gymnasium.spaces.Discrete(3)
+
+    def __init__(self, goal=5.0):
+        pass
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.low, {}
+
+    def step(self, action):
+        return self.observation_space.high, 1.0, False, False, {}
+
+gymnasium.register("Twin-v0", Original, max_episode_steps=2, disable_env_checker=True)
+"""
+ITS_PORT = """
+import jaxenv, twin
+from tests.helpers import Counter
+
+jaxenv.register("Twin-v0", Counter, goal=7.0)
+"""
+TINY = PPOConfig(total_steps=8, num_steps=4, num_minibatches=1, hidden_sizes=(4,))
+
+
+@pytest.fixture
+def twins(tmp_path, monkeypatch):
+    """An original that has no render, and a port with its id that is another task."""
+    (tmp_path / "twin.py").write_text(ORIGINAL)
+    (tmp_path / "twin_port.py").write_text(ITS_PORT)
+    monkeypatch.syspath_prepend(tmp_path)
+    jaxenv.make("twin_port:Twin-v0")
+    yield
+    del sys.modules["twin"], sys.modules["twin_port"], registry.REGISTRY["Twin-v0"]
+    del gymnasium.registry["Twin-v0"], gymnasium.registry["jaxenv/Twin-v0"]
+
+
+def test_importing_a_port_does_not_change_what_the_originals_module_means(twins):
+    ids = "twin:Twin-v0", "gymnasium:Twin-v0", "twin_port:Twin-v0", "Twin-v0"
+    assert list(map(needs_bridge, ids)) == [True, True, False, False]
+
+
+@pytest.mark.slow
+def test_an_original_that_differs_from_its_port_gets_a_warning(twins):
+    run = train("twin_port:Twin-v0", TINY, num_envs=2, progress=False)
+    differences = r"goal is 7.0 here and 5.0 there; max_episode_steps .* 2 there; action_space .*Discrete\(3\) there"
+    with pytest.warns(UserWarning, match=differences):
+        assert evaluate_in_gymnasium(run, 1).returns.tolist() == [[2.0]]
+
+
+@pytest.mark.slow
+def test_a_gym_env_without_render_is_told_how_to_get_a_gif(twins, tmp_path, caplog):
+    train("twin:Twin-v0", TINY, num_envs=2, parameters={"num_workers": 0}, run_dir=tmp_path / "a", progress=False)
+    assert "There is no GIF of this run. For one, give the Gym env a render method" in caplog.text
+
+
+@pytest.mark.slow
+def test_one_worker_is_named_in_the_singular():
+    with jaxenv.from_gym("CartPole-v1", 1, num_workers=1) as envs:
+        assert repr(envs).endswith("on 1 worker process>")
 
 
 def test_a_class_has_no_original_and_a_folder_is_no_run(home):

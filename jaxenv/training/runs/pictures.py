@@ -26,6 +26,7 @@ from jaxenv.training.runs.run_folder import RunFolder
 from jaxenv.wrappers.layers import keeping_final_states, render_final
 
 _FEWEST_SECONDS = 5  # Short episodes are shown one after another.
+_NO_RENDER = "For one, give the Gym env a render method that returns an RGB array."
 GIF_FRAMES = 300
 
 
@@ -63,7 +64,8 @@ def _film_bridged(folder: RunFolder, envs: VectorEnv, bridge: BridgedVectorEnv, 
             draw = functools.partial(render_final, envs, i=0)
             save_gif(folder.animation, _play(envs, run.policy, draw, _FEWEST_SECONDS * fps, most_frames), fps)
     except BridgeError as error:
-        logging.getLogger("jaxenv").warning("There is no GIF of this run. %s", str(error).partition("\n")[0])
+        reason = _NO_RENDER if isinstance(error, NotImplementedError) else str(error).partition("\n")[0]
+        logging.getLogger("jaxenv").warning("There is no GIF of this run. %s", reason)
 
 
 def _frame_rate(envs: VectorEnv) -> float | None:
