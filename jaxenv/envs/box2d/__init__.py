@@ -50,6 +50,6 @@ add(
     "BipedalWalkerHardcore-v3",
     f"{__name__}.bipedal_walker:BipedalWalker",
     defaults={"hardcore": True, "max_episode_steps": 2000},
-    recipe=_WALKER,
+    recipe=dict(_WALKER, total_steps=18_000_000, entropy_coef=0.003, activation="elu"),
     keys=_WALKER_KEYS,
 )
