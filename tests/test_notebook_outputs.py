@@ -1,4 +1,4 @@
-"""The script that stores the notebooks' outputs."""
+"""The notebooks' stored outputs, and the script that stores them."""
 
 import base64
 import io
@@ -16,6 +16,16 @@ from tests.helpers import ROOT, python
 
 SCRIPT = ROOT / "docs/run_notebooks.py"
 script = types.SimpleNamespace(**runpy.run_path(SCRIPT))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_can_be_read_without_running(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert list(script.faults(notebook)) == [], f"Run `python docs/run_notebooks.py notebooks/{path.name}`."
+    hardware, *others = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+    assert hardware.text.startswith("These outputs were made on")
+    assert any("image/png" in output.get("data", ()) for output in others)
+    assert path.stat().st_size < 1_000_000
 
 
 def faults_of(output, execution_count=1):
