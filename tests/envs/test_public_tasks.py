@@ -85,7 +85,7 @@ def test_the_facts_of_a_model_are_mujocos(arm):
     assert info.bodies == [(x.name, x.parentid[0], x.mass[0]) for x in map(model.body, range(model.nbody))]
     elbow, rod, target = model.joint("elbow"), model.geom("rod"), model.site("target")
     of_elbow = elbow.qposadr[0], elbow.dofadr[0], tuple(elbow.range), 2, 0.1, tuple(data.joint("elbow").xanchor)
-    assert info.joint("elbow") == ("elbow", "hinge", *of_elbow)
+    assert info.joint("elbow") == ("elbow", "hinge", *of_elbow, elbow.bodyid[0])
     assert info.joint("reach").range is None
     assert info.geom("rod") == ("rod", "capsule", rod.bodyid[0], tuple(rod.size), False)
     assert info.geom("shell").can_collide
