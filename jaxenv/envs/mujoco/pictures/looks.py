@@ -57,7 +57,8 @@ def shape_of(model: Model, geom: Geom) -> Shape:
     back = Quaternion.of(body.orientation).inverse()
     pos = tuple(back.axes().apply(Vec3(*geom.position) - Vec3(*body.position)))
     quat = tuple(back.after(Quaternion.of(geom.orientation)).numbers())
-    is_shown, rgba = geom.color[3] > 0, (*geom.color[:3], geom.color[3] or 1.0)
+    lacks_heights = geom.kind == "hfield" and geom.heightfield is None  # Stored by a release that did not keep them.
+    is_shown, rgba = geom.color[3] > 0 and not lacks_heights, (*geom.color[:3], geom.color[3] or 1.0)
     return Shape(geom.name, geom.kind, geom.body, geom.size, pos, quat, rgba, None, is_shown, geom.heightfield)
 
 
