@@ -104,7 +104,5 @@ def test_the_default_folder_serves_without_configure_and_a_changed_source_misses
     assert speed() == usual
     assert speed("import jaxenv.physics.mujoco.step as step; step.integrate = None") == usual  # A trace would fail.
     source = tmp_path / "jaxenv/physics/mujoco/step.py"
-    source.write_text(
-        source.read_text().replace("[qpos, qvel, status, moved", "[qpos, [2 * x for x in qvel], status, moved")
-    )
+    source.write_text(source.read_text().replace("= [qpos, qvel, status", "= [qpos, [2 * x for x in qvel], status"))
     assert speed() == 2 * usual
